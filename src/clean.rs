@@ -13,7 +13,7 @@ use crate::git::{Id, Repo, branch_ref};
 use crate::landing::Target;
 use crate::layout::Layout;
 use crate::queue::{Entry, Queue, branch_name};
-use crate::sandbox::side;
+use crate::sandbox::scratch;
 use crate::state::{Record, Store};
 
 pub enum Litter {
@@ -121,8 +121,8 @@ fn judge_worktree(
     let Some(slot) = number.filter(|slot| layout.worktree(*slot) == dir) else {
         return Ok(Err("it is no slot, and may hold work"));
     };
-    Ok(if side::is_side(slot) {
-        let claim = side::try_claim(layout, slot)?;
+    Ok(if scratch::is_side(slot) {
+        let claim = scratch::try_claim(layout, slot)?;
         if claim.is_some() { Ok(Litter::Worktree { slot, claim }) } else { Err("a command is using it") }
     } else if is_served {
         Err("it belongs to the running daemon")

@@ -15,11 +15,12 @@ use jiff::tz::TimeZone;
 pub use choice::{Choice, Wish, choose, provider};
 pub use host::Host;
 pub use launch::{Launch, Request};
-pub use output::{Activity, Ending, Outcome, Reader, Report, Usage, ends_with_sentinel};
+pub use output::{Activity, Ending, Outcome, Reader, Report, ends_with_sentinel};
 pub use secrets::{credential_names, secrets};
 pub use tools::codex_login::WriteBack;
 
 use crate::config::{Config, Stage, Tool};
+use crate::error::Problem;
 use launch::Plan;
 use output::JsonLines;
 use tools::{amp, claude, claude_events, codex, command, opencode, pi};
@@ -45,20 +46,23 @@ impl Access {
     }
 }
 
-/// Describes one run. The error is a message for the user.
-pub fn launch(request: &Request) -> Result<Launch, String> {
-    plan(request).map(|(launch, _)| launch)
+/// Describes one run.
+pub fn launch(request: &Request) -> Result<Launch, Problem> {
+    plan(request).map(|(launch, _)| launch).map_err(Problem::without_hint)
 }
 
 /// The start-up check. It plans a run, so that what it reports is what a run gets.
-pub fn access(config: &Config, host: &Host, tool: Tool, contained: bool) -> Result<Access, String> {
+pub fn access(config: &Config, host: &Host, tool: Tool, contained: bool) -> Result<Access, Problem> {
     let wish = Wish { agent: Some(tool), model: None };
     let model = choose(config, host, Stage::Implement, wish, Wish::default()).model;
     let model = model.as_deref();
     let request = Request { config, host, tool, model, contained, budget_usd: None, state_dir: "state".as_ref() };
-    let (launch, mut access) = plan(&request)?;
+    let (launch, mut access) = plan(&request).map_err(Problem::without_hint)?;
     if let Some(program) = launch.argv.first().filter(|program| !contained && host.lacks_program(program)) {
-        return Err(format!("`{program}` is not on PATH; install it, or give its path in `agent.command`"));
+        return Err(Problem::new(
+            format!("`{program}` is not on PATH"),
+            "install it, or give its path in `agent.command`",
+        ));
     }
     access.base_url = access.base_url.as_deref().map(launch::without_credentials);
     Ok(access)

@@ -35,7 +35,7 @@ impl Machine {
     }
 
     fn access(&self, tool: Tool, contained: bool) -> Result<Access, String> {
-        access(&self.config, &self.host, tool, contained)
+        access(&self.config, &self.host, tool, contained).map_err(|problem| problem.to_string())
     }
 }
 

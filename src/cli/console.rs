@@ -12,7 +12,7 @@ use crate::events::log::Lines;
 use crate::events::{Event, Sink};
 use crate::layout::Layout;
 use crate::queue::State;
-use crate::ui::snapshot::{Camera, DoneRows};
+use crate::status::snapshot::{Camera, DoneRows};
 use crate::ui::{log, paint, status};
 
 const BUFFERED_LINES: usize = 16_384;

@@ -4,8 +4,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::foreground::AgentFlags;
-use super::{Exit, Global, Project, answer, note};
-use crate::workflow::design;
+use super::{Exit, Global, Project, answer, conversation, note};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -24,9 +23,9 @@ pub struct DesignArgs {
 pub async fn run(global: &Global, args: DesignArgs) -> Result<Exit> {
     let project = Project::open(global)?;
     let (layout, config) = (&project.layout, project.config(&args.agent.overrides())?);
-    let before = design::specs(layout);
-    let status = design::converse(layout, &config, args.idea.join(" ").trim()).await?;
-    let mut written = design::specs(layout);
+    let before = conversation::specs(layout);
+    let status = conversation::converse(layout, &config, args.idea.join(" ").trim()).await?;
+    let mut written = conversation::specs(layout);
     written.retain(|path, content| before.get(path) != Some(content));
     written.keys().for_each(|path| answer(&crate::text::one_line(&layout.show(path))));
     match (written.is_empty(), status.success()) {

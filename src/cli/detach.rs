@@ -14,7 +14,7 @@ use tokio::process::Command;
 
 use super::signals::Signals;
 use super::{Exit, answer, note};
-use crate::events::board::Board;
+use crate::events::live_status::Board;
 use crate::events::log::Lines;
 use crate::events::{Event, Kind, Sink};
 use crate::layout::Layout;

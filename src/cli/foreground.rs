@@ -15,10 +15,10 @@ use crate::prd::Prd;
 use crate::queue::archive::Summary;
 use crate::queue::lock::{self, LockError};
 use crate::queue::{Entry, PrdId, State};
+use crate::state::Serving;
 use crate::supervisor::{self, Options};
 use crate::text::shell_word;
-use crate::workflow::serving::Serving;
-use crate::workflow::{Workflow, carry};
+use crate::workflow::{Workflow, input_docs};
 
 /// Which agent does the job.
 #[derive(Args, Clone)]
@@ -182,7 +182,7 @@ impl Foreground<'_> {
     /// Says which of the named files the agent will not see as the user does.
     fn warn_of_files_left_behind(&self) -> Result<()> {
         let (repo, named) = (&self.project.repo, &self.workflow.carry);
-        let documents = carry::documents(repo, named)?;
+        let documents = input_docs::documents(repo, named)?;
         let mut left = repo.uncommitted(named)?;
         left.retain(|path| !documents.contains(path));
         for path in named.iter().filter(|path| repo.root().join(path).exists()) {

@@ -4,9 +4,8 @@ use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 
 use super::{Exit, Global, Project, answer, note};
-use crate::config::Overrides;
+use crate::config::{Overrides, guidance};
 use crate::text;
-use crate::workflow::guidance;
 
 #[derive(Args)]
 #[command(after_help = "Examples:

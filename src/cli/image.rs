@@ -9,8 +9,8 @@ use clap::{Args, Subcommand};
 use super::{Exit, Global, answer, note};
 use crate::config::{self, Overrides, Tool};
 use crate::git::Repo;
-use crate::image::{self, Plan, Request};
 use crate::layout::Layout;
+use crate::sandbox::image::{self, Plan, Request};
 use crate::sandbox::runner::Engine;
 
 #[derive(Args)]

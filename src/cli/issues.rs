@@ -17,9 +17,9 @@ use crate::github::{RateLimited, Standing, Tracker, Wish};
 use crate::landing::Target;
 use crate::layout::EXCLUDES;
 use crate::queue::{PrdId, lock};
+use crate::state::Serving;
 use crate::supervisor::Options;
 use crate::text::one_line;
-use crate::workflow::serving::Serving;
 
 /// The work is done by then, and the next run tells the issues just as well.
 const LONGEST_WAIT_TO_REPORT: Duration = Duration::from_secs(90);

@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::foreground::{Foreground, JobFlags, LandingFlags};
 use super::{Exit, Global, Project, note};
-use crate::workflow::{Kind, Workflow, carry};
+use crate::workflow::{Kind, Workflow, input_docs};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -48,7 +48,7 @@ pub async fn run(global: &Global, args: LoopArgs) -> Result<Exit> {
     }
     let here = global.dir.clone().unwrap_or_else(|| ".".into());
     let (carry, outside): (Vec<_>, Vec<_>) =
-        carry::named_in(&task, project.layout.root(), &here).into_iter().partition(|path| path.is_relative());
+        input_docs::named_in(&task, project.layout.root(), &here).into_iter().partition(|path| path.is_relative());
     for path in outside {
         note(&format!(
             "warning: {} is outside the repository, so an agent in a sandbox cannot read it",

@@ -5,6 +5,8 @@ mod build;
 mod check;
 mod clean;
 mod console;
+mod control;
+mod conversation;
 mod convert;
 mod demo;
 mod design;
@@ -33,7 +35,6 @@ mod show;
 mod signals;
 mod skills;
 mod status;
-mod steer;
 mod stop;
 mod top;
 mod validate;
@@ -82,11 +83,11 @@ pub struct Global {
 enum Command {
     /// Show what runs, what waits and what needs you
     Status(status::StatusArgs),
-    Cancel(steer::CancelArgs),
-    Retry(steer::RetryArgs),
-    Pause(steer::PauseArgs),
-    Resume(steer::ResumeArgs),
-    Scale(steer::ScaleArgs),
+    Cancel(control::CancelArgs),
+    Retry(control::RetryArgs),
+    Pause(control::PauseArgs),
+    Resume(control::ResumeArgs),
+    Scale(control::ScaleArgs),
     Stop(stop::StopArgs),
     Wait(wait::WaitArgs),
     Shell(shell::ShellArgs),
@@ -165,11 +166,11 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
     let Some(command) = command else { return run::run(&global, run).await };
     match command {
         Command::Status(args) => status::run(&global, &args),
-        Command::Cancel(args) => steer::cancel(&global, &args),
-        Command::Retry(args) => steer::retry(&global, &args),
-        Command::Pause(_) => steer::pause(&global),
-        Command::Resume(_) => steer::resume(&global),
-        Command::Scale(args) => steer::scale(&global, &args),
+        Command::Cancel(args) => control::cancel(&global, &args),
+        Command::Retry(args) => control::retry(&global, &args),
+        Command::Pause(_) => control::pause(&global),
+        Command::Resume(_) => control::resume(&global),
+        Command::Scale(args) => control::scale(&global, &args),
         Command::Stop(args) => stop::run(&global, &args).await,
         Command::Wait(args) => wait::run(&global, &args).await,
         Command::Shell(args) => shell::run(&global, &args).await,

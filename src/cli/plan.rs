@@ -8,7 +8,7 @@ use super::{Exit, Global, Project};
 use crate::config::Overrides;
 use crate::landing::Target;
 use crate::patterns::Patterns;
-use crate::workflow::{Kind, PLAN_FILE, SPECS, Workflow, carry};
+use crate::workflow::{Kind, PLAN_FILE, SPECS, Workflow, input_docs};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -40,7 +40,7 @@ pub fn workflow(project: &Project, kind: Kind, input: &str, advice: &str) -> Res
     }
     let target = Target::find(repo, &project.store, &config)?.known_tip()?;
     let is_committed = repo.files(target)?.iter().any(|(path, _)| path.starts_with(input));
-    if !is_committed && carry::documents(repo, &[input.into()])?.is_empty() {
+    if !is_committed && input_docs::documents(repo, &[input.into()])?.is_empty() {
         if repo.root().join(input).exists() && repo.ignores(input.as_ref())? {
             bail!("git ignores {input}, so no agent would see it; `git check-ignore -v {input}` shows the rule");
         }

@@ -12,8 +12,8 @@ use super::signals::Signals;
 use super::{Exit, Global, Project, note};
 use crate::prd::Prd;
 use crate::queue::State;
+use crate::state::Question;
 use crate::text::shell_word;
-use crate::workflow::report::Question;
 use crate::workflow::{Kind, Workflow};
 
 #[derive(Args)]

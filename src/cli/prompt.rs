@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::signals::Signals;
-use super::{Exit, Global, Project, answer, note};
+use super::{Exit, Global, Project, answer, conversation, note};
 use crate::config::{Config, Overrides, RuntimeKind, Stage};
 use crate::events::Events;
 use crate::job::Job;
@@ -12,9 +12,9 @@ use crate::prd::Prd;
 use crate::prompt::tags::Template;
 use crate::queue::{Entry, PrdId, State, branch_name};
 use crate::sandbox::View;
-use crate::sandbox::side::Side;
+use crate::sandbox::scratch::Side;
 use crate::state::Record;
-use crate::workflow::{self, Kind, Workflow, design};
+use crate::workflow::{self, Kind, Workflow};
 use crate::{control, supervisor, text};
 
 /// Print what an agent would be told
@@ -90,7 +90,9 @@ pub async fn run(global: &Global, args: PromptArgs) -> Result<Exit> {
         Err(error) => return Ok(fail(&format!("{error:#}"))),
     };
     if stage == Stage::Design {
-        answer(text::plain(&design::prompt(layout, &config, args.inputs.as_deref().unwrap_or_default())?).trim_end());
+        answer(
+            text::plain(&conversation::prompt(layout, &config, args.inputs.as_deref().unwrap_or_default())?).trim_end(),
+        );
         return Ok(Exit::Success);
     } else if runs_commands {
         control::open_store(layout)?;
@@ -117,7 +119,7 @@ pub async fn run(global: &Global, args: PromptArgs) -> Result<Exit> {
         side.sandbox.dismantle().await?;
     }
     Ok(signals.exit().unwrap_or(match previewed? {
-        Err(why) => fail(format!("{}\n{}", why.reason, why.evidence).trim_end()),
+        Err(why) => fail(format!("{}\n{}", why.cause, why.output).trim_end()),
         Ok(prompt) => {
             answer(text::plain(&prompt.text).trim_end());
             prompt

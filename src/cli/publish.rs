@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 
 use super::{Exit, Global, Project, answer, validate};
+use crate::queue::dependencies::names;
 use crate::queue::{Entry, State};
-use crate::supervisor::depends_on_names as names;
 use crate::{files, text};
 
 #[derive(Args)]

@@ -7,7 +7,7 @@ use ratatui::crossterm::terminal;
 
 use super::{Project, answer};
 use crate::config::Overrides;
-use crate::events::board::Board;
+use crate::events::live_status::Board;
 use crate::ui::details::Sources;
 use crate::ui::paint::{self, Text};
 

@@ -5,8 +5,8 @@ use clap::Args;
 
 use super::{Exit, Global, Project, screen};
 use crate::queue::Found;
+use crate::status::snapshot::{Camera, DoneRows, Row};
 use crate::ui::details;
-use crate::ui::snapshot::{Camera, DoneRows, Row};
 
 /// Show a PRD's stories, iterations, checks, commits and changed files
 #[derive(Args)]

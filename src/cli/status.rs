@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{Exit, Global, Project, answer, screen};
-use crate::ui::snapshot::{Camera, DoneRows};
+use crate::status::snapshot::{Camera, DoneRows};
 use crate::ui::status;
 
 #[derive(Args)]

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::{Exit, Global, Project, answer, note};
 use crate::config::{Config, Overrides};
 use crate::prd::{self, Prd, PrdError, Story};
+use crate::queue::dependencies::names;
 use crate::queue::{Entry, State, archive, objective};
-use crate::supervisor::depends_on_names as names;
 use crate::text;
 use crate::workflow::Workflow;
 

@@ -1,5 +1,6 @@
 //! The settings and their defaults. The doc comments here become the JSON schema.
 
+pub mod guidance;
 mod load;
 mod spelling;
 mod validate;

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::{Fate, LOOK_EVERY, Outset};
-use crate::events::board::Board;
+use crate::events::PauseScope;
+use crate::events::live_status::Board;
 use crate::layout::Layout;
 use crate::queue::{Entry, PrdId, Queue, State, lock};
 
@@ -48,6 +49,6 @@ pub async fn until_idle(layout: &Layout, first: impl Future<Output = ()>) -> Res
 
 /// As with `--once`, a red target and the daily cap are not waited out. Other pauses are.
 fn is_stuck(board: &Board, open: &[Entry]) -> bool {
-    board.pauses.keys().all(|scope| ["target", "budget"].contains(&scope.as_str()))
+    board.pauses.keys().all(|scope| matches!(scope, PauseScope::Target | PauseScope::Budget))
         && open.iter().all(|entry| entry.state == State::Ready && board.waiting.contains_key(entry.slug()))
 }

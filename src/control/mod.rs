@@ -18,7 +18,7 @@ use nix::unistd::{Pid, Uid, User, geteuid};
 use crate::config::MAX_WORKERS;
 use crate::files;
 use crate::layout::Layout;
-use crate::queue::{Entry, Queue, State, lock, notes};
+use crate::queue::{Entry, Queue, State, failure_report, lock};
 use crate::state::pauses::Pauses;
 use crate::state::{Orders, Store};
 use crate::text::{count, shell_word, some_of};
@@ -51,7 +51,7 @@ pub fn cancel(layout: &Layout, entry: &Entry) -> Result<String> {
             _ => entry = queue.current(&entry.id)?.with_context(|| format!("{slug} has left the queue"))?,
         }
     }
-    notes::remove(layout, slug)?;
+    failure_report::remove(layout, slug)?;
     Ok(format!("Cancelled {slug}; it is a draft now, and `ralphd retry {}` goes on with it", shell_word(slug)))
 }
 

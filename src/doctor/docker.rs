@@ -1,7 +1,7 @@
 //! The container engine, its memory and the image.
 
 use super::{Findings, Subject, gigabytes};
-use crate::image::{self, Plan};
+use crate::sandbox::image::{self, Plan};
 use crate::sandbox::runner::Engine;
 
 /// Returns whether the image is there.

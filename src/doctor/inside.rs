@@ -12,7 +12,7 @@ use crate::agent::Access;
 use crate::config::{RuntimeKind, Tool};
 use crate::control;
 use crate::events::{Events, Purpose};
-use crate::sandbox::{self, side::Side};
+use crate::sandbox::{self, scratch::Side};
 use crate::text::{plain, shorten};
 
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -3,11 +3,12 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::agent::Usage;
+use super::PauseScope;
 use crate::config::{Stage, Tool};
 use crate::git::Id;
 use crate::queue::State;
 use crate::queue::archive::Delivery;
+use crate::usage::Usage;
 
 /// What a slot is doing. One lasts until the slot's next phase, or the end of its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,14 +63,13 @@ pub enum Kind {
         done: usize,
         not_done: usize,
     },
-    /// `scope` is a provider, or `queue`, `target`, `budget` or `machine`.
     Paused {
-        scope: String,
+        scope: PauseScope,
         reason: String,
         until: Option<Timestamp>,
     },
     Resumed {
-        scope: String,
+        scope: PauseScope,
     },
     /// With a `problem`, the old config stays in use.
     Reloaded {

@@ -1,21 +1,23 @@
 //! One stream of typed events, from which comes everything that a person sees.
 
-pub mod board;
+mod format;
 pub mod journal;
 mod kind;
+pub mod live_status;
 pub mod log;
 pub mod notify;
+mod pause_scope;
 mod rotating;
 pub mod tail;
 pub mod wake;
-mod wording;
 
 use std::sync::{Arc, Mutex};
 
+pub use format::cost;
 use jiff::Timestamp;
 pub use kind::{Kind, Phase, Purpose, Verdict};
+pub use pause_scope::PauseScope;
 use serde::{Deserialize, Serialize};
-pub use wording::cost;
 
 use crate::queue::objective;
 use crate::sync::lock;

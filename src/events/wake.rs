@@ -7,7 +7,7 @@ use tokio::process::Command;
 use tokio::runtime::Handle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Event, Events, Kind, Sink};
+use super::{Event, Events, Kind, PauseScope, Sink};
 use crate::text::one_line;
 
 /// Each holds its lock until `cat` ends, which it does with our end of its input: even a kill -9 lets go.
@@ -71,7 +71,7 @@ impl Sink for WakeLock {
         match &event.kind {
             Kind::Claimed { .. } => self.hold(),
             // A machine that sleeps through a usage limit's end loses the rest of the night.
-            Kind::Paused { scope, until: Some(_), .. } if scope != "budget" => self.awaits_provider = true,
+            Kind::Paused { scope: PauseScope::Provider(_), until: Some(_), .. } => self.awaits_provider = true,
             Kind::Waiting { reason: Some(_) } if self.awaits_provider => self.hold(),
             Kind::Resumed { .. } => self.awaits_provider = false,
             Kind::Drained { .. } | Kind::Stopped { .. } => self.held = None,

@@ -13,6 +13,12 @@ pub struct FileChange {
 }
 
 impl Repo {
+    /// The patch between two commits. None of the user's diff programs runs.
+    pub fn diff(&self, from: Id, to: Id) -> Result<String> {
+        let flags = ["diff", "--no-color", "--no-ext-diff", "--no-textconv"];
+        self.git().args(flags).args([from.to_string(), to.to_string()]).text()
+    }
+
     pub fn first_parent(&self, commit: Id) -> Result<Option<Id>> {
         self.with(|repo| Ok(repo.find_commit(commit.0)?.parent_ids().next().map(Id)))
     }

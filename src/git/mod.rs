@@ -1,13 +1,13 @@
 //! The one door to git: git2 for refs and objects, the git program for what git2 silently skips.
 
-mod carried;
 mod checkout;
 mod diffstat;
 mod handles;
 mod history;
-mod id;
 mod import;
+mod input_docs;
 mod merge;
+mod oid;
 mod program;
 pub mod remote;
 mod support;
@@ -19,17 +19,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
-pub use carried::carried_ref;
 pub use checkout::Moved;
 pub use diffstat::FileChange;
 use git2::{ErrorCode, Repository};
 use handles::Handles;
 pub use history::CommitInfo;
-pub use id::Id;
+pub use input_docs::carried_ref;
 pub use merge::{Conflicts, Merge, StagedFile};
+pub use oid::Id;
 pub use program::{Git, HOOK_VARIABLES};
 pub use support::is_attributes_file;
 
+use crate::error::from_tool_message;
 use crate::sync::blocking;
 use crate::{files, text};
 
@@ -52,6 +53,15 @@ pub struct Identity {
 
 pub fn branch_ref(branch: &str) -> String {
     format!("refs/heads/{branch}")
+}
+
+pub fn is_valid_branch_name(branch: &str) -> bool {
+    git2::Reference::is_valid_name(&branch_ref(branch))
+}
+
+/// libgit2 reports a full disk and other system errors only in its message.
+fn classify(error: anyhow::Error) -> anyhow::Error {
+    if error.is::<git2::Error>() { from_tool_message(format!("{error:#}")) } else { error }
 }
 
 fn found<T>(result: Result<T, git2::Error>) -> Result<Option<T>> {
@@ -85,7 +95,7 @@ impl Repo {
 
     /// Opens the main repository: through a linked worktree, libgit2 misses `shallow`.
     fn with<T>(&self, work: impl FnOnce(&Repository) -> Result<T>) -> Result<T> {
-        blocking(|| self.handles.lend(&self.common, work))
+        blocking(|| self.handles.lend(&self.common, work)).map_err(classify)
     }
 
     /// The settings as the user's checkout sees them, which for a linked worktree can be its own.
@@ -93,7 +103,7 @@ impl Repo {
         if self.git_dir == self.common {
             return self.with(|repo| work(&repo.config()?));
         }
-        blocking(|| work(&Repository::open(&self.git_dir)?.config()?))
+        blocking(|| work(&Repository::open(&self.git_dir)?.config()?)).map_err(classify)
     }
 
     /// The git program, in the user's checkout.

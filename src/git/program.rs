@@ -9,9 +9,10 @@ use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
+use crate::error::from_tool_message;
+use crate::process::ProcessGroupGuard;
 use crate::sync::blocking;
 
 const SETTINGS: [&str; 6] = [
@@ -119,23 +120,13 @@ impl Git {
         let verb = self.verb.clone();
         let mut command = tokio::process::Command::from(self.into_command());
         let child = command.stdin(Stdio::null()).spawn().context("cannot run git")?;
-        let mut group = Group(child.id().map(|pid| Pid::from_raw(pid.cast_signed())));
+        // SIGTERM lets git remove its locks. A git that asked for a password on the terminal is stopped,
+        // and needs SIGCONT before it can end.
+        let group = ProcessGroupGuard::new(&child, &[Signal::SIGTERM, Signal::SIGCONT]);
         let output = tokio::time::timeout(limit, child.wait_with_output()).await;
         let output = output.map_err(|_| anyhow!("git {verb} timed out"))?;
-        group.0 = None;
+        group.disarm();
         output.context("cannot run git")
-    }
-}
-
-/// Ends a call that is given up, with its ssh or helper, and lets git remove its locks.
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        // One that asked for a password on the terminal is stopped, and has to go on to end.
-        for signal in [Signal::SIGTERM, Signal::SIGCONT] {
-            let _ = self.0.map(|group| killpg(group, signal));
-        }
     }
 }
 
@@ -143,7 +134,7 @@ pub fn succeeded(verb: &str, output: Output) -> Result<Vec<u8>> {
     if output.status.success() {
         return Ok(output.stdout);
     }
-    Err(anyhow!("git {verb} failed: {}", String::from_utf8_lossy(&output.stderr).trim()))
+    Err(from_tool_message(format!("git {verb} failed: {}", String::from_utf8_lossy(&output.stderr).trim())))
 }
 
 pub fn path_from(bytes: &[u8]) -> PathBuf {

@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::landing::pull_request::gh_output;
+use super::gh::gh_output;
+use crate::json_file::{read_json, write_json};
 use crate::layout::Layout;
-use crate::state::{read_json, write_json};
 use crate::text::{one_line, shorten};
 
 const MOST_PAGES: usize = 200;

@@ -9,10 +9,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::api::Address;
+use crate::json_file::{read_json, write_json};
 use crate::layout::Layout;
 use crate::queue::archive::Summary;
 use crate::queue::{PrdId, State};
-use crate::state::{read_json, write_json};
 use crate::sync::blocking;
 use crate::{failpoint, files};
 

@@ -1,17 +1,17 @@
 //! GitHub issues as a source of PRDs: taking them in, and telling each how its work ended.
 
 mod api;
+pub mod gh;
 mod intake;
 mod ledger;
+pub mod pull_request;
 mod report;
 mod trust;
-mod watch;
 mod wording;
 
 use anyhow::Result;
 pub use api::RateLimited;
 pub use intake::{Standing, Wish};
-pub use watch::Watch;
 
 use crate::config::{Config, GithubConfig};
 use crate::events::Events;
@@ -19,7 +19,7 @@ use crate::git::Repo;
 use crate::landing::Target;
 use crate::layout::Layout;
 use crate::queue::{Entry, Queue, State, objective};
-use ledger::Ledger;
+pub use ledger::Ledger;
 
 const TOKENS: [&str; 4] = ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
 

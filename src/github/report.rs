@@ -9,7 +9,7 @@ use super::api::{Api, Post, RateLimited, Refused};
 use super::ledger::{Ledger, Ticket};
 use super::{Tracker, wording};
 use crate::git::Id;
-use crate::landing::pull_request;
+use crate::github::pull_request;
 use crate::queue::archive::{self, Delivery, Summary};
 use crate::queue::{Entry, Queue, State};
 use crate::state::Store;

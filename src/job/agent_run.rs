@@ -5,23 +5,22 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
-use super::Job;
 use super::checks::Depth;
 use super::meter::Meter;
-use super::run_file;
 use super::stop::{Flow, Stop};
 use super::template::Prompt;
 use super::transcript::Transcript;
 use super::verdict::Finished;
 use super::watchdog::{self, Limits};
+use super::{Job, run_file};
 use crate::agent::{self, Choice, Ending, Launch, Request, Wish};
 use crate::config::{Config, Stage};
+use crate::error::Problem;
 use crate::events::{Kind, Phase};
 use crate::layout::FOLDER;
 use crate::prd::{Prd, Story};
+use crate::process::Process;
 use crate::prompt::{Brief, WorkflowBrief};
-use crate::queue::notes::Explanation;
-use crate::sandbox::runner::Process;
 use crate::sandbox::{Handout, View};
 use crate::state::OpenRun;
 use crate::state::spend::{DUST, Grant};
@@ -110,7 +109,7 @@ impl Job {
                     "out of money: it has cost ${:.2}, and limits.usd_per_prd is ${cap:.2}",
                     self.record.attempt.cost_usd
                 );
-                return Err(Stop::Fail(Explanation::new(
+                return Err(Stop::Fail(Problem::new(
                     reason,
                     "Raise limits.usd_per_prd, or split the PRD. A retry gets the full amount again.",
                 )));
@@ -208,10 +207,7 @@ impl Job {
         let request =
             Request { config: &config, host: &context.host, tool, model, contained, budget_usd, state_dir: &state_dir };
         let cannot_start = |cause| {
-            Stop::Fail(Explanation::new(
-                format!("{tool} cannot be started: {cause}"),
-                "Mend that, or name another agent.",
-            ))
+            Stop::Fail(Problem::new(format!("{tool} cannot be started: {cause}"), "Mend that, or name another agent."))
         };
         let Prompt { text: prompt, files: spilled } =
             self.compose(&*self.sandbox, task.stage, &task.view, &task.brief).await?;

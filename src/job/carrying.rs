@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use super::Job;
 use super::stop::{Flow, Stop};
+use crate::error::Problem;
 use crate::git::{Id, Merge, carried_ref};
-use crate::queue::notes::Explanation;
 use crate::text::some_of;
-use crate::workflow::{Workflow, carry};
+use crate::workflow::{Workflow, input_docs};
 
 impl Job {
     /// The last copy of the user's files, if `head` has it.
@@ -27,7 +27,7 @@ impl Job {
     pub(super) fn carry(&mut self, workflow: &Workflow, target: Id) -> Flow<()> {
         let (context, head) = (self.context.clone(), self.head()?);
         let (repo, who) = (&context.repo, &context.who);
-        let (documents, earlier) = (carry::documents(repo, &workflow.carry)?, self.carried(head)?);
+        let (documents, earlier) = (input_docs::documents(repo, &workflow.carry)?, self.carried(head)?);
         if documents.is_empty() {
             return Ok(());
         }
@@ -48,7 +48,7 @@ impl Job {
                 let reason = format!("your uncommitted edits to {names} collide with what {branch} has");
                 let advice =
                     format!("Bring the two together, or stash yours. `git diff {branch}` shows how they differ.");
-                return Err(Stop::Block(Explanation::new(reason, advice), None));
+                return Err(Stop::Block(Problem::new(reason, advice), None));
             }
         };
         repo.set_ref(&carried_ref(&self.record.branch), copy)?;

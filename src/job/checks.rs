@@ -3,9 +3,9 @@
 use super::Job;
 use super::command::Ran;
 use super::stop::Flow;
-use crate::events::{Kind, Phase, Purpose, Verdict};
+use crate::error::Problem;
+use crate::events::{Kind, PauseScope, Phase, Purpose, Verdict};
 use crate::git::Id;
-use crate::queue::notes::Explanation;
 use crate::sandbox::View;
 use crate::state::pauses::Hold;
 use crate::text;
@@ -99,7 +99,7 @@ impl Job {
 
     /// `command` has failed this PRD. If it is the project's and fails on the bare target too,
     /// the other PRDs are held, and the explanation says so.
-    pub(super) async fn suspect_target(&mut self, mut why: Explanation, command: &str) -> Flow<Explanation> {
+    pub(super) async fn suspect_target(&mut self, mut why: Problem, command: &str) -> Flow<Problem> {
         let own = if self.prd.quality_checks.is_some() { Vec::new() } else { self.configured_checks(Depth::Gate) };
         let mut commands = [own, self.config.checks.always.clone()].concat();
         match commands.iter().position(|check| check == command) {
@@ -120,10 +120,11 @@ impl Job {
             let hold = Hold { target, settings: self.context.settings().digest(), reason: reason.clone() };
             self.context.pauses.change(|stops| stops.hold = Some(hold))?;
             let held = format!("{reason}; other PRDs stay ready until {name} or the config changes");
-            self.context.events.emit(Kind::Paused { scope: "target".to_owned(), reason: held, until: None });
-            why.reason += &format!("; it fails on {name} too");
-            why.advice =
-                format!("Mend {name} or .ralph/config.toml: {reason}. Other PRDs wait until one of the two changes.");
+            self.context.events.emit(Kind::Paused { scope: PauseScope::Target, reason: held, until: None });
+            why.cause += &format!("; it fails on {name} too");
+            why.hint = Some(format!(
+                "Mend {name} or .ralph/config.toml: {reason}. Other PRDs wait until one of the two changes."
+            ));
         }
         Ok(why)
     }

@@ -9,7 +9,7 @@ use super::run_file::{self, RunFile};
 use super::stop::{Flow, Stop};
 use super::watchdog::{self, Cut, Limits};
 use crate::events::{Kind, Purpose, Verdict};
-use crate::sandbox::runner::{Exit, Process, Stream};
+use crate::process::{Exit, Process, Stream};
 use crate::{agent, text};
 
 /// How much of the end of a command's output an agent or a person is shown.

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::Host;
 use crate::config::Config;
-use crate::events::{Events, Kind};
+use crate::events::{Events, Kind, PauseScope};
 use crate::git::{Identity, Repo};
 use crate::landing::{MergeQueue, Target};
 use crate::layout::Layout;
@@ -79,7 +79,7 @@ impl Context {
             is_over && stops.providers.remove(provider).is_some()
         })?;
         if lifted {
-            self.events.emit(Kind::Resumed { scope: provider.to_owned() });
+            self.events.emit(Kind::Resumed { scope: PauseScope::Provider(provider.to_owned()) });
             self.bell.notify_one();
         }
         Ok(())
@@ -88,7 +88,7 @@ impl Context {
     /// Notes that `slot` waits for the machine because of `reason`, or no longer does.
     pub fn set_stalled(&self, slot: usize, reason: Option<&str>) {
         let mut stalled = lock(&self.stalled);
-        let scope = "machine".to_owned();
+        let scope = PauseScope::Machine;
         match reason {
             // A new cause is told too, so that status never shows one that has passed.
             Some(reason) => {

@@ -4,22 +4,22 @@ use anyhow::anyhow;
 
 use super::Job;
 use super::checks::Depth;
-use super::stop::{Flow, Stop, is_transient};
+use super::stop::{Flow, Stop};
 use crate::config::MergeMode;
+use crate::error::{Problem, Unavailable, is_transient};
 use crate::git::remote::Pushed;
 use crate::git::{Id, branch_ref};
-use crate::landing::{self, Landing, pull_request};
+use crate::github::pull_request;
+use crate::landing::{self, Landing};
 use crate::queue::archive::{Delivery, Summary};
-use crate::queue::notes::Explanation;
-use crate::sandbox::runner::Unavailable;
 use crate::state::Block;
 
 fn refused(reason: &str) -> Stop {
-    let why = Explanation::new(
+    let why = Problem::new(
         "the remote refused the push",
         "See to your access to the remote, or to the rules for that branch.",
     );
-    Stop::Block(why.showing(reason), None)
+    Stop::Block(why.with_output(reason), None)
 }
 
 impl Job {
@@ -51,12 +51,12 @@ impl Job {
             Ok(Landing::Refused(reason)) => Err(refused(&reason)),
             Ok(Landing::Unwritable(reason)) => {
                 let advice = "See to what git says there. The branch has passed the gate.";
-                Err(Stop::Block(Explanation::new(reason, advice), None))
+                Err(Stop::Block(Problem::new(reason, advice), None))
             }
             Ok(Landing::Obstructed { reason, from }) => {
                 let advice =
                     "Commit, stash or move those files, or finish what is in progress. The PRD then lands by itself.";
-                Err(Stop::Block(Explanation::new(reason, advice), Some(Block::Checkout { from, to: commit })))
+                Err(Stop::Block(Problem::new(reason, advice), Some(Block::Checkout { from, to: commit })))
             }
             Err(error) if self.context.target.remote.is_some() => Err(self.remote_failed(error)),
             Err(error) => Err(error.into()),
@@ -88,10 +88,10 @@ impl Job {
     fn remote_failed(&mut self, error: anyhow::Error) -> Stop {
         self.remote_failures += 1;
         if is_transient(&error) || self.remote_failures <= self.config.limits.retry_delays.len() {
-            return anyhow!(Unavailable(format!("{error:#}"))).into();
+            return anyhow!(Unavailable::new(format!("{error:#}"))).into();
         }
         Stop::Block(
-            Explanation::new(format!("{error:#}"), "See to your access to the remote. The branch has passed the gate."),
+            Problem::new(format!("{error:#}"), "See to your access to the remote. The branch has passed the gate."),
             None,
         )
     }

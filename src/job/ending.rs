@@ -7,10 +7,11 @@ use jiff::Timestamp;
 
 use super::Context;
 use super::repair::refused_ref;
+use crate::error::Problem;
 use crate::events::{Events, Kind};
 use crate::git::{Id, branch_ref};
 use crate::queue::archive::{self, Archived, Delivery, Summary};
-use crate::queue::notes::{self, Explanation};
+use crate::queue::failure_report::{self};
 use crate::queue::{Entry, State};
 use crate::sandbox::stash_ref;
 use crate::state::{Block, Ending, Record};
@@ -84,7 +85,7 @@ pub fn finish(
         repo.resolve(&kept)?.map(|commit| repo.delete_ref(&kept, commit)).transpose()?;
     }
     repo.forget_carried(context.target.known_tip()?)?;
-    notes::remove(layout, entry.slug())?;
+    failure_report::remove(layout, entry.slug())?;
     store.remove_note(&entry.id)?;
     let archived = match done {
         Some(done) => archive::store(layout, &done, &folder, Some(&summary))?,
@@ -109,7 +110,7 @@ pub fn park(
     events: &Events,
     entry: &Entry,
     record: &mut Record,
-    why: &Explanation,
+    why: &Problem,
     how: Parking,
 ) -> Result<()> {
     let (state, block) = match how {
@@ -117,9 +118,9 @@ pub fn park(
         Parking::Blocked(block) => (State::Blocked, block),
     };
     let now = Timestamp::now().to_zoned_datetime(context.settings().config.timezone());
-    let note = notes::failure(entry, state, why, record.head.map(|_| record.branch.as_str()), &now);
+    let note = failure_report::failure(entry, state, why, record.head.map(|_| record.branch.as_str()), &now);
     files::write_durably(&context.layout.failure_note(entry.slug()), context.secrets.redact(&note).as_bytes())?;
-    leave(context, events, entry, record, Ending { state, reason: why.reason.clone(), block })
+    leave(context, events, entry, record, Ending { state, reason: why.cause.clone(), block })
 }
 
 pub enum Parking {
@@ -137,7 +138,7 @@ pub fn leave(context: &Context, events: &Events, entry: &Entry, record: &mut Rec
             Ending { state: State::Draft, reason: format!("its branch {} is kept", record.branch), block: None };
         // The next file of this name may mean other work by the same story ids.
         record.claimed = None;
-        notes::remove(&context.layout, entry.slug())?;
+        failure_report::remove(&context.layout, entry.slug())?;
         return leave(context, events, entry, record, cancelled);
     }
     events.emit(Kind::Ended { state: ending.state, reason: ending.reason });

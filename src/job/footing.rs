@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::Job;
 use super::stop::{Flow, Stop};
+use crate::error::Problem;
 use crate::git::{CommitInfo, Id, Merge};
 use crate::queue::State;
-use crate::queue::notes::Explanation;
 use crate::text::{count, shell_word};
 
 impl Job {
@@ -29,7 +29,7 @@ impl Job {
             shell_word(branch)
         );
         let reason = format!("{branch} was deleted or reset, and with it the work of {passed}");
-        Err(Stop::Block(Explanation::new(reason, advice), None))
+        Err(Stop::Block(Problem::new(reason, advice), None))
     }
 
     /// Blocks, once, a branch that would bring along changes which are not its own: the target was
@@ -52,8 +52,8 @@ impl Job {
              Or just retry, to land it too.",
             shell_word(branch)
         );
-        let why = Explanation::new(format!("{branch} began on {stowaways} that {name} does not have"), advice);
-        Err(Stop::Block(why.showing(commits.join("\n")), None))
+        let why = Problem::new(format!("{branch} began on {stowaways} that {name} does not have"), advice);
+        Err(Stop::Block(why.with_output(commits.join("\n")), None))
     }
 
     /// A retry often follows a repair of the target, which setup and the stories' checks have to see.

@@ -8,11 +8,11 @@ use super::stop::{Flow, Stop};
 use super::story::nothing_changed;
 use super::{Context, Job};
 use crate::config::MergeMode;
+use crate::error::Problem;
 use crate::events::Phase;
 use crate::git::{Conflicts, Id, Merge, is_attributes_file};
 use crate::landing::{self, MergeQueue, Position, Ticket};
 use crate::queue::archive::{Delivery, Summary};
-use crate::queue::notes::Explanation;
 use crate::text::count;
 
 /// How often the front of the queue looks for a person's commit on the target.
@@ -101,7 +101,7 @@ impl Job {
         let (found, context) = (self.head()?, self.context.clone());
         if context.repo.merge_base(found, target)?.is_none() {
             let reason = format!("{} shares no history with {}", self.record.branch, context.target.name);
-            return Err(Stop::Fail(Explanation::new(
+            return Err(Stop::Fail(Problem::new(
                 reason,
                 "Rename or delete the branch. In a shallow clone, run `git fetch --unshallow`.",
             )));
@@ -111,19 +111,19 @@ impl Job {
         self.move_branch(found, head)?;
         if self.changed_nothing(head, target)? && !self.record.attempt.merged_target {
             let advice = "Reopen its stories, and say in them how the checks are to be met.";
-            let undone = Stop::Block(Explanation::new("a fix agent undid all of the PRD's work", advice), None);
+            let undone = Stop::Block(Problem::new("a fix agent undid all of the PRD's work", advice), None);
             return Err(if self.record.attempt.fixes > 0 { undone } else { nothing_changed() });
         } else if let Some(place) = context.repo.find_secret(head, target, &context.secrets)? {
             let advice = "Rewrite the branch so that no commit holds the secret, or delete the branch. Consider replacing the secret.";
             return Err(Stop::Block(
-                Explanation::new(format!("the branch holds a secret from your environment: {place}"), advice),
+                Problem::new(format!("the branch holds a secret from your environment: {place}"), advice),
                 None,
             ));
         }
         if let Some(filter) = self.filter_turned_on(head, target)? {
             let reason = format!("the branch turns on the git filter `{filter}`, which would run on this machine");
             let advice = "Take that out of .gitattributes on the branch, or review the branch and merge it yourself.";
-            return Err(Stop::Block(Explanation::new(reason, advice), None));
+            return Err(Stop::Block(Problem::new(reason, advice), None));
         }
         self.record.head = Some(head);
         Ok(head)

@@ -9,14 +9,15 @@ use futures_util::FutureExt;
 use jiff::Timestamp;
 
 use super::ending::{Parking, finish, leave, park};
-use super::stop::{Flow, Stop, is_transient};
+use super::stop::{Flow, Stop};
 use super::{Context, Job};
+use crate::error::{Problem, is_transient};
 use crate::events::{Kind, worker_tag};
 use crate::files;
 use crate::git::branch_ref;
 use crate::prd::Prd;
 use crate::queue::archive::{Archived, Summary};
-use crate::queue::notes::{self, Explanation};
+use crate::queue::failure_report::{self};
 use crate::queue::{Entry, State};
 use crate::state::{Ending, Record};
 use crate::text::some_of;
@@ -95,7 +96,7 @@ impl Job {
     }
 
     /// Takes the work of an open run out of the slot, or else moves it out of the slot's way.
-    async fn secure_work(&mut self) -> Result<Option<Explanation>> {
+    async fn secure_work(&mut self) -> Result<Option<Problem>> {
         let mut trouble = None;
         if self.record.open_run.is_some()
             && let Err(error) = self.collect().await
@@ -106,7 +107,7 @@ impl Job {
             let place = self.sandbox.set_aside(self.entry.slug()).await?;
             let advice = place
                 .map(|place| format!("The files as the agent left them are in {}.", self.context.layout.show(&place)));
-            trouble = Some(Explanation::new(
+            trouble = Some(Problem::new(
                 format!("the agent's work cannot be saved to the branch: {error:#}"),
                 advice.unwrap_or_default(),
             ));
@@ -139,15 +140,13 @@ impl Job {
             Stop::Fail(why) => park(context, events, entry, record, why, Parking::Failed)?,
             Stop::Block(why, block) => park(context, events, entry, record, why, Parking::Blocked(block.clone()))?,
             Stop::Error(error) => {
-                let why = Explanation::new(
-                    format!("{error:#}"),
-                    "Mend the cause. If it is not on your side, please report it.",
-                );
+                let why =
+                    Problem::new(format!("{error:#}"), "Mend the cause. If it is not on your side, please report it.");
                 park(context, events, entry, record, &why, Parking::Failed)?;
             }
             Stop::Conflict(conflict) => {
                 let now = Timestamp::now().to_zoned_datetime(self.config.timezone());
-                let note = notes::breadcrumb(entry, conflict, &worker_tag(self.slot, entry.slug()), &now);
+                let note = failure_report::breadcrumb(entry, conflict, &worker_tag(self.slot, entry.slug()), &now);
                 let path = context.layout.conflict_note(entry.slug());
                 files::write_durably(&path, context.secrets.redact(&note).as_bytes())?;
                 let (files, path) = (some_of(&conflict.files, 5), context.layout.show(&path));
@@ -168,7 +167,7 @@ impl Job {
             Entry { file_name: record.id.file_name(State::Running, 1), id: record.id.clone(), state: State::Running };
         let mut job = Self::new(context, slot, entry, record, prd, context.shutdown.clone())?;
         if let Some(why) = job.secure_work().await? {
-            job.events.warn(format!("{}. {}", why.reason, why.advice));
+            job.events.warn(format!("{}. {}", why.cause, why.hint.unwrap_or_default()));
         }
         job.save()?;
         Ok(job.record)

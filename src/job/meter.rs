@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::Context;
-use crate::agent::Usage;
 use crate::state::Record;
 use crate::sync::blocking;
+use crate::usage::Usage;
 
 pub struct Meter<'a> {
     pub context: &'a Context,

@@ -38,19 +38,17 @@ pub use ending::{Parking, finish, leave, merged_head, park, summary};
 pub use lifecycle::Outcome;
 use next::Step;
 use setup::SetupState;
-pub use stop::is_transient;
 use stop::{Flow, Stop};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
+use crate::error::{Problem, Unavailable};
 use crate::events::{Events, Kind, Phase};
 use crate::files;
 use crate::git::{Id, branch_ref};
 use crate::prd::Prd;
 use crate::queue::Entry;
 use crate::queue::archive::{Delivery, Summary};
-use crate::queue::notes::Explanation;
-use crate::sandbox::runner::Unavailable;
 use crate::sandbox::{Runtime, Sandbox, View};
 use crate::state::{Block, Record};
 use crate::sync::blocking;
@@ -146,7 +144,7 @@ impl Job {
         if let Some(place) =
             in_use.or_else(|| (branch == context.target.name).then(|| context.layout.root().to_owned()))
         {
-            let why = Explanation::new(
+            let why = Problem::new(
                 format!("{branch} is checked out in {}", place.display()),
                 "Switch to another branch there. The PRD then goes on by itself.",
             );
@@ -184,8 +182,9 @@ impl Job {
                 Ok(prd) => break prd,
                 Err(_) if began.elapsed() < SETTLE => self.sleep(Duration::from_millis(50)).await?,
                 Err(_) if !path.exists() => return Err(Stop::Interrupted),
+                Err(error) if error.is_transient() => return Err(Unavailable::new(error.to_string()).into()),
                 Err(error) if error.is_io() => return Err(error.into()),
-                Err(error) => return Err(Stop::Fail(Explanation::new(error.to_string(), "Correct the file."))),
+                Err(error) => return Err(Stop::Fail(Problem::new(error.to_string(), "Correct the file."))),
             }
         };
         let open = self.prd.stories.iter().filter(|story| !story.passes);
@@ -232,7 +231,7 @@ impl Job {
             .find(|path| files::disk_is_full(path))
         {
             Some(path) => {
-                Err(Unavailable(format!("the disk that holds {} is full; free some space", path.display())).into())
+                Err(Unavailable::new(format!("the disk that holds {} is full; free some space", path.display())).into())
             }
             None => Ok(()),
         }

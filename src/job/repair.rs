@@ -9,11 +9,12 @@ use super::agent_run::Task;
 use super::checks::{Depth, Red};
 use super::stop::{Flow, Stop};
 use crate::config::Stage;
+use crate::error::Problem;
 use crate::git::{CommitInfo, Conflicts, Id, Merge};
 use crate::prd::Prd;
 use crate::prompt::{self, Brief};
 use crate::queue::archive;
-use crate::queue::notes::{Conflict, Explanation};
+use crate::queue::failure_report::Conflict;
 use crate::sandbox::{Harvest, Merging, View};
 use crate::state::OpenRun;
 use crate::text::{count, shorten, some_of};
@@ -45,7 +46,7 @@ impl Job {
             let reason = format!("the gate is red after {tried}: {}", red.ran.headline());
             let advice =
                 format!("Merge {} into the branch and make it pass, or add a story that does.", context.target.name);
-            let why = Explanation::new(reason, advice).showing(&red.ran.output);
+            let why = Problem::new(reason, advice).with_output(&red.ran.output);
             return Err(Stop::Fail(self.suspect_target(why, &red.ran.command).await?));
         }
         if !context.repo.contains(head, target)? {

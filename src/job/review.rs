@@ -51,9 +51,7 @@ impl Job {
         let marked = self.prd.stories.iter().filter(|story| marks.contains(&story.id));
         let story = marked.clone().next().or(self.prd.next_story()).cloned();
         let from = self.record.course.unreviewed_from.unwrap_or(view.commit);
-        let diff =
-            ["diff", "--no-color", "--no-ext-diff", "--no-textconv", &from.to_string(), &view.commit.to_string()];
-        let diff = Some(self.context.repo.git().args(diff).text()?).filter(|diff| diff.len() <= LONGEST_DIFF);
+        let diff = Some(self.context.repo.diff(from, view.commit)?).filter(|diff| diff.len() <= LONGEST_DIFF);
         let other_stories = marked.skip(1).map(|story| story.id.clone()).collect();
         let review = Some(ReviewBrief { from: from.to_string(), diff, other_stories });
         self.set_up_for_agent(&view).await?;

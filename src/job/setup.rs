@@ -6,10 +6,10 @@ use super::Job;
 use super::command::Ran;
 use super::stop::{Flow, Stop};
 use crate::config::SetupCommand;
+use crate::error::Problem;
 use crate::events::{Phase, Purpose, Verdict};
 use crate::git::Id;
 use crate::patterns::Patterns;
-use crate::queue::notes::Explanation;
 use crate::sandbox::{self, View};
 use crate::{failpoint, text};
 
@@ -137,11 +137,9 @@ impl Job {
                 self.record.feedback.push(failed.report());
                 break;
             } else {
-                let why = Explanation::new(
-                    failed.headline(),
-                    "Make the command work, or correct [setup] in .ralph/config.toml.",
-                );
-                return Err(Stop::Fail(self.suspect_target(why.showing(&failed.output), &failed.command).await?));
+                let why =
+                    Problem::new(failed.headline(), "Make the command work, or correct [setup] in .ralph/config.toml.");
+                return Err(Stop::Fail(self.suspect_target(why.with_output(&failed.output), &failed.command).await?));
             }
         }
         Ok(())

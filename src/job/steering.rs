@@ -51,7 +51,7 @@ impl Job {
             Ok(report) => (report, None),
             Err(cause) => (Report::default(), Some(cause)),
         };
-        let missing = self.record.course.follow(&report, settings);
+        let missing = report.apply(&mut self.record.course, settings);
         let notes = report.trajectory_notes.as_deref().unwrap_or("it gave no details");
         match report.trajectory.filter(|_| guard != TrajectoryGuard::Off) {
             Some(Trajectory::Drift) => {

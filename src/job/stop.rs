@@ -1,9 +1,7 @@
 //! The ways in which a job ends short of done.
 
-use std::io::ErrorKind;
-
-use crate::queue::notes::{Conflict, Explanation};
-use crate::sandbox::runner::Unavailable;
+use crate::error::Problem;
+use crate::queue::failure_report::Conflict;
 use crate::state::Block;
 
 pub enum Stop {
@@ -14,8 +12,8 @@ pub enum Stop {
         provider: String,
         reason: String,
     },
-    Fail(Explanation),
-    Block(Explanation, Option<Block>),
+    Fail(Problem),
+    Block(Problem, Option<Block>),
     Conflict(Box<Conflict>),
     Error(anyhow::Error),
 }
@@ -27,23 +25,3 @@ impl<E: Into<anyhow::Error>> From<E> for Stop {
 }
 
 pub type Flow<T> = Result<T, Stop>;
-
-/// Whether the machine is at fault rather than the PRD, so that waiting may help.
-pub fn is_transient(error: &anyhow::Error) -> bool {
-    // Git's errors only come as text.
-    const SCARCITY: [&str; 5] = [
-        "No space left on device",
-        "quota exceeded",
-        "Too many open files",
-        "Cannot allocate memory",
-        "Resource temporarily unavailable",
-    ];
-    let is_scarcity = |io: &std::io::Error| {
-        matches!(io.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::OutOfMemory)
-    };
-    error.chain().any(|cause| {
-        cause.is::<Unavailable>()
-            || cause.downcast_ref().is_some_and(is_scarcity)
-            || SCARCITY.iter().any(|words| cause.to_string().contains(words))
-    })
-}

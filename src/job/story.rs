@@ -9,10 +9,10 @@ use super::agent_run::Task;
 use super::checks::Depth;
 use super::next::{self, MAX_FAILED_RUNS};
 use super::stop::{Flow, Stop};
+use crate::error::Problem;
 use crate::events::Kind;
 use crate::git::Id;
 use crate::prd::Prd;
-use crate::queue::notes::Explanation;
 use crate::{failpoint, files, text};
 
 impl Job {
@@ -125,7 +125,7 @@ impl Job {
 
     pub(super) fn too_many_failed_runs(&self) -> Stop {
         let how = self.record.attempt.last_failure.as_deref().unwrap_or_default();
-        Stop::Fail(Explanation::new(
+        Stop::Fail(Problem::new(
             format!("{MAX_FAILED_RUNS} agent runs in a row failed, the last with: {how}"),
             self.runs_advice(),
         ))
@@ -141,7 +141,7 @@ impl Job {
         {
             reason += &format!(": {how}");
         }
-        let why = Explanation::new(reason, self.runs_advice()).showing(self.record.feedback.join("\n\n"));
+        let why = Problem::new(reason, self.runs_advice()).with_output(self.record.feedback.join("\n\n"));
         Ok(Stop::Fail(match attempt.red_check.clone() {
             Some(command) => self.suspect_target(why, &command).await?,
             None => why,
@@ -151,5 +151,5 @@ impl Job {
 
 pub(super) fn nothing_changed() -> Stop {
     let advice = "Read the progress file. If the work was there already, delete the PRD; if not, make its stories more concrete.";
-    Stop::Block(Explanation::new("its agents marked every story done, but changed nothing", advice), None)
+    Stop::Block(Problem::new("its agents marked every story done, but changed nothing", advice), None)
 }

@@ -8,12 +8,12 @@ use super::checks::Depth;
 use super::stop::{Flow, Stop};
 use super::watchdog::{self, Cut, Limits};
 use crate::config::Stage;
+use crate::error::Problem;
 use crate::events::Purpose;
 use crate::layout::FOLDER;
+use crate::process::Stream;
 use crate::prompt::tags::{self, Command, Template};
 use crate::prompt::{self, Brief, ReviewBrief};
-use crate::queue::notes::Explanation;
-use crate::sandbox::runner::Stream;
 use crate::sandbox::{MAX_READ_BACK, Sandbox, View};
 use crate::state::Block;
 use crate::text;
@@ -46,7 +46,7 @@ impl Job {
         let block = |reason: String, evidence: String| {
             let advice = "Correct the template; `ralphd prompt` tries it. The PRD then goes on by itself.";
             Stop::Block(
-                Explanation::new(reason, advice).showing(evidence),
+                Problem::new(reason, advice).with_output(evidence),
                 Some(Block::Template { digest: digest.clone() }),
             )
         };
@@ -124,7 +124,7 @@ impl Job {
         stage: Stage,
         view: &View,
         side: Option<&dyn Sandbox>,
-    ) -> anyhow::Result<Result<Prompt, Explanation>> {
+    ) -> anyhow::Result<Result<Prompt, Problem>> {
         let story =
             self.prd.next_story().or(self.prd.stories.last()).filter(|_| !matches!(stage, Stage::Fix | Stage::Resolve));
         let depth = match story {
@@ -141,7 +141,7 @@ impl Job {
                 sandbox.checkout(view).await?;
                 if let Err((problem, said)) = self.capture(sandbox, Purpose::Setup, command.run(), 0).await? {
                     let reason = format!("the setup command `{}` failed ({problem})", command.run());
-                    return Err(Stop::Fail(Explanation::new(reason, "").showing(said)));
+                    return Err(Stop::Fail(Problem::new(reason, "").with_output(said)));
                 }
             }
             self.compose(sandbox, stage, view, &brief).await
@@ -150,7 +150,7 @@ impl Job {
             Ok(prompt) => Ok(Ok(Prompt { text: self.context.secrets.redact(&prompt.text).into_owned(), ..prompt })),
             Err(Stop::Fail(why) | Stop::Block(why, _)) => Ok(Err(why)),
             Err(Stop::Error(error)) => Err(error),
-            Err(_) => Ok(Err(Explanation::new("interrupted", ""))),
+            Err(_) => Ok(Err(Problem::new("interrupted", ""))),
         }
     }
 }

@@ -7,8 +7,8 @@ use super::run_file::RunFile;
 use crate::agent::{self, Activity, Ending, Reader, Report};
 use crate::config::{Size, Tool};
 use crate::events::{Events, Kind};
+use crate::process::Stream;
 use crate::redact::{Redactor, Secrets};
-use crate::sandbox::runner::Stream;
 use crate::text::{plain, shorten};
 
 const MAX_LINE: usize = 16 << 20;

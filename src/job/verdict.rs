@@ -8,10 +8,10 @@ use super::stop::{Flow, Stop};
 use super::watchdog::Cut;
 use crate::agent::{self, Choice, Outcome, Report};
 use crate::config::Stage;
-use crate::events::Kind;
-use crate::queue::notes::Explanation;
+use crate::error::Problem;
+use crate::events::{Kind, PauseScope};
+use crate::process::Exit;
 use crate::sandbox::Harvest;
-use crate::sandbox::runner::Exit;
 use crate::state::pauses::{Pause, Trouble, back_off};
 use crate::text::{self, one_line, shorten};
 
@@ -37,7 +37,7 @@ enum Verdict {
     CutShort(&'static str),
     Provider(Trouble, Option<Timestamp>, String),
     /// No other run of this PRD would do better.
-    Hopeless(Explanation),
+    Hopeless(Problem),
 }
 
 /// The agent's reason, if its last line says that it is blocked.
@@ -51,8 +51,7 @@ fn blocked_by(final_text: &str) -> Option<String> {
 impl Job {
     fn verdict(&self, run: &Finished) -> Verdict {
         let (said, limits) = (shorten(&one_line(run.report.error.trim()), 400).into_owned(), &self.config.limits);
-        let hopeless =
-            |what: &str, advice: &str| Verdict::Hopeless(Explanation::new(format!("{what}: {said}"), advice));
+        let hopeless = |what: &str, advice: &str| Verdict::Hopeless(Problem::new(format!("{what}: {said}"), advice));
         match (&run.report.outcome, run.cut) {
             (Outcome::Success, None | Some(Cut::Grace)) => Verdict::Succeeded,
             (_, Some(Cut::Interrupted)) => Verdict::CutShort("interrupted"),
@@ -98,7 +97,9 @@ impl Job {
                 Verdict::Succeeded => None,
                 Verdict::CutShort(how) => Some((*how).to_owned()),
                 Verdict::Failed(how) => Some(format!("failed: {how}")),
-                Verdict::Provider(_, _, reason) | Verdict::Hopeless(Explanation { reason, .. }) => Some(reason.clone()),
+                Verdict::Provider(_, _, reason) | Verdict::Hopeless(Problem { cause: reason, .. }) => {
+                    Some(reason.clone())
+                }
             },
             seconds: run.seconds,
             turns: run.report.turns,
@@ -154,8 +155,8 @@ impl Job {
                 self.context.provider_works(&provider)?;
                 let advice = "Give it what it asks for. `ralphd retry --note TEXT` passes a message to the next agent.";
                 blocked_by(&run.report.final_text).map_or(Ok(()), |reason| {
-                    let why = Explanation::new(format!("the agent is blocked: {reason}"), advice);
-                    Err(Stop::Block(why.showing(text::tail(&run.report.final_text, 8 << 10)), None))
+                    let why = Problem::new(format!("the agent is blocked: {reason}"), advice);
+                    Err(Stop::Block(why.with_output(text::tail(&run.report.final_text, 8 << 10)), None))
                 })
             }
             Verdict::Failed(_) => {
@@ -218,7 +219,7 @@ impl Job {
             let pause = Pause { trouble, reason: reason.clone(), until, round };
             self.context.pauses.change(|stops| stops.providers.insert(provider.clone(), pause))?;
             self.context.events.emit(Kind::Paused {
-                scope: provider.clone(),
+                scope: PauseScope::Provider(provider.clone()),
                 reason: reason.clone(),
                 until: Some(until),
             });

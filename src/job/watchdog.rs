@@ -8,8 +8,8 @@ use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
+use crate::process::{Stream, Wire};
 use crate::sandbox::Sandbox;
-use crate::sandbox::runner::{Stream, Wire};
 
 const TICK: Duration = Duration::from_millis(100);
 

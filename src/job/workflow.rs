@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::Job;
 use super::stop::{Flow, Stop};
 use crate::config::Stage;
+use crate::error::Problem;
 use crate::git::Id;
 use crate::queue::archive::{Delivery, Summary};
-use crate::queue::notes::Explanation;
 use crate::sandbox::Harvest;
 use crate::state::OpenRun;
 use crate::workflow::{self, PLAN_FILE, Sentinel, Workflow};
@@ -30,7 +30,7 @@ impl Job {
     /// Takes in the options of the PRD as it was just read.
     pub(super) fn read_workflow(&mut self) -> Flow<()> {
         let workflow = Workflow::read(&self.prd)
-            .map_err(|error| Stop::Fail(Explanation::new(format!("{error:#}"), "Correct the file.")))?;
+            .map_err(|error| Stop::Fail(Problem::new(format!("{error:#}"), "Correct the file.")))?;
         let attempt = &mut self.record.attempt;
         let given = workflow.as_ref().and_then(|workflow| workflow.iterations);
         // `build 1` after an interrupted `build` asks for one more, whatever that one had spent.
@@ -48,7 +48,7 @@ impl Job {
         if workflow.push && self.context.target.remote.is_none() {
             let reason = "it was started with --push, and this daemon does not push";
             let advice = "Run its command again while no daemon runs, or start the daemon with --push.";
-            return Err(Stop::Block(Explanation::new(reason, advice), None));
+            return Err(Stop::Block(Problem::new(reason, advice), None));
         }
         if self.prd.next_story().is_some() { self.carry(&workflow, target) } else { Ok(()) }
     }

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::Job;
 use super::stop::{Flow, Stop};
+use crate::error::Problem;
 use crate::layout::FOLDER;
-use crate::queue::notes::Explanation;
 use crate::sandbox::Harvest;
 use crate::text::{count, some_of};
 use crate::workflow::{Kind, Workflow, document};
@@ -78,6 +78,6 @@ impl Job {
         let reason = format!("the agent has {} for you", count(questions.len(), "question", "questions"));
         let advice = "Run the same `ralphd prd` command again, on a terminal or with --answers FILE.";
         let listed: Vec<_> = questions.iter().enumerate().map(|(at, question)| question.numbered(at)).collect();
-        Err(Stop::Block(Explanation::new(reason, advice).showing(listed.join("\n")), None))
+        Err(Stop::Block(Problem::new(reason, advice).with_output(listed.join("\n")), None))
     }
 }

@@ -1,13 +1,12 @@
 //! Getting checked work onto the target.
 
-mod line;
-pub mod pull_request;
+mod merge_queue;
 mod target;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-pub use line::{MergeQueue, Position, Ticket};
+pub use merge_queue::{MergeQueue, Position, Ticket};
 pub use target::{Landing, Target};
 
 use crate::config::Config;

@@ -10,10 +10,10 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, MergeMode};
+use crate::error::Unavailable;
 use crate::git::remote::{Pushed, tracking_ref};
 use crate::git::{Id, Moved, Repo, branch_ref};
-use crate::sandbox::runner::Unavailable;
-use crate::state::{self, Store};
+use crate::state::Store;
 use crate::sync::blocking;
 use crate::{failpoint, files};
 
@@ -79,7 +79,10 @@ impl Target {
     }
 
     pub fn local_tip(&self) -> Result<Id> {
-        Ok(self.repo.tip(&self.name)?.ok_or_else(|| Unavailable(format!("the target branch {} is gone", self.name)))?)
+        Ok(self
+            .repo
+            .tip(&self.name)?
+            .ok_or_else(|| Unavailable::new(format!("the target branch {} is gone", self.name)))?)
     }
 
     /// The tip as far as is known without the network.
@@ -101,7 +104,7 @@ impl Target {
         };
         tokio::select! {
             result = in_turn => result,
-            () = too_late => Err(Unavailable("ralphd is stopping".to_owned()).into()),
+            () = too_late => Err(Unavailable::new("ralphd is stopping".to_owned()).into()),
         }
     }
 
@@ -109,7 +112,7 @@ impl Target {
         let Some(remote) = &self.remote else { return self.local_tip() };
         let fetched = self.over_network(self.repo.fetch(remote, &self.name)).await;
         fetched
-            .map_err(|error| Unavailable(format!("cannot fetch from {remote}: {error:#}")))?
+            .map_err(|error| Unavailable::new(format!("cannot fetch from {remote}: {error:#}")))?
             .map_or_else(|| self.local_tip(), Ok)
     }
 
@@ -170,7 +173,7 @@ impl Target {
             let _turn = crate::sync::lock(&ONE_AT_A_TIME);
             self.recover()?;
             let moved = self.repo.move_branch(&self.name, from, to, || {
-                state::write_json(&self.journal, &Move { branch: self.name.clone(), from, to })?;
+                crate::json_file::write_json(&self.journal, &Move { branch: self.name.clone(), from, to })?;
                 failpoint::pass("landing-journalled");
                 Ok(())
             })?;
@@ -184,7 +187,7 @@ impl Target {
 
     /// Finishes or takes back a move that a crash or an error cut short.
     pub fn recover(&self) -> Result<()> {
-        if let Some(Move { branch, from, to }) = state::read_json(&self.journal)? {
+        if let Some(Move { branch, from, to }) = crate::json_file::read_json(&self.journal)? {
             let began = fs::metadata(&self.journal)?.modified()?;
             // A person's git command may take a lock or move the branch meanwhile; each try looks afresh.
             let settle = || self.repo.settle_move(&branch, from, to, began);

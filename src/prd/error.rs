@@ -2,6 +2,7 @@
 
 use std::io;
 
+use crate::error::is_shortage;
 use crate::text;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -12,17 +13,23 @@ pub struct PrdError {
     cause: String,
     advice: String,
     io: bool,
+    transient: bool,
 }
 
 impl PrdError {
     pub(super) fn io(file: &str, error: &io::Error) -> Self {
         let problem = Problem::whole(format!("cannot read the file: {error}"), "check its path and permissions");
-        Self { io: true, ..problem.locate(file, "") }
+        Self { io: true, transient: is_shortage(error), ..problem.locate(file, "") }
     }
 
     /// The file could not be read at all, which says nothing about what it holds.
     pub fn is_io(&self) -> bool {
         self.io
+    }
+
+    /// The machine was short of a resource, so a later read may work.
+    pub fn is_transient(&self) -> bool {
+        self.transient
     }
 
     /// Line and column, from 1.
@@ -54,7 +61,14 @@ impl Problem {
             (before.matches('\n').count() + 1, before.chars().rev().take_while(|c| *c != '\n').count() + 1)
         });
         let shown = |words: &str| text::shorten(&text::one_line(words), 400).into_owned();
-        PrdError { file: shown(file), place, cause: shown(&self.cause), advice: shown(&self.advice), io: false }
+        PrdError {
+            file: shown(file),
+            place,
+            cause: shown(&self.cause),
+            advice: shown(&self.advice),
+            io: false,
+            transient: false,
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::config::TrajectoryGuard;
-use crate::workflow::report::Question;
+use crate::state::Question;
 use crate::workflow::{Workflow, document};
 
 #[derive(Default, Serialize)]

@@ -9,9 +9,9 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, State, date_of};
-use crate::agent::Usage;
 use crate::git::Id;
 use crate::layout::Layout;
+use crate::usage::Usage;
 use crate::{failpoint, files};
 
 const SUMMARY: &str = "summary.json";

@@ -1,10 +1,12 @@
 //! The queue: PRD files in `.ralph/`, whose names are their states.
 
 pub mod archive;
+pub mod cache;
+pub mod dependencies;
+pub mod failure_report;
 mod find;
 pub mod lock;
 mod name;
-pub mod notes;
 pub mod watch;
 
 use std::fs;

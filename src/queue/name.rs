@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text;
+use crate::{git, text};
 
 pub const EXTENSIONS: [&str; 4] = ["json", "md", "yaml", "yml"];
 
@@ -140,7 +140,7 @@ pub fn objective(slug: &str) -> &str {
 /// `ralph-<slug>`, mended where that is no valid ref.
 pub fn branch_name(slug: &str) -> String {
     let plain = format!("ralph-{slug}");
-    if git2::Reference::is_valid_name(&format!("refs/heads/{plain}")) && !plain.contains(char::is_control) {
+    if git::is_valid_branch_name(&plain) && !plain.contains(char::is_control) {
         return plain;
     }
     let mended: String = plain.chars().map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect();

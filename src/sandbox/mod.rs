@@ -1,19 +1,23 @@
 //! Where a slot's files are and its commands run. A job never touches either directly.
 
+mod docker;
+mod host;
 pub mod kubernetes;
 mod local;
 pub mod runner;
-pub mod side;
+pub mod scratch;
+mod terminal;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use crate::process::{Exit, Process, Wire};
 use anyhow::Result;
 use async_trait::async_trait;
+pub use docker::image;
 pub use local::adopt_leftover;
-use runner::{Exit, Process, Wire};
 
 use crate::config::{Config, RuntimeKind};
 use crate::events::{Events, Purpose};
@@ -74,7 +78,7 @@ pub struct ToolRun {
     pub changed_tracked: bool,
 }
 
-/// One slot. An error that holds [`runner::Unavailable`] means "try again later".
+/// One slot. An error that holds [`crate::error::Unavailable`] means "try again later".
 #[async_trait]
 pub trait Sandbox: Send + Sync {
     /// The worktree, as commands see it.
@@ -148,7 +152,7 @@ pub trait Runtime: Send + Sync {
     /// Changes when the tools that commands see change.
     fn identity(&self) -> String;
 
-    /// Ends what an earlier daemon left running, and returns how many. [`side`] slots are spared.
+    /// Ends what an earlier daemon left running, and returns how many. [`scratch`] slots are spared.
     async fn sweep(&self) -> Result<usize>;
 
     /// Fails, with the cause, unless a sandbox can read `commit`, make one, and find `program`.
@@ -156,7 +160,7 @@ pub trait Runtime: Send + Sync {
 
     fn sandbox(&self, slot: usize, config: &Config) -> Result<Box<dyn Sandbox>>;
 
-    /// The daemon's slots that have files: no [`side`] slot is among them.
+    /// The daemon's slots that have files: no [`scratch`] slot is among them.
     fn used_slots(&self) -> Vec<usize>;
 }
 
@@ -179,8 +183,7 @@ pub async fn open(
         RuntimeKind::Docker => {
             let engine = runner::Engine::find().await?;
             let mut settings = config.container.clone();
-            settings.image =
-                crate::image::ensure(&engine, config, &layout.ralph(), &mut |line| events.info(line)).await?;
+            settings.image = image::ensure(&engine, config, &layout.ralph(), &mut |line| events.info(line)).await?;
             let description = format!("image {} on {}", settings.image, engine.describe());
             let docker = runner::Docker::new(engine, layout.root(), &settings).await?;
             for warning in docker.warnings() {
@@ -215,17 +218,17 @@ pub fn is_hidden_from_agents(path: &Path) -> bool {
 /// Ends what the last daemon left running if it used another runtime, and returns how many.
 pub async fn sweep_last_runtime(layout: &Layout, now: RuntimeKind) -> Result<usize> {
     let file = layout.state().join("runtime.json");
-    let ended = match crate::state::read_json::<RuntimeKind>(&file).ok().flatten() {
+    let ended = match crate::json_file::read_json::<RuntimeKind>(&file).ok().flatten() {
         Some(last) if last == now => return Ok(0),
         Some(RuntimeKind::Host) => runner::Runner::sweep(&runner::Host::new(layout.root()), None).await?,
         // An engine that is gone, which may be why the runtime changed, runs nothing.
         Some(RuntimeKind::Docker) => match runner::Engine::find().await {
-            Ok(engine) => runner::sweep_containers(&engine, layout.root(), None).await?,
+            Ok(engine) => docker::sweep_containers(&engine, layout.root(), None).await?,
             Err(_) => 0,
         },
         _ => 0,
     };
-    crate::state::write_json(&file, &now).map(|()| ended)
+    crate::json_file::write_json(&file, &now).map(|()| ended)
 }
 
 /// The files that `setup.copy` names in the user's checkout, folders opened, as relative paths.

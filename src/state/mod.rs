@@ -1,24 +1,27 @@
 //! What a restart needs, in `.ralph/state/`.
 
-mod orders;
-mod passes;
+mod check_cache;
+mod controls;
+mod daemon_info;
 pub mod pauses;
 mod record;
 pub mod spend;
+mod steering;
 
 use std::fs;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
-pub use orders::Orders;
-pub use passes::Passes;
+use anyhow::{Result, bail};
+pub use check_cache::Passes;
+pub use controls::Orders;
+pub use daemon_info::Serving;
 pub use record::{Attempt, Block, Ending, OpenRun, Record};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+pub use steering::{Course, Question};
 
 use crate::files;
+use crate::json_file::{read_json, write_json};
 use crate::layout::Layout;
 use crate::queue::PrdId;
 
@@ -106,17 +109,4 @@ impl Store {
     pub fn remove_note(&self, id: &PrdId) -> io::Result<()> {
         files::remove_any(&self.note_file(id))
     }
-}
-
-pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let bytes = files::if_exists(fs::read(path)).with_context(|| format!("cannot read {}", path.display()))?;
-    bytes
-        .map(|bytes| serde_json::from_slice(&bytes))
-        .transpose()
-        .with_context(|| format!("{} is damaged; remove it (branches and PRDs are not affected)", path.display()))
-}
-
-pub fn write_json<T: Serialize>(path: &Path, value: &T) -> Result<()> {
-    let json = serde_json::to_string_pretty(value)? + "\n";
-    files::write_durably(path, json.as_bytes()).with_context(|| format!("cannot write {}", path.display()))
 }

@@ -9,9 +9,10 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, read_json, write_json};
+use super::Store;
 use crate::config::Span;
 use crate::git::Id;
+use crate::json_file::{read_json, write_json};
 use crate::sync::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::agent::Usage;
+use super::{Course, Question};
 use crate::config::Stage;
 use crate::git::Id;
 use crate::queue::archive::Summary;
 use crate::queue::{PrdId, State};
-use crate::workflow::report::{Course, Question};
+use crate::usage::Usage;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {

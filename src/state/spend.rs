@@ -7,7 +7,8 @@ use std::sync::Mutex;
 use anyhow::Result;
 use jiff::civil::Date;
 
-use super::{Store, read_json, write_json};
+use super::Store;
+use crate::json_file::{read_json, write_json};
 use crate::sync::lock;
 
 /// Less than this buys nothing, so a cap counts as reached.

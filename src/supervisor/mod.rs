@@ -1,33 +1,30 @@
 //! Slots and scheduling. Each pass decides from what is on disk; an event only means "look again".
 
-mod admission;
-mod prerequisites;
-mod readings;
+mod dependencies;
+mod issues;
+mod reconcile;
 mod recovery;
+mod reload;
+mod scheduler;
 mod startup;
-mod steering;
-mod tending;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use admission::Outlook;
 use anyhow::Result;
-use prerequisites::Prerequisites;
-pub use prerequisites::names as depends_on_names;
-use readings::Fingerprint;
-pub use readings::Readings;
+use dependencies::Prerequisites;
+use scheduler::Outlook;
 pub use startup::{Claim, claim, inspect};
 use tokio::sync::Notify;
 use tokio::task::{self, JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Overrides;
-use crate::events::Kind;
-use crate::github;
+use crate::events::{Kind, PauseScope};
 use crate::job::{self, Context, Outcome};
 use crate::queue::archive::Archived;
+use crate::queue::cache::{Fingerprint, Readings};
 use crate::queue::watch::Watcher;
 use crate::queue::{Entry, PrdId, State};
 use crate::state::Orders;
@@ -91,7 +88,7 @@ struct Supervisor {
     unsettled: HashSet<usize>,
     readings: Readings,
     prerequisites: Prerequisites,
-    github: github::Watch,
+    github: issues::Watch,
     /// Why each ready PRD waits, as last announced.
     waiting: HashMap<PrdId, String>,
     /// The provider that a PRD gave up its slot for.
@@ -112,7 +109,7 @@ struct Supervisor {
 
 /// Recovers, then serves the queue until `context.shutdown` or, with `once`, until it is drained.
 pub async fn run(context: Arc<Context>, options: Options, hangup: Arc<Notify>) -> Result<Report> {
-    let config_files = steering::config_fingerprints(&context.layout);
+    let config_files = reload::config_fingerprints(&context.layout);
     recovery::recover(&context).await?;
     let folders = [context.layout.ralph(), context.store.control_folder()];
     let _watcher = Watcher::start(&[&folders[0], &folders[1]], context.bell.clone()).inspect_err(|error| {
@@ -129,7 +126,7 @@ pub async fn run(context: Arc<Context>, options: Options, hangup: Arc<Notify>) -
         unsettled: HashSet::new(),
         readings: Readings::default(),
         prerequisites: Prerequisites::default(),
-        github: github::Watch::default(),
+        github: issues::Watch::default(),
         waiting: HashMap::new(),
         yielded: HashMap::new(),
         tally: HashMap::new(),
@@ -155,11 +152,12 @@ impl Supervisor {
         let (target, runtime) = (context.target.name.clone(), context.settings().runtime.describe());
         events.emit(Kind::Started { pid: std::process::id(), workers: self.workers, target, runtime });
         let stops = context.pauses.current();
-        for (scope, pause) in stops.providers {
+        for (provider, pause) in stops.providers {
+            let scope = PauseScope::Provider(provider);
             events.emit(Kind::Paused { scope, reason: pause.reason, until: Some(pause.until) });
         }
         if let Some(hold) = stops.hold {
-            events.emit(Kind::Paused { scope: "target".to_owned(), reason: hold.reason, until: None });
+            events.emit(Kind::Paused { scope: PauseScope::Target, reason: hold.reason, until: None });
         }
     }
 
@@ -169,7 +167,7 @@ impl Supervisor {
             self.reload(false).await;
             let mut outlook = Outlook::default();
             let trouble = blocking(|| self.pass(&mut outlook)).err();
-            let is_stalled = trouble.as_ref().is_some_and(job::is_transient);
+            let is_stalled = trouble.as_ref().is_some_and(crate::error::is_transient);
             trouble.into_iter().for_each(|error| self.complain(format!("{error:#}")));
             if let Some(end) = self.end_now(&mut outlook, is_stalled) {
                 return end;

@@ -110,7 +110,7 @@ fn adopt_leftovers(context: &Context, entries: &[Entry]) -> Result<()> {
 pub fn archive_stray(context: &Context, entry: &Entry) -> Result<Archived> {
     let folder = archive::free_folder(&context.layout, entry.slug(), &context.settings().config.timezone());
     let archived = archive::store(&context.layout, entry, &folder, None)?;
-    crate::queue::notes::remove(&context.layout, entry.slug())?;
+    crate::queue::failure_report::remove(&context.layout, entry.slug())?;
     context.store.forget(&entry.id)?;
     context.events.about(entry.slug(), None).info(format!("Archived in {}", context.layout.show(&archived.folder)));
     Ok(archived)

@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -11,8 +11,9 @@ use crate::agent::{self, Host, Wish};
 use crate::config::{Config, MergeMode, RuntimeKind, Stage, Tool};
 use crate::events::Events;
 use crate::git::{Id, Identity, Repo};
+use crate::github::gh;
 use crate::job::{Context, Settings};
-use crate::landing::{MergeQueue, Target, pull_request};
+use crate::landing::{MergeQueue, Target};
 use crate::layout::{EXCLUDES, Layout};
 use crate::queue::Queue;
 use crate::queue::lock::Lock;
@@ -20,8 +21,7 @@ use crate::redact::Secrets;
 use crate::sandbox;
 use crate::state::pauses::Pauses;
 use crate::state::spend::Spend;
-use crate::state::{Passes, Store};
-use crate::workflow::serving::Serving;
+use crate::state::{Passes, Serving, Store};
 
 /// A repository that is fit to serve, and the lock on its queue.
 pub struct Claim {
@@ -41,13 +41,13 @@ pub fn claim(repo: Repo, config: Config) -> Result<(Claim, Lock)> {
     let target = Target::find(&repo, &store, &config)?;
     let who = repo.identity()?;
     repo.check_support(target.local_tip()?, contained)?;
-    agent::access(&config, &host, config.agent.tool, contained).map_err(|message| anyhow!(message))?;
+    agent::access(&config, &host, config.agent.tool, contained)?;
     check_target(&target, &store)?;
     check_agent_path(&repo, &target, &config)?;
     let lock = Lock::acquire(&layout)?;
     repo.exclude(EXCLUDES)?;
     store.prepare()?;
-    Serving::announce(&store, &config, &target)?;
+    Serving::announce(&store, &config, target.remote.is_some())?;
     // Now, so that an order given while the image builds is not taken for the last daemon's.
     store.change_orders(|orders| (orders.workers, orders.drain) = (None, false))?;
     let secrets = Secrets::new(agent::secrets(&config, &host));
@@ -162,7 +162,7 @@ pub(super) async fn probe(settings: &Settings, layout: &Layout, commit: Id) -> R
 async fn check_remote(repo: &Repo, target: &Target, config: &Config, events: &Events) -> Result<()> {
     let Some(remote) = &target.remote else { return Ok(()) };
     if config.merge.mode == MergeMode::Pr {
-        pull_request::gh(repo.root(), &["--version"], "")
+        gh::gh(repo.root(), &["--version"], "")
             .await
             .map(drop)
             .or_else(only_if_missing)
@@ -183,8 +183,7 @@ fn only_if_missing(error: anyhow::Error) -> Result<()> {
 
 fn describe_agent(settings: &Settings, host: &Host, events: &Events) -> Result<()> {
     let Settings { config, runtime } = settings;
-    let access =
-        agent::access(config, host, config.agent.tool, runtime.contains()).map_err(|message| anyhow!(message))?;
+    let access = agent::access(config, host, config.agent.tool, runtime.contains())?;
     let no_wish = || Wish { agent: None, model: None };
     let choice = agent::choose(config, host, Stage::Implement, no_wish(), no_wish());
     events.info(match (choice.tool, choice.model) {

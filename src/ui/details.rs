@@ -9,14 +9,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::paint::{self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW, figure, line, span};
-use super::snapshot::Row;
 use super::status::{section, step};
-use super::words;
 use crate::events::{Event, Kind, Purpose, Verdict, journal};
 use crate::git::{FileChange, Id, Repo};
 use crate::layout::Layout;
 use crate::queue::State;
 use crate::queue::archive::{Archived, Summary};
+use crate::status::snapshot::Row;
+use crate::status::words;
 use crate::text::{self, count, shorten};
 
 const OUTPUT_LINES: usize = 20;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ratatui::style::Style;
 
 use super::paint::{BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, PLAIN, RED, Text, YELLOW, line, span};
-use crate::events::board::Board;
+use crate::events::live_status::Board;
 use crate::events::worker_tag;
 use crate::layout::Layout;
 use crate::queue::branch_name;

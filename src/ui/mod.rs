@@ -4,7 +4,5 @@ pub mod details;
 pub mod log;
 pub mod paint;
 pub mod report;
-pub mod snapshot;
 pub mod status;
 pub mod top;
-pub mod words;

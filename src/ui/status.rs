@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use ratatui::text::Span;
 
 use super::paint::{self, BOLD, CYAN, DIM, GREEN, PLAIN, Text, YELLOW, figure, line, span};
-use super::snapshot::{Row, Snapshot};
-use super::words;
 use crate::events::Phase;
 use crate::queue::{State, objective};
+use crate::status::snapshot::{Row, Snapshot};
+use crate::status::words;
 use crate::text::count;
 
 /// How many of the PRDs that only wait their turn are listed, unless all are asked for.

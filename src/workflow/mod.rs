@@ -2,12 +2,9 @@
 //!
 //! Each is an ordinary PRD with one story, whose `ralphd` object says what kind of job it is.
 
-pub mod carry;
-pub mod design;
 pub mod document;
-pub mod guidance;
+pub mod input_docs;
 pub mod report;
-pub mod serving;
 
 use std::path::PathBuf;
 

@@ -1,10 +1,9 @@
 //! What an agent writes into `$RALPH_REPORT`, and what the steering settings make of it.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::config::{LoopConfig, TrajectoryGuard};
-use crate::git::Id;
+use crate::state::{Course, Question};
 use crate::text::shorten;
 
 const LONGEST_FIELD: usize = 4000;
@@ -15,36 +14,6 @@ pub enum Trajectory {
     OnTrack,
     Risk,
     Drift,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Question {
-    pub question: String,
-    pub options: Vec<String>,
-}
-
-impl Question {
-    /// As number `at`, from 0, of a list: with a letter for each option.
-    pub fn numbered(&self, at: usize) -> String {
-        let options = ('A'..='Z').zip(&self.options).map(|(letter, option)| format!("\n   {letter}. {option}"));
-        format!("{}. {}{}", at + 1, self.question, options.collect::<String>())
-    }
-
-    /// An answer such as "a, c" in the words of those options. Any other stays as it is.
-    pub fn spell_out(&self, answer: &str) -> String {
-        let option = |word: &str| {
-            let mut options = ('A'..='Z').zip(&self.options);
-            options.find(|(letter, _)| word.eq_ignore_ascii_case(&letter.to_string())).map(|(_, text)| text.as_str())
-        };
-        let chosen: Option<Vec<&str>> =
-            answer.trim().split([',', ' ']).filter(|word| !word.is_empty()).map(option).collect();
-        match chosen {
-            Some(chosen) if chosen.is_empty() => "Decide for yourself.".to_owned(),
-            Some(chosen) => chosen.join("; "),
-            None => answer.trim().to_owned(),
-        }
-    }
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -103,57 +72,27 @@ impl Report {
             questions: questions.filter_map(question).take(MOST_QUESTIONS).collect(),
         })
     }
-}
 
-/// What a job remembers for steering and review.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Course {
-    /// The iterations that have ended, across retries.
-    pub iterations: u32,
-    /// The last of them that reflected.
-    pub reflected_in: u32,
-    /// [`Self::reflection_in`] when the last step began, for `status`.
-    pub countdown: Option<u32>,
-    /// Set from a drift without a corrective plan until a report clears it up.
-    pub unanswered_drift: Option<String>,
-    /// What the last report planned for the next iteration.
-    pub plans: Vec<String>,
-    /// Whether the last iteration ended as it should, so that its commit may be tagged.
-    pub ended_well: bool,
-    /// Where the work that has not been reviewed begins.
-    pub unreviewed_from: Option<Id>,
-    /// The passes that the claimed work has had.
-    pub reviews: u32,
-}
-
-impl Course {
-    /// How many iterations come before the next one that reflects; 0 if the coming or running one does.
-    pub fn reflection_in(&self, settings: &LoopConfig) -> Option<u32> {
-        let last_before = settings.reflect_every.checked_sub(1)?;
-        Some(last_before.saturating_sub(self.iterations.saturating_sub(self.reflected_in)))
-    }
-
-    /// Takes in an iteration's report, and returns what it owes.
-    pub fn follow(&mut self, report: &Report, settings: &LoopConfig) -> Vec<&'static str> {
+    /// Updates `course` from this report, and returns the required fields that the report lacks.
+    pub fn apply(&self, course: &mut Course, settings: &LoopConfig) -> Vec<&'static str> {
         let (mut missing, guard) = (Vec::new(), settings.trajectory_guard);
-        self.plans = report.next_plan.iter().chain(&report.corrective_plan).cloned().collect();
-        if self.reflection_in(settings) == Some(0) {
-            missing.extend(report.reflection_summary.is_none().then_some("reflectionSummary"));
-            missing.extend(report.next_plan.is_none().then_some("nextIterationPlan"));
+        course.plans = self.next_plan.iter().chain(&self.corrective_plan).cloned().collect();
+        if course.reflection_in(settings) == Some(0) {
+            missing.extend(self.reflection_summary.is_none().then_some("reflectionSummary"));
+            missing.extend(self.next_plan.is_none().then_some("nextIterationPlan"));
             if missing.is_empty() {
-                self.reflected_in = self.iterations + 1;
+                course.reflected_in = course.iterations + 1;
             }
         }
-        match report.trajectory {
-            _ if guard == TrajectoryGuard::Off || report.corrective_plan.is_some() => self.unanswered_drift = None,
+        match self.trajectory {
+            _ if guard == TrajectoryGuard::Off || self.corrective_plan.is_some() => course.unanswered_drift = None,
             Some(Trajectory::Drift) => {
-                self.unanswered_drift = Some(report.trajectory_notes.clone().unwrap_or_default())
+                course.unanswered_drift = Some(self.trajectory_notes.clone().unwrap_or_default())
             }
             None if guard == TrajectoryGuard::RequireCorrectivePlan => {}
-            _ => self.unanswered_drift = None,
+            _ => course.unanswered_drift = None,
         }
-        if guard == TrajectoryGuard::RequireCorrectivePlan && self.unanswered_drift.is_some() {
+        if guard == TrajectoryGuard::RequireCorrectivePlan && course.unanswered_drift.is_some() {
             missing.push("correctivePlan");
         }
         missing
@@ -179,7 +118,7 @@ mod tests {
         let reflection = Report::parse(br#"{"reflectionSummary": "s", "nextIterationPlan": "p"}"#).unwrap();
         let (mut course, silence) = (Course::default(), Report::default());
         let seen = [&silence, &silence, &reflection, &silence].map(|report| {
-            let seen = (course.reflection_in(&settings), course.follow(report, &settings).len());
+            let seen = (course.reflection_in(&settings), report.apply(&mut course, &settings).len());
             course.iterations += 1;
             seen
         });

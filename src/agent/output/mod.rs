@@ -5,16 +5,14 @@ mod reset;
 mod transcript;
 pub(super) mod trouble;
 
-use std::ops::AddAssign;
-
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 pub(super) use fields::Fields;
 pub(super) use reset::{from_epoch, reset_time};
 pub(super) use transcript::{Dialect, JsonLines, Show, Tail, Transcript};
 
-use crate::sandbox::runner::Stream;
+use crate::process::Stream;
+use crate::usage::Usage;
 
 /// Something to show. The text is the agent's, and may hold line breaks and escapes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,24 +102,6 @@ pub enum Outcome {
     StartupError,
     Killed,
     Failed,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Usage {
-    /// Cached input included.
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    /// `None` is unknown, which is not the same as free.
-    pub cost_usd: Option<f64>,
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
-        self.cost_usd = [self.cost_usd, other.cost_usd].into_iter().flatten().reduce(|a, b| a + b);
-    }
 }
 
 /// Whether the last line is the sentinel and nothing else.

@@ -3,9 +3,10 @@
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Activity, Ending, Fields, Outcome, Reader, Report, Usage, reset_time, trouble};
-use crate::sandbox::runner::Stream;
+use super::{Activity, Ending, Fields, Outcome, Reader, Report, reset_time, trouble};
+use crate::process::Stream;
 use crate::text;
+use crate::usage::Usage;
 
 const KEPT_BYTES: usize = 64 << 10;
 const ERROR_LINES: usize = 8;

@@ -2,7 +2,8 @@
 
 use crate::agent::output::trouble::{self, LIMITED};
 use crate::agent::output::{Dialect, Fields, Show, Transcript, from_epoch};
-use crate::agent::{Activity, Outcome, Usage};
+use crate::agent::{Activity, Outcome};
+use crate::usage::Usage;
 
 #[derive(Default)]
 pub struct Events;

@@ -7,7 +7,8 @@ use jiff::tz::TimeZone;
 use super::codex_login;
 use crate::agent::launch::{BROWSER_SERVER, Plan, browser_server, without_credentials};
 use crate::agent::output::{Dialect, Fields, Show, Transcript, trouble};
-use crate::agent::{Access, Activity, Usage};
+use crate::agent::{Access, Activity};
+use crate::usage::Usage;
 
 /// Codex gives the end of a usage limit in local time and names no zone, so it is run in a known one.
 pub const ZONE: TimeZone = TimeZone::UTC;

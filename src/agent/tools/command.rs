@@ -4,9 +4,10 @@ use jiff::tz::TimeZone;
 
 use crate::agent::launch::Plan;
 use crate::agent::output::{Tail, reset_time, trouble};
-use crate::agent::{Access, Activity, Ending, Outcome, Reader, Report, Usage};
+use crate::agent::{Access, Activity, Ending, Outcome, Reader, Report};
 use crate::config::Tool;
-use crate::sandbox::runner::Stream;
+use crate::process::Stream;
+use crate::usage::Usage;
 
 /// `EX_TEMPFAIL`: the provider is in trouble, try later.
 const TRY_LATER: i32 = 75;

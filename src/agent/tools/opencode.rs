@@ -7,7 +7,8 @@ use serde_json::{Map, json};
 
 use crate::agent::launch::{BROWSER_SERVER, Plan, browser_server};
 use crate::agent::output::{Dialect, Fields, Show, Tail, Transcript, trouble};
-use crate::agent::{Access, Activity, Host, Outcome, Report, Usage, providers};
+use crate::agent::{Access, Activity, Host, Outcome, Report, providers};
+use crate::usage::Usage;
 
 /// After this many overflows with no work between them, compacting does not help, and it would go on for ever.
 const HOPELESS_OVERFLOWS: u32 = 3;

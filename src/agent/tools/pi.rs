@@ -7,7 +7,8 @@ use serde_json::{Map, json};
 use crate::agent::host::read_json;
 use crate::agent::launch::Plan;
 use crate::agent::output::{Dialect, Fields, Show, Transcript, trouble};
-use crate::agent::{Access, Activity, Host, Outcome, Usage, providers};
+use crate::agent::{Access, Activity, Host, Outcome, providers};
+use crate::usage::Usage;
 
 const FOLDER: &str = "PI_CODING_AGENT_DIR";
 

@@ -4,8 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use reqwest::{Client, StatusCode, Url, redirect};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
@@ -13,6 +12,7 @@ use tokio::process::Command;
 use super::{Notice, escape_markup};
 use crate::agent::{self, Host};
 use crate::config::{NotifyConfig, WebhookFormat};
+use crate::process::ProcessGroupGuard;
 use crate::text::one_line;
 
 /// The waits before further tries of a webhook that is busy or cannot be reached.
@@ -80,28 +80,19 @@ fn user_command(notice: &Notice, script: &str) -> Command {
     command
 }
 
-/// Kills a process group, unless it is forgotten first.
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        let _ = self.0.map(|group| killpg(group, Signal::SIGKILL));
-    }
-}
-
 async fn run(mut command: Command, input: &[u8]) -> Result<()> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
     // A file, since a child that stays in the background would hold a pipe open.
     let said = tempfile::NamedTempFile::new()?;
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(said.reopen()?).process_group(0);
     let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
-    let mut group = Group(child.id().map(|pid| Pid::from_raw(pid.cast_signed())));
+    let group = ProcessGroupGuard::new(&child, &[Signal::SIGKILL]);
     if let Some(mut stdin) = child.stdin.take() {
         // A command is free not to read its input.
         let _ = stdin.write_all(input).await;
     }
     let status = child.wait().await?;
-    group.0 = None;
+    group.disarm();
     if status.success() {
         return Ok(());
     }

@@ -15,6 +15,7 @@ use tokio::task::JoinSet;
 
 use super::{Event, Events, Kind, Sink};
 use crate::config::{Config, Occasion};
+use crate::events::PauseScope;
 use crate::queue::State;
 use crate::redact::Secrets;
 use crate::text::{one_line, shorten};
@@ -93,7 +94,7 @@ struct Sorter {
     config: Box<dyn Fn() -> Arc<Config> + Send>,
     queues: Vec<(Channel, mpsc::Sender<Letter>)>,
     /// The scopes that are paused. Each further try of a provider pauses it again, which is no news.
-    paused: HashSet<String>,
+    paused: HashSet<PauseScope>,
     root: PathBuf,
     secrets: Secrets,
 }

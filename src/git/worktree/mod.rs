@@ -1,7 +1,7 @@
 //! A slot's worktree, from the host's side. Its `.git` file is written, and never read.
 
 pub mod private;
-mod survey;
+mod status;
 
 use std::collections::HashSet;
 use std::fs;
@@ -10,8 +10,8 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use git2::{Index, IndexTime, Signature, Time, WorktreeAddOptions};
-pub use survey::Survey;
-use survey::Surveyor;
+pub use status::Survey;
+use status::Surveyor;
 
 use super::program::path_from;
 use super::trees::{GITLINK, entry};

@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 use super::clerk::is_folder;
 use super::parcel::Reply;
 use super::slot::Slot;
+use crate::error::Unavailable;
 use crate::files;
 use crate::git::Id;
 use crate::sandbox::local::memory::{AgentRun, is_within, name, tops};
-use crate::sandbox::runner::Unavailable;
 use crate::sandbox::{Aside, Handout, Harvest, MAX_READ_BACK, files_to_copy, is_hidden_from_agents};
 
 impl Slot {

@@ -14,11 +14,11 @@ use super::CLERK;
 use super::exec::Target;
 use super::parcel::{Parcel, Reply};
 use super::slot::Slot;
+use crate::error::Unavailable;
 use crate::git::Id;
 use crate::git::worktree::Survey;
 use crate::git::worktree::private::{self, Seed};
 use crate::sandbox::local::memory::name;
-use crate::sandbox::runner::Unavailable;
 use crate::sandbox::{View, files_to_copy, home_git_config, keep_rules, stash_ref};
 use crate::sync::blocking;
 use crate::text;
@@ -92,18 +92,18 @@ impl Slot {
             Ok((0, _)) => None,
             Ok((1..=128, said)) => Some(anyhow!("cannot keep the worktree in the pod {pod}: {said}")),
             Ok((code, said)) => {
-                Some(Unavailable(format!("the clerk of the pod {pod} was killed ({code}) {said}")).into())
+                Some(Unavailable::new(format!("the clerk of the pod {pod} was killed ({code}) {said}")).into())
             }
             Err(error) => Some(error),
         };
         if let Some(error) = trouble {
             return Err(match self.pod.inquest(target, before, true).await? {
                 None => error,
-                Some(deaths) if deaths.out_of_memory => Unavailable(format!(
+                Some(deaths) if deaths.out_of_memory => Unavailable::new(format!(
                     "the clerk of the pod {pod} ran out of memory; raise its limit in kubernetes.pod_template"
                 ))
                 .into(),
-                Some(_) => Unavailable(format!("the clerk of the pod {pod} was restarted")).into(),
+                Some(_) => Unavailable::new(format!("the clerk of the pod {pod} was restarted")).into(),
             });
         }
         self.desk().clerk_may_be_busy = false;

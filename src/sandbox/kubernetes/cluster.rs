@@ -9,7 +9,7 @@ use kube::client::UpgradeConnectionError;
 use kube::config::KubeConfigOptions;
 
 use crate::config::KubernetesConfig;
-use crate::sandbox::runner::Unavailable;
+use crate::error::Unavailable;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const RBAC_ADVICE: &str = "config/kubernetes/rbac.yaml in ralphd's source has the role that it needs";
@@ -36,7 +36,7 @@ impl Refusal {
 
 impl From<Refusal> for Unavailable {
     fn from(refusal: Refusal) -> Self {
-        Self(refusal.text)
+        Self::new(refusal.text)
     }
 }
 

@@ -13,7 +13,8 @@ use super::cluster::Cluster;
 use super::condition::Condition;
 use super::parcel::Parcel;
 use super::{CLERK, said};
-use crate::sandbox::runner::{Stream, Unavailable, Wire};
+use crate::error::Unavailable;
+use crate::process::{Stream, Wire};
 
 /// A connection to a lost node stays open and silent, so the pod's status is read this often.
 const LOOK_AT_POD: Duration = Duration::from_secs(10);
@@ -57,7 +58,7 @@ pub fn keep_end(kept: &mut Vec<u8>, chunk: &[u8]) {
 
 impl Target<'_> {
     pub fn broken(&self, cause: impl std::fmt::Display) -> Unavailable {
-        Unavailable(format!("the connection to the pod {} broke: {cause}", self.pod))
+        Unavailable::new(format!("the connection to the pod {} broke: {cause}", self.pod))
     }
 
     /// Returns the script's exit code. `wire.stop` sends it a line.
@@ -103,7 +104,7 @@ impl Target<'_> {
         loop {
             tokio::time::sleep(LOOK_AT_POD).await;
             match self.cluster.get(self.pod).await.map(|pod| Condition::of(pod.as_ref(), self.container)) {
-                Ok(Condition::Gone(how)) => return Unavailable(format!("the pod {} {how}", self.pod)),
+                Ok(Condition::Gone(how)) => return Unavailable::new(format!("the pod {} {how}", self.pod)),
                 Ok(_) => missed = 0,
                 Err(refusal) if missed + 1 == MAX_MISSED_LOOKS => return refusal.into(),
                 Err(_) => missed += 1,

@@ -25,9 +25,9 @@ use manifest::{CLERK, WORK};
 use pod::{Record, SlotPod};
 pub use site::{Probed, Site};
 
-use super::runner::Unavailable;
-use super::{Runtime, Sandbox, side};
+use super::{Runtime, Sandbox, scratch};
 use crate::config::{Config, KubernetesConfig};
+use crate::error::Unavailable;
 use crate::events::Events;
 use crate::git::{Id, Identity, Repo};
 use crate::layout::Layout;
@@ -107,8 +107,8 @@ impl Runtime for Kubernetes {
         let mut names: Vec<String> = pods.into_iter().filter_map(|pod| pod.metadata.name).collect();
         for slot in Record::slots(&self.layout) {
             let record = Record::read(&self.layout, slot);
-            let is_in_use = side::is_side(slot) && side::try_claim(&self.layout, slot)?.is_none();
-            if is_in_use || (record.memory.run.is_some() && !side::is_side(slot)) {
+            let is_in_use = scratch::is_side(slot) && scratch::try_claim(&self.layout, slot)?.is_none();
+            if is_in_use || (record.memory.run.is_some() && !scratch::is_side(slot)) {
                 names.retain(|name| Some(name) != record.name.as_ref());
             } else {
                 SlotPod::open(self, slot).forget()?;
@@ -134,6 +134,6 @@ impl Runtime for Kubernetes {
     }
 
     fn used_slots(&self) -> Vec<usize> {
-        Record::slots(&self.layout).into_iter().filter(|slot| !side::is_side(*slot)).collect()
+        Record::slots(&self.layout).into_iter().filter(|slot| !scratch::is_side(*slot)).collect()
     }
 }

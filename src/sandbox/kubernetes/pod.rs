@@ -13,13 +13,13 @@ use super::condition::{Condition, Deaths};
 use super::exec::Target;
 use super::parcel::Parcel;
 use super::{CLERK, Kubernetes, Site, random_word};
+use crate::error::Unavailable;
 use crate::git::Id;
 use crate::layout::Layout;
 use crate::sandbox::local::memory::Memory;
-use crate::sandbox::runner::Unavailable;
-use crate::sandbox::side;
+use crate::sandbox::scratch;
 use crate::sync::{blocking, lock};
-use crate::{files, state, text};
+use crate::{files, text};
 
 /// After this long, a job is told why it waits. That is also its chance to be cancelled.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -63,7 +63,7 @@ impl Record {
     }
 
     pub fn read(layout: &Layout, slot: usize) -> Self {
-        state::read_json(&Self::path(layout, slot)).ok().flatten().unwrap_or_default()
+        crate::json_file::read_json(&Self::path(layout, slot)).ok().flatten().unwrap_or_default()
     }
 }
 
@@ -158,18 +158,18 @@ impl SlotPod {
             return error;
         }
         self.life().loss = has_run.then(|| story.clone());
-        Unavailable(story).into()
+        Unavailable::new(story).into()
     }
 
     /// Waits until commands can run in `container`, and returns the pod's name. A pod that is lost is
     /// never replaced behind a job's back, since the job believes it to be set up.
     pub async fn ready(&self, container: &str) -> Result<(String, Deaths)> {
         if let Some(story) = self.loss() {
-            return Err(Unavailable(story).into());
+            return Err(Unavailable::new(story).into());
         }
         let (Site { cluster, manifest }, began) = (&self.runtime.site, Instant::now());
         // Unlike a job, a command does not try again.
-        let patience = if side::is_side(self.slot) { START_TIMEOUT } else { PATIENCE };
+        let patience = if scratch::is_side(self.slot) { START_TIMEOUT } else { PATIENCE };
         let name = self.change(|record| {
             if record.name.is_none() {
                 record.design = self.design();
@@ -199,9 +199,11 @@ impl SlotPod {
                     if matches!(condition, Condition::NoRoom(_)) {
                         self.runtime.make_room().await;
                     }
-                    return Err(
-                        Unavailable(format!("the pod {name} {}", condition.trouble().unwrap_or_default())).into()
-                    );
+                    return Err(Unavailable::new(format!(
+                        "the pod {name} {}",
+                        condition.trouble().unwrap_or_default()
+                    ))
+                    .into());
                 }
             }
             tokio::time::sleep(LOOK_AGAIN).await;

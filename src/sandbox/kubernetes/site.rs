@@ -14,8 +14,8 @@ use super::pod::{LOOK_AGAIN, Record, START_TIMEOUT};
 use super::step::work_parcel;
 use super::{WORK, random_word};
 use crate::config::Config;
+use crate::error::Unavailable;
 use crate::layout::Layout;
-use crate::sandbox::runner::Unavailable;
 use crate::{files, text};
 
 const NO_PROGRAM: i32 = 42;

@@ -13,11 +13,12 @@ use super::Kubernetes;
 use super::parcel::Reply;
 use super::pod::SlotPod;
 use crate::config::Config;
+use crate::error::Unavailable;
 use crate::events::Purpose;
 use crate::git::Id;
 use crate::patterns::Patterns;
+use crate::process::{Exit, Process, Wire};
 use crate::sandbox::local::memory::{Memory, at_the_top, tops};
-use crate::sandbox::runner::{Exit, Process, Unavailable, Wire};
 use crate::sandbox::{Handout, Harvest, MAX_READ_BACK, Sandbox, Stamps, ToolRun, View, keep_rules};
 use crate::sync::lock;
 
@@ -250,7 +251,7 @@ impl Sandbox for Slot {
             None => Ok(None),
         };
         match self.pod.loss() {
-            Some(story) if is_awaited => Err(Unavailable(story).into()),
+            Some(story) if is_awaited => Err(Unavailable::new(story).into()),
             Some(_) => Ok(None),
             None => harvest,
         }

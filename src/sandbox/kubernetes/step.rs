@@ -10,7 +10,9 @@ use super::exec::{Target, keep_end};
 use super::parcel::{Parcel, quote};
 use super::slot::Slot;
 use super::{WORK, said};
-use crate::sandbox::runner::{CANNOT_RUN, CONTAINER_HOME, Exit, Process, Stream, Unavailable, Wire};
+use crate::error::Unavailable;
+use crate::process::{CANNOT_RUN, Exit, Process, Stream, Wire};
+use crate::sandbox::runner::CONTAINER_HOME;
 
 /// A command that is told to stop is killed after two seconds, unless it did away with its watcher.
 const STOP_TIMEOUT: Duration = Duration::from_secs(8);
@@ -71,7 +73,7 @@ async fn start(target: Target<'_>, process: Process, wire: Wire) -> Result<i32, 
     };
     match tokio::join!(run, relay) {
         (Ok(_), Some(early)) if !wire.stop.is_cancelled() => {
-            Err(Unavailable(format!("cannot start a command in the pod {}: {}", target.pod, said(&early))))
+            Err(Unavailable::new(format!("cannot start a command in the pod {}: {}", target.pod, said(&early))))
         }
         (code, _) => code,
     }
@@ -85,7 +87,7 @@ impl Slot {
         parcel.line("finish").is_bare = true;
         let (code, count, said) = target.ask_briefly(parcel, FINISH_TIMEOUT).await?;
         if code != 0 {
-            return Err(Unavailable(format!("cannot end the processes in the pod {}: {said}", target.pod)).into());
+            return Err(Unavailable::new(format!("cannot end the processes in the pod {}: {said}", target.pod)).into());
         }
         self.desk().may_be_running = false;
         let count = count.parse().unwrap_or(0);
@@ -126,7 +128,7 @@ impl Slot {
         self.pod.change(|record| record.memory_kills = 0)?;
         match deaths.out_of_memory {
             true => Ok(Exit { code: KILLED, out_of_memory: true }),
-            false => Err(Unavailable(format!("the work container of the pod {pod} was restarted")).into()),
+            false => Err(Unavailable::new(format!("the work container of the pod {pod} was restarted")).into()),
         }
     }
 }

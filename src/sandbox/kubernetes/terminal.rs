@@ -13,8 +13,9 @@ use super::WORK;
 use super::exec::{Target, exit_code};
 use super::slot::Slot;
 use super::step::{command_script, work_parcel};
-use crate::sandbox::runner::terminal::{RawMode, read_stdin};
-use crate::sandbox::runner::{Process, Unavailable};
+use crate::error::Unavailable;
+use crate::process::Process;
+use crate::sandbox::terminal::{RawMode, read_stdin};
 
 /// The command is left in a file first, since stdin is the user's.
 const RUN_COMMAND: &str = r#". /dev/shm/command && rm /dev/shm/command && cd /ralph/work/tree && exec "$@""#;

@@ -18,12 +18,13 @@ use nix::sys::signal::Signal;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::runner::{Place, Process, Runner, Wire};
+use super::runner::{Place, Runner};
 use super::{Runtime, Sandbox};
 use crate::config::Config;
 use crate::files;
 use crate::git::{Id, Identity, Repo};
 use crate::layout::Layout;
+use crate::process::{Process, Wire};
 
 #[derive(Clone)]
 pub struct Local {
@@ -131,7 +132,10 @@ impl Runtime for Local {
 
     fn used_slots(&self) -> Vec<usize> {
         let folders = fs::read_dir(self.layout.worktrees()).into_iter().flatten().flatten();
-        folders.filter_map(|folder| slot_number(&folder.path())).filter(|slot| !super::side::is_side(*slot)).collect()
+        folders
+            .filter_map(|folder| slot_number(&folder.path()))
+            .filter(|slot| !super::scratch::is_side(*slot))
+            .collect()
     }
 }
 

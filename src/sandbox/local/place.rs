@@ -10,7 +10,8 @@ use anyhow::Result;
 use super::Local;
 use super::slot::Slot;
 use crate::config::Mount;
-use crate::sandbox::runner::{CONTAINER_HOME, Place, Process};
+use crate::process::Process;
+use crate::sandbox::runner::{CONTAINER_HOME, Place};
 use crate::{files, text};
 
 /// Not under `/tmp`, where Codex refuses to put its helper programs.

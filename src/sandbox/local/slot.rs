@@ -15,14 +15,14 @@ use super::memory::{Memory, at_the_top, tops};
 use super::place::{CONTAINER_AGENT_DIR, give_away};
 use crate::config::Config;
 use crate::events::Purpose;
+use crate::files;
 use crate::git::Id;
 use crate::git::worktree::private::{self, Seed};
 use crate::git::worktree::{Survey, Worktree};
 use crate::patterns::Patterns;
-use crate::sandbox::runner::{Exit, Process, Wire};
+use crate::process::{Exit, Process, Wire};
 use crate::sandbox::{Handout, Harvest, MAX_READ_BACK, Sandbox, Stamps, ToolRun, View, files_to_copy};
 use crate::sync::{blocking, lock};
-use crate::{files, state};
 
 pub struct Slot {
     pub(super) local: Local,
@@ -52,7 +52,10 @@ pub(super) struct Desk {
 impl Slot {
     pub fn open(local: Local, number: usize, config: &Config) -> Result<Self> {
         let keep_rules = crate::sandbox::keep_rules(config);
-        let memory = state::read_json(&local.layout.slot(number).join("slot.json")).ok().flatten().unwrap_or_default();
+        let memory = crate::json_file::read_json(&local.layout.slot(number).join("slot.json"))
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         Ok(Self {
             worktree: Worktree::at(&local.repo, &local.layout.worktree(number), local.runner.contains())?,
             excludes: format!(

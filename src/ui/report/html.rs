@@ -10,13 +10,15 @@ use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
-use super::history::{Stay, Stretch, Tally};
 use super::{Report, cost, is_unfinished, tokens};
+use crate::events::PauseScope;
 use crate::layout::Layout;
 use crate::queue::{State, objective};
+use crate::status::history::{Stay, Stretch, Tally};
+use crate::status::snapshot::Row;
+use crate::status::words;
 use crate::text::{one_line, plain, shorten};
-use crate::ui::snapshot::Row;
-use crate::ui::{paint, words};
+use crate::ui::paint;
 
 const NOTE_LENGTH: usize = 6000;
 
@@ -31,9 +33,9 @@ pub fn render(report: &Report, layout: &Layout) -> Result<String> {
             "read": tokens(tally.usage.input_tokens), "written": tokens(tally.usage.output_tokens), "cost": cost(tally),
         })
     };
-    let pause = |(scope, pause): &(String, Stretch)| {
+    let pause = |(scope, pause): &(PauseScope, Stretch)| {
         json!({
-            "scope": one_line(scope), "from": words::dated_clock(pause.from, zone),
+            "scope": one_line(scope.name()), "from": words::dated_clock(pause.from, zone),
             "time": words::elapsed(pause.seconds() as u64), "reason": one_line(&pause.detail),
         })
     };
@@ -158,9 +160,9 @@ fn timeline(report: &Report) -> Option<Value> {
     };
     let mut lanes: Vec<Value> =
         stays.iter().map(|stay| stay.slot).collect::<BTreeSet<_>>().into_iter().map(lane).collect();
-    let pause = |(scope, pause): &(String, Stretch)| {
+    let pause = |(scope, pause): &(PauseScope, Stretch)| {
         let shown = Stretch { from: pause.from.max(from), ..pause.clone() };
-        scale.block(&shown, "pause", scope, &format!("{scope} paused: {}", pause.detail))
+        scale.block(&shown, "pause", scope.name(), &format!("{scope} paused: {}", pause.detail))
     };
     let paused: Vec<Value> = pauses.iter().filter(|(_, pause)| pause.to > from).map(pause).collect();
     lanes.extend((!paused.is_empty()).then(|| json!({"name": "Paused", "blocks": paused})));

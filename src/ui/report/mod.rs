@@ -1,20 +1,19 @@
 //! What happened in a stretch of time: the journal's story, beside the queue as it is now.
 
-pub mod history;
 pub mod html;
 pub mod text;
 
+use crate::status::history::{History, Tally};
 use anyhow::Result;
-use history::{History, Tally};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::snapshot::{Camera, DoneRows, Row, Snapshot};
-use super::words;
 use crate::events::journal;
 use crate::layout::Layout;
 use crate::queue::State;
 use crate::queue::archive::Archived;
+use crate::status::snapshot::{Camera, DoneRows, Row, Snapshot};
+use crate::status::words;
 
 pub struct Report {
     pub since: Timestamp,

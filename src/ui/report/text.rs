@@ -1,12 +1,12 @@
 //! The report for a terminal.
 
-use super::history::Tally;
 use super::{Report, cost, is_unfinished, tokens};
 use crate::queue::State;
+use crate::status::history::Tally;
+use crate::status::words;
 use crate::text::count;
 use crate::ui::paint::{self, BOLD, DIM, PLAIN, Text, YELLOW, figure, line, span};
 use crate::ui::status::{self, section};
-use crate::ui::words;
 
 pub fn render(report: &Report, width: usize) -> Vec<Text> {
     let (snapshot, total) = (&report.snapshot, report.total());
@@ -31,7 +31,12 @@ pub fn render(report: &Report, width: usize) -> Vec<Text> {
 
     let pauses = report.history.pauses.iter().map(|(scope, pause)| {
         let when = line(words::clock(pause.from, &snapshot.zone), DIM);
-        vec![when, figure(words::elapsed(pause.seconds() as u64)), line(scope, YELLOW), line(&pause.detail, PLAIN)]
+        vec![
+            when,
+            figure(words::elapsed(pause.seconds() as u64)),
+            line(scope.name(), YELLOW),
+            line(&pause.detail, PLAIN),
+        ]
     });
     lines.extend(section("Pauses", pauses.len(), paint::table("  ", pauses.collect(), width)));
     let models = report.history.models.iter().map(|(name, tally)| model(name, tally));

@@ -8,6 +8,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{Mode, Top, View};
 use crate::control;
+use crate::events::PauseScope;
 use crate::queue::Entry;
 use crate::ui::paint::{GREEN, RED, line};
 
@@ -85,7 +86,7 @@ impl Top {
 
     /// Whether there is a pause that `resume` lifts.
     pub(super) fn is_paused(&self) -> bool {
-        self.snapshot.pauses.keys().any(|scope| scope != "budget" && scope != "machine")
+        self.snapshot.pauses.keys().any(|scope| *scope != PauseScope::Budget && *scope != PauseScope::Machine)
     }
 
     fn step(&mut self, by: isize) {

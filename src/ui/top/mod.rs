@@ -13,9 +13,9 @@ use pane::Pane;
 use super::details::{self, Sources};
 use super::log::{self, Filter};
 use super::paint::Text;
-use super::snapshot::{Camera, DoneRows, Row, Snapshot};
 use crate::events::tail::Tail;
 use crate::queue::{Entry, State};
+use crate::status::snapshot::{Camera, DoneRows, Row, Snapshot};
 
 const LOG_LINES: usize = 50_000;
 const NOTICE_TIME: Duration = Duration::from_secs(5);

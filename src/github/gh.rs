@@ -1,0 +1,38 @@
+//! Runs the `gh` program, which holds the user's GitHub login.
+
+use std::path::Path;
+use std::process::{Output, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Runs `gh` in the repository at `root`, whatever its exit status.
+pub async fn gh_output(root: &Path, args: &[&str], input: &str) -> Result<Output> {
+    let mut command = Command::new("gh");
+    command.args(args).current_dir(root).env("GH_PROMPT_DISABLED", "1").env("NO_COLOR", "1").kill_on_drop(true);
+    // These would have it colour its JSON.
+    command.env_remove("CLICOLOR_FORCE").env_remove("GH_FORCE_TTY");
+    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn();
+    let mut child = spawned.context("cannot run gh; install the GitHub CLI and run `gh auth login`")?;
+    let finished = async {
+        if let Some(mut stdin) = child.stdin.take() {
+            // If gh stops reading, its exit status says why.
+            let _ = stdin.write_all(input.as_bytes()).await;
+        }
+        child.wait_with_output().await
+    };
+    Ok(tokio::time::timeout(PATIENCE, finished).await.context("gh timed out")??)
+}
+
+/// What a `gh` that succeeded printed.
+pub async fn gh(root: &Path, args: &[&str], input: &str) -> Result<String> {
+    let output = gh_output(root, args, input).await?;
+    if !output.status.success() {
+        bail!("gh failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}

@@ -1,0 +1,196 @@
+//! The files that an image is built from: those in the binary, or the project's own.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use crate::error::Unavailable;
+use crate::{files, text};
+
+macro_rules! embedded {
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!("../../../../worker-image/", $name)))),*]
+    };
+}
+
+const BUILT_IN: &[(&str, &str)] = embedded![
+    "Dockerfile",
+    "browser.Dockerfile",
+    "install-agents.sh",
+    "install-browser.sh",
+    "install-tools.sh",
+    "mcp.json"
+];
+
+/// The queue and the daemon's own files, which no image needs and some of which are huge.
+const NEVER_SENT: [&str; 10] = [
+    "worktrees",
+    "state",
+    "runs",
+    "archive",
+    "ralph.log*",
+    ".ralph.pid",
+    "prd-*",
+    "progress-*",
+    "*.failure.txt",
+    "*.merge-conflict.txt",
+];
+
+pub struct Context {
+    pub tar: Vec<u8>,
+    pub dockerfile: &'static str,
+    /// Completes "Building the image from ...".
+    pub origin: &'static str,
+}
+
+impl Context {
+    pub fn built_in(browser: bool) -> Result<Self, Unavailable> {
+        let pack = || {
+            let mut archive = tar::Builder::new(Vec::new());
+            for (name, content) in BUILT_IN {
+                let mut header = tar::Header::new_gnu();
+                header.set_size(content.len() as u64);
+                header.set_mode(0o644);
+                header.set_uid(0);
+                header.set_gid(0);
+                archive.append_data(&mut header, name, content.as_bytes())?;
+            }
+            archive.into_inner()
+        };
+        let tar =
+            pack().map_err(|error| Unavailable::new(format!("cannot pack the built-in image's files: {error}")))?;
+        Ok(if browser {
+            Self { tar, dockerfile: "browser.Dockerfile", origin: "the built-in browser Dockerfile" }
+        } else {
+            Self { tar, dockerfile: "Dockerfile", origin: "the built-in Dockerfile" }
+        })
+    }
+}
+
+/// A project's `.ralph/Dockerfile`, whose build context is `.ralph/`.
+pub struct Project {
+    pub tag: String,
+    /// Of the Dockerfile and the files that it names.
+    pub digest: String,
+    folder: PathBuf,
+    dockerfile: String,
+    /// Relative to `folder`, in name order.
+    entries: Vec<PathBuf>,
+}
+
+impl Project {
+    pub fn read(ralph_dir: &Path) -> Result<Option<Self>, Unavailable> {
+        let read = || {
+            let Some(bytes) = files::if_exists(std::fs::read(ralph_dir.join("Dockerfile")))? else { return Ok(None) };
+            let dockerfile = String::from_utf8_lossy(&bytes).into_owned();
+            let folder = ralph_dir.canonicalize()?;
+            let entries = entries(&folder)?;
+            let mut digests = vec![text::digest([&bytes])];
+            for entry in entries.iter().filter(|entry| is_named_in(&dockerfile, entry)) {
+                if folder.join(entry).is_file() {
+                    let content = std::fs::read(folder.join(entry))?;
+                    digests.push(text::digest([entry.as_os_str().as_encoded_bytes(), &content]));
+                }
+            }
+            Ok(Some(Self { tag: tag_for(&folder), digest: text::digest(digests), folder, dockerfile, entries }))
+        };
+        read().map_err(|error| unreadable(ralph_dir, &error))
+    }
+
+    /// Whether it starts from the default image, by name or through a build argument's default.
+    pub fn extends_default(&self) -> bool {
+        self.dockerfile.lines().any(|line| {
+            let mut words = line.split([' ', '\t', '=', '"', '\'', '\u{feff}']).filter(|word| !word.is_empty());
+            words.next().is_some_and(|first| first.eq_ignore_ascii_case("FROM") || first.eq_ignore_ascii_case("ARG"))
+                && words.any(super::is_default)
+        })
+    }
+
+    pub fn context(&self) -> Result<Context, Unavailable> {
+        let pack = || {
+            let mut archive = tar::Builder::new(Vec::new());
+            // The Dockerfile is sent even if it is a link, or ignored.
+            archive.append_path_with_name(self.folder.join("Dockerfile"), "Dockerfile")?;
+            archive.follow_symlinks(false);
+            for entry in self.entries.iter().filter(|entry| *entry != Path::new("Dockerfile")) {
+                archive.append_path_with_name(self.folder.join(entry), entry)?;
+            }
+            archive.into_inner()
+        };
+        let tar = pack().map_err(|error| unreadable(&self.folder, &error))?;
+        Ok(Context { tar, dockerfile: "Dockerfile", origin: ".ralph/Dockerfile" })
+    }
+}
+
+fn unreadable(folder: &Path, error: &io::Error) -> Unavailable {
+    Unavailable::new(format!("cannot read the image's files in {}: {error}", folder.display()))
+}
+
+/// `ralph-worker-<project>:<digest of its path>`, so that no two checkouts share a tag.
+fn tag_for(ralph_dir: &Path) -> String {
+    let project = ralph_dir.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy().to_lowercase();
+    let words = project.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut name = words.take(4).map(|word| &word[..word.len().min(24)]).collect::<Vec<_>>().join("-");
+    if name.is_empty() {
+        name = "project".into();
+    }
+    format!("ralph-worker-{name}:{}", &text::digest([ralph_dir.as_os_str().as_encoded_bytes()])[..10])
+}
+
+/// Whether a `COPY` or `ADD` line could take this file. An edit to config.toml should not rebuild the image.
+fn is_named_in(dockerfile: &str, entry: &Path) -> bool {
+    let top = entry.iter().next().unwrap_or_default().to_string_lossy();
+    dockerfile.replace("\\\r\n", " ").replace("\\\n", " ").lines().any(|line| {
+        let mut words = line.split([' ', '\t', '[', ']', ',', '"']).filter(|word| !word.is_empty());
+        let copies = words.next().is_some_and(|first| ["COPY", "ADD"].iter().any(|it| first.eq_ignore_ascii_case(it)));
+        words.next_back();
+        copies
+            && (line.contains(&*top)
+                || words.any(|source| matches!(source, "." | "./") || source.contains(['*', '?', '$'])))
+    })
+}
+
+fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let (left_out, root) = (left_out(folder)?, folder.to_owned());
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.standard_filters(false).sort_by_file_name(Ord::cmp).filter_entry(move |entry| {
+        let relative = entry.path().strip_prefix(&root).unwrap_or(entry.path());
+        let kind = entry.file_type().filter(|kind| kind.is_file() || kind.is_dir() || kind.is_symlink());
+        kind.is_some_and(|kind| !left_out.matched(relative, kind.is_dir()).is_ignore())
+    });
+    let relative = |entry: ignore::DirEntry| entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_owned();
+    walk.build().skip(1).map(|entry| entry.map(relative).map_err(io::Error::other)).collect()
+}
+
+/// `.dockerignore` and [`NEVER_SENT`]. Unlike git's, Docker's patterns all start at the top.
+fn left_out(folder: &Path) -> io::Result<Gitignore> {
+    let own = files::if_exists(std::fs::read_to_string(folder.join(".dockerignore")))?.unwrap_or_default();
+    let mut patterns = GitignoreBuilder::new("");
+    for line in own.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).chain(NEVER_SENT) {
+        let (negation, pattern) = line.strip_prefix('!').map_or(("", line), |pattern| ("!", pattern));
+        let anchored = format!("{negation}/{}", pattern.trim_start_matches("./").trim_matches('/'));
+        patterns.add_line(None, &anchored).map_err(|error| io::Error::other(format!(".dockerignore: {error}")))?;
+    }
+    patterns.build().map_err(io::Error::other)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_folder_name_gives_a_valid_tag() {
+        assert!(tag_for(Path::new("/src/My App_2/.ralph")).starts_with("ralph-worker-my-app-2:"));
+        assert!(tag_for(Path::new("/src/日本語/.ralph")).starts_with("ralph-worker-project:"));
+        assert_ne!(tag_for(Path::new("/a/app/.ralph")), tag_for(Path::new("/b/app/.ralph")));
+    }
+
+    #[test]
+    fn only_files_that_can_be_copied_count_as_the_source() {
+        let dockerfile = "FROM x\nRUN cat config.toml\nCOPY --chown=1 \\\n tools/a.sh .\n";
+        assert!(is_named_in(dockerfile, Path::new("tools/a.sh")));
+        assert!(!is_named_in(dockerfile, Path::new("config.toml")));
+        assert!(is_named_in("FROM x\ncopy . /opt", Path::new("config.toml")));
+    }
+}

@@ -1,0 +1,66 @@
+//! The parts of a record that carry steering, review and questions from one agent run to the next.
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::LoopConfig;
+use crate::git::Id;
+
+/// What a job remembers for steering and review.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Course {
+    /// The iterations that have ended, across retries.
+    pub iterations: u32,
+    /// The last of them that reflected.
+    pub reflected_in: u32,
+    /// [`Self::reflection_in`] when the last step began, for `status`.
+    pub countdown: Option<u32>,
+    /// Set from a drift without a corrective plan until a report clears it up.
+    pub unanswered_drift: Option<String>,
+    /// What the last report planned for the next iteration.
+    pub plans: Vec<String>,
+    /// Whether the last iteration ended as it should, so that its commit may be tagged.
+    pub ended_well: bool,
+    /// Where the work that has not been reviewed begins.
+    pub unreviewed_from: Option<Id>,
+    /// The passes that the claimed work has had.
+    pub reviews: u32,
+}
+
+impl Course {
+    /// How many iterations come before the next one that reflects; 0 if the coming or running one does.
+    pub fn reflection_in(&self, settings: &LoopConfig) -> Option<u32> {
+        let last_before = settings.reflect_every.checked_sub(1)?;
+        Some(last_before.saturating_sub(self.iterations.saturating_sub(self.reflected_in)))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Question {
+    pub question: String,
+    pub options: Vec<String>,
+}
+
+impl Question {
+    /// As number `at`, from 0, of a list: with a letter for each option.
+    pub fn numbered(&self, at: usize) -> String {
+        let options = ('A'..='Z').zip(&self.options).map(|(letter, option)| format!("\n   {letter}. {option}"));
+        format!("{}. {}{}", at + 1, self.question, options.collect::<String>())
+    }
+
+    /// An answer such as "a, c" in the words of those options. Any other stays as it is.
+    pub fn spell_out(&self, answer: &str) -> String {
+        let option = |word: &str| {
+            let mut options = ('A'..='Z').zip(&self.options);
+            options.find(|(letter, _)| word.eq_ignore_ascii_case(&letter.to_string())).map(|(_, text)| text.as_str())
+        };
+        let chosen: Option<Vec<&str>> =
+            answer.trim().split([',', ' ']).filter(|word| !word.is_empty()).map(option).collect();
+        match chosen {
+            Some(chosen) if chosen.is_empty() => "Decide for yourself.".to_owned(),
+            Some(chosen) => chosen.join("; "),
+            None => answer.trim().to_owned(),
+        }
+    }
+}

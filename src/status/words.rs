@@ -1,0 +1,100 @@
+//! The phrases that every view shares.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::events::live_status::Halt;
+use crate::events::{self, PauseScope, Phase};
+use crate::layout::Layout;
+use crate::queue::State;
+use crate::queue::archive::{Delivery, Summary};
+use crate::text::{self, shell_word};
+use crate::usage::Usage;
+
+pub fn seconds_between(from: Timestamp, to: Timestamp) -> u64 {
+    u64::try_from(to.duration_since(from).as_secs()).unwrap_or(0)
+}
+
+/// Without fractions, which would flicker on a clock that runs.
+pub fn elapsed(seconds: u64) -> String {
+    if seconds < 10 { format!("{seconds}s") } else { text::duration(Duration::from_secs(seconds)) }
+}
+
+/// Empty where the cost is unknown.
+pub fn dollars(cost_usd: Option<f64>) -> String {
+    cost_usd.map(|_| events::cost(&Usage { cost_usd, ..Usage::default() }, false)).unwrap_or_default()
+}
+
+/// "14:05" today, else "Mar 4 14:05".
+pub fn clock(time: Timestamp, zone: &TimeZone) -> String {
+    let is_today = zone.to_datetime(time).date() == zone.to_datetime(Timestamp::now()).date();
+    if is_today { zone.to_datetime(time).strftime("%H:%M").to_string() } else { dated_clock(time, zone) }
+}
+
+pub fn dated_clock(time: Timestamp, zone: &TimeZone) -> String {
+    zone.to_datetime(time).strftime("%b %-d %H:%M").to_string()
+}
+
+pub fn phase(phase: Option<Phase>) -> &'static str {
+    match phase {
+        None => "starting",
+        Some(Phase::Setup) => "setup",
+        Some(Phase::Agent) => "agent",
+        Some(Phase::Checks) => "checks",
+        Some(Phase::Gate) => "gate",
+        Some(Phase::Waiting) => "waiting",
+    }
+}
+
+pub fn pause(scope: &PauseScope, halt: &Halt, zone: &TimeZone) -> String {
+    let until = halt.until.map(|until| match seconds_between(Timestamp::now(), until) {
+        0 => ", to be tried again now".to_owned(),
+        left => format!(" until {} (in {})", clock(until, zone), elapsed(left)),
+    });
+    format!("{scope} paused{}: {}", until.unwrap_or_default(), halt.reason)
+}
+
+pub fn end_of_pause(scope: &PauseScope) -> &'static str {
+    match scope {
+        PauseScope::Queue => "ralphd resume",
+        PauseScope::Target => "mend the target or the config, or: ralphd resume",
+        PauseScope::Budget => "wait, or raise limits.usd_per_day",
+        PauseScope::Machine => "ralphd doctor",
+        PauseScope::Provider(_) => "wait, or try at once: ralphd resume",
+    }
+}
+
+/// For a parked PRD, which commands know as `name`.
+pub fn next_step(layout: &Layout, state: State, slug: &str, name: &str) -> String {
+    let name = shell_word(name);
+    match state {
+        State::Conflict => format!("follow {}, or: ralphd retry {name}", layout.show(&layout.conflict_note(slug))),
+        _ => format!("ralphd show {name}, then: ralphd retry {name}"),
+    }
+}
+
+pub fn outcome(result: Delivery) -> &'static str {
+    match result {
+        Delivery::Landed => "landed",
+        Delivery::MergedByHand => "merged by hand",
+        Delivery::PullRequest => "pull request",
+        Delivery::Branch => "left on its branch",
+        Delivery::NothingToDo => "nothing to do",
+        Delivery::Written => "written",
+    }
+}
+
+/// "landed on main as 1a2b3c4; unchecked".
+pub fn delivery(summary: &Summary) -> String {
+    let place = match (summary.result, summary.commit, &summary.pull_request) {
+        (Delivery::Landed, Some(commit), _) => format!(" on {} as {}", summary.target, commit.short()),
+        (Delivery::Branch, ..) => format!(" {}", summary.branch),
+        (Delivery::Written, ..) => format!(" to {}", summary.document.as_deref().unwrap_or_default()),
+        (_, _, Some(address)) => format!(" {address}"),
+        _ => String::new(),
+    };
+    let remarks: String = summary.remarks.iter().map(|remark| format!("; {remark}")).collect();
+    format!("{}{place}{remarks}", outcome(summary.result))
+}
