@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use crate::files;
 use crate::git::worktree::Worktree;
-use crate::git::{Id, Repo, branch_ref};
+use crate::git::{Oid, Repo, branch_ref};
 use crate::landing::Target;
 use crate::layout::Layout;
 use crate::queue::{Entry, Queue, branch_name};
@@ -18,14 +18,14 @@ use crate::state::{Record, Store};
 
 pub enum Litter {
     Runs(PathBuf),
-    /// `claim` keeps commands out of a side slot meanwhile.
+    /// `_lock` keeps commands out of a scratch slot meanwhile.
     Worktree {
         slot: usize,
-        claim: Option<File>,
+        _lock: Option<File>,
     },
     Branch {
         name: String,
-        tip: Id,
+        tip: Oid,
     },
 }
 
@@ -121,14 +121,14 @@ fn judge_worktree(
     let Some(slot) = number.filter(|slot| layout.worktree(*slot) == dir) else {
         return Ok(Err("it is no slot, and may hold work"));
     };
-    Ok(if scratch::is_side(slot) {
+    Ok(if scratch::is_scratch(slot) {
         let claim = scratch::try_claim(layout, slot)?;
-        if claim.is_some() { Ok(Litter::Worktree { slot, claim }) } else { Err("a command is using it") }
+        if claim.is_some() { Ok(Litter::Worktree { slot, _lock: claim }) } else { Err("a command is using it") }
     } else if is_served {
         Err("it belongs to the running daemon")
     } else if records.iter().filter_map(|record| record.open_run.as_ref()).any(|run| run.slot == slot) {
         Err("it holds an agent's work, which the next start of ralphd saves")
     } else {
-        Ok(Litter::Worktree { slot, claim: None })
+        Ok(Litter::Worktree { slot, _lock: None })
     })
 }

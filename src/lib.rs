@@ -1,35 +1,44 @@
-//! The daemon behind the `ralphd` program. `docs/architecture.md` has the map.
+//! The `ralphd` program. `docs/architecture.md` explains how its modules fit together.
+//!
+//! This crate is not a library: only [`cli::main`] is meant to be called. The hidden modules export
+//! the few items that the integration tests use.
 
-pub mod agent;
-pub mod clean;
 pub mod cli;
+
+#[doc(hidden)]
+pub mod agent;
+#[doc(hidden)]
 pub mod config;
-pub mod control;
-pub mod doctor;
-pub mod error;
-pub mod events;
-pub mod failpoint;
-pub mod files;
-pub mod git;
-pub mod github;
-pub mod init;
-pub mod job;
-pub mod json_file;
-pub mod landing;
-pub mod layout;
-pub mod patterns;
-pub mod prd;
-pub mod process;
-pub mod prompt;
-pub mod queue;
-pub mod redact;
+#[doc(hidden)]
 pub mod sandbox;
-pub mod service;
+#[doc(hidden)]
 pub mod state;
-pub mod status;
-pub mod supervisor;
-pub mod sync;
-pub mod text;
-pub mod ui;
-pub mod usage;
-pub mod workflow;
+
+mod clean;
+mod control;
+mod doctor;
+mod error;
+mod events;
+mod failpoint;
+mod files;
+mod git;
+mod github;
+mod init;
+mod job;
+mod json_file;
+mod landing;
+mod layout;
+mod patterns;
+mod prd;
+mod process;
+mod prompt;
+mod queue;
+mod redact;
+mod service;
+mod status;
+mod supervisor;
+mod sync;
+mod text;
+mod ui;
+mod usage;
+mod workflow;

@@ -17,7 +17,7 @@ pub const CANNOT_RUN: i32 = 126;
 
 /// A command, wherever it runs.
 #[derive(Clone)]
-pub struct Process {
+pub struct CommandSpec {
     pub argv: Vec<String>,
     /// May hold credentials: never put on a command line or in a log.
     pub env: Vec<(String, String)>,
@@ -33,7 +33,7 @@ pub struct Process {
     pub linger: Duration,
 }
 
-impl Process {
+impl CommandSpec {
     pub(crate) fn program(&self) -> &str {
         self.argv.first().map_or("", String::as_str)
     }
@@ -60,14 +60,14 @@ pub enum Stream {
 }
 
 /// The caller's side of a running command.
-pub struct Wire {
+pub struct CommandIo {
     /// Chunks as they come: neither lines nor whole characters. Bounded, so memory stays flat.
     pub output: mpsc::Sender<(Stream, Bytes)>,
     /// Ends the command early. `run` still cleans up and returns its [`Exit`].
     pub stop: CancellationToken,
 }
 
-impl Wire {
+impl CommandIo {
     /// A caller that has stopped listening does not stop the command.
     pub(crate) async fn send(&self, stream: Stream, chunk: Bytes) {
         let _ = self.output.send((stream, chunk)).await;

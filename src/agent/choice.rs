@@ -6,7 +6,7 @@ use crate::config::{Config, Stage, Tool};
 
 /// What a PRD or a story names.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Wish<'a> {
+pub struct AgentPreference<'a> {
     pub agent: Option<Tool>,
     pub model: Option<&'a str>,
 }
@@ -20,7 +20,7 @@ pub struct Choice {
 
 /// The first model that fits the tool, of: `--model`, the story's, the PRD's, the stage's, `agent.model`, and Claude
 /// Code's own setting.
-pub fn choose(config: &Config, host: &Host, stage: Stage, prd: Wish, story: Wish) -> Choice {
+pub fn choose(config: &Config, host: &Host, stage: Stage, prd: AgentPreference, story: AgentPreference) -> Choice {
     let agent = &config.agent;
     let prd_tool = prd.agent.unwrap_or(agent.tool);
     let tool = story.agent.unwrap_or(prd_tool);

@@ -12,12 +12,12 @@ mod tools;
 
 use jiff::tz::TimeZone;
 
-pub use choice::{Choice, Wish, choose, provider};
-pub use host::Host;
-pub use launch::{Launch, Request};
+pub(crate) use choice::{AgentPreference, Choice, choose, provider};
+pub(crate) use host::Host;
+pub(crate) use launch::{Launch, Request};
 pub use output::{Activity, Ending, Outcome, Reader, Report, ends_with_sentinel};
-pub use secrets::{credential_names, secrets};
-pub use tools::codex_login::WriteBack;
+pub(crate) use secrets::{credential_names, secrets};
+pub(crate) use tools::codex_login::WriteBack;
 
 use crate::config::{Config, Stage, Tool};
 use crate::error::Problem;
@@ -27,7 +27,7 @@ use tools::{amp, claude, claude_events, codex, command, opencode, pi};
 
 /// How an agent will reach its model.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Access {
+pub(crate) struct Access {
     /// The kind of credential and where it is from, never its value.
     pub credential: String,
     /// Whether the reported cost is only an estimate of what an API key would have paid.
@@ -47,14 +47,14 @@ impl Access {
 }
 
 /// Describes one run.
-pub fn launch(request: &Request) -> Result<Launch, Problem> {
+pub(crate) fn launch(request: &Request) -> Result<Launch, Problem> {
     plan(request).map(|(launch, _)| launch).map_err(Problem::without_hint)
 }
 
 /// The start-up check. It plans a run, so that what it reports is what a run gets.
-pub fn access(config: &Config, host: &Host, tool: Tool, contained: bool) -> Result<Access, Problem> {
-    let wish = Wish { agent: Some(tool), model: None };
-    let model = choose(config, host, Stage::Implement, wish, Wish::default()).model;
+pub(crate) fn access(config: &Config, host: &Host, tool: Tool, contained: bool) -> Result<Access, Problem> {
+    let wish = AgentPreference { agent: Some(tool), model: None };
+    let model = choose(config, host, Stage::Implement, wish, AgentPreference::default()).model;
     let model = model.as_deref();
     let request = Request { config, host, tool, model, contained, budget_usd: None, state_dir: "state".as_ref() };
     let (launch, mut access) = plan(&request).map_err(Problem::without_hint)?;
@@ -82,7 +82,7 @@ fn plan(request: &Request) -> Result<(Launch, Access), String> {
 }
 
 /// A reader for the output of one run that [`launch`] described.
-pub fn reader(tool: Tool) -> Box<dyn Reader> {
+pub(crate) fn reader(tool: Tool) -> Box<dyn Reader> {
     reader_in(tool, if tool == Tool::Codex { codex::ZONE } else { TimeZone::system() })
 }
 

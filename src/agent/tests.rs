@@ -115,7 +115,8 @@ fn claudes_settings_give_credentials_and_the_last_default_model() {
     let launch = machine.launch(Tool::Claude, None, true);
     assert_eq!((launch.variable("CLAUDE_CODE_MAX_RETRIES"), launch.variable("PATH")), (Some("9"), None));
     assert!(launch.argv.join(" ").contains("--max-budget-usd 1.25"));
-    let choice = choose(&machine.config, &machine.host, Stage::Fix, Wish::default(), Wish::default());
+    let choice =
+        choose(&machine.config, &machine.host, Stage::Fix, AgentPreference::default(), AgentPreference::default());
     assert_eq!(choice.model.as_deref(), Some("opus"));
 }
 
@@ -136,7 +137,8 @@ fn cloud_credential_files_reach_a_container_without_other_profiles() {
 
 #[test]
 fn a_model_goes_only_to_a_tool_that_it_fits() {
-    let wish = |agent, model: &'static str| Wish { agent, model: Some(model).filter(|name| !name.is_empty()) };
+    let wish =
+        |agent, model: &'static str| AgentPreference { agent, model: Some(model).filter(|name| !name.is_empty()) };
     let (none, codex, claude) = (wish(None, ""), Some(Tool::Codex), Some(Tool::Claude));
     let aliased = "tool = 'codex'\naliases.opus = 'gpt-big'";
     for (agent, prd, story, expected) in [

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Exit, Global, Project, answer, note, validate};
+use super::{Exit, Global, Project, print_err, print_out, validate};
 use crate::config::Overrides;
 use crate::files;
 use crate::layout::EXCLUDES;
@@ -35,8 +35,8 @@ pub fn run(global: &Global, args: &AddArgs) -> Result<Exit> {
     let state = if args.draft { State::Draft } else { State::Ready };
 
     let entry = enqueue(&project, &name, &extension, state, &prd.bytes())?;
-    answer(&project.layout.show(&project.queue.path(&entry)));
-    note(&match state {
+    print_out(&project.layout.show(&project.queue.path(&entry)));
+    print_err(&match state {
         State::Draft => {
             format!("Added a draft with {}. `ralphd publish {}` readies it.", validate::counts(&prd), entry.slug())
         }

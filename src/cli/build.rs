@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::foreground::{Foreground, JobFlags, LandingFlags};
 use super::{Exit, Global, Project, plan};
-use crate::workflow::{Kind, PLAN_FILE, Workflow};
+use crate::workflow::{PLAN_FILE, Workflow, WorkflowKind};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -28,7 +28,7 @@ pub async fn run(global: &Global, args: BuildArgs) -> Result<Exit> {
     let project = Project::open(global)?;
     let advice = format!("there is no {PLAN_FILE} to build from; write one, or run `ralphd plan`");
     let workflow =
-        Workflow { iterations: args.iterations, ..plan::workflow(&project, Kind::Build, PLAN_FILE, &advice)? };
+        Workflow { iterations: args.iterations, ..plan::workflow(&project, WorkflowKind::Build, PLAN_FILE, &advice)? };
     let job = Foreground {
         project: &project,
         flags: &args.job,

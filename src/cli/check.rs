@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::{Exit, Global, Project, note};
+use super::{Exit, Global, Project, print_err};
 use crate::config::Overrides;
 use crate::init::check;
 use crate::text;
@@ -33,22 +33,26 @@ pub async fn run(global: &Global, args: CheckArgs) -> Result<Exit> {
     if check::commands(&config.checks, true).is_empty() {
         bail!("no checks are configured; run `ralphd init`, or fill in [checks] in .ralph/config.toml");
     } else if checks.is_empty() {
-        note("checks.fast is empty, so nothing is checked; --full runs the others");
+        print_err("checks.fast is empty, so nothing is checked; --full runs the others");
         return Ok(Exit::Success);
     }
     let setup = config.setup.commands.iter().filter(|_| args.setup).map(|command| ("setup", command.run()));
     let began = Instant::now();
     for (stage, command) in setup.chain(checks.iter().map(|command| ("check", *command))) {
-        note(&format!("$ {command}"));
+        print_err(&format!("$ {command}"));
         let code = check::run(project.layout.root(), stage, command).await?;
         if code != 0 {
-            note(&format!("Failed (exit {code}): {command}"));
+            print_err(&format!("Failed (exit {code}): {command}"));
             if code == NOT_FOUND && !args.setup && !config.setup.commands.is_empty() {
-                note("If setup provides the missing program, `ralphd check --setup` runs that here first.");
+                print_err("If setup provides the missing program, `ralphd check --setup` runs that here first.");
             }
             return Ok(Exit::Failure);
         }
     }
-    note(&format!("{} passed in {}", text::count(checks.len(), "check", "checks"), text::duration(began.elapsed())));
+    print_err(&format!(
+        "{} passed in {}",
+        text::count(checks.len(), "check", "checks"),
+        text::duration(began.elapsed())
+    ));
     Ok(Exit::Success)
 }

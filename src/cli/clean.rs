@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::{Exit, Global, Project, answer, note};
+use super::{Exit, Global, Project, print_err, print_out};
 use crate::config::{Overrides, Span};
 use crate::landing::Target;
 use crate::queue::lock::{self, Lock};
@@ -39,17 +39,17 @@ pub fn run(global: &Global, args: &CleanArgs) -> Result<Exit> {
     for litter in &sweep.litter {
         let what = one_line(&litter.describe(layout)).into_owned();
         if args.dry_run {
-            answer(&format!("Would remove {what}"));
+            print_out(&format!("Would remove {what}"));
         } else if let Err(error) = litter.remove(repo, layout) {
-            note(&format!("error: cannot remove {what}: {error:#}"));
+            print_err(&format!("error: cannot remove {what}: {error:#}"));
             exit = Exit::Failure;
         } else {
-            answer(&format!("Removed {what}"));
+            print_out(&format!("Removed {what}"));
         }
     }
     if sweep.litter.is_empty() {
-        answer("Nothing to remove");
+        print_out("Nothing to remove");
     }
-    sweep.kept.iter().for_each(|kept| answer(&format!("Kept {}", one_line(kept))));
+    sweep.kept.iter().for_each(|kept| print_out(&format!("Kept {}", one_line(kept))));
     Ok(exit)
 }

@@ -12,7 +12,7 @@ use crate::events::log::Lines;
 use crate::events::{Event, Sink};
 use crate::layout::Layout;
 use crate::queue::State;
-use crate::status::snapshot::{Camera, DoneRows};
+use crate::status::snapshot::{DoneRows, StatusReader};
 use crate::ui::{log, paint, status};
 
 const BUFFERED_LINES: usize = 16_384;
@@ -31,7 +31,7 @@ pub struct Console {
 impl Console {
     pub fn new(lines: Lines, layout: &Layout, zone: TimeZone) -> io::Result<Self> {
         let ((sender, receiver), (finish, finished)) = (mpsc::sync_channel(BUFFERED_LINES), mpsc::channel());
-        let camera = screen::has_colour().then(|| Camera::new(layout, zone));
+        let camera = screen::has_colour().then(|| StatusReader::new(layout, zone));
         std::thread::Builder::new().name("console".into()).spawn(move || {
             match camera {
                 Some(camera) => show_with_progress(&receiver, camera),
@@ -69,7 +69,7 @@ fn owns_terminal() -> bool {
     tcgetpgrp(io::stdout()).is_ok_and(|group| group == getpgrp())
 }
 
-fn show_with_progress(receiver: &Receiver<String>, mut camera: Camera) {
+fn show_with_progress(receiver: &Receiver<String>, mut camera: StatusReader) {
     let (mut footer, mut taken, mut is_live, mut is_drawn) = (String::new(), Instant::now(), true, false);
     loop {
         let first = match is_live {
@@ -102,7 +102,7 @@ fn show_with_progress(receiver: &Receiver<String>, mut camera: Camera) {
 
 /// The lines below the log, and whether they change with time alone. They leave the cursor above
 /// themselves, so that they can be erased whatever a resize has done to them.
-fn progress(camera: &mut Camera) -> (String, bool) {
+fn progress(camera: &mut StatusReader) -> (String, bool) {
     let Ok(snapshot) = camera.take(DoneRows::None) else { return (String::new(), false) };
     let lines = status::progress(&snapshot, screen::width().saturating_sub(1), screen::height() / 2);
     let text: String = lines.iter().map(|line| format!("\n{}", paint::render(line, true))).collect();

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::{Exit, Global, Project, answer};
+use super::{Exit, Global, Project, print_out};
 use crate::{control, text};
 
 /// Stop work on a PRD and make it a draft; its branch is kept
@@ -57,7 +57,7 @@ pub struct ScaleArgs {
 fn order(global: &Global, give: impl FnOnce(&Project) -> Result<String>) -> Result<Exit> {
     let project = Project::open(global)?;
     control::require_owner(&project.layout)?;
-    answer(&text::one_line(&give(&project)?));
+    print_out(&text::one_line(&give(&project)?));
     Ok(Exit::Success)
 }
 

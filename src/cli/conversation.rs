@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::agent::{self, Host, Wish};
+use crate::agent::{self, AgentPreference, Host};
 use crate::config::{Config, Stage, Tool};
 use crate::layout::Layout;
 use crate::prompt::{self, Brief, SteeringBrief};
@@ -31,7 +31,8 @@ pub fn prompt(layout: &Layout, config: &Config, idea: &str) -> Result<String> {
 }
 
 pub async fn converse(layout: &Layout, config: &Config, idea: &str) -> Result<ExitStatus> {
-    let choice = agent::choose(config, &Host::current(), Stage::Design, Wish::default(), Wish::default());
+    let choice =
+        agent::choose(config, &Host::current(), Stage::Design, AgentPreference::default(), AgentPreference::default());
     let mut prompt = prompt(layout, config, idea)?;
     // A template may begin like a flag, or like pi's way to name a file.
     if prompt.starts_with(['-', '@']) {

@@ -8,13 +8,13 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 
 use super::foreground::{Foreground, JobFlags};
-use super::{Exit, Global, Project, note};
+use super::{Exit, Global, Project, print_err};
 use crate::queue::Entry;
 use crate::text::shell_word;
-use crate::workflow::{Kind, Workflow};
+use crate::workflow::{Workflow, WorkflowKind};
 
 /// It goes into a prompt whole.
-const LONGEST_TEXT: usize = 512 << 10;
+const MAX_TEXT: usize = 512 << 10;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -35,9 +35,9 @@ pub struct ConvertArgs {
 /// A text of the user's, in UTF-8 or UTF-16.
 pub fn read_text(path: &Path) -> Result<String> {
     let (mut bytes, shown) = (Vec::new(), path.display());
-    let read = File::open(path).and_then(|file| file.take(LONGEST_TEXT as u64 + 1).read_to_end(&mut bytes));
-    if read.with_context(|| format!("cannot read {shown}"))? > LONGEST_TEXT {
-        bail!("{shown} is larger than {} KiB, which is too much for a prompt; split it", LONGEST_TEXT >> 10);
+    let read = File::open(path).and_then(|file| file.take(MAX_TEXT as u64 + 1).read_to_end(&mut bytes));
+    if read.with_context(|| format!("cannot read {shown}"))? > MAX_TEXT {
+        bail!("{shown} is larger than {} KiB, which is too much for a prompt; split it", MAX_TEXT >> 10);
     }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) if !text.contains('\0') => Ok(text.replace("\r\n", "\n")),
@@ -54,14 +54,17 @@ pub async fn run(global: &Global, args: ConvertArgs) -> Result<Exit> {
     let job = Foreground {
         project: &project,
         flags: &args.job,
-        workflow: Workflow::new(Kind::Convert),
+        workflow: Workflow::new(WorkflowKind::Convert),
         name: format!("convert {}", args.name.as_deref().unwrap_or(stem.strip_prefix("prd-").unwrap_or(&stem))),
         title: format!("Make stories of {}", args.file.display()),
         task: source,
     };
     let ended = job.run().await?;
     if let Some(draft) = ended.announce_document().and_then(|path| Entry::parse(path.rsplit('/').next()?)) {
-        note(&format!("It is a valid draft. Read it; then `ralphd publish {}` readies it.", shell_word(draft.slug())));
+        print_err(&format!(
+            "It is a valid draft. Read it; then `ralphd publish {}` readies it.",
+            shell_word(draft.slug())
+        ));
     }
     Ok(ended.exit)
 }

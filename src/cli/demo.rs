@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::{Exit, Global, Project, answer, run};
+use super::{Exit, Global, Project, print_out, run};
 use crate::config::{Overrides, Tool};
 use crate::git::Git;
 use crate::layout::FOLDER;
@@ -47,20 +47,20 @@ pub async fn run(args: DemoArgs) -> Result<Exit> {
     let runtime = if overrides.no_docker { "host" } else { "docker" };
     fs::write(&config, format!("runtime = \"{runtime}\"\n{}", fs::read_to_string(&config)?))?;
 
-    answer(&format!("This demo works on three PRDs in a scratch repository, {}.", dir.display()));
-    answer("The agent is scripted: no model is called. The queue, the checks and the merges are real.");
-    answer(&why_not.map_or_else(
+    print_out(&format!("This demo works on three PRDs in a scratch repository, {}.", dir.display()));
+    print_out("The agent is scripted: no model is called. The queue, the checks and the merges are real.");
+    print_out(&why_not.map_or_else(
         || format!("It runs in Docker, on the image {image}.\n"),
         |reason| format!("It runs on the host, as plain processes, since {reason}.\n"),
     ));
     let exit = run::serve(&project, Options { once: true, overrides, ..Options::default() }).await?;
     if exit == Exit::Success {
         let landed = project.repo.git().args(["log", "--first-parent", "--format=  %h %s", "main"]).run()?;
-        answer(
+        print_out(
             "\nThe agent marked DATE-1 as done too early. The checks caught that, and only the mended story landed.",
         );
-        answer(&format!("This is main now:\n{}", String::from_utf8_lossy(&landed)));
-        answer(&format!("Look around with: cd {} && ralphd report", text::shell_word(&dir.to_string_lossy())));
+        print_out(&format!("This is main now:\n{}", String::from_utf8_lossy(&landed)));
+        print_out(&format!("Look around with: cd {} && ralphd report", text::shell_word(&dir.to_string_lossy())));
     }
     Ok(exit)
 }

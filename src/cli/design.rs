@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::foreground::AgentFlags;
-use super::{Exit, Global, Project, answer, conversation, note};
+use super::{Exit, Global, Project, conversation, print_err, print_out};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -27,10 +27,10 @@ pub async fn run(global: &Global, args: DesignArgs) -> Result<Exit> {
     let status = conversation::converse(layout, &config, args.idea.join(" ").trim()).await?;
     let mut written = conversation::specs(layout);
     written.retain(|path, content| before.get(path) != Some(content));
-    written.keys().for_each(|path| answer(&crate::text::one_line(&layout.show(path))));
+    written.keys().for_each(|path| print_out(&crate::text::one_line(&layout.show(path))));
     match (written.is_empty(), status.success()) {
-        (false, _) => note("Next, `ralphd plan` makes a plan from the specs. They need not be committed."),
-        (true, true) => note("The conversation wrote nothing in specs/."),
+        (false, _) => print_err("Next, `ralphd plan` makes a plan from the specs. They need not be committed."),
+        (true, true) => print_err("The conversation wrote nothing in specs/."),
         (true, false) => bail!("{} ended with {status}, and wrote nothing in specs/", config.agent.tool),
     }
     Ok(Exit::from_success(!written.is_empty()))

@@ -13,10 +13,10 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
 use super::signals::Signals;
-use super::{Exit, answer, note};
-use crate::events::live_status::Board;
+use super::{Exit, print_err, print_out};
+use crate::events::live_status::LiveStatus;
 use crate::events::log::Lines;
-use crate::events::{Event, Kind, Sink};
+use crate::events::{Event, EventKind, Sink};
 use crate::layout::Layout;
 use crate::text::one_line;
 
@@ -36,7 +36,7 @@ pub async fn start(layout: &Layout, log: &Path) -> Result<Exit> {
     loop {
         match signals.shutdown.run_until_cancelled(lines.next_segment()).await.transpose()? {
             Some(Some(line)) if line == UP.as_bytes() => break,
-            Some(Some(line)) => note(&String::from_utf8_lossy(&line)),
+            Some(Some(line)) => print_err(&String::from_utf8_lossy(&line)),
             ended => {
                 if ended.is_none() {
                     // An interrupted start leaves no daemon behind.
@@ -44,20 +44,20 @@ pub async fn start(layout: &Layout, log: &Path) -> Result<Exit> {
                 }
                 let status = child.wait().await?;
                 if status.code() != Some(2) && ended.is_some() {
-                    note(&format!("error: ralphd ended while it was starting ({status})"));
+                    print_err(&format!("error: ralphd ended while it was starting ({status})"));
                 }
                 return Ok(signals.exit().unwrap_or(Exit::Unusable));
             }
         }
     }
     // What `status` reads is written a moment after the event.
-    let is_shown = || Board::read(layout).is_some_and(|board| board.pid == pid && board.started.is_some());
+    let is_shown = || LiveStatus::read(layout).is_some_and(|board| board.pid == pid && board.started.is_some());
     let began = Instant::now();
     while !is_shown() && began.elapsed() < Duration::from_secs(5) {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
-    answer(&format!("ralphd is running (pid {pid})\nLog: {}", one_line(&log.to_string_lossy())));
-    note("See it with `ralphd status`, and end it with `ralphd stop`.");
+    print_out(&format!("ralphd is running (pid {pid})\nLog: {}", one_line(&log.to_string_lossy())));
+    print_err("See it with `ralphd status`, and end it with `ralphd stop`.");
     Ok(Exit::Success)
 }
 
@@ -77,8 +77,8 @@ impl Handshake {
 impl Sink for Handshake {
     fn receive(&mut self, event: &Event) {
         let Some(lines) = &self.lines else { return };
-        lines.of(event).iter().for_each(|line| note(&line.to_string()));
-        if matches!(event.kind, Kind::Started { .. }) {
+        lines.of(event).iter().for_each(|line| print_err(&line.to_string()));
+        if matches!(event.kind, EventKind::Started { .. }) {
             self.lines = None;
             // Neither a starter that has left nor a lost panic message is a reason to stop.
             let _ = writeln!(std::io::stderr(), "{UP}");

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::run::SettingFlags;
 use super::signals::Signals;
-use super::{Exit, Global, answer};
+use super::{Exit, Global, print_out};
 use crate::doctor::{self, Finding, Level};
 use crate::text::{count, one_line};
 
@@ -32,7 +32,7 @@ pub async fn run(global: &Global, args: &DoctorArgs) -> Result<Exit> {
     }
     let number = |level| findings.iter().filter(|finding| finding.level == level).count();
     let (problems, warnings) = (number(Level::Problem), number(Level::Warning));
-    answer(&match args.json {
+    print_out(&match args.json {
         true => format!("{:#}", json!({ "problems": problems, "warnings": warnings, "findings": findings })),
         false => format!("\n{}, {}", count(problems, "problem", "problems"), count(warnings, "warning", "warnings")),
     });
@@ -45,8 +45,8 @@ fn show(finding: &Finding) {
         Level::Warning => "warning",
         Level::Problem => "PROBLEM",
     };
-    answer(&format!("{mark:<8} {:<12} {}", finding.topic, one_line(&finding.text)));
+    print_out(&format!("{mark:<8} {:<12} {}", finding.topic, one_line(&finding.text)));
     if let Some(fix) = &finding.fix {
-        answer(&format!("{:<21} fix: {}", "", one_line(fix)));
+        print_out(&format!("{:<21} fix: {}", "", one_line(fix)));
     }
 }

@@ -7,15 +7,15 @@ use clap::Args;
 use serde_json::Value;
 
 use super::signals::Signals;
-use super::{Exit, Project, add, answer, note, run};
+use super::{Exit, Project, add, print_err, print_out, run};
 use crate::config::{Overrides, Tool};
-use crate::control::{self, Fate, Follower};
+use crate::control::{self, Follower, PrdOutcome};
 use crate::files;
 use crate::prd::Prd;
 use crate::queue::archive::Summary;
 use crate::queue::lock::{self, LockError};
 use crate::queue::{Entry, PrdId, State};
-use crate::state::Serving;
+use crate::state::DaemonInfo;
 use crate::supervisor::{self, Options};
 use crate::text::shell_word;
 use crate::workflow::{Workflow, input_docs};
@@ -109,12 +109,12 @@ impl Foreground<'_> {
         control::require_owner(layout)?;
         for _ in 0..100 {
             let Some(pid) = lock::holder(layout) else {
-                match supervisor::claim(repo.clone(), self.project.config(&self.overrides())?) {
+                match supervisor::preflight(repo.clone(), self.project.config(&self.overrides())?) {
                     Err(error) if matches!(error.downcast_ref(), Some(LockError::Held(_))) => continue,
                     claim => return claim.map(drop),
                 }
             };
-            let lacking = match Serving::of(store, pid)? {
+            let lacking = match DaemonInfo::of(store, pid)? {
                 Some(serving) if self.flags.no_docker && !serving.on_host => "--no-docker",
                 Some(serving) if self.workflow.push && !serving.pushes => "--push",
                 Some(_) => return Ok(()),
@@ -175,7 +175,7 @@ impl Foreground<'_> {
         } else if entry.state.is_parked() {
             files::if_exists(queue.rename(&entry, State::Ready))?;
         }
-        note(&format!("Going on with {slug}. To start afresh instead, first run `ralphd cancel {slug}`."));
+        print_err(&format!("Going on with {slug}. To start afresh instead, first run `ralphd cancel {slug}`."));
         Ok((entry.id, follower))
     }
 
@@ -190,7 +190,7 @@ impl Foreground<'_> {
         }
         if !left.is_empty() {
             let names = crate::text::some_of(&left.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(), 8);
-            note(&format!(
+            print_err(&format!(
                 "warning: the agent will not see what is uncommitted in {names}; \
                  only specs and plans that git does not ignore are carried to its branch"
             ));
@@ -203,17 +203,17 @@ impl Foreground<'_> {
         self.warn_of_files_left_behind()?;
         let (id, mut follower) = self.submit()?;
         let Project { layout, store, .. } = self.project;
-        let (exit, fate) = loop {
+        let (exit, outcome) = loop {
             let Some(pid) = lock::holder(layout) else {
                 let options =
                     Options { once: true, only: vec![id.clone()], max_wait: None, overrides: self.overrides() };
                 match run::serve(self.project, options).await {
                     Err(error) if matches!(error.downcast_ref(), Some(LockError::Held(_))) => continue,
                     Err(error) => {
-                        note(&format!("{} stays in the queue; the same command goes on with it.", id.slug));
+                        print_err(&format!("{} stays in the queue; the same command goes on with it.", id.slug));
                         return Err(error);
                     }
-                    Ok(exit) => break (exit, follower.fate()?),
+                    Ok(exit) => break (exit, follower.outcome()?),
                 }
             };
             let last_run = || store.record(&id).ok().flatten().map(|record| record.runs);
@@ -221,37 +221,39 @@ impl Foreground<'_> {
             match self.follow(pid, &id, follower).await? {
                 Err(exit) => break (exit, None),
                 // That daemon was running another command's job alone.
-                Ok(Fate::Unserved) if last_run() == before => follower = Follower::new(layout, &id)?,
-                Ok(fate) => break (Exit::from_success(matches!(fate, Fate::Done(_))), Some(fate)),
+                Ok(PrdOutcome::Unserved) if last_run() == before => follower = Follower::new(layout, &id)?,
+                Ok(outcome) => break (Exit::from_success(matches!(outcome, PrdOutcome::Done(_))), Some(outcome)),
             }
         };
-        Ok(self.conclude(id, exit, fate))
+        Ok(self.conclude(id, exit, outcome))
     }
 
     /// The `Err` inside is the exit for a signal, which ends the following and not the job.
-    async fn follow(&self, pid: i32, id: &PrdId, follower: Follower) -> Result<Result<Fate, Exit>> {
+    async fn follow(&self, pid: i32, id: &PrdId, follower: Follower) -> Result<Result<PrdOutcome, Exit>> {
         let slug = shell_word(&id.slug);
-        note(&format!(
+        print_err(&format!(
             "Handed to ralphd (pid {pid}). Ctrl+C only stops following; `ralphd cancel {slug}` ends the job."
         ));
         let (zone, signals) = (self.project.config(&self.overrides())?.timezone(), Signals::install()?);
         let followed = follower.until_end(|event| {
             if let Some(message) = event.message(&zone) {
-                answer(&format!("{} {message}", event.time.to_zoned_datetime(zone.clone()).strftime("%T")));
+                print_out(&format!("{} {message}", event.time.to_zoned_datetime(zone.clone()).strftime("%T")));
             }
         });
-        let fate = signals.shutdown.run_until_cancelled(followed).await.transpose()?;
-        Ok(fate.ok_or(signals.exit().unwrap_or(Exit::Failure)))
+        let outcome = signals.shutdown.run_until_cancelled(followed).await.transpose()?;
+        Ok(outcome.ok_or(signals.exit().unwrap_or(Exit::Failure)))
     }
 
-    fn conclude(&self, id: PrdId, exit: Exit, fate: Option<Fate>) -> Ended {
+    fn conclude(&self, id: PrdId, exit: Exit, outcome: Option<PrdOutcome>) -> Ended {
         let (layout, slug) = (&self.project.layout, &id.slug);
-        let summary = match fate {
-            Some(Fate::Done(archived)) => archived.summary(),
+        let summary = match outcome {
+            Some(PrdOutcome::Done(archived)) => archived.summary(),
             other => {
-                note(&match other {
-                    Some(Fate::Stopped { state: State::Draft, .. } | Fate::Gone) => format!("{slug} was cancelled."),
-                    Some(Fate::Stopped { state, reason }) => {
+                print_err(&match other {
+                    Some(PrdOutcome::Stopped { state: State::Draft, .. } | PrdOutcome::Gone) => {
+                        format!("{slug} was cancelled.")
+                    }
+                    Some(PrdOutcome::Stopped { state, reason }) => {
                         let why = if state == State::Conflict {
                             layout.conflict_note(slug)
                         } else {
@@ -278,6 +280,6 @@ impl Foreground<'_> {
 impl Ended {
     /// Prints the path of the document that the job wrote, and returns it.
     pub fn announce_document(&self) -> Option<&str> {
-        self.summary.as_ref()?.document.as_deref().inspect(|path| answer(path))
+        self.summary.as_ref()?.document.as_deref().inspect(|path| print_out(path))
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 
-use super::{Exit, Global, Project, answer, note};
+use super::{Exit, Global, Project, print_err, print_out};
 use crate::config::{Overrides, guidance};
 use crate::text;
 
@@ -39,14 +39,14 @@ pub fn run(global: &Global, args: GuidanceArgs) -> Result<Exit> {
         Ok(project.config(&Overrides::default())?.r#loop.guidance.filter(|text| !text.trim().is_empty()))
     };
     match (args.action.unwrap_or(Action::Show), current()?) {
-        (Action::Show, Some(guidance)) => answer(&text::plain(&guidance)),
-        (Action::Show | Action::Clear, None) => note("No guidance is set."),
+        (Action::Show, Some(guidance)) => print_out(&text::plain(&guidance)),
+        (Action::Show | Action::Clear, None) => print_err("No guidance is set."),
         (Action::Set { text }, _) if text.concat().trim().is_empty() => {
             bail!("the guidance is empty; `ralphd guidance clear` removes it")
         }
         (Action::Set { text }, _) => {
             guidance::save(&project.layout, Some(text.join(" ").trim()))?;
-            note("Guidance set. Agents get it from the next iteration on.");
+            print_err("Guidance set. Agents get it from the next iteration on.");
         }
         (Action::Clear, Some(_)) => {
             guidance::save(&project.layout, None)?;
@@ -54,7 +54,7 @@ pub fn run(global: &Global, args: GuidanceArgs) -> Result<Exit> {
             if current()?.is_some() {
                 guidance::save(&project.layout, Some(""))?;
             }
-            note("Guidance cleared.");
+            print_err("Guidance cleared.");
         }
     }
     Ok(Exit::Success)

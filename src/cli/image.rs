@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 
-use super::{Exit, Global, answer, note};
+use super::{Exit, Global, print_err, print_out};
 use crate::config::{self, Overrides, Tool};
 use crate::git::Repo;
 use crate::layout::Layout;
@@ -70,7 +70,7 @@ pub async fn run(global: &Global, args: ImageArgs) -> Result<Exit> {
     let config = config::load(&layout.config_file(), &Overrides::default())?;
 
     let engine = Engine::find().await?;
-    let built = image::build(&engine, &config, &layout.ralph(), &request, &mut note).await?;
+    let built = image::build(&engine, &config, &layout.ralph(), &request, &mut print_err).await?;
     let (Plan::Use(used) | Plan::Pull(used) | Plan::Build(used)) =
         image::plan(&engine, &config, &layout.ralph()).await?;
     if used != built {
@@ -79,8 +79,8 @@ pub async fn run(global: &Global, args: ImageArgs) -> Result<Exit> {
         } else {
             format!("set container.image = \"{built}\"")
         };
-        note(&format!("In this folder ralphd runs {used}. To run the new image, {advice}."));
+        print_err(&format!("In this folder ralphd runs {used}. To run the new image, {advice}."));
     }
-    answer(&built);
+    print_out(&built);
     Ok(Exit::Success)
 }

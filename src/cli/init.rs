@@ -5,7 +5,7 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
-use super::{Exit, Global, Project, answer, note};
+use super::{Exit, Global, Project, print_err, print_out};
 use crate::config::{Overrides, Tool};
 use crate::init::hook::{self, Hook};
 use crate::init::{self, Wishes};
@@ -44,12 +44,12 @@ pub fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
     let (path, wishes) = (project.layout.config_file(), Wishes { tool: args.tool, no_docker: args.no_docker });
     let name = project.layout.show(&path);
     if path.symlink_metadata().is_ok() && !args.print {
-        answer(&format!("{name} exists, and is left as it is. `ralphd init --print` shows what would be written."));
+        print_out(&format!("{name} exists, and is left as it is. `ralphd init --print` shows what would be written."));
         return offer_hook(&project, args);
     }
     let proposal = init::propose(&project.repo, wishes)?;
     if args.print {
-        answer(proposal.text.trim_end());
+        print_out(proposal.text.trim_end());
     } else {
         match files::create_durably(&path, proposal.text.as_bytes()) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("{name} has just been written by another"),
@@ -58,22 +58,24 @@ pub fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
         project.repo.exclude(EXCLUDES)?;
         describe(&project, &name, &proposal.sources)?;
     }
-    proposal.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+    proposal.warnings.iter().for_each(|warning| print_err(&format!("warning: {warning}")));
     if args.print {
         return Ok(Exit::Success);
     }
     let exit = offer_hook(&project, args)?;
-    answer("Next: `ralphd check --full` tries the checks, `ralphd add FILE` queues a PRD, and `ralphd` starts work.");
+    print_out(
+        "Next: `ralphd check --full` tries the checks, `ralphd add FILE` queues a PRD, and `ralphd` starts work.",
+    );
     Ok(exit)
 }
 
 fn describe(project: &Project, name: &str, sources: &[&str]) -> Result<()> {
-    answer(&match sources {
+    print_out(&match sources {
         [] => format!("Wrote {name}. No known stack was found at the repository's root."),
         _ => format!("Wrote {name}, for {}.", sources.join(", ")),
     });
     let config = project.config(&Overrides::default())?;
-    let show = |kind: &str, command: &str| answer(&format!("  {kind:<6} {}", text::one_line(command)));
+    let show = |kind: &str, command: &str| print_out(&format!("  {kind:<6} {}", text::one_line(command)));
     config.setup.commands.iter().for_each(|command| show("setup", command.run()));
     config.checks.fast.iter().for_each(|command| show("fast", command));
     config.checks.full.iter().for_each(|command| show("full", command));
@@ -88,13 +90,13 @@ fn offer_hook(project: &Project, args: &InitArgs) -> Result<Exit> {
     match hook::find(&project.repo) {
         Hook::Missing(path) if args.hook || agrees("Run the fast checks before each of your own commits?") => {
             hook::install(&path)?;
-            answer(&format!("Wrote {}.", project.layout.show(&path)));
+            print_out(&format!("Wrote {}.", project.layout.show(&path)));
         }
-        Hook::Missing(_) => answer("`ralphd init --hook` installs a pre-commit hook that runs the fast checks."),
-        Hook::Installed => answer("The pre-commit hook runs `ralphd check` already."),
+        Hook::Missing(_) => print_out("`ralphd init --hook` installs a pre-commit hook that runs the fast checks."),
+        Hook::Installed => print_out("The pre-commit hook runs `ralphd check` already."),
         Hook::Theirs(path) => {
             let path = project.layout.show(&path);
-            answer(&format!("Your hooks are left alone. To check each commit, add `ralphd check` to {path}."));
+            print_out(&format!("Your hooks are left alone. To check each commit, add `ralphd check` to {path}."));
             return Ok(Exit::from_success(!args.hook));
         }
     }

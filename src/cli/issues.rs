@@ -9,20 +9,20 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::run::{self, SettingFlags};
-use super::{Exit, Global, Project, answer, note};
+use super::{Exit, Global, Project, print_err, print_out};
 use crate::config::{Config, Overrides, RuntimeKind, Span};
-use crate::control::{self, Fate, Follower};
+use crate::control::{self, Follower, PrdOutcome};
 use crate::events::{Event, Events, Sink};
-use crate::github::{RateLimited, Standing, Tracker, Wish};
+use crate::github::{IntakeOptions, RateLimited, Standing, Tracker};
 use crate::landing::Target;
 use crate::layout::EXCLUDES;
 use crate::queue::{PrdId, lock};
-use crate::state::Serving;
+use crate::state::DaemonInfo;
 use crate::supervisor::Options;
 use crate::text::one_line;
 
 /// The work is done by then, and the next run tells the issues just as well.
-const LONGEST_WAIT_TO_REPORT: Duration = Duration::from_secs(90);
+const MAX_WAIT_TO_REPORT: Duration = Duration::from_secs(90);
 
 /// Work on the open GitHub issues that have a label
 ///
@@ -77,7 +77,8 @@ pub async fn run(global: &Global, args: IssuesArgs) -> Result<Exit> {
     events.add(Progress(config.timezone()));
     let tracker = Tracker { layout, repo, target: &target, config: &config, events: &events };
 
-    let (wish, max_wait) = (Wish { again: args.again, dry_run: args.dry_run }, args.max_wait.map(|time| time.0));
+    let (wish, max_wait) =
+        (IntakeOptions { again: args.again, dry_run: args.dry_run }, args.max_wait.map(|time| time.0));
     let standings = patiently(max_wait, async || tracker.take(&wish).await).await.context("cannot list the issues")?;
     let is_refused = |(number, it): &(u64, Standing)| wish.again.contains(number) && matches!(it, Standing::LeftOut(_));
     let mut exit = Exit::from_success(!standings.iter().any(is_refused));
@@ -97,10 +98,10 @@ pub async fn run(global: &Global, args: IssuesArgs) -> Result<Exit> {
         Exit::Success => {}
         _ => exit = worked,
     }
-    let patience = max_wait.map_or(LONGEST_WAIT_TO_REPORT, |time| time.min(LONGEST_WAIT_TO_REPORT));
+    let patience = max_wait.map_or(MAX_WAIT_TO_REPORT, |time| time.min(MAX_WAIT_TO_REPORT));
     let troubles = patiently(Some(patience), async || tracker.report().await).await;
     for trouble in troubles.unwrap_or_else(|error| vec![format!("{error:#}")]) {
-        note(&format!("error: {trouble}. The next `ralphd issues`, or the daemon, tries again."));
+        print_err(&format!("error: {trouble}. The next `ralphd issues`, or the daemon, tries again."));
         exit = Exit::Unusable;
     }
     Ok(exit)
@@ -108,7 +109,7 @@ pub async fn run(global: &Global, args: IssuesArgs) -> Result<Exit> {
 
 /// A daemon works by its own settings, so none that is asked for here may differ unnoticed.
 fn refuse_flags(project: &Project, pid: i32, config: &Config, flags: &Overrides) -> Result<()> {
-    let serving = Serving::of(&project.store, pid)?.unwrap_or_default();
+    let serving = DaemonInfo::of(&project.store, pid)?.unwrap_or_default();
     let mut daemons = project.config(&Overrides { push: serving.pushes && flags.push, ..Overrides::default() })?;
     daemons.github.clone_from(&config.github);
     if flags.no_docker && serving.on_host {
@@ -133,42 +134,42 @@ async fn patiently<T>(limit: Option<Duration>, attempt: impl AsyncFn() -> Result
         if limit.is_some_and(|limit| began.elapsed() + wait > limit) {
             return Err(error);
         }
-        note(&format!("{error}; waiting"));
+        print_err(&format!("{error}; waiting"));
         tokio::time::sleep(wait).await;
     }
 }
 
-fn describe(standings: &[(u64, Standing)], wish: &Wish) {
+fn describe(standings: &[(u64, Standing)], wish: &IntakeOptions) {
     if standings.is_empty() {
-        answer("No open issue has the label.");
+        print_out("No open issue has the label.");
     }
     for (number, standing) in standings {
         match standing {
-            Standing::Queued(slug) if wish.dry_run => answer(&format!("#{number} would be queued as {slug}")),
+            Standing::Queued(slug) if wish.dry_run => print_out(&format!("#{number} would be queued as {slug}")),
             Standing::Queued(_) => {}
-            Standing::Known(slug) => answer(&one_line(&format!("#{number} has had its PRD: {slug}"))),
-            Standing::LeftOut(reason) => note(&format!("#{number} is left out: {reason}")),
+            Standing::Known(slug) => print_out(&one_line(&format!("#{number} has had its PRD: {slug}"))),
+            Standing::LeftOut(reason) => print_err(&format!("#{number} is left out: {reason}")),
         }
     }
 }
 
 async fn follow(project: &Project, pid: i32, ids: &[PrdId], zone: &TimeZone) -> Result<Exit> {
-    note(&format!("Handed to ralphd (pid {pid}). Ctrl+C only stops following."));
+    print_err(&format!("Handed to ralphd (pid {pid}). Ctrl+C only stops following."));
     let fates = try_join_all(ids.iter().map(async |id| {
         let show = |event: &Event| {
             if let Some(message) = event.message(zone).filter(|_| event.slug.is_some()) {
-                answer(&one_line(&format!("[{}] {message}", event.tag())));
+                print_out(&one_line(&format!("[{}] {message}", event.tag())));
             }
         };
         Follower::new(&project.layout, id)?.until_end(show).await
     }));
-    Ok(Exit::from_success(fates.await?.iter().all(|fate| matches!(fate, Fate::Done(_)))))
+    Ok(Exit::from_success(fates.await?.iter().all(|outcome| matches!(outcome, PrdOutcome::Done(_)))))
 }
 
 struct Progress(TimeZone);
 
 impl Sink for Progress {
     fn receive(&mut self, event: &Event) {
-        event.message(&self.0).iter().for_each(|message| answer(&one_line(message)));
+        event.message(&self.0).iter().for_each(|message| print_out(&one_line(message)));
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::{Exit, Global, Project, note, screen};
+use super::{Exit, Global, Project, print_err, screen};
 use crate::events::tail::Tail;
 use crate::ui::log::{self, Filter};
 use crate::ui::paint;
@@ -47,7 +47,7 @@ pub fn run(global: &Global, args: &LogsArgs) -> Result<Exit> {
         });
         if std::mem::take(&mut is_first) && lines.is_empty() && most != Some(0) {
             let about = found.as_ref().map(|found| format!(" about {}", found.slug())).unwrap_or_default();
-            note(&format!("Nothing{about} is in {} yet", layout.show(tail.path())));
+            print_err(&format!("Nothing{about} is in {} yet", layout.show(tail.path())));
         }
         // A closed pipe is the reader's way to say "enough".
         if print(lines).is_err() || !args.follow {

@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::foreground::{Foreground, JobFlags, LandingFlags};
-use super::{Exit, Global, Project, note};
-use crate::workflow::{Kind, Workflow, input_docs};
+use super::{Exit, Global, Project, print_err};
+use crate::workflow::{Workflow, WorkflowKind, input_docs};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -50,7 +50,7 @@ pub async fn run(global: &Global, args: LoopArgs) -> Result<Exit> {
     let (carry, outside): (Vec<_>, Vec<_>) =
         input_docs::named_in(&task, project.layout.root(), &here).into_iter().partition(|path| path.is_relative());
     for path in outside {
-        note(&format!(
+        print_err(&format!(
             "warning: {} is outside the repository, so an agent in a sandbox cannot read it",
             path.display()
         ));
@@ -59,7 +59,7 @@ pub async fn run(global: &Global, args: LoopArgs) -> Result<Exit> {
         iterations: args.max_iterations,
         promise: args.promise,
         carry,
-        ..Workflow::new(Kind::Loop)
+        ..Workflow::new(WorkflowKind::Loop)
     });
     let words: Vec<_> = task.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(4).collect();
     let name = format!("loop {}", words.join(" ").chars().take(40).collect::<String>());

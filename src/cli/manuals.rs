@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
-use super::{Cli, Exit, answer};
+use super::{Cli, Exit, print_out};
 
 /// Print a shell's completion script
 #[derive(Args)]
@@ -30,7 +30,7 @@ pub struct ManArgs {
 pub fn completions(args: &CompletionsArgs) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "ralphd", &mut script);
-    answer(String::from_utf8_lossy(&script).trim_end());
+    print_out(String::from_utf8_lossy(&script).trim_end());
     Ok(Exit::Success)
 }
 
@@ -39,11 +39,11 @@ pub fn man(args: &ManArgs) -> Result<Exit> {
         std::fs::create_dir_all(folder)
             .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
             .with_context(|| format!("cannot write to {}", folder.display()))?;
-        answer(&format!("Wrote the man pages to {}", folder.display()));
+        print_out(&format!("Wrote the man pages to {}", folder.display()));
     } else {
         let mut page = Vec::new();
         clap_mangen::Man::new(Cli::command().disable_help_subcommand(true)).render(&mut page)?;
-        answer(String::from_utf8_lossy(&page).trim_end());
+        print_out(String::from_utf8_lossy(&page).trim_end());
     }
     Ok(Exit::Success)
 }

@@ -48,7 +48,7 @@ use anyhow::{Context, Result};
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-pub use project::Project;
+pub(crate) use project::Project;
 
 use crate::text;
 
@@ -73,7 +73,7 @@ pub struct Cli {
 
 /// What every command takes.
 #[derive(Args, Clone, Default)]
-pub struct Global {
+pub(crate) struct Global {
     /// Work on the repository in DIR
     #[arg(short = 'C', value_name = "DIR", env = "RALPH_WORKSPACE", global = true, hide_env_values = true)]
     pub dir: Option<PathBuf>,
@@ -134,7 +134,7 @@ enum Command {
 
 /// How a command ends. An `Err` is wrong usage, config or environment: exit 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
+pub(crate) enum Exit {
     Success,
     /// A PRD is not done, or not valid.
     Failure,
@@ -237,18 +237,18 @@ pub fn main() -> ExitCode {
         result
     });
     let exit = result.unwrap_or_else(|error| {
-        note(&format!("error: {error:#}"));
+        print_err(&format!("error: {error:#}"));
         Exit::Unusable
     });
     ExitCode::from(exit.code())
 }
 
 /// Prints an answer and a newline on stdout. A closed pipe is not an error.
-pub fn answer(text: &str) {
+pub(crate) fn print_out(text: &str) {
     let _ = writeln!(std::io::stdout(), "{text}");
 }
 
 /// Prints progress or a problem on stderr, free of escapes.
-pub fn note(text: &str) {
+pub(crate) fn print_err(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", text::plain(text));
 }

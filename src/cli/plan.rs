@@ -8,7 +8,7 @@ use super::{Exit, Global, Project};
 use crate::config::Overrides;
 use crate::landing::Target;
 use crate::patterns::Patterns;
-use crate::workflow::{Kind, PLAN_FILE, SPECS, Workflow, input_docs};
+use crate::workflow::{PLAN_FILE, SPECS, Workflow, WorkflowKind, input_docs};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -27,7 +27,7 @@ pub struct PlanArgs {
 }
 
 /// A job that keeps the plan, given that an agent would find something at `input`.
-pub fn workflow(project: &Project, kind: Kind, input: &str, advice: &str) -> Result<Workflow> {
+pub fn workflow(project: &Project, kind: WorkflowKind, input: &str, advice: &str) -> Result<Workflow> {
     let (repo, config) = (&project.repo, project.config(&Overrides::default())?);
     if repo.ignores(PLAN_FILE.as_ref())? {
         bail!(
@@ -52,7 +52,7 @@ pub fn workflow(project: &Project, kind: Kind, input: &str, advice: &str) -> Res
 pub async fn run(global: &Global, args: PlanArgs) -> Result<Exit> {
     let project = Project::open(global)?;
     let advice = "there are no specs to plan from; write specs/*.md, or talk them through with `ralphd design`";
-    let workflow = Workflow { iterations: args.iterations, ..workflow(&project, Kind::Plan, SPECS, advice)? };
+    let workflow = Workflow { iterations: args.iterations, ..workflow(&project, WorkflowKind::Plan, SPECS, advice)? };
     let job = Foreground {
         project: &project,
         flags: &args.job,

@@ -9,12 +9,12 @@ use clap::Args;
 use super::convert::read_text;
 use super::foreground::{Foreground, JobFlags};
 use super::signals::Signals;
-use super::{Exit, Global, Project, note};
+use super::{Exit, Global, Project, print_err};
 use crate::prd::Prd;
 use crate::queue::State;
 use crate::state::Question;
 use crate::text::shell_word;
-use crate::workflow::{Kind, Workflow};
+use crate::workflow::{Workflow, WorkflowKind};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -44,7 +44,10 @@ pub async fn run(global: &Global, args: PrdArgs) -> Result<Exit> {
     let mut job = Foreground {
         project: &project,
         flags: &args.job,
-        workflow: Workflow { answers: args.answers.as_deref().map(read_text).transpose()?, ..Workflow::new(Kind::Prd) },
+        workflow: Workflow {
+            answers: args.answers.as_deref().map(read_text).transpose()?,
+            ..Workflow::new(WorkflowKind::Prd)
+        },
         name: format!("prd {}", args.name),
         title: format!("Write the PRD for {}", args.name),
         task: idea,
@@ -52,7 +55,7 @@ pub async fn run(global: &Global, args: PrdArgs) -> Result<Exit> {
     loop {
         let ended = job.run().await?;
         if let Some(path) = ended.announce_document() {
-            note(&format!("Read and edit it; then `ralphd convert {}` makes stories of it.", shell_word(path)));
+            print_err(&format!("Read and edit it; then `ralphd convert {}` makes stories of it.", shell_word(path)));
         }
         let blocked = project.queue.current(&ended.id)?.filter(|entry| entry.state == State::Blocked);
         let workflow = blocked.and_then(|entry| Workflow::of(&Prd::read(&project.queue.path(&entry)).ok()?));
@@ -62,8 +65,8 @@ pub async fn run(global: &Global, args: PrdArgs) -> Result<Exit> {
         if questions.is_empty() {
             return Ok(ended.exit);
         } else if !std::io::stdin().is_terminal() {
-            questions.iter().enumerate().for_each(|(at, question)| note(&format!("\n{}", question.numbered(at))));
-            note("\nWrite your answers into a file, and run the same command with --answers FILE.");
+            questions.iter().enumerate().for_each(|(at, question)| print_err(&format!("\n{}", question.numbered(at))));
+            print_err("\nWrite your answers into a file, and run the same command with --answers FILE.");
             return Ok(ended.exit);
         }
         let (signals, asking) = (Signals::install()?, tokio::task::spawn_blocking(move || ask(&questions)));
@@ -75,10 +78,10 @@ pub async fn run(global: &Global, args: PrdArgs) -> Result<Exit> {
 }
 
 fn ask(questions: &[Question]) -> Result<String> {
-    note("\nAnswer with letters or in your own words. An empty answer lets the agent decide.");
+    print_err("\nAnswer with letters or in your own words. An empty answer lets the agent decide.");
     let mut answers = String::new();
     for (at, question) in questions.iter().enumerate() {
-        note(&format!("\n{}", question.numbered(at)));
+        print_err(&format!("\n{}", question.numbered(at)));
         let mut line = String::new();
         write!(std::io::stderr(), "> ")?;
         std::io::stdin().read_line(&mut line)?;

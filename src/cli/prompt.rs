@@ -4,17 +4,17 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::signals::Signals;
-use super::{Exit, Global, Project, answer, conversation, note};
+use super::{Exit, Global, Project, conversation, print_err, print_out};
 use crate::config::{Config, Overrides, RuntimeKind, Stage};
 use crate::events::Events;
 use crate::job::Job;
 use crate::prd::Prd;
 use crate::prompt::tags::Template;
 use crate::queue::{Entry, PrdId, State, branch_name};
-use crate::sandbox::View;
-use crate::sandbox::scratch::Side;
+use crate::sandbox::CheckoutSpec;
+use crate::sandbox::scratch::ScratchSandbox;
 use crate::state::Record;
-use crate::workflow::{self, Kind, Workflow};
+use crate::workflow::{self, Workflow, WorkflowKind};
 use crate::{control, supervisor, text};
 
 /// Print what an agent would be told
@@ -64,12 +64,13 @@ fn subject(project: &Project, args: &PromptArgs) -> Result<(Stage, Entry, Prd)> 
     let queued = queue.scan()?.entries.into_iter().filter(|_| args.inputs.is_none() && stage != Stage::Design);
     let mut queued = queued.filter_map(|entry| Some((Prd::read(&queue.path(&entry)).ok()?, entry)));
     if let Some((prd, entry)) = queued.find(|(prd, _)| workflow::stage_of(prd) == own) {
-        note(&format!("For {}:", entry.slug()));
+        print_err(&format!("For {}:", entry.slug()));
         return Ok((stage, entry, prd));
     }
     let task = args.inputs.as_deref().unwrap_or("(the task)");
-    let kind =
-        [Kind::Loop, Kind::Plan, Kind::Build, Kind::Prd, Kind::Convert].into_iter().find(|it| it.stage() == stage);
+    let kind = [WorkflowKind::Loop, WorkflowKind::Plan, WorkflowKind::Build, WorkflowKind::Prd, WorkflowKind::Convert]
+        .into_iter()
+        .find(|it| it.stage() == stage);
     let file = match kind {
         Some(kind) => Workflow::new(kind).file(task, task),
         None => serde_json::json!({"userStories": [{"id": "US-1", "title": task, "passes": false}]}),
@@ -90,14 +91,14 @@ pub async fn run(global: &Global, args: PromptArgs) -> Result<Exit> {
         Err(error) => return Ok(fail(&format!("{error:#}"))),
     };
     if stage == Stage::Design {
-        answer(
+        print_out(
             text::plain(&conversation::prompt(layout, &config, args.inputs.as_deref().unwrap_or_default())?).trim_end(),
         );
         return Ok(Exit::Success);
     } else if runs_commands {
         control::open_store(layout)?;
         repo.exclude(crate::layout::EXCLUDES)?;
-        note("Running setup and the template's commands");
+        print_err("Running setup and the template's commands");
     }
 
     // With nothing to run, no engine is needed.
@@ -106,32 +107,32 @@ pub async fn run(global: &Global, args: PromptArgs) -> Result<Exit> {
     let record = store.record(&entry.id)?.unwrap_or_else(|| Record::new(entry.id.clone(), branch_name(entry.slug())));
     let (target, target_commit) = (context.target.name.clone(), context.target.known_tip()?);
     let commit = repo.tip(&record.branch)?.unwrap_or(target_commit);
-    let view = View { branch: None, commit, target, target_commit, merging: None };
+    let view = CheckoutSpec { branch: None, commit, target, target_commit, merging: None };
     let (signals, settings) = (Signals::install()?, context.settings());
     let side = match runs_commands {
-        true => Some(Side::open(&*settings.runtime, layout, &settings.config, &view).await?),
+        true => Some(ScratchSandbox::open(&*settings.runtime, layout, &settings.config, &view).await?),
         false => None,
     };
     let job =
         Job::new(&context, side.as_ref().map_or(0, |side| side.slot), entry, record, prd, signals.shutdown.clone());
     let previewed = async { job?.preview(stage, &view, side.as_ref().map(|side| &*side.sandbox)).await }.await;
     if let Some(side) = side {
-        side.sandbox.dismantle().await?;
+        side.sandbox.destroy().await?;
     }
     Ok(signals.exit().unwrap_or(match previewed? {
         Err(why) => fail(format!("{}\n{}", why.cause, why.output).trim_end()),
         Ok(prompt) => {
-            answer(text::plain(&prompt.text).trim_end());
+            print_out(text::plain(&prompt.text).trim_end());
             prompt
                 .files
                 .iter()
-                .for_each(|(path, bytes)| note(&format!("{} holds {} bytes", path.display(), bytes.len())));
+                .for_each(|(path, bytes)| print_err(&format!("{} holds {} bytes", path.display(), bytes.len())));
             Exit::Success
         }
     }))
 }
 
 fn fail(reason: &str) -> Exit {
-    note(&format!("error: {reason}"));
+    print_err(&format!("error: {reason}"));
     Exit::Failure
 }

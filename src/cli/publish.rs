@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
-use super::{Exit, Global, Project, answer, validate};
+use super::{Exit, Global, Project, print_out, validate};
 use crate::queue::dependencies::names;
 use crate::queue::{Entry, State};
 use crate::{files, text};
@@ -30,7 +30,7 @@ pub fn run(global: &Global, args: &PublishArgs) -> Result<Exit> {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("{shown} exists already; rename the draft"),
         renamed => renamed.with_context(|| format!("cannot rename the draft to {shown}"))?,
     }
-    answer(&shown);
+    print_out(&shown);
     Ok(Exit::Success)
 }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use super::{Exit, Global, Project, answer, note, screen};
+use super::{Exit, Global, Project, print_err, print_out, screen};
 use crate::config::Span;
 use crate::ui::report::{Report, html, text};
 
@@ -33,11 +33,11 @@ pub fn run(global: &Global, args: &ReportArgs) -> Result<Exit> {
     let report = Report::gather(&project.layout, zone.clone(), start(&args.since, &zone)?)?;
     match &args.html {
         None => screen::print(&text::render(&report, screen::width())),
-        Some(path) if path.as_os_str() == "-" => answer(&html::render(&report, &project.layout)?),
+        Some(path) if path.as_os_str() == "-" => print_out(&html::render(&report, &project.layout)?),
         Some(path) => {
             let page = html::render(&report, &project.layout)?;
             std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
-            note(&format!("Wrote {}", path.display()));
+            print_err(&format!("Wrote {}", path.display()));
         }
     }
     Ok(Exit::Success)

@@ -10,11 +10,11 @@ use clap::Args;
 use super::console::Console;
 use super::detach::{self, Handshake};
 use super::signals::Signals;
-use super::{Exit, Global, Project, answer};
+use super::{Exit, Global, Project, print_out};
 use crate::config::{Overrides, Span, Tool};
 use crate::events::Events;
 use crate::events::journal::Journal;
-use crate::events::live_status::BoardFile;
+use crate::events::live_status::LiveStatusFile;
 use crate::events::log::{Lines, Log};
 use crate::events::notify::Notifier;
 use crate::events::wake::WakeLock;
@@ -122,7 +122,7 @@ impl RunArgs {
 pub async fn run(global: &Global, args: RunArgs) -> Result<Exit> {
     let (project, overrides) = (Project::open(global)?, args.settings.overrides());
     if args.print_config {
-        answer(project.config(&overrides)?.to_toml()?.trim_end());
+        print_out(project.config(&overrides)?.to_toml()?.trim_end());
         return Ok(Exit::Success);
     } else if args.detach && !args.process.detached {
         return detach::start(&project.layout, &args.process.log(&project)?).await;
@@ -138,13 +138,13 @@ pub async fn serve(project: &Project, options: Options) -> Result<Exit> {
 
 async fn serve_as(project: &Project, options: Options, process: &ProcessFlags) -> Result<Exit> {
     let signals = Signals::install()?;
-    let (claim, _lock) = supervisor::claim(project.repo.clone(), project.config(&options.overrides)?)?;
+    let (claim, _lock) = supervisor::preflight(project.repo.clone(), project.config(&options.overrides)?)?;
     let (events, lines, log) =
         (Events::default(), Lines::new(&claim.config, claim.secrets.clone()), process.log(project)?);
     events
         .add(Log::open(&log, &claim.config, lines.clone()).with_context(|| format!("cannot open {}", log.display()))?);
     events.add(Journal::open(&claim.layout, claim.secrets.clone())?);
-    events.add(BoardFile::open(&claim.layout, &log, claim.secrets.clone())?);
+    events.add(LiveStatusFile::open(&claim.layout, &log, claim.secrets.clone())?);
     if process.detached {
         events.add(Handshake::new(&claim.layout, lines));
     } else {

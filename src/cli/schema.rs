@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
-use super::{Exit, answer};
+use super::{Exit, print_out};
 use crate::config::Config;
 use crate::prd;
 
@@ -26,6 +26,6 @@ pub fn run(args: &SchemaArgs) -> Result<Exit> {
         Subject::Prd => prd::schema(),
         Subject::Config => schemars::schema_for!(Config),
     };
-    answer(&serde_json::to_string_pretty(&schema)?);
+    print_out(&serde_json::to_string_pretty(&schema)?);
     Ok(Exit::Success)
 }

@@ -5,9 +5,9 @@ use std::io::IsTerminal;
 use jiff::tz::TimeZone;
 use ratatui::crossterm::terminal;
 
-use super::{Project, answer};
+use super::{Project, print_out};
 use crate::config::Overrides;
-use crate::events::live_status::Board;
+use crate::events::live_status::LiveStatus;
 use crate::ui::details::Sources;
 use crate::ui::paint::{self, Text};
 
@@ -33,7 +33,7 @@ pub fn height() -> usize {
 
 pub fn print(lines: &[Text]) {
     let colour = has_colour();
-    answer(&lines.iter().map(|line| paint::render(line, colour)).collect::<Vec<_>>().join("\n"));
+    print_out(&lines.iter().map(|line| paint::render(line, colour)).collect::<Vec<_>>().join("\n"));
 }
 
 /// A broken config must not keep anyone from looking at the queue.
@@ -42,7 +42,7 @@ pub fn zone(project: &Project) -> TimeZone {
 }
 
 pub fn sources(project: &Project) -> Sources {
-    let last_used = Board::read(&project.layout).map(|board| board.target).filter(|target| !target.is_empty());
+    let last_used = LiveStatus::read(&project.layout).map(|board| board.target).filter(|target| !target.is_empty());
     let target = last_used.or_else(|| project.repo.current_branch());
     Sources { repo: project.repo.clone(), layout: project.layout.clone(), zone: zone(project), target }
 }

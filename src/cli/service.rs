@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use clap::{Args, Parser, Subcommand};
 
 use super::run::RunArgs;
-use super::{Exit, Global, Project, answer};
+use super::{Exit, Global, Project, print_out};
 use crate::files;
 use crate::service::{Manager, Service};
 
@@ -55,7 +55,7 @@ pub fn run(global: &Global, args: &ServiceArgs) -> Result<Exit> {
     let Action::Install { print, force, flags } = &args.action else {
         let installed = service.installed_files();
         installed.iter().try_for_each(fs::remove_file)?;
-        answer(&match installed.is_empty() {
+        print_out(&match installed.is_empty() {
             true => format!("No service is installed for this repository ({file})"),
             false => format!("Removed {file}\nIf it is running, end it with:\n  {}", service.how_to_stop()),
         });
@@ -66,18 +66,18 @@ pub fn run(global: &Global, args: &ServiceArgs) -> Result<Exit> {
     project.config(&daemon.for_service()?)?;
     let text = service.render(flags)?;
     if *print {
-        answer(text.trim_end());
+        print_out(text.trim_end());
         return Ok(Exit::Success);
     } else if !force && files::if_exists(fs::read(&service.file))?.is_some_and(|old| old != text.as_bytes()) {
         bail!("{file} exists and differs; --print shows the new one, and --force replaces it");
     }
     files::write_durably(&service.file, text.as_bytes()).with_context(|| format!("cannot write {file}"))?;
-    answer(&format!("Wrote {file}"));
-    answer(&format!(
+    print_out(&format!("Wrote {file}"));
+    print_out(&format!(
         "A service does not see your shell's variables. Put any that the agent needs, such as its key, in\n\
          {} as NAME=value lines, readable by you alone.",
         service.credentials.display()
     ));
-    answer(&format!("Then start it with:\n  {}", service.how_to_start().join("\n  ")));
+    print_out(&format!("Then start it with:\n  {}", service.how_to_start().join("\n  ")));
     Ok(Exit::Success)
 }

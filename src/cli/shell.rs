@@ -7,15 +7,15 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::signals::Signals;
-use super::{Exit, Global, Project, note};
+use super::{Exit, Global, Project, print_err};
 use crate::config::{Config, Overrides};
 use crate::events::{Event, Events, Purpose, Sink};
 use crate::landing::Target;
 use crate::prd::Prd;
-use crate::process::{Process, Stream};
+use crate::process::{CommandSpec, Stream};
 use crate::queue::{Entry, branch_name};
-use crate::sandbox::scratch::Side;
-use crate::sandbox::{self, View};
+use crate::sandbox::scratch::ScratchSandbox;
+use crate::sandbox::{self, CheckoutSpec};
 use crate::text::{one_line, shell_word};
 use crate::{control, files};
 
@@ -53,7 +53,7 @@ pub async fn run(global: &Global, args: &ShellArgs) -> Result<Exit> {
     let branch = store.record(&entry.id)?.map_or_else(|| branch_name(entry.slug()), |record| record.branch);
     let (tip, target_commit) = (repo.tip(&branch)?, target.known_tip()?);
     let commit = tip.unwrap_or(target_commit);
-    note(&match tip {
+    print_err(&match tip {
         Some(_) => format!("Opening a copy of {branch} at {}", commit.short()),
         None => format!("{} has no branch yet; opening a copy of {}", entry.slug(), target.name),
     });
@@ -63,19 +63,19 @@ pub async fn run(global: &Global, args: &ShellArgs) -> Result<Exit> {
     let runtime = sandbox::open(repo, layout, &repo.identity()?, &config, &events).await?;
     let signals = Signals::install()?;
     // Detached, since holding the branch would keep it from the user's checkout and from landing cleanly.
-    let view = View { branch: None, commit, target: target.name, target_commit, merging: None };
-    let side = Side::open(&*runtime, layout, &config, &view).await?;
+    let view = CheckoutSpec { branch: None, commit, target: target.name, target_commit, merging: None };
+    let side = ScratchSandbox::open(&*runtime, layout, &config, &view).await?;
     let visit = Visit { project: &project, entry: &entry, config: &config, side: &side, signals: &signals };
 
     let ready = if args.no_setup { Ok(()) } else { visit.set_up().await };
     if ready.is_err() || signals.exit().is_some() {
-        side.sandbox.dismantle().await?;
+        side.sandbox.destroy().await?;
         return ready.map(|()| signals.exit().unwrap_or(Exit::Failure));
     }
     let code = visit.enter(&args.command).await;
     match visit.save_changes(commit).await {
-        Ok(()) => side.sandbox.dismantle().await?,
-        Err(error) => note(&format!(
+        Ok(()) => side.sandbox.destroy().await?,
+        Err(error) => print_err(&format!(
             "{} stays until `ralphd clean`, since changes there cannot be saved: {error:#}",
             layout.show(&side.sandbox.work_dir())
         )),
@@ -87,12 +87,12 @@ struct Visit<'a> {
     project: &'a Project,
     entry: &'a Entry,
     config: &'a Config,
-    side: &'a Side,
+    side: &'a ScratchSandbox,
     signals: &'a Signals,
 }
 
 impl Visit<'_> {
-    fn process(&self, purpose: Purpose, argv: &[&str]) -> Process {
+    fn process(&self, purpose: Purpose, argv: &[&str]) -> CommandSpec {
         let mut process = self.side.process(purpose, self.config, argv);
         process.env.push(("RALPH_SLUG".to_owned(), self.entry.slug().to_owned()));
         process
@@ -101,13 +101,13 @@ impl Visit<'_> {
     /// A failure is only reported: it may be what the user came to look at.
     async fn set_up(&self) -> Result<()> {
         for command in &self.config.setup.commands {
-            note(&format!("Setup: {}", command.run()));
+            print_err(&format!("Setup: {}", command.run()));
             let process = self.process(Purpose::Setup, &["sh", "-c", command.run()]);
             let bounds = (self.config.limits.step.0, &self.signals.shutdown);
             let show = |_, chunk: bytes::Bytes| drop(std::io::stderr().write_all(&chunk));
             let code = self.side.run(Purpose::Setup, process, bounds, show).await?.code;
             if code != 0 {
-                note(&format!("Setup failed (exit {code}), and the rest of it is skipped"));
+                print_err(&format!("Setup failed (exit {code}), and the rest of it is skipped"));
                 break;
             }
         }
@@ -121,13 +121,13 @@ impl Visit<'_> {
             let own = Prd::read(&self.project.queue.path(self.entry)).ok().and_then(|prd| prd.quality_checks);
             let checks = &self.config.checks;
             let usual = checks.fast.iter().chain(&checks.full).filter(|_| own.is_none());
-            own.iter().chain(usual).chain(&checks.always).for_each(|check| note(&format!("Check: {check}")));
-            note("Leave with `exit`.");
+            own.iter().chain(usual).chain(&checks.always).for_each(|check| print_err(&format!("Check: {check}")));
+            print_err("Leave with `exit`.");
         }
         self.side.sandbox.run_interactive(self.process(Purpose::Check, &argv)).await
     }
 
-    async fn save_changes(&self, base: crate::git::Id) -> Result<()> {
+    async fn save_changes(&self, base: crate::git::Oid) -> Result<()> {
         let (mut patch, mut said) = (Vec::new(), Vec::new());
         let keep =
             |stream, chunk: bytes::Bytes| if stream == Stream::Stdout { &mut patch } else { &mut said }.extend(chunk);
@@ -140,7 +140,7 @@ impl Visit<'_> {
             let file = self.project.layout.runs(self.entry.slug()).join(name);
             files::create_durably(&file, &patch)?;
             let file = self.project.layout.show(&file);
-            note(&format!("Your changes are saved; on the PRD's branch, run: git apply {}", shell_word(&file)));
+            print_err(&format!("Your changes are saved; on the PRD's branch, run: git apply {}", shell_word(&file)));
         }
         Ok(())
     }
@@ -151,6 +151,6 @@ struct Progress;
 
 impl Sink for Progress {
     fn receive(&mut self, event: &Event) {
-        event.message(&jiff::tz::TimeZone::UTC).iter().for_each(|message| note(message));
+        event.message(&jiff::tz::TimeZone::UTC).iter().for_each(|message| print_err(message));
     }
 }

@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::{Exit, Global, Project, screen};
 use crate::queue::Found;
-use crate::status::snapshot::{Camera, DoneRows, Row};
+use crate::status::snapshot::{DoneRows, Row, StatusReader};
 use crate::ui::details;
 
 /// Show a PRD's stories, iterations, checks, commits and changed files
@@ -22,7 +22,7 @@ pub fn run(global: &Global, args: &ShowArgs) -> Result<Exit> {
     let row = match project.queue.find_anywhere(&args.name)? {
         Found::Archived(archived) => Row::archived(&project.layout, &archived),
         Found::Queued(entry) => {
-            let mut rows = Camera::new(&project.layout, sources.zone.clone()).take(DoneRows::Recent)?.prds;
+            let mut rows = StatusReader::new(&project.layout, sources.zone.clone()).take(DoneRows::Recent)?.prds;
             rows.retain(|row| row.slug == entry.slug());
             // It may have been renamed, or have landed, since it was found.
             let same_file = rows.iter().position(|row| row.entry.as_ref() == Some(&entry));

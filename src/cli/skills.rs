@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand, ValueEnum};
 
-use super::{Exit, Global, Project, answer};
+use super::{Exit, Global, Project, print_out};
 use crate::init::skills::{self, Cli, Outcome, Scope};
 use crate::text;
 
@@ -44,12 +44,12 @@ pub fn run(place: &Global, args: SkillsArgs) -> Result<Exit> {
     for (path, content) in skills::files_for(clis, if global { Scope::User(&top) } else { Scope::Project(&top) }) {
         let name = path.strip_prefix(&top).ok().filter(|_| !global).unwrap_or(&path).to_string_lossy();
         let name = text::one_line(&name);
-        answer(&match skills::install(&path, &content, force)? {
+        print_out(&match skills::install(&path, &content, force)? {
             Outcome::Written => format!("wrote      {name}"),
             Outcome::UpToDate => format!("unchanged  {name}"),
             Outcome::Kept => format!("kept       {name} (it has your edits; --force replaces it)"),
         });
     }
-    answer("Restart the agent, then try /ralph-help (in Codex, $ralph-help).");
+    print_out("Restart the agent, then try /ralph-help (in Codex, $ralph-help).");
     Ok(Exit::Success)
 }

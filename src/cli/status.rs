@@ -3,8 +3,8 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::{Exit, Global, Project, answer, screen};
-use crate::status::snapshot::{Camera, DoneRows};
+use super::{Exit, Global, Project, print_out, screen};
+use crate::status::snapshot::{DoneRows, StatusReader};
 use crate::ui::status;
 
 #[derive(Args)]
@@ -23,9 +23,9 @@ pub struct StatusArgs {
 pub fn run(global: &Global, args: &StatusArgs) -> Result<Exit> {
     let project = Project::open(global)?;
     let done = if args.all { DoneRows::All } else { DoneRows::None };
-    let snapshot = Camera::new(&project.layout, screen::zone(&project)).take(done)?;
+    let snapshot = StatusReader::new(&project.layout, screen::zone(&project)).take(done)?;
     if args.json {
-        answer(&serde_json::to_string_pretty(&snapshot)?);
+        print_out(&serde_json::to_string_pretty(&snapshot)?);
     } else {
         screen::print(&status::render(&snapshot, args.all, screen::width()));
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::{Exit, Global, Project, answer, note};
+use super::{Exit, Global, Project, print_err, print_out};
 use crate::control::{self, LOOK_EVERY};
 use crate::queue::lock;
 
@@ -24,27 +24,29 @@ pub struct StopArgs {
 pub async fn run(global: &Global, args: &StopArgs) -> Result<Exit> {
     let Project { layout, store, .. } = Project::open(global)?;
     let Some(pid) = control::stop(&layout, args.drain)? else {
-        answer("ralphd is not running here");
+        print_out("ralphd is not running here");
         return Ok(Exit::Success);
     };
     if args.drain {
-        note(&format!("ralphd (pid {pid}) stops once its running PRDs have ended; `ralphd resume` calls that off"));
-        if store.orders()?.paused {
-            note("The queue is paused, so those that need another agent go back to ready");
+        print_err(&format!(
+            "ralphd (pid {pid}) stops once its running PRDs have ended; `ralphd resume` calls that off"
+        ));
+        if store.controls()?.paused {
+            print_err("The queue is paused, so those that need another agent go back to ready");
         }
     } else if args.no_wait {
-        note(&format!("ralphd (pid {pid}) is stopping"));
+        print_err(&format!("ralphd (pid {pid}) is stopping"));
     }
     if args.no_wait {
         return Ok(Exit::Success);
     }
     while lock::holder(&layout) == Some(pid) {
-        if args.drain && !store.orders()?.drain && lock::holder(&layout) == Some(pid) {
-            note("The drain was called off, and ralphd goes on");
+        if args.drain && !store.controls()?.drain && lock::holder(&layout) == Some(pid) {
+            print_err("The drain was called off, and ralphd goes on");
             return Ok(Exit::Failure);
         }
         tokio::time::sleep(LOOK_EVERY).await;
     }
-    answer(&format!("Stopped ralphd (pid {pid})"));
+    print_out(&format!("Stopped ralphd (pid {pid})"));
     Ok(Exit::Success)
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::{Exit, Global, Project, answer, note};
+use super::{Exit, Global, Project, print_err, print_out};
 use crate::config::{Config, Overrides};
 use crate::prd::{self, Prd, PrdError, Story};
 use crate::queue::dependencies::names;
@@ -38,8 +38,8 @@ pub fn run(global: &Global, args: &ValidateArgs) -> Result<Exit> {
     }
     let reports: Vec<Report> = args.files.iter().map(|file| Report::of(file.display().to_string(), file)).collect();
     match &reports[..] {
-        [only] if args.json => answer(&format!("{:#}", only.to_json())),
-        _ if args.json => answer(&format!("{:#}", reports.iter().map(Report::to_json).collect::<Value>())),
+        [only] if args.json => print_out(&format!("{:#}", only.to_json())),
+        _ if args.json => print_out(&format!("{:#}", reports.iter().map(Report::to_json).collect::<Value>())),
         _ => {}
     }
     reports.iter().for_each(|report| report.show(None, args.json));
@@ -59,15 +59,15 @@ fn validate_queue(global: &Global, as_json: bool) -> Result<Exit> {
     let invalid = reports.iter().filter(|report| !report.is_valid()).count();
     reports.iter().for_each(|report| report.show(Some(&config), as_json));
     for problem in crate::prompt::tags::problems(&project.layout) {
-        note(&format!("warning: {problem}"));
+        print_err(&format!("warning: {problem}"));
     }
     for name in &scan.misnamed {
-        note(&format!(
+        print_err(&format!(
             "warning: {} is not in the queue; `ralphd add` it, or name it like prd-<name>.json",
             text::one_line(name)
         ));
     }
-    answer(&if as_json {
+    print_out(&if as_json {
         let prds: Value = reports.iter().map(Report::to_json).collect();
         format!("{:#}", json!({"valid": invalid == 0, "prds": prds, "misnamed": scan.misnamed}))
     } else {
@@ -159,11 +159,11 @@ impl Report {
     fn show(&self, config: Option<&Config>, as_json: bool) {
         if let Ok(prd) = &self.prd {
             if !as_json {
-                describe(&self.file, prd, config).iter().for_each(|line| answer(line));
+                describe(&self.file, prd, config).iter().for_each(|line| print_out(line));
             }
             warn(prd);
         }
-        self.error().iter().for_each(|error| note(&format!("error: {error}")));
+        self.error().iter().for_each(|error| print_err(&format!("error: {error}")));
     }
 }
 
@@ -213,10 +213,10 @@ pub fn counts(prd: &Prd) -> String {
 }
 
 fn warn(prd: &Prd) {
-    prd.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+    prd.warnings.iter().for_each(|warning| print_err(&format!("warning: {warning}")));
 }
 
 /// The PRD, or `None` once its error has been shown.
 pub fn read_or_explain(path: &Path) -> Option<Prd> {
-    Prd::read(path).inspect(warn).inspect_err(|error| note(&format!("error: {error}"))).ok()
+    Prd::read(path).inspect(warn).inspect_err(|error| print_err(&format!("error: {error}"))).ok()
 }

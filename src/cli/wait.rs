@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Args;
 
-use super::{Exit, Global, Project, answer, note};
+use super::{Exit, Global, Project, print_err, print_out};
 use crate::config::Span;
-use crate::control::{self, Fate, LOOK_EVERY, Outset};
+use crate::control::{self, ArchiveBaseline, LOOK_EVERY, PrdOutcome};
 use crate::layout::Layout;
 use crate::queue::{Found, State, lock};
 use crate::text::one_line;
@@ -38,31 +38,31 @@ pub async fn run(global: &Global, args: &WaitArgs) -> Result<Exit> {
     };
     let Some(limit) = args.timeout else { return waiting.await };
     tokio::time::timeout(limit.0, waiting).await.unwrap_or_else(|_| {
-        note(&format!("Gave up waiting after {limit}; `ralphd status` shows what is going on"));
+        print_err(&format!("Gave up waiting after {limit}; `ralphd status` shows what is going on"));
         Ok(Exit::Failure)
     })
 }
 
 async fn for_one(project: &Project, name: &str) -> Result<Exit> {
-    let outset = Outset::now(&project.layout)?;
+    let baseline = ArchiveBaseline::now(&project.layout)?;
     let found = project.queue.find_anywhere(name)?;
-    let fate = match &found {
-        Found::Archived(archived) => Fate::Done(archived.clone()),
+    let outcome = match &found {
+        Found::Archived(archived) => PrdOutcome::Done(archived.clone()),
         Found::Queued(entry) => {
-            let follower = outset.follow(&entry.id);
+            let follower = baseline.follow(&entry.id);
             if matches!(entry.state, State::Ready | State::Running) {
                 let_daemon_appear(&project.layout).await;
             }
             follower.until_end(|_| ()).await?
         }
     };
-    Ok(tell(&project.layout, &[(found.slug().to_owned(), fate)]))
+    Ok(tell(&project.layout, &[(found.slug().to_owned(), outcome)]))
 }
 
 async fn for_all(layout: &Layout) -> Result<Exit> {
     let fates = control::until_idle(layout, let_daemon_appear(layout)).await?;
     if fates.is_empty() {
-        answer("Nothing is ready or running");
+        print_out("Nothing is ready or running");
     }
     Ok(tell(layout, &fates))
 }
@@ -74,17 +74,17 @@ async fn let_daemon_appear(layout: &Layout) {
     }
 }
 
-fn tell(layout: &Layout, fates: &[(String, Fate)]) -> Exit {
-    for (slug, fate) in fates {
-        answer(&one_line(&match fate {
-            Fate::Done(archived) => format!("{slug} is done, and archived in {}", layout.show(&archived.folder)),
-            Fate::Stopped { state: State::Draft, .. } => format!("{slug} is a draft"),
-            Fate::Stopped { state: State::Ready, reason } => format!("{slug} cannot start: {reason}"),
-            Fate::Stopped { state, reason } if reason.is_empty() => format!("{slug} is ~{state}"),
-            Fate::Stopped { state, reason } => format!("{slug} is ~{state}: {reason}"),
-            Fate::Gone => format!("{slug} was removed from the queue"),
-            Fate::Unserved => format!("{slug} is not done, and ralphd is not running; start it with `ralphd`"),
+fn tell(layout: &Layout, fates: &[(String, PrdOutcome)]) -> Exit {
+    for (slug, outcome) in fates {
+        print_out(&one_line(&match outcome {
+            PrdOutcome::Done(archived) => format!("{slug} is done, and archived in {}", layout.show(&archived.folder)),
+            PrdOutcome::Stopped { state: State::Draft, .. } => format!("{slug} is a draft"),
+            PrdOutcome::Stopped { state: State::Ready, reason } => format!("{slug} cannot start: {reason}"),
+            PrdOutcome::Stopped { state, reason } if reason.is_empty() => format!("{slug} is ~{state}"),
+            PrdOutcome::Stopped { state, reason } => format!("{slug} is ~{state}: {reason}"),
+            PrdOutcome::Gone => format!("{slug} was removed from the queue"),
+            PrdOutcome::Unserved => format!("{slug} is not done, and ralphd is not running; start it with `ralphd`"),
         }));
     }
-    Exit::from_success(fates.iter().all(|(_, fate)| matches!(fate, Fate::Done(_))))
+    Exit::from_success(fates.iter().all(|(_, outcome)| matches!(outcome, PrdOutcome::Done(_))))
 }

@@ -19,7 +19,7 @@ const LOOKS_TO_BE_SURE: usize = 4;
 
 /// How following a PRD ends.
 #[derive(Clone, Debug)]
-pub enum Fate {
+pub enum PrdOutcome {
     Done(Archived),
     /// `failed`, `conflict` or `blocked`; or `draft`, after a cancellation. `reason` may be empty.
     Stopped {
@@ -33,12 +33,12 @@ pub enum Fate {
 }
 
 /// The archive at one moment, which tells a PRD that is done later from an earlier one of its name.
-pub struct Outset {
+pub struct ArchiveBaseline {
     layout: Layout,
     archived: HashSet<PathBuf>,
 }
 
-impl Outset {
+impl ArchiveBaseline {
     /// Take it before looking at the queue: a PRD that is seen there may be archived a moment later.
     pub fn now(layout: &Layout) -> Result<Self> {
         let archived = archive::list(layout)?.into_iter().filter(is_filled).map(|it| it.folder).collect();
@@ -46,11 +46,11 @@ impl Outset {
     }
 
     pub fn follow(self, id: &PrdId) -> Follower {
-        Follower { id: id.clone(), journal: Tail::from_end(self.layout.journal()), outset: self }
+        Follower { id: id.clone(), journal: Tail::from_end(self.layout.journal()), baseline: self }
     }
 
     /// How each has ended, if it has. The archive is read at most once.
-    pub(super) fn fates<'a>(&self, ids: impl IntoIterator<Item = &'a PrdId>) -> Result<Vec<Option<Fate>>> {
+    pub(super) fn fates<'a>(&self, ids: impl IntoIterator<Item = &'a PrdId>) -> Result<Vec<Option<PrdOutcome>>> {
         // Asked first: a daemon that is gone has made its last rename.
         let is_served = lock::holder(&self.layout).is_some();
         let mut states = Vec::new();
@@ -60,16 +60,18 @@ impl Outset {
         let has_any_left = states.iter().any(|(_, state)| state.is_none());
         let mut since = if has_any_left { archive::list(&self.layout)? } else { Vec::new() };
         since.retain(|it| !self.archived.contains(&it.folder) && is_filled(it));
-        let fate = |(id, state): (&PrdId, Option<State>)| match state {
-            Some(State::Ready | State::Running | State::Done) => (!is_served).then_some(Fate::Unserved),
+        let outcome = |(id, state): (&PrdId, Option<State>)| match state {
+            Some(State::Ready | State::Running | State::Done) => (!is_served).then_some(PrdOutcome::Unserved),
             Some(state) => {
                 let record = Store::new(&self.layout).record(id).ok().flatten();
                 let ending = record.and_then(|record| record.ending).filter(|ending| ending.state == state);
-                Some(Fate::Stopped { state, reason: ending.map(|ending| ending.reason).unwrap_or_default() })
+                Some(PrdOutcome::Stopped { state, reason: ending.map(|ending| ending.reason).unwrap_or_default() })
             }
-            None => Some(since.iter().rfind(|it| it.slug == id.slug).cloned().map_or(Fate::Gone, Fate::Done)),
+            None => {
+                Some(since.iter().rfind(|it| it.slug == id.slug).cloned().map_or(PrdOutcome::Gone, PrdOutcome::Done))
+            }
         };
-        Ok(states.into_iter().map(fate).collect())
+        Ok(states.into_iter().map(outcome).collect())
     }
 }
 
@@ -79,7 +81,7 @@ fn is_filled(archived: &Archived) -> bool {
 }
 
 pub struct Follower {
-    outset: Outset,
+    baseline: ArchiveBaseline,
     id: PrdId,
     journal: Tail,
 }
@@ -87,26 +89,26 @@ pub struct Follower {
 impl Follower {
     /// Make it before the PRD can end: it sees only what happens from now on.
     pub fn new(layout: &Layout, id: &PrdId) -> Result<Self> {
-        Ok(Outset::now(layout)?.follow(id))
+        Ok(ArchiveBaseline::now(layout)?.follow(id))
     }
 
     /// Waits for the end. `on_event` gets the journal's events about this PRD, and the daemon's own.
-    pub async fn until_end(mut self, mut on_event: impl FnMut(&Event)) -> Result<Fate> {
+    pub async fn until_end(mut self, mut on_event: impl FnMut(&Event)) -> Result<PrdOutcome> {
         let mut looks = 0;
         loop {
-            let fate = self.fate()?;
+            let outcome = self.outcome()?;
             let is_ours = |event: &&Event| event.slug.as_ref().is_none_or(|slug| *slug == self.id.slug);
             self.journal.read(|line| serde_json::from_str(line).iter().filter(is_ours).for_each(&mut on_event));
-            looks = if fate.is_some() { looks + 1 } else { 0 };
-            match fate {
-                Some(fate) if looks >= LOOKS_TO_BE_SURE => return Ok(fate),
+            looks = if outcome.is_some() { looks + 1 } else { 0 };
+            match outcome {
+                Some(outcome) if looks >= LOOKS_TO_BE_SURE => return Ok(outcome),
                 _ => tokio::time::sleep(LOOK_EVERY).await,
             }
         }
     }
 
     /// How it has ended, if it has.
-    pub fn fate(&self) -> Result<Option<Fate>> {
-        Ok(self.outset.fates([&self.id])?.pop().flatten())
+    pub fn outcome(&self) -> Result<Option<PrdOutcome>> {
+        Ok(self.baseline.fates([&self.id])?.pop().flatten())
     }
 }

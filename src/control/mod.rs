@@ -9,7 +9,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, bail};
-pub use follow::{Fate, Follower, LOOK_EVERY, Outset};
+pub use follow::{ArchiveBaseline, Follower, LOOK_EVERY, PrdOutcome};
 pub use idle::until_idle;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
@@ -20,7 +20,7 @@ use crate::files;
 use crate::layout::Layout;
 use crate::queue::{Entry, Queue, State, failure_report, lock};
 use crate::state::pauses::Pauses;
-use crate::state::{Orders, Store};
+use crate::state::{Controls, Store};
 use crate::text::{count, shell_word, some_of};
 
 const NO_DAEMON: &str = "ralphd is not running here";
@@ -102,7 +102,7 @@ fn make_ready(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<()> 
 fn why_it_would_wait(layout: &Layout) -> Result<&'static str> {
     Ok(if lock::holder(layout).is_none() {
         "; no daemon is running, so start one with `ralphd`"
-    } else if Store::new(layout).orders()?.paused {
+    } else if Store::new(layout).controls()?.paused {
         "; the queue is paused until `ralphd resume`"
     } else {
         ""
@@ -111,7 +111,7 @@ fn why_it_would_wait(layout: &Layout) -> Result<&'static str> {
 
 /// Starts no PRD and no agent until [`resume`], across restarts too.
 pub fn pause(layout: &Layout) -> Result<String> {
-    let before = give_order(layout, |orders| orders.paused = true)?;
+    let before = give_order(layout, |controls| controls.paused = true)?;
     Ok(match (before.paused, lock::holder(layout)) {
         (true, _) => "The queue is paused already; `ralphd resume` goes on",
         (false, Some(_)) => "Paused: running agents finish, and no new one starts until `ralphd resume`",
@@ -124,8 +124,8 @@ pub fn pause(layout: &Layout) -> Result<String> {
 pub fn resume(layout: &Layout) -> Result<String> {
     let pauses = Pauses::load(&open_store(layout)?)?;
     let (stops, is_served) = (pauses.current(), lock::holder(layout).is_some());
-    let before = give_order(layout, |orders| {
-        *orders = Orders { paused: false, drain: false, resumes: orders.resumes.wrapping_add(1), ..*orders };
+    let before = give_order(layout, |controls| {
+        *controls = Controls { paused: false, drain: false, resumes: controls.resumes.wrapping_add(1), ..*controls };
     })?;
     if !is_served {
         pauses.change(std::mem::take)?;
@@ -148,7 +148,7 @@ pub fn scale(layout: &Layout, workers: usize) -> Result<String> {
     } else if lock::holder(layout).is_none() {
         bail!("{NO_DAEMON}; start it with `ralphd --workers {workers}`, or set `workers` in .ralph/config.toml");
     }
-    give_order(layout, |orders| orders.workers = Some(workers))?;
+    give_order(layout, |controls| controls.workers = Some(workers))?;
     Ok(format!("Using {} until the daemon stops", count(workers, "slot", "slots")))
 }
 
@@ -157,7 +157,7 @@ pub fn stop(layout: &Layout, drain: bool) -> Result<Option<i32>> {
     require_owner(layout)?;
     let Some(pid) = lock::holder(layout) else { return Ok(None) };
     if drain {
-        give_order(layout, |orders| orders.drain = true)?;
+        give_order(layout, |controls| controls.drain = true)?;
     } else if let Err(error) = kill(Pid::from_raw(pid), Signal::SIGTERM)
         && (error != Errno::ESRCH || lock::holder(layout).is_some())
     {
@@ -169,11 +169,11 @@ pub fn stop(layout: &Layout, drain: bool) -> Result<Option<i32>> {
 }
 
 /// Returns the orders as they were.
-fn give_order(layout: &Layout, change: impl FnOnce(&mut Orders)) -> Result<Orders> {
-    let mut before = Orders::default();
-    open_store(layout)?.change_orders(|orders| {
-        before = orders.clone();
-        change(orders);
+fn give_order(layout: &Layout, change: impl FnOnce(&mut Controls)) -> Result<Controls> {
+    let mut before = Controls::default();
+    open_store(layout)?.change_controls(|controls| {
+        before = controls.clone();
+        change(controls);
     })?;
     Ok(before)
 }

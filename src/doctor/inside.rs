@@ -12,11 +12,11 @@ use crate::agent::Access;
 use crate::config::{RuntimeKind, Tool};
 use crate::control;
 use crate::events::{Events, Purpose};
-use crate::sandbox::{self, scratch::Side};
+use crate::sandbox::{self, scratch::ScratchSandbox};
 use crate::text::{plain, shorten};
 
 const PATIENCE: Duration = Duration::from_secs(30);
-const MOST_OUTPUT: usize = 64 << 10;
+const MAX_OUTPUT: usize = 64 << 10;
 const PROXIES: [&str; 6] = ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"];
 
 /// git is the one HTTP client that every image has. It sends no credentials here.
@@ -36,16 +36,16 @@ pub(super) async fn examine(
     let Subject { repo, layout, config, .. } = subject;
     let examined = async {
         control::open_store(layout)?;
-        let runtime = sandbox::open(repo, layout, &start.who, config, &Events::default()).await?;
+        let runtime = sandbox::open(repo, layout, &start.identity, config, &Events::default()).await?;
         runtime.probe(start.view.commit, None).await?;
-        let side = Side::open(&*runtime, layout, config, &start.view).await?;
+        let side = ScratchSandbox::open(&*runtime, layout, config, &start.view).await?;
         let inside = Inside { subject, side: &side, stop };
         let result = async {
             inside.agent(found).await?;
             inside.model(access, found).await?;
             inside.programs(found).await
         };
-        result.await.and(side.sandbox.dismantle().await)
+        result.await.and(side.sandbox.destroy().await)
     };
     let examined = examined.await;
     found.require("sandbox", examined, "check [container] in .ralph/config.toml");
@@ -53,7 +53,7 @@ pub(super) async fn examine(
 
 struct Inside<'a> {
     subject: &'a Subject,
-    side: &'a Side,
+    side: &'a ScratchSandbox,
     stop: &'a CancellationToken,
 }
 
@@ -72,7 +72,7 @@ impl Inside<'_> {
         let mut process = self.side.process(Purpose::Setup, &self.subject.config, argv);
         process.env.extend(PROXIES.iter().filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?))));
         let mut said = Vec::new();
-        let keep = |_, chunk: bytes::Bytes| said.extend(chunk.iter().take(MOST_OUTPUT - said.len()));
+        let keep = |_, chunk: bytes::Bytes| said.extend(chunk.iter().take(MAX_OUTPUT - said.len()));
         let exit = self.side.run(Purpose::Check, process, (PATIENCE, self.stop), keep).await?;
         Ok((exit.code, plain(String::from_utf8_lossy(&said).trim()).into_owned()))
     }

@@ -8,7 +8,7 @@ use crate::config::{Config, RuntimeKind, SetupCommand};
 use crate::git::Identity;
 use crate::landing::Target;
 use crate::queue::lock;
-use crate::sandbox::View;
+use crate::sandbox::CheckoutSpec;
 use crate::state::Store;
 use crate::text::{count, shorten};
 use crate::{control, files};
@@ -18,22 +18,22 @@ const ROOM_PER_SLOT: u128 = 1 << 30;
 
 /// What a sandbox is opened with.
 pub(super) struct Start {
-    pub who: Identity,
-    pub view: View,
+    pub identity: Identity,
+    pub view: CheckoutSpec,
 }
 
 pub(super) fn repository(subject: &Subject, found: &mut Findings) -> Option<Start> {
     let Subject { repo, layout, config, .. } = subject;
     let (topic, fix) = ("repository", "see what `git status` says");
-    let who = found.require(topic, repo.identity(), fix);
+    let identity = found.require(topic, repo.identity(), fix);
     let target = found.require(topic, Target::find(repo, &Store::new(layout), config), fix)?;
     let commit = found.require(topic, target.local_tip(), fix)?;
     found.require(topic, repo.check_support(commit, config.runtime != RuntimeKind::Host), fix)?;
     found.require(topic, control::require_owner(layout), fix)?;
     let daemon = lock::holder(layout).map(|pid| format!(", served by pid {pid}")).unwrap_or_default();
     found.ok(topic, &format!("{}, landing on {}{daemon}", layout.root().display(), target.name));
-    let view = View { branch: None, commit, target: target.name, target_commit: commit, merging: None };
-    Some(Start { who: who?, view })
+    let view = CheckoutSpec { branch: None, commit, target: target.name, target_commit: commit, merging: None };
+    Some(Start { identity: identity?, view })
 }
 
 pub(super) fn credentials(subject: &Subject, found: &mut Findings) -> Option<Access> {

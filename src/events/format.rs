@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use super::{Event, Kind, Phase, Purpose, Verdict};
+use super::{CommandStatus, Event, EventKind, Phase, Purpose};
 use crate::queue::State;
 use crate::queue::archive::Delivery;
 use crate::text::{self, count, one_line, shorten};
@@ -36,7 +36,7 @@ impl Event {
     }
 }
 
-impl Kind {
+impl EventKind {
     /// The wording alone, which may still hold anything that users or agents wrote.
     pub fn describe(&self, zone: &TimeZone) -> Option<String> {
         Some(match self {
@@ -119,13 +119,13 @@ impl Kind {
     }
 }
 
-fn describe_command(purpose: Purpose, command: &str, verdict: Verdict, detail: &str, seconds: f64) -> String {
+fn describe_command(purpose: Purpose, command: &str, verdict: CommandStatus, detail: &str, seconds: f64) -> String {
     let what = if purpose == Purpose::Setup { "Setup" } else { "Check" };
     let (command, took) = (shorten(command, 160), took(seconds));
     match verdict {
-        Verdict::Passed => format!("{what} passed in {took}: {command}"),
-        Verdict::Flaky => format!("{what} is flaky, and passed on a rerun in {took}: {command}"),
-        Verdict::Skipped => format!("{what} skipped, {detail}: {command}"),
-        Verdict::Failed => format!("{what} failed in {took} ({detail}): {command}"),
+        CommandStatus::Passed => format!("{what} passed in {took}: {command}"),
+        CommandStatus::Flaky => format!("{what} is flaky, and passed on a rerun in {took}: {command}"),
+        CommandStatus::Skipped => format!("{what} skipped, {detail}: {command}"),
+        CommandStatus::Failed => format!("{what} failed in {took} ({detail}): {command}"),
     }
 }

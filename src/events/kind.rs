@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PauseScope;
 use crate::config::{Stage, Tool};
-use crate::git::Id;
+use crate::git::Oid;
 use crate::queue::State;
 use crate::queue::archive::Delivery;
 use crate::usage::Usage;
@@ -31,7 +31,7 @@ pub enum Purpose {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum CommandStatus {
     Passed,
     /// Passed on a rerun.
     Flaky,
@@ -42,7 +42,7 @@ pub enum Verdict {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-pub enum Kind {
+pub enum EventKind {
     /// Start-up and recovery are over, and the queue is being served.
     Started {
         pid: u32,
@@ -97,7 +97,7 @@ pub enum Kind {
     CommandEnded {
         purpose: Purpose,
         command: String,
-        verdict: Verdict,
+        verdict: CommandStatus,
         detail: String,
         seconds: f64,
         output: Option<String>,
@@ -149,7 +149,7 @@ pub enum Kind {
     Done {
         result: Delivery,
         target: String,
-        commit: Option<Id>,
+        commit: Option<Oid>,
         detail: String,
         folder: String,
     },
@@ -171,7 +171,7 @@ pub enum Kind {
     Unknown,
 }
 
-impl Kind {
+impl EventKind {
     pub fn is_agent_output(&self) -> bool {
         matches!(self, Self::ToolCall { .. } | Self::Message { .. } | Self::Notice { .. })
     }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Kind, PauseScope, Phase, Sink};
+use super::{Event, EventKind, PauseScope, Phase, Sink};
 use crate::files;
 use crate::layout::Layout;
 use crate::redact::Secrets;
@@ -26,7 +26,7 @@ const RECENT: usize = 50;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Board {
+pub struct LiveStatus {
     pub pid: u32,
     /// Absent until start-up is over.
     pub started: Option<Timestamp>,
@@ -39,7 +39,7 @@ pub struct Board {
     /// Why ready PRDs wait, by slug.
     pub waiting: BTreeMap<String, String>,
     pub merge_queue: Vec<String>,
-    pub pauses: BTreeMap<PauseScope, Halt>,
+    pub pauses: BTreeMap<PauseScope, PauseInfo>,
     /// Why the config on disk is not the one in use.
     pub config_problem: Option<String>,
     pub done: usize,
@@ -63,7 +63,7 @@ pub struct Work {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Halt {
+pub struct PauseInfo {
     pub reason: String,
     pub until: Option<Timestamp>,
 }
@@ -79,7 +79,7 @@ fn file(layout: &Layout) -> PathBuf {
     layout.state().join("board.json")
 }
 
-impl Board {
+impl LiveStatus {
     /// As the last daemon left it. Only the lock tells whether that one still runs.
     pub fn read(layout: &Layout) -> Option<Self> {
         serde_json::from_slice(&fs::read(file(layout)).ok()?).ok()
@@ -88,34 +88,39 @@ impl Board {
     pub fn apply(&mut self, event: &Event, secrets: &Secrets) {
         let slug = event.slug.clone().unwrap_or_default();
         match &event.kind {
-            Kind::Started { pid, workers, target, runtime } => {
+            EventKind::Started { pid, workers, target, runtime } => {
                 (self.pid, self.workers, self.started) = (*pid, *workers, Some(event.time));
                 (self.target, self.runtime) = (target.clone(), runtime.clone());
             }
-            Kind::Scaled { workers } => self.workers = *workers,
-            Kind::Paused { scope, reason, until } => {
-                self.pauses.insert(scope.clone(), Halt { reason: secrets.redact(reason).into_owned(), until: *until });
+            EventKind::Scaled { workers } => self.workers = *workers,
+            EventKind::Paused { scope, reason, until } => {
+                self.pauses
+                    .insert(scope.clone(), PauseInfo { reason: secrets.redact(reason).into_owned(), until: *until });
             }
-            Kind::Resumed { scope } => drop(self.pauses.remove(scope)),
-            Kind::Reloaded { problem } => self.config_problem = problem.as_ref().map(|it| secrets.redact(it).into()),
-            Kind::MergeQueue { slugs } => self.merge_queue.clone_from(slugs),
-            Kind::Waiting { reason: Some(reason) } => drop(self.waiting.insert(slug, secrets.redact(reason).into())),
-            Kind::Waiting { reason: None } => drop(self.waiting.remove(&slug)),
-            &Kind::Claimed { stories_total, stories_done, .. } => {
+            EventKind::Resumed { scope } => drop(self.pauses.remove(scope)),
+            EventKind::Reloaded { problem } => {
+                self.config_problem = problem.as_ref().map(|it| secrets.redact(it).into())
+            }
+            EventKind::MergeQueue { slugs } => self.merge_queue.clone_from(slugs),
+            EventKind::Waiting { reason: Some(reason) } => {
+                drop(self.waiting.insert(slug, secrets.redact(reason).into()))
+            }
+            EventKind::Waiting { reason: None } => drop(self.waiting.remove(&slug)),
+            &EventKind::Claimed { stories_total, stories_done, .. } => {
                 self.waiting.remove(&slug);
                 let (since, detail) = (event.time, String::new());
                 let work = Work { slug, since, stories_total, stories_done, phase: None, detail, activity: None };
                 self.slots.extend(event.slot.map(|slot| (slot, work)));
             }
-            Kind::AgentEnded { usage, .. } => self.usage += *usage,
-            Kind::Done { folder, .. } => {
+            EventKind::AgentEnded { usage, .. } => self.usage += *usage,
+            EventKind::Done { folder, .. } => {
                 self.done += 1;
                 self.recent.push(Finished { slug, folder: folder.clone() });
                 self.recent.drain(..self.recent.len().saturating_sub(RECENT));
                 self.slots.retain(|slot, _| Some(*slot) != event.slot);
             }
-            Kind::Ended { .. } => self.slots.retain(|slot, _| Some(*slot) != event.slot),
-            Kind::Stopped { .. } => self.slots.clear(),
+            EventKind::Ended { .. } => self.slots.retain(|slot, _| Some(*slot) != event.slot),
+            EventKind::Stopped { .. } => self.slots.clear(),
             kind => {
                 if let Some(work) = event.slot.and_then(|slot| self.slots.get_mut(&slot)) {
                     work.apply(kind, secrets);
@@ -126,20 +131,20 @@ impl Board {
 }
 
 impl Work {
-    fn apply(&mut self, kind: &Kind, secrets: &Secrets) {
+    fn apply(&mut self, kind: &EventKind, secrets: &Secrets) {
         let brief = |text: &str| shorten(&secrets.redact(text), 200).into_owned();
         match kind {
-            Kind::Phase { phase, detail } => {
+            EventKind::Phase { phase, detail } => {
                 (self.phase, self.detail, self.activity) = (Some(*phase), brief(detail), None);
             }
-            Kind::AgentStarted { stage, story, title, .. } => {
+            EventKind::AgentStarted { stage, story, title, .. } => {
                 self.detail = brief(&format!(
                     "{}: {title}",
                     story.as_deref().filter(|_| stage.is_iteration()).unwrap_or(stage.name())
                 ));
                 self.activity = None;
             }
-            Kind::StoriesPassed { stories_total, stories_done, .. } => {
+            EventKind::StoriesPassed { stories_total, stories_done, .. } => {
                 (self.stories_total, self.stories_done) = (*stories_total, *stories_done);
             }
             kind if kind.is_agent_output() => self.activity = kind.describe(&TimeZone::UTC).as_deref().map(brief),
@@ -149,16 +154,16 @@ impl Work {
 }
 
 /// Keeps the file current from a thread of its own, which sleeps while nothing happens.
-pub struct BoardFile {
+pub struct LiveStatusFile {
     sender: Option<Sender<Event>>,
     writer: Option<JoinHandle<()>>,
 }
 
-impl BoardFile {
+impl LiveStatusFile {
     pub fn open(layout: &Layout, log: &Path, secrets: Secrets) -> io::Result<Self> {
         let log = std::path::absolute(log)?;
         let log = log.strip_prefix(layout.root()).unwrap_or(&log).to_str().map(PathBuf::from);
-        let mut board = Board { pid: std::process::id(), log, ..Board::default() };
+        let mut board = LiveStatus { pid: std::process::id(), log, ..LiveStatus::default() };
         let (path, (sender, events)) = (file(layout), mpsc::channel::<Event>());
         save(&path, &board);
         let writer = thread::Builder::new().name("board".into()).spawn(move || {
@@ -182,13 +187,13 @@ impl BoardFile {
 }
 
 /// No decision rests on the board, and a full disk is reported by the work that it stops.
-fn save(path: &Path, board: &Board) {
+fn save(path: &Path, board: &LiveStatus) {
     if let Ok(json) = serde_json::to_vec(board) {
         let _ = files::write_atomically(path, &json);
     }
 }
 
-impl Sink for BoardFile {
+impl Sink for LiveStatusFile {
     fn receive(&mut self, event: &Event) {
         if let Some(sender) = &self.sender {
             let _ = sender.send(event.clone());
@@ -196,7 +201,7 @@ impl Sink for BoardFile {
     }
 }
 
-impl Drop for BoardFile {
+impl Drop for LiveStatusFile {
     fn drop(&mut self) {
         self.sender = None;
         if let Some(writer) = self.writer.take() {

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 
 pub use format::cost;
 use jiff::Timestamp;
-pub use kind::{Kind, Phase, Purpose, Verdict};
+pub use kind::{CommandStatus, EventKind, Phase, Purpose};
 pub use pause_scope::PauseScope;
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +32,7 @@ pub struct Event {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<usize>,
     #[serde(flatten)]
-    pub kind: Kind,
+    pub kind: EventKind,
 }
 
 /// `W<slot>:<objective>`.
@@ -80,7 +80,7 @@ impl Events {
         Self { sinks: self.sinks.clone(), slug: Some(slug.to_owned()), slot }
     }
 
-    pub fn emit(&self, kind: Kind) {
+    pub fn emit(&self, kind: EventKind) {
         let mut sinks = lock(&self.sinks);
         let event = Event { time: Timestamp::now(), slug: self.slug.clone(), slot: self.slot, kind };
         for sink in sinks.iter_mut() {
@@ -89,10 +89,10 @@ impl Events {
     }
 
     pub fn info(&self, text: impl Into<String>) {
-        self.emit(Kind::Info { text: text.into() });
+        self.emit(EventKind::Info { text: text.into() });
     }
 
     pub fn warn(&self, text: impl Into<String>) {
-        self.emit(Kind::Warning { text: text.into() });
+        self.emit(EventKind::Warning { text: text.into() });
     }
 }

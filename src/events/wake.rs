@@ -7,7 +7,7 @@ use tokio::process::Command;
 use tokio::runtime::Handle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Event, Events, Kind, PauseScope, Sink};
+use super::{Event, EventKind, Events, PauseScope, Sink};
 use crate::text::one_line;
 
 /// Each holds its lock until `cat` ends, which it does with our end of its input: even a kill -9 lets go.
@@ -69,12 +69,12 @@ async fn run_holder() -> Result<(), String> {
 impl Sink for WakeLock {
     fn receive(&mut self, event: &Event) {
         match &event.kind {
-            Kind::Claimed { .. } => self.hold(),
+            EventKind::Claimed { .. } => self.hold(),
             // A machine that sleeps through a usage limit's end loses the rest of the night.
-            Kind::Paused { scope: PauseScope::Provider(_), until: Some(_), .. } => self.awaits_provider = true,
-            Kind::Waiting { reason: Some(_) } if self.awaits_provider => self.hold(),
-            Kind::Resumed { .. } => self.awaits_provider = false,
-            Kind::Drained { .. } | Kind::Stopped { .. } => self.held = None,
+            EventKind::Paused { scope: PauseScope::Provider(_), until: Some(_), .. } => self.awaits_provider = true,
+            EventKind::Waiting { reason: Some(_) } if self.awaits_provider => self.hold(),
+            EventKind::Resumed { .. } => self.awaits_provider = false,
+            EventKind::Drained { .. } | EventKind::Stopped { .. } => self.held = None,
             _ => {}
         }
     }

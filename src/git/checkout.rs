@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, bail};
 
 use super::program::{path_from, succeeded};
-use super::{Git, Id, Repo, branch_ref};
+use super::{Git, Oid, Repo, branch_ref};
 use crate::sync::blocking;
 use crate::{failpoint, files, text};
 
@@ -110,7 +110,7 @@ impl Checkout {
 
     /// Moves files as a fast-forward does. Git refuses, changing nothing, if an edit is in the way.
     /// `saved` are uncommitted files that `from` is taken to have.
-    fn move_files(&self, from: Id, to: Id, saved: &[PathBuf], dry_run: bool) -> Result<Option<String>> {
+    fn move_files(&self, from: Oid, to: Oid, saved: &[PathBuf], dry_run: bool) -> Result<Option<String>> {
         let attempt = || {
             let mut git = self.git();
             let scratch = (dry_run && !saved.is_empty()).then(tempfile::tempdir).transpose()?;
@@ -173,7 +173,7 @@ impl Repo {
     }
 
     /// What of the user's keeps `branch` from moving between two commits.
-    pub fn obstacle(&self, branch: &str, from: Id, to: Id) -> Result<Option<String>> {
+    pub fn obstacle(&self, branch: &str, from: Oid, to: Oid) -> Result<Option<String>> {
         if let Some(obstacle) = self.work_in_the_way(branch, from, to)? {
             return Ok(Some(obstacle));
         }
@@ -191,7 +191,7 @@ impl Repo {
     }
 
     /// The user's uncommitted files at, above or below the paths that differ between two commits.
-    fn overlap(&self, checkout: &Checkout, from: Id, to: Id) -> Result<Vec<PathBuf>> {
+    fn overlap(&self, checkout: &Checkout, from: Oid, to: Oid) -> Result<Vec<PathBuf>> {
         let changing = self.changed_paths(from, to)?;
         let (old, new): (Vec<_>, Vec<_>) =
             changing.iter().zip(self.entries(from, &changing)?).partition(|(_, old)| old.is_some());
@@ -206,8 +206,8 @@ impl Repo {
 
     /// Those of `paths` whose text cannot be lost, with the commit that has it: they are what lands, or
     /// what was carried to the branch that lands.
-    fn saved(&self, checkout: &Checkout, from: Id, to: Id, paths: &[PathBuf]) -> Result<Vec<(PathBuf, Id)>> {
-        let mut saved: Vec<(PathBuf, Id)> = Vec::new();
+    fn saved(&self, checkout: &Checkout, from: Oid, to: Oid, paths: &[PathBuf]) -> Result<Vec<(PathBuf, Oid)>> {
+        let mut saved: Vec<(PathBuf, Oid)> = Vec::new();
         if paths.is_empty() {
             return Ok(saved);
         }
@@ -223,7 +223,7 @@ impl Repo {
         Ok(saved)
     }
 
-    fn move_checkout(&self, checkout: &Checkout, from: Id, to: Id, dry_run: bool) -> Result<Option<String>> {
+    fn move_checkout(&self, checkout: &Checkout, from: Oid, to: Oid, dry_run: bool) -> Result<Option<String>> {
         let (mut start, mut paths) = (from, Vec::new());
         for (path, commit) in self.saved(checkout, from, to, &self.overlap(checkout, from, to)?)? {
             start = self.restore_paths(start, commit, std::slice::from_ref(&path))?;
@@ -245,7 +245,7 @@ impl Repo {
         })
     }
 
-    fn work_in_the_way(&self, branch: &str, from: Id, to: Id) -> Result<Option<String>> {
+    fn work_in_the_way(&self, branch: &str, from: Oid, to: Oid) -> Result<Option<String>> {
         for checkout in self.checkouts()? {
             let place = checkout.dir.display();
             if let Some(operation) = checkout.operation_on(branch) {
@@ -273,7 +273,7 @@ impl Repo {
     }
 
     /// Compare-and-swap. `journal` is called just before anything changes.
-    pub fn move_branch(&self, branch: &str, from: Id, to: Id, journal: impl FnOnce() -> Result<()>) -> Result<Moved> {
+    pub fn move_branch(&self, branch: &str, from: Oid, to: Oid, journal: impl FnOnce() -> Result<()>) -> Result<Moved> {
         let raced = || Ok::<_, anyhow::Error>(self.tip(branch)? != Some(from));
         if let Some(obstacle) = self.work_in_the_way(branch, from, to)? {
             return Ok(if raced()? { Moved::Raced } else { Moved::Obstructed(obstacle) });
@@ -296,13 +296,13 @@ impl Repo {
                 }
             }
         }
-        failpoint::pass("checkout-updated");
+        failpoint::hit("checkout-updated");
         lock.commit()?;
         Ok(Moved::Yes)
     }
 
     /// Undoes what git wrote or removed of a move before it failed.
-    fn take_back(&self, checkout: &Checkout, from: Id, to: Id) -> Result<()> {
+    fn take_back(&self, checkout: &Checkout, from: Oid, to: Oid) -> Result<()> {
         let changing = self.changed_paths(from, to)?;
         let (as_new, edited) = (self.matching(checkout, to, &changing)?, checkout.edited()?);
         // What a sparse checkout leaves out is absent too, but not edited.
@@ -318,12 +318,12 @@ impl Repo {
     }
 
     /// Settles a [`Self::move_branch`] that was journalled at `began` and then cut short.
-    pub fn settle_move(&self, branch: &str, from: Id, to: Id, began: SystemTime) -> Result<()> {
+    pub fn settle_move(&self, branch: &str, from: Oid, to: Oid, began: SystemTime) -> Result<()> {
         let holders: Vec<_> = self.checkouts()?.into_iter().filter(|checkout| checkout.is_on(branch)).collect();
         let indexes = holders.iter().map(|checkout| checkout.git_dir.join("index.lock"));
         clear_locks(indexes.chain(self.ref_locks(branch, &holders)), began)?;
         let Some(tip) = self.tip(branch)?.filter(|_| self.has_commit(to).unwrap_or(false)) else { return Ok(()) };
-        if self.contains(tip, to)? {
+        if self.is_ancestor(to, tip)? {
             return Ok(());
         }
         let changing = self.changed_paths(from, to)?;
@@ -358,7 +358,7 @@ impl Repo {
     }
 
     /// Those of `paths` that are in the checkout exactly as in `commit`.
-    fn matching(&self, checkout: &Checkout, commit: Id, paths: &[PathBuf]) -> Result<HashSet<PathBuf>> {
+    fn matching(&self, checkout: &Checkout, commit: Oid, paths: &[PathBuf]) -> Result<HashSet<PathBuf>> {
         let scratch = tempfile::tempdir()?;
         let git = || checkout.git().env("GIT_INDEX_FILE", scratch.path().join("index"));
         let is_there = |path: &&PathBuf| {
@@ -372,7 +372,7 @@ impl Repo {
     }
 
     /// Makes `paths` in the checkout and its index what they are in `commit`.
-    fn write_paths(&self, checkout: &Checkout, commit: Id, paths: &[PathBuf]) -> Result<()> {
+    fn write_paths(&self, checkout: &Checkout, commit: Oid, paths: &[PathBuf]) -> Result<()> {
         let (present, absent): (Vec<_>, Vec<_>) =
             paths.iter().zip(self.entries(commit, paths)?).partition(|(_, e)| e.is_some());
         let absent: Vec<&PathBuf> = absent.into_iter().map(|(path, _)| path).collect();
@@ -415,7 +415,7 @@ fn clear_locks(locks: impl Iterator<Item = PathBuf>, began: SystemTime) -> Resul
 struct RefLock(Option<Child>);
 
 impl RefLock {
-    fn take(repo: &Repo, branch: &str, from: Id, to: Id) -> Result<Self> {
+    fn take(repo: &Repo, branch: &str, from: Oid, to: Oid) -> Result<Self> {
         let git = repo.git().setting("core.filesRefLockTimeout=2000").setting("core.fsync=reference");
         let mut command = git.args(["update-ref", "-m", "ralphd: land", "--stdin"]).into_command();
         blocking(|| {

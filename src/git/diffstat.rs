@@ -3,7 +3,7 @@
 use anyhow::Result;
 use git2::Patch;
 
-use super::{Id, Repo};
+use super::{Oid, Repo};
 
 #[derive(Clone, Debug)]
 pub struct FileChange {
@@ -14,16 +14,16 @@ pub struct FileChange {
 
 impl Repo {
     /// The patch between two commits. None of the user's diff programs runs.
-    pub fn diff(&self, from: Id, to: Id) -> Result<String> {
+    pub fn diff(&self, from: Oid, to: Oid) -> Result<String> {
         let flags = ["diff", "--no-color", "--no-ext-diff", "--no-textconv"];
         self.git().args(flags).args([from.to_string(), to.to_string()]).text()
     }
 
-    pub fn first_parent(&self, commit: Id) -> Result<Option<Id>> {
-        self.with(|repo| Ok(repo.find_commit(commit.0)?.parent_ids().next().map(Id)))
+    pub fn first_parent(&self, commit: Oid) -> Result<Option<Oid>> {
+        self.with(|repo| Ok(repo.find_commit(commit.0)?.parent_ids().next().map(Oid)))
     }
 
-    pub fn diffstat(&self, from: Id, to: Id) -> Result<Vec<FileChange>> {
+    pub fn diffstat(&self, from: Oid, to: Oid) -> Result<Vec<FileChange>> {
         self.with(|repo| {
             let (old, new) = (repo.find_commit(from.0)?.tree()?, repo.find_commit(to.0)?.tree()?);
             let diff = repo.diff_tree_to_tree(Some(&old), Some(&new), None)?;

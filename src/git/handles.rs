@@ -12,7 +12,7 @@ use crate::sync::lock;
 
 /// A handle never rereads `shallow`, and its cache only grows, so none is used for long.
 const LIFETIME: Duration = Duration::from_secs(2);
-const MOST_KEPT: usize = 4;
+const MAX_KEPT: usize = 4;
 
 #[derive(Default)]
 pub struct Handles(Mutex<Vec<(Instant, Repository)>>);
@@ -23,7 +23,7 @@ impl Handles {
         let (opened, repo) = kept.map_or_else(|| Repository::open(git_dir).map(|repo| (Instant::now(), repo)), Ok)?;
         let result = work(&repo);
         let mut kept = lock(&self.0);
-        if kept.len() < MOST_KEPT {
+        if kept.len() < MAX_KEPT {
             kept.push((opened, repo));
         }
         result

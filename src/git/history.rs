@@ -6,12 +6,12 @@ use anyhow::Result;
 use git2::{Repository, Sort};
 
 use super::trees::{changed, entry};
-use super::{Id, Repo, found};
+use super::{Oid, Repo, found};
 use crate::redact::Secrets;
 
 #[derive(Clone, Debug)]
 pub struct CommitInfo {
-    pub id: Id,
+    pub id: Oid,
     pub message: String,
 }
 
@@ -30,7 +30,7 @@ impl CommitInfo {
     }
 }
 
-fn walk(repo: &Repository, tip: Id, without: Id, first_parent: bool) -> Result<Vec<git2::Commit<'_>>> {
+fn walk(repo: &Repository, tip: Oid, without: Oid, first_parent: bool) -> Result<Vec<git2::Commit<'_>>> {
     let mut walk = repo.revwalk()?;
     walk.set_sorting(Sort::TOPOLOGICAL)?;
     walk.push(tip.0)?;
@@ -42,30 +42,30 @@ fn walk(repo: &Repository, tip: Id, without: Id, first_parent: bool) -> Result<V
 }
 
 fn info(commit: &git2::Commit<'_>) -> CommitInfo {
-    CommitInfo { id: Id(commit.id()), message: String::from_utf8_lossy(commit.message_bytes()).into_owned() }
+    CommitInfo { id: Oid(commit.id()), message: String::from_utf8_lossy(commit.message_bytes()).into_owned() }
 }
 
 impl Repo {
-    pub fn has_commit(&self, commit: Id) -> Result<bool> {
+    pub fn has_commit(&self, commit: Oid) -> Result<bool> {
         self.with(|repo| Ok(found(repo.find_commit(commit.0))?.is_some()))
     }
 
-    /// Whether `tip` is `commit` or descends from it. A commit that is gone is in nothing.
-    pub fn contains(&self, tip: Id, commit: Id) -> Result<bool> {
+    /// Whether `commit` is `tip` or one of its ancestors. A commit that no longer exists is the ancestor of nothing.
+    pub fn is_ancestor(&self, commit: Oid, tip: Oid) -> Result<bool> {
         Ok(tip == commit || self.with(|repo| Ok(found(repo.graph_descendant_of(tip.0, commit.0))? == Some(true)))?)
     }
 
-    pub fn merge_base(&self, one: Id, other: Id) -> Result<Option<Id>> {
-        self.with(|repo| Ok(found(repo.merge_base(one.0, other.0))?.map(Id)))
+    pub fn merge_base(&self, one: Oid, other: Oid) -> Result<Option<Oid>> {
+        self.with(|repo| Ok(found(repo.merge_base(one.0, other.0))?.map(Oid)))
     }
 
     /// The commits of `tip` that `without` lacks, newest first.
-    pub fn commits(&self, tip: Id, without: Id) -> Result<Vec<CommitInfo>> {
+    pub fn commits(&self, tip: Oid, without: Oid) -> Result<Vec<CommitInfo>> {
         self.with(|repo| Ok(walk(repo, tip, without, false)?.iter().map(info).collect()))
     }
 
     /// Those on the first-parent line of `tip` that changed one of `paths`.
-    pub fn commits_touching(&self, tip: Id, without: Id, paths: &[PathBuf]) -> Result<Vec<CommitInfo>> {
+    pub fn commits_touching(&self, tip: Oid, without: Oid, paths: &[PathBuf]) -> Result<Vec<CommitInfo>> {
         self.with(|repo| {
             let mut touching = Vec::new();
             for commit in walk(repo, tip, without, true)? {
@@ -80,7 +80,7 @@ impl Repo {
 
     /// Whether `target` descends from `head`, or names it in a `Ralph-Head` trailer on its
     /// first-parent line. Off that line, the messages are agents'.
-    pub fn has_landed(&self, target: Id, head: Id) -> Result<bool> {
+    pub fn has_landed(&self, target: Oid, head: Oid) -> Result<bool> {
         let name = head.to_string();
         if !self.has_commit(head)? {
             // A squashed branch's commits do not survive `git gc`.
@@ -92,25 +92,25 @@ impl Repo {
                 .is_empty());
         }
         let names_head = |commit: &git2::Commit<'_>| info(commit).trailer("Ralph-Head") == Some(&name);
-        Ok(self.contains(target, head)?
+        Ok(self.is_ancestor(head, target)?
             || self.with(|repo| Ok(walk(repo, target, head, true)?.iter().any(names_head)))?)
     }
 
     /// The slugs that `Ralph-PRD` trailers on the first-parent line of `target` name.
-    pub fn landed_slugs(&self, target: Id) -> Result<Vec<String>> {
+    pub fn landed_slugs(&self, target: Oid) -> Result<Vec<String>> {
         let log = ["rev-list", "--first-parent", "--no-commit-header", "--grep=^Ralph-PRD: "];
         let git = self.git().args(log).args(["--format=%(trailers:key=Ralph-PRD,valueonly)", &target.to_string()]);
         Ok(git.text()?.lines().filter(|line| !line.is_empty()).map(str::to_owned).collect())
     }
 
     /// The first place where a commit of `tip`'s own brings in a secret.
-    pub fn find_secret(&self, tip: Id, without: Id, secrets: &Secrets) -> Result<Option<String>> {
+    pub fn find_secret(&self, tip: Oid, without: Oid, secrets: &Secrets) -> Result<Option<String>> {
         if secrets.is_empty() {
             return Ok(None);
         }
         self.with(|repo| {
             for commit in walk(repo, tip, without, false)?.iter().rev() {
-                let name = Id(commit.id()).short();
+                let name = Oid(commit.id()).short();
                 if secrets.found_in(commit.message_bytes()) || secrets.found_in(commit.raw_header_bytes()) {
                     return Ok(Some(format!("the message of commit {name}")));
                 }

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 
 use super::program::succeeded;
-use super::{Git, Id, Repo};
+use super::{Git, Oid, Repo};
 use crate::sync::blocking;
 
 impl Repo {
@@ -17,7 +17,7 @@ impl Repo {
     }
 
     /// Copies `head` and its history from the object folder `objects`, which must hold only plain files.
-    pub fn import(&self, objects: &Path, head: Id, known: &[Id]) -> Result<()> {
+    pub fn import(&self, objects: &Path, head: Oid, known: &[Oid]) -> Result<()> {
         let wanted: String = known.iter().map(|id| format!("^{id}\n")).chain([format!("{head}\n")]).collect();
         // Quoted, since a colon in the path would split it.
         let quoted = format!("\"{}\"", objects.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\""));
@@ -42,14 +42,14 @@ impl Repo {
     }
 
     /// Takes `head` and its history from a pack.
-    pub fn import_pack(&self, pack: std::fs::File, head: Id) -> Result<()> {
+    pub fn import_pack(&self, pack: std::fs::File, head: Oid) -> Result<()> {
         let output = blocking(|| self.unpacker().into_command().stdin(pack).output()).context("cannot run git")?;
         succeeded("unpack-objects", output)?;
         self.require(head)
     }
 
     /// Writes a thin pack of `wanted`, for a repository that has the commits `known` and their history.
-    pub fn export_pack(&self, wanted: &[Id], known: &[Id], pack: std::fs::File) -> Result<()> {
+    pub fn export_pack(&self, wanted: &[Oid], known: &[Oid], pack: std::fs::File) -> Result<()> {
         let known = known.iter().filter(|commit| self.has_commit(**commit).unwrap_or(false));
         let list: String =
             known.map(|id| format!("^{id}\n")).chain(wanted.iter().map(|id| format!("{id}\n"))).collect();
@@ -64,7 +64,7 @@ impl Repo {
         })
     }
 
-    fn require(&self, head: Id) -> Result<()> {
+    fn require(&self, head: Oid) -> Result<()> {
         ensure!(self.has_commit(head)?, "{} is not the commit that it claims to be", head.short());
         Ok(())
     }

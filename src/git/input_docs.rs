@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::program::path_from;
-use super::{Id, Repo};
+use super::{Oid, Repo};
 
 const REFS: &str = "refs/ralphd/carried";
 
@@ -42,12 +42,12 @@ impl Repo {
     }
 
     /// The commit that the user has checked out.
-    pub fn checkout_commit(&self) -> Option<Id> {
+    pub fn checkout_commit(&self) -> Option<Oid> {
         self.git().args(["rev-parse", "-q", "--verify", "HEAD"]).text().ok()?.parse().ok()
     }
 
     /// The tree of `base`, with `paths` as they are in the user's checkout.
-    pub fn with_files_of_checkout(&self, base: Id, paths: &[PathBuf]) -> Result<Id> {
+    pub fn with_files_of_checkout(&self, base: Oid, paths: &[PathBuf]) -> Result<Oid> {
         let scratch = tempfile::tempdir()?;
         let git = || self.git().setting("core.splitIndex=false").env("GIT_INDEX_FILE", scratch.path().join("index"));
         git().args(["read-tree", &base.to_string()]).run()?;
@@ -56,13 +56,13 @@ impl Repo {
     }
 
     /// The tree of `base`, with the files that the commits up to `carried` brought.
-    pub fn with_carried(&self, base: Id, carried: Id) -> Result<Id> {
+    pub fn with_carried(&self, base: Oid, carried: Oid) -> Result<Oid> {
         let fork = self.merge_base(base, carried)?.unwrap_or(carried);
         self.restore_paths(base, carried, &self.changed_paths(fork, carried)?)
     }
 
     /// The copy that the landing from `from` to `to` began with.
-    pub(super) fn carried_into(&self, from: Id, to: Id) -> Result<Option<Id>> {
+    pub(super) fn carried_into(&self, from: Oid, to: Oid) -> Result<Option<Oid>> {
         let copies = self.refs(&format!("{REFS}/*"))?;
         if copies.is_empty() {
             return Ok(None);
@@ -70,7 +70,7 @@ impl Repo {
         let landed = self.commits(to, from)?;
         for head in landed.iter().filter_map(|commit| commit.trailer("Ralph-Head")?.parse().ok()) {
             for (_, copy) in &copies {
-                if self.contains(head, *copy)? && !self.contains(from, *copy)? {
+                if self.is_ancestor(*copy, head)? && !self.is_ancestor(*copy, from)? {
                     return Ok(Some(*copy));
                 }
             }
@@ -79,9 +79,9 @@ impl Repo {
     }
 
     /// Drops the names of the copies that `target` keeps anyway.
-    pub fn forget_carried(&self, target: Id) -> Result<()> {
+    pub fn forget_carried(&self, target: Oid) -> Result<()> {
         for (name, copy) in self.refs(&format!("{REFS}/*"))? {
-            if self.contains(target, copy)? {
+            if self.is_ancestor(copy, target)? {
                 self.delete_ref(&name, copy)?;
             }
         }

@@ -7,17 +7,17 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::program::{self, path_from, succeeded};
-use super::{Id, Repo};
+use super::{Oid, Repo};
 
 pub enum Merge {
-    Clean { tree: Id },
+    Clean { tree: Oid },
     Conflicted(Conflicts),
 }
 
 #[derive(Clone, Debug)]
 pub struct Conflicts {
     /// The result, with conflict markers.
-    pub tree: Id,
+    pub tree: Oid,
     pub stages: Vec<StagedFile>,
     /// What git says about them.
     pub report: String,
@@ -28,7 +28,7 @@ pub struct Conflicts {
 pub struct StagedFile {
     pub path: PathBuf,
     pub mode: u32,
-    pub id: Id,
+    pub id: Oid,
     pub stage: u16,
 }
 
@@ -46,9 +46,9 @@ static TAKES_ATTRIBUTE_SOURCE: LazyLock<bool> =
 
 impl Repo {
     /// Merges two commits. Merge drivers are chosen by the attributes in `trusted`, not an agent's.
-    pub fn merge(&self, ours: Id, theirs: Id, trusted: Id) -> Result<Merge> {
+    pub fn merge(&self, ours: Oid, theirs: Oid, trusted: Oid) -> Result<Merge> {
         for (newer, older) in [(ours, theirs), (theirs, ours)] {
-            if self.contains(newer, older)? {
+            if self.is_ancestor(older, newer)? {
                 return Ok(Merge::Clean { tree: self.tree_of(newer)? });
             }
         }

@@ -26,7 +26,7 @@ use handles::Handles;
 pub use history::CommitInfo;
 pub use input_docs::carried_ref;
 pub use merge::{Conflicts, Merge, StagedFile};
-pub use oid::Id;
+pub use oid::Oid;
 pub use program::{Git, HOOK_VARIABLES};
 pub use support::is_attributes_file;
 
@@ -117,21 +117,21 @@ impl Repo {
             .or_else(|| checkout::suspended_branch(&self.git_dir).map(|(branch, _)| branch))
     }
 
-    pub fn resolve(&self, reference: &str) -> Result<Option<Id>> {
-        self.with(|repo| Ok(found(repo.refname_to_id(reference))?.map(Id)))
+    pub fn resolve(&self, reference: &str) -> Result<Option<Oid>> {
+        self.with(|repo| Ok(found(repo.refname_to_id(reference))?.map(Oid)))
     }
 
-    pub fn tip(&self, branch: &str) -> Result<Option<Id>> {
+    pub fn tip(&self, branch: &str) -> Result<Option<Oid>> {
         self.resolve(&branch_ref(branch))
     }
 
-    pub fn set_ref(&self, reference: &str, commit: Id) -> Result<()> {
+    pub fn set_ref(&self, reference: &str, commit: Oid) -> Result<()> {
         self.with(|repo| Ok(repo.reference(reference, commit.0, true, "ralphd").map(drop)?))
             .with_context(|| format!("cannot write {reference}"))
     }
 
     /// Deletes a ref, unless it has moved from `expected`.
-    pub fn delete_ref(&self, reference: &str, expected: Id) -> Result<()> {
+    pub fn delete_ref(&self, reference: &str, expected: Oid) -> Result<()> {
         // The program, because it outlives a kill and so leaves no `packed-refs.lock` behind.
         self.git()
             .setting("core.packedRefsTimeout=10000")
@@ -141,10 +141,10 @@ impl Repo {
     }
 
     /// The names and commits of the refs that match `glob`.
-    pub fn refs(&self, glob: &str) -> Result<Vec<(String, Id)>> {
+    pub fn refs(&self, glob: &str) -> Result<Vec<(String, Oid)>> {
         self.with(|repo| {
             let references = repo.references_glob(glob)?.flatten();
-            Ok(references.filter_map(|r| Some((r.name().ok()?.to_owned(), Id(r.target()?)))).collect())
+            Ok(references.filter_map(|r| Some((r.name().ok()?.to_owned(), Oid(r.target()?)))).collect())
         })
     }
 
@@ -172,25 +172,28 @@ impl Repo {
     }
 
     /// Writes a commit. No ref moves.
-    pub fn commit(&self, who: &Identity, tree: Id, parents: &[Id], message: &str) -> Result<Id> {
+    pub fn commit(&self, identity: &Identity, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
         self.with(|repo| {
-            let signature = git2::Signature::now(&who.name, &who.email)?;
+            let signature = git2::Signature::now(&identity.name, &identity.email)?;
             let parents = parents.iter().map(|id| repo.find_commit(id.0)).collect::<Result<Vec<_>, _>>()?;
             let message = format!("{}\n", text::plain(message.trim_end()));
             let parents: Vec<_> = parents.iter().collect();
-            Ok(Id(repo.commit(None, &signature, &signature, &message, &repo.find_tree(tree.0)?, &parents)?))
+            Ok(Oid(repo.commit(None, &signature, &signature, &message, &repo.find_tree(tree.0)?, &parents)?))
         })
     }
 
     /// Like [`Self::commit`], and signed where `commit.gpgsign` asks for it.
-    pub fn commit_for_target(&self, who: &Identity, tree: Id, parents: &[Id], message: &str) -> Result<Id> {
+    pub fn commit_for_target(&self, identity: &Identity, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
         let signs =
             self.setting("commit.gpgsign").is_some_and(|value| git2::Config::parse_bool(value).unwrap_or(false));
         if !signs {
-            return self.commit(who, tree, parents, message);
+            return self.commit(identity, tree, parents, message);
         }
         let parents = parents.iter().flat_map(|parent| ["-p".to_owned(), parent.to_string()]);
-        let git = self.git().setting(&format!("user.name={}", who.name)).setting(&format!("user.email={}", who.email));
+        let git = self
+            .git()
+            .setting(&format!("user.name={}", identity.name))
+            .setting(&format!("user.email={}", identity.email));
         let git =
             git.args(["commit-tree", "-S", &tree.to_string()]).args(parents).input(text::plain(message).as_bytes());
         Ok(git.text().context("commit.gpgsign is set, but the commit cannot be signed")?.parse()?)

@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Id(pub(crate) git2::Oid);
+pub struct Oid(pub(crate) git2::Oid);
 
-impl Id {
+impl Oid {
     pub fn short(self) -> String {
         self.to_string()[..8].to_owned()
     }
 }
 
-impl FromStr for Id {
+impl FromStr for Oid {
     type Err = git2::Error;
 
     fn from_str(hex: &str) -> Result<Self, git2::Error> {
@@ -26,7 +26,7 @@ impl FromStr for Id {
     }
 }
 
-impl TryFrom<String> for Id {
+impl TryFrom<String> for Oid {
     type Error = git2::Error;
 
     fn try_from(hex: String) -> Result<Self, git2::Error> {
@@ -34,19 +34,19 @@ impl TryFrom<String> for Id {
     }
 }
 
-impl From<Id> for String {
-    fn from(id: Id) -> Self {
+impl From<Oid> for String {
+    fn from(id: Oid) -> Self {
         id.to_string()
     }
 }
 
-impl fmt::Display for Id {
+impl fmt::Display for Oid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
 }
 
-impl fmt::Debug for Id {
+impl fmt::Debug for Oid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }

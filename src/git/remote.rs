@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use super::program::succeeded;
-use super::{Id, Repo, branch_ref};
+use super::{Oid, Repo, branch_ref};
 
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
 
@@ -22,7 +22,7 @@ pub fn tracking_ref(remote: &str, branch: &str) -> String {
 
 impl Repo {
     /// The remote's tip of `branch`, or `None` if it has no such branch.
-    pub async fn fetch(&self, remote: &str, branch: &str) -> Result<Option<Id>> {
+    pub async fn fetch(&self, remote: &str, branch: &str) -> Result<Option<Oid>> {
         let tracking = tracking_ref(remote, branch);
         let refspec = format!("+{}:{tracking}", branch_ref(branch));
         let fetch =
@@ -36,7 +36,7 @@ impl Repo {
     }
 
     /// An error means that it is not known whether the push arrived.
-    pub async fn push(&self, remote: &str, commit: Id, reference: &str) -> Result<Pushed> {
+    pub async fn push(&self, remote: &str, commit: Oid, reference: &str) -> Result<Pushed> {
         // With hooks off, nothing else would upload the large files.
         if self.filters_in_use(commit)?.iter().any(|name| name == "lfs") {
             let upload = self.git().args(["lfs", "push", remote, &commit.to_string()]);

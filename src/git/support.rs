@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use git2::ErrorCode;
 
 use super::trees::GITLINK;
-use super::{Id, Repo, program};
+use super::{Oid, Repo, program};
 
 const PARTIAL: &str =
     "this is a partial clone, whose missing objects a sandbox cannot fetch; use a full or a shallow clone";
@@ -64,7 +64,7 @@ impl Repo {
     }
 
     /// The filters that attributes in `commit` name, where git would run them. LFS always counts.
-    pub fn filters_in_use(&self, commit: Id) -> Result<Vec<String>> {
+    pub fn filters_in_use(&self, commit: Oid) -> Result<Vec<String>> {
         let mut attributes = fs::read(self.common.join("info/attributes")).unwrap_or_default();
         for (path, _) in self.files(commit)?.iter().filter(|(path, _)| is_attributes_file(path)) {
             attributes.push(b'\n');
@@ -81,7 +81,7 @@ impl Repo {
     }
 
     /// Fails where a tree could come out silently wrong.
-    pub fn check_support(&self, target: Id, contained: bool) -> Result<()> {
+    pub fn check_support(&self, target: Oid, contained: bool) -> Result<()> {
         let version = program::version()?;
         if version < (2, 38) {
             bail!(

@@ -7,19 +7,19 @@ use anyhow::Result;
 use git2::{Index, IndexEntry, IndexTime, ObjectType, Repository, Tree};
 
 use super::program::path_from;
-use super::{Id, Repo};
+use super::{Oid, Repo};
 
 pub const GITLINK: u32 = 0o160_000;
 
 /// A tree, or a commit's tree.
-fn tree(repo: &Repository, id: Id) -> Result<Tree<'_>> {
+fn tree(repo: &Repository, id: Oid) -> Result<Tree<'_>> {
     Ok(repo.find_object(id.0, None)?.peel_to_tree()?)
 }
 
 /// The mode and content of the file at `path`. A folder is no file.
-pub(super) fn entry(tree: &Tree<'_>, path: &Path) -> Option<(u32, Id)> {
+pub(super) fn entry(tree: &Tree<'_>, path: &Path) -> Option<(u32, Oid)> {
     let entry = tree.get_path(path).ok().filter(|entry| entry.kind() != Some(ObjectType::Tree))?;
-    Some((entry.filemode().cast_unsigned(), Id(entry.id())))
+    Some((entry.filemode().cast_unsigned(), Oid(entry.id())))
 }
 
 pub(super) fn changed(repo: &Repository, from: Option<&Tree<'_>>, to: &Tree<'_>) -> Result<Vec<PathBuf>> {
@@ -59,7 +59,7 @@ fn compare(
 }
 
 /// An entry without stat data, which git therefore takes for unchecked.
-pub(super) fn index_entry(path: &Path, mode: u32, id: Id, stage: u16) -> IndexEntry {
+pub(super) fn index_entry(path: &Path, mode: u32, id: Oid, stage: u16) -> IndexEntry {
     let never = IndexTime::new(0, 0);
     let path = path.as_os_str().as_bytes().to_vec();
     IndexEntry {
@@ -79,17 +79,17 @@ pub(super) fn index_entry(path: &Path, mode: u32, id: Id, stage: u16) -> IndexEn
 }
 
 impl Repo {
-    pub fn tree_of(&self, commit: Id) -> Result<Id> {
-        self.with(|repo| Ok(Id(tree(repo, commit)?.id())))
+    pub fn tree_of(&self, commit: Oid) -> Result<Oid> {
+        self.with(|repo| Ok(Oid(tree(repo, commit)?.id())))
     }
 
     /// The files that differ between two trees or commits.
-    pub fn changed_paths(&self, from: Id, to: Id) -> Result<Vec<PathBuf>> {
+    pub fn changed_paths(&self, from: Oid, to: Oid) -> Result<Vec<PathBuf>> {
         self.with(|repo| changed(repo, Some(&tree(repo, from)?), &tree(repo, to)?))
     }
 
     /// The mode and content of each of `paths` in a tree or commit.
-    pub fn entries(&self, id: Id, paths: &[PathBuf]) -> Result<Vec<Option<(u32, Id)>>> {
+    pub fn entries(&self, id: Oid, paths: &[PathBuf]) -> Result<Vec<Option<(u32, Oid)>>> {
         self.with(|repo| {
             let tree = tree(repo, id)?;
             Ok(paths.iter().map(|path| entry(&tree, path)).collect())
@@ -97,15 +97,15 @@ impl Repo {
     }
 
     /// Every file of a tree or commit, with its content's id.
-    pub fn files(&self, id: Id) -> Result<Vec<(PathBuf, Id)>> {
+    pub fn files(&self, id: Oid) -> Result<Vec<(PathBuf, Oid)>> {
         self.with(|repo| {
             let mut index = Index::new()?;
             index.read_tree(&tree(repo, id)?)?;
-            Ok(index.iter().map(|entry| (path_from(&entry.path), Id(entry.id))).collect())
+            Ok(index.iter().map(|entry| (path_from(&entry.path), Oid(entry.id))).collect())
         })
     }
 
-    pub fn read_file(&self, id: Id, path: &Path) -> Result<Option<Vec<u8>>> {
+    pub fn read_file(&self, id: Oid, path: &Path) -> Result<Option<Vec<u8>>> {
         self.with(|repo| {
             let blob = entry(&tree(repo, id)?, path).and_then(|(_, blob)| repo.find_blob(blob.0).ok());
             Ok(blob.map(|blob| blob.content().to_vec()))
@@ -113,7 +113,7 @@ impl Repo {
     }
 
     /// The tree of `id`, with `paths` as they are in `source`.
-    pub fn restore_paths(&self, id: Id, source: Id, paths: &[PathBuf]) -> Result<Id> {
+    pub fn restore_paths(&self, id: Oid, source: Oid, paths: &[PathBuf]) -> Result<Oid> {
         self.with(|repo| {
             let (mut index, source) = (Index::new()?, tree(repo, source)?);
             index.read_tree(&tree(repo, id)?)?;
@@ -124,7 +124,7 @@ impl Repo {
                     None => {}
                 }
             }
-            Ok(Id(index.write_tree_to(repo)?))
+            Ok(Oid(index.write_tree_to(repo)?))
         })
     }
 }

@@ -13,7 +13,7 @@ use crate::json_file::{read_json, write_json};
 use crate::layout::Layout;
 use crate::text::{one_line, shorten};
 
-const MOST_PAGES: usize = 200;
+const MAX_PAGES: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
 #[error("GitHub's rate limit is reached until {until:.0}")]
@@ -193,7 +193,7 @@ impl Api<'_> {
         let mut query = "per_page=100".to_owned();
         query.extend(filters.iter().map(|(name, value)| format!("&{name}={}", encode(value))));
         let mut items = Vec::new();
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let response = self.request("GET", &format!("{path}?{query}"), None).await?;
             let page: Vec<T> = serde_json::from_str(&response.body)
                 .with_context(|| format!("cannot read GitHub's answer about {path}"))?;
@@ -203,6 +203,6 @@ impl Api<'_> {
                 None => return Ok(items),
             }
         }
-        bail!("GitHub's list of {path} has more than {MOST_PAGES} pages")
+        bail!("GitHub's list of {path} has more than {MAX_PAGES} pages")
     }
 }

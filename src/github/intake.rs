@@ -12,7 +12,7 @@ use crate::sync::blocking;
 use crate::text::{count, one_line, shorten};
 
 #[derive(Default)]
-pub struct Wish {
+pub struct IntakeOptions {
     /// Issues to take once more, as they are now.
     pub again: Vec<u64>,
     /// Only say what would be done.
@@ -37,7 +37,7 @@ struct Traces {
 
 struct Intake<'a> {
     tracker: &'a Tracker<'a>,
-    wish: &'a Wish,
+    wish: &'a IntakeOptions,
     address: Address,
     ledger: Ledger,
     traces: Option<Traces>,
@@ -47,7 +47,7 @@ struct Intake<'a> {
 
 impl Tracker<'_> {
     /// Returns each issue's number and standing, oldest first.
-    pub async fn take(&self, wish: &Wish) -> Result<Vec<(u64, Standing)>> {
+    pub async fn take(&self, wish: &IntakeOptions) -> Result<Vec<(u64, Standing)>> {
         let settings = self.settings();
         let address = Address::parse(settings.repo.as_deref())?;
         let filters = [("state", "open"), ("labels", &settings.label), ("sort", "created"), ("direction", "asc")];

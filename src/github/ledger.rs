@@ -94,11 +94,11 @@ impl Ledger {
     /// leaves, it says whether the queue has had the PRD.
     pub fn enqueue(&self, ticket: &Ticket, prd: &[u8]) -> Result<()> {
         blocking(|| files::write_durably(&self.staged(ticket), prd))?;
-        failpoint::pass("issue-staged");
+        failpoint::hit("issue-staged");
         self.save(ticket)?;
-        failpoint::pass("issue-recorded");
+        failpoint::hit("issue-recorded");
         self.release(ticket)?;
-        failpoint::pass("issue-queued");
+        failpoint::hit("issue-queued");
         Ok(())
     }
 

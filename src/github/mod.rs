@@ -11,7 +11,7 @@ mod wording;
 
 use anyhow::Result;
 pub use api::RateLimited;
-pub use intake::{Standing, Wish};
+pub use intake::{IntakeOptions, Standing};
 
 use crate::config::{Config, GithubConfig};
 use crate::events::Events;

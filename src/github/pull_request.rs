@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::gh::gh;
-use crate::git::Id;
+use crate::git::Oid;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,7 +21,7 @@ struct PullRequest {
 
 #[derive(Deserialize)]
 struct MergeCommit {
-    oid: Id,
+    oid: Oid,
 }
 
 async fn list(root: &Path, branch: &str) -> Result<Vec<PullRequest>> {
@@ -35,7 +35,7 @@ async fn list(root: &Path, branch: &str) -> Result<Vec<PullRequest>> {
 }
 
 /// The address of the one pull request for `branch` at `head`, opened with `message` if there is none.
-pub async fn ensure(root: &Path, branch: &str, head: Id, target: &str, message: &str) -> Result<String> {
+pub async fn ensure(root: &Path, branch: &str, head: Oid, target: &str, message: &str) -> Result<String> {
     let is_ours = |request: &PullRequest| request.state == "OPEN" || request.head_ref_oid == head.to_string();
     if let Some(request) = list(root, branch).await?.into_iter().find(is_ours) {
         return Ok(request.url);
@@ -48,7 +48,7 @@ pub async fn ensure(root: &Path, branch: &str, head: Id, target: &str, message: 
 }
 
 /// The commit that merged the pull request at `url`, if one has.
-pub async fn merge_commit(root: &Path, branch: &str, url: &str) -> Result<Option<Id>> {
+pub async fn merge_commit(root: &Path, branch: &str, url: &str) -> Result<Option<Oid>> {
     let merged = list(root, branch).await?.into_iter().find(|request| request.url == url && request.state == "MERGED");
     Ok(merged.and_then(|request| request.merge_commit).map(|commit| commit.oid))
 }

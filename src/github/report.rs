@@ -8,7 +8,7 @@ use serde_json::json;
 use super::api::{Api, Post, RateLimited, Refused};
 use super::ledger::{Ledger, Ticket};
 use super::{Tracker, wording};
-use crate::git::Id;
+use crate::git::Oid;
 use crate::github::pull_request;
 use crate::queue::archive::{self, Delivery, Summary};
 use crate::queue::{Entry, Queue, State};
@@ -91,7 +91,7 @@ impl Tracker<'_> {
     }
 
     /// A commit that holds the work, if the target has it now. Delivered is not landed.
-    async fn landing(&self, summary: &Summary) -> Result<Option<Id>> {
+    async fn landing(&self, summary: &Summary) -> Result<Option<Oid>> {
         let Some(head) = summary.head.filter(|_| summary.result != Delivery::NothingToDo) else { return Ok(None) };
         let target = match &summary.target {
             name if *name != self.target.name => self.repo.tip(name)?.with_context(|| format!("{name} is gone"))?,
@@ -120,10 +120,10 @@ impl Tracker<'_> {
             if news.closes {
                 let closed = json!({"state": "closed", "state_reason": "completed"});
                 api.send("PATCH", &format!("issues/{number}"), closed).await?;
-                failpoint::pass("issue-closed");
+                failpoint::hit("issue-closed");
             }
             api.send("POST", &path, json!({"body": format!("{}\n\n{marker}", text::plain(&news.text))})).await?;
-            failpoint::pass("issue-commented");
+            failpoint::hit("issue-commented");
             self.events.info(format!("{} issue #{number}", if news.closes { "Closed" } else { "Commented on" }));
         }
         ticket.told.insert(marker);

@@ -13,17 +13,17 @@ use super::transcript::Transcript;
 use super::verdict::Finished;
 use super::watchdog::{self, Limits};
 use super::{Job, run_file};
-use crate::agent::{self, Choice, Ending, Launch, Request, Wish};
+use crate::agent::{self, AgentPreference, Choice, Ending, Launch, Request};
 use crate::config::{Config, Stage};
 use crate::error::Problem;
-use crate::events::{Kind, Phase};
+use crate::events::{EventKind, Phase};
 use crate::layout::FOLDER;
 use crate::prd::{Prd, Story};
-use crate::process::Process;
+use crate::process::CommandSpec;
 use crate::prompt::{Brief, WorkflowBrief};
-use crate::sandbox::{Handout, View};
+use crate::sandbox::{AgentInput, CheckoutSpec};
 use crate::state::OpenRun;
-use crate::state::spend::{DUST, Grant};
+use crate::state::spend::{Grant, MIN_USD};
 use crate::workflow::Workflow;
 use crate::{failpoint, files};
 
@@ -36,22 +36,25 @@ pub struct Task {
     /// This is try `attempt` of `budget`.
     pub attempt: u32,
     pub budget: u32,
-    pub view: View,
+    pub view: CheckoutSpec,
     pub brief: Brief,
 }
 
 /// The agent and model for a stage of a PRD.
 pub fn choose(context: &super::Context, stage: Stage, prd: &Prd, story: Option<&Story>) -> Choice {
-    let of_story =
-        Wish { agent: story.and_then(|story| story.agent), model: story.and_then(|story| story.model.as_deref()) };
-    let of_prd = Wish { agent: prd.agent, model: prd.model.as_deref() };
+    let of_story = AgentPreference {
+        agent: story.and_then(|story| story.agent),
+        model: story.and_then(|story| story.model.as_deref()),
+    };
+    let of_prd = AgentPreference { agent: prd.agent, model: prd.model.as_deref() };
     let config = context.settings().config;
     let review_model = config.agent.models.get(&Stage::Review).map(String::as_str);
-    let reviewer = Wish { agent: config.r#loop.review_agent, model: review_model };
+    let reviewer = AgentPreference { agent: config.r#loop.review_agent, model: review_model };
     let (below, above) = match stage {
-        Stage::Review => {
-            (Wish { agent: of_story.agent.or(of_prd.agent), model: of_story.model.or(of_prd.model) }, reviewer)
-        }
+        Stage::Review => (
+            AgentPreference { agent: of_story.agent.or(of_prd.agent), model: of_story.model.or(of_prd.model) },
+            reviewer,
+        ),
         _ => (of_prd, of_story),
     };
     // The daemon's `--model` gives way to that of a job's own command, and to the reviewers' own.
@@ -104,7 +107,7 @@ impl Job {
             self.may_go_on()?;
             let limits = &self.config.limits;
             let of_prd = limits.usd_per_prd.map(|cap| cap - self.record.attempt.cost_usd);
-            if let Some(cap) = limits.usd_per_prd.filter(|_| of_prd < Some(DUST)) {
+            if let Some(cap) = limits.usd_per_prd.filter(|_| of_prd < Some(MIN_USD)) {
                 let reason = format!(
                     "out of money: it has cost ${:.2}, and limits.usd_per_prd is ${cap:.2}",
                     self.record.attempt.cost_usd
@@ -119,7 +122,7 @@ impl Job {
             let mut paused = self.context.paused.subscribe();
             let waiting_for = if *paused.borrow_and_update() {
                 // Only `resume` would end this wait, and it calls the drain off.
-                if self.context.store.orders().is_ok_and(|orders| orders.drain) {
+                if self.context.store.controls().is_ok_and(|controls| controls.drain) {
                     return give_way("the queue is paused, and ralphd is stopping".to_owned());
                 }
                 "for `ralphd resume`"
@@ -165,7 +168,7 @@ impl Job {
         let mut work = vec![(self.copy_path(), self.prd.agent_copy()), (self.notes_path(), std::fs::read(notes)?)];
         work.extend([(self.report_path(), Vec::new())].into_iter().chain(self.output_handout()).chain(spilled));
         self.sandbox.checkout(&task.view).await?;
-        self.sandbox.prepare_agent(Handout { work, private: std::mem::take(&mut launch.files) }).await?;
+        self.sandbox.prepare_agent(AgentInput { work, private: std::mem::take(&mut launch.files) }).await?;
         self.record.runs =
             self.record.runs.max(run_file::last_number(&self.context.layout.runs(self.entry.slug()), "iter")) + 1;
         self.record.open_run = Some(OpenRun {
@@ -178,7 +181,7 @@ impl Job {
         Ok(self.save()?)
     }
 
-    fn process(&self, task: &Task, launch: &Launch, prompt: String) -> Process {
+    fn process(&self, task: &Task, launch: &Launch, prompt: String) -> CommandSpec {
         let in_worktree = |path: PathBuf| self.sandbox.work_dir().join(path).to_string_lossy().into_owned();
         let own = [
             ("RALPH_PRD", in_worktree(self.copy_path())),
@@ -189,7 +192,7 @@ impl Job {
         ];
         let output = task.stage.writes_document().then(|| ("RALPH_OUTPUT", in_worktree(self.output_path())));
         let own = own.into_iter().chain(output).map(|(name, value)| (name.to_owned(), value));
-        Process {
+        CommandSpec {
             argv: launch.argv.clone(),
             env: launch.env.iter().cloned().chain(self.variables(task.stage.name())).chain(own).collect(),
             without_env: [launch.without_env.clone(), self.withheld_variables()].concat(),
@@ -202,7 +205,7 @@ impl Job {
 
     async fn launch(&mut self, task: &Task, choice: Choice, budget_usd: Option<f64>) -> Flow<Finished> {
         let (context, config) = (self.context.clone(), self.config.clone());
-        let (contained, state_dir) = (self.runtime.contains(), self.sandbox.agent_dir());
+        let (contained, state_dir) = (self.runtime.is_isolated(), self.sandbox.agent_dir());
         let (tool, model) = (choice.tool, choice.model.as_deref());
         let request =
             Request { config: &config, host: &context.host, tool, model, contained, budget_usd, state_dir: &state_dir };
@@ -230,7 +233,7 @@ impl Job {
         self.enter(Phase::Agent, story.as_deref().unwrap_or(task.stage.name()));
         let Task { stage, attempt, budget, .. } = *task;
         let (run, title) = (self.record.runs, task.title.clone());
-        self.events.emit(Kind::AgentStarted {
+        self.events.emit(EventKind::AgentStarted {
             run,
             stage,
             attempt,
@@ -249,7 +252,7 @@ impl Job {
         let (process, began, provider) =
             (self.process(task, &launch, prompt), Instant::now(), agent::provider(&choice));
         let mut meter = Meter { context: &context, slot: self.slot, booked: 0.0 };
-        let start = |wire| self.sandbox.run_agent(process, wire);
+        let start = |command_io| self.sandbox.run_agent(process, command_io);
         let (exit, cut) = watchdog::follow(&*self.sandbox, &limits, &self.interrupt, start, |stream, chunk| {
             let was_unproven = !transcript.used_a_tool();
             transcript.read(stream, chunk);
@@ -262,7 +265,7 @@ impl Job {
         })
         .await;
         let seconds = began.elapsed().as_secs_f64();
-        failpoint::pass("agent-ended");
+        failpoint::hit("agent-ended");
 
         if let Some(write_back) = &launch.write_back
             && let Some(bytes) = self.sandbox.agent_file(&write_back.from).await

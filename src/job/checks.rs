@@ -4,9 +4,9 @@ use super::Job;
 use super::command::Ran;
 use super::stop::Flow;
 use crate::error::Problem;
-use crate::events::{Kind, PauseScope, Phase, Purpose, Verdict};
-use crate::git::Id;
-use crate::sandbox::View;
+use crate::events::{CommandStatus, EventKind, PauseScope, Phase, Purpose};
+use crate::git::Oid;
+use crate::sandbox::CheckoutSpec;
 use crate::state::pauses::Hold;
 use crate::text;
 
@@ -42,18 +42,23 @@ impl Job {
         commands
     }
 
-    fn pass_key(&self, tree: Id, command: &str) -> String {
+    fn pass_key(&self, tree: Oid, command: &str) -> String {
         let setup = self.config.setup.commands.iter().map(|command| command.run().to_owned());
         text::digest([tree.to_string(), command.to_owned(), self.runtime.identity()].into_iter().chain(setup))
     }
 
     /// Runs `commands` on `view` until one is red. With `remembered`, earlier passes count.
-    pub(super) async fn check(&mut self, view: &View, commands: &[String], remembered: bool) -> Flow<Option<Red>> {
+    pub(super) async fn check(
+        &mut self,
+        view: &CheckoutSpec,
+        commands: &[String],
+        remembered: bool,
+    ) -> Flow<Option<Red>> {
         let tree = self.context.repo.tree_of(view.commit)?;
         let (mut is_ready, mut after_skipped) = (false, false);
         for command in commands {
             let key = self.pass_key(tree, command);
-            if remembered && self.context.passes.contains(&key) {
+            if remembered && self.context.check_cache.contains(&key) {
                 self.announce_skipped(Purpose::Check, command, "it has passed on this tree");
                 after_skipped |= !self.passed_here.contains(&key);
                 continue;
@@ -70,7 +75,7 @@ impl Job {
             if ran.problem.is_some() {
                 return Ok(Some(Red { ran, after_skipped }));
             } else if !ran.changed_tracked {
-                self.context.passes.add(&key)?;
+                self.context.check_cache.add(&key)?;
                 self.passed_here.insert(key);
             }
         }
@@ -82,15 +87,15 @@ impl Job {
         loop {
             let ran = self.run_command(Purpose::Check, command).await?;
             let verdict = match (&ran.problem, reruns) {
-                (Some(_), _) => Verdict::Failed,
-                (None, 0) => Verdict::Passed,
-                (None, _) => Verdict::Flaky,
+                (Some(_), _) => CommandStatus::Failed,
+                (None, 0) => CommandStatus::Passed,
+                (None, _) => CommandStatus::Flaky,
             };
             self.announce(&ran, verdict);
-            if verdict == Verdict::Flaky {
+            if verdict == CommandStatus::Flaky {
                 self.record.remarks.insert(format!("flaky: {command}"));
             }
-            if verdict != Verdict::Failed || reruns >= self.config.checks.retries {
+            if verdict != CommandStatus::Failed || reruns >= self.config.checks.retries {
                 return Ok(ran);
             }
             reruns += 1;
@@ -108,7 +113,7 @@ impl Job {
             None => return Ok(why),
         }
         let (target, name) = (self.context.target.tip().await?, self.context.target.name.clone());
-        self.events.emit(Kind::TryingTarget { target: name.clone() });
+        self.events.emit(EventKind::TryingTarget { target: name.clone() });
         self.start_cold().await?;
         let view = self.view(None, target, target);
         let red = match self.set_up(&view).await? {
@@ -120,7 +125,7 @@ impl Job {
             let hold = Hold { target, settings: self.context.settings().digest(), reason: reason.clone() };
             self.context.pauses.change(|stops| stops.hold = Some(hold))?;
             let held = format!("{reason}; other PRDs stay ready until {name} or the config changes");
-            self.context.events.emit(Kind::Paused { scope: PauseScope::Target, reason: held, until: None });
+            self.context.events.emit(EventKind::Paused { scope: PauseScope::Target, reason: held, until: None });
             why.cause += &format!("; it fails on {name} too");
             why.hint = Some(format!(
                 "Mend {name} or .ralph/config.toml: {reason}. Other PRDs wait until one of the two changes."

@@ -8,8 +8,8 @@ use super::Job;
 use super::run_file::{self, RunFile};
 use super::stop::{Flow, Stop};
 use super::watchdog::{self, Cut, Limits};
-use crate::events::{Kind, Purpose, Verdict};
-use crate::process::{Exit, Process, Stream};
+use crate::events::{CommandStatus, EventKind, Purpose};
+use crate::process::{CommandSpec, Exit, Stream};
 use crate::{agent, text};
 
 /// How much of the end of a command's output an agent or a person is shown.
@@ -58,8 +58,8 @@ impl Job {
     }
 
     /// A command of the project's, which gets no credentials.
-    pub(super) fn shell_process(&self, stage: &str, network: &str, command: &str) -> Process {
-        Process {
+    pub(super) fn shell_process(&self, stage: &str, network: &str, command: &str) -> CommandSpec {
+        CommandSpec {
             argv: vec!["sh".into(), "-c".into(), command.into()],
             env: self.variables(stage),
             without_env: [agent::credential_names(&self.context.host), self.withheld_variables()].concat(),
@@ -101,7 +101,7 @@ impl Job {
         let mut broken_characters = [Vec::new(), Vec::new()];
         let (began, step) = (Instant::now(), self.config.limits.step);
         let limits = Limits { total: step.0, idle: None, grace: Duration::ZERO };
-        let start = |wire| self.sandbox.run_tool(purpose, process, wire);
+        let start = |command_io| self.sandbox.run_command(purpose, process, command_io);
         let (run, cut) = watchdog::follow(&*self.sandbox, &limits, &self.interrupt, start, |stream, chunk| {
             let side = usize::from(stream == Stream::Stderr);
             keep(whole_characters(&mut broken_characters[side], redactors[side].push(chunk)));
@@ -134,8 +134,8 @@ impl Job {
         })
     }
 
-    pub(super) fn announce(&self, ran: &Ran, verdict: Verdict) {
-        self.events.emit(Kind::CommandEnded {
+    pub(super) fn announce(&self, ran: &Ran, verdict: CommandStatus) {
+        self.events.emit(EventKind::CommandEnded {
             purpose: ran.purpose,
             command: ran.command.clone(),
             verdict,
@@ -143,20 +143,20 @@ impl Job {
             seconds: ran.seconds,
             output: Some(ran.file.clone()),
         });
-        if verdict == Verdict::Failed {
+        if verdict == CommandStatus::Failed {
             let lines: Vec<&str> = ran.output.lines().filter(|line| !line.trim().is_empty()).collect();
             for line in &lines[lines.len().saturating_sub(5)..] {
-                self.events.emit(Kind::Notice { text: (*line).to_owned() });
+                self.events.emit(EventKind::Notice { text: (*line).to_owned() });
             }
         }
     }
 
     pub(super) fn announce_skipped(&self, purpose: Purpose, command: &str, why: &str) {
         let (command, detail) = (command.to_owned(), why.to_owned());
-        self.events.emit(Kind::CommandEnded {
+        self.events.emit(EventKind::CommandEnded {
             purpose,
             command,
-            verdict: Verdict::Skipped,
+            verdict: CommandStatus::Skipped,
             detail,
             seconds: 0.0,
             output: None,

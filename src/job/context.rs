@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::Host;
 use crate::config::Config;
-use crate::events::{Events, Kind, PauseScope};
+use crate::events::{EventKind, Events, PauseScope};
 use crate::git::{Identity, Repo};
 use crate::landing::{MergeQueue, Target};
 use crate::layout::Layout;
@@ -20,14 +20,14 @@ use crate::redact::Secrets;
 use crate::sandbox::Runtime;
 use crate::state::pauses::Pauses;
 use crate::state::spend::Spend;
-use crate::state::{Passes, Store};
+use crate::state::{CheckCache, Store};
 use crate::sync::lock;
 use crate::text;
 
 pub struct Context {
     pub layout: Layout,
     pub repo: Repo,
-    pub who: Identity,
+    pub identity: Identity,
     pub queue: Queue,
     pub store: Store,
     pub events: Events,
@@ -35,7 +35,7 @@ pub struct Context {
     pub secrets: Secrets,
     pub target: Target,
     pub merge_queue: MergeQueue,
-    pub passes: Passes,
+    pub check_cache: CheckCache,
     pub pauses: Pauses,
     pub spend: Spend,
     /// Replaced by a reload.
@@ -45,7 +45,7 @@ pub struct Context {
     /// The slots that wait for the engine, the disk or the remote.
     pub stalled: Mutex<BTreeMap<usize, String>>,
     /// Asks the supervisor to look again.
-    pub bell: Arc<Notify>,
+    pub wake: Arc<Notify>,
     pub shutdown: CancellationToken,
 }
 
@@ -79,8 +79,8 @@ impl Context {
             is_over && stops.providers.remove(provider).is_some()
         })?;
         if lifted {
-            self.events.emit(Kind::Resumed { scope: PauseScope::Provider(provider.to_owned()) });
-            self.bell.notify_one();
+            self.events.emit(EventKind::Resumed { scope: PauseScope::Provider(provider.to_owned()) });
+            self.wake.notify_one();
         }
         Ok(())
     }
@@ -96,11 +96,13 @@ impl Context {
                 if earlier.map_or(stalled.len() > 1, |earlier| earlier == reason) {
                     return;
                 }
-                self.events.emit(Kind::Paused { scope, reason: reason.to_owned(), until: None });
+                self.events.emit(EventKind::Paused { scope, reason: reason.to_owned(), until: None });
             }
-            None if stalled.remove(&slot).is_some() && stalled.is_empty() => self.events.emit(Kind::Resumed { scope }),
+            None if stalled.remove(&slot).is_some() && stalled.is_empty() => {
+                self.events.emit(EventKind::Resumed { scope })
+            }
             _ => return,
         }
-        self.bell.notify_one();
+        self.wake.notify_one();
     }
 }

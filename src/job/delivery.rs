@@ -8,11 +8,11 @@ use super::stop::{Flow, Stop};
 use crate::config::MergeMode;
 use crate::error::{Problem, Unavailable, is_transient};
 use crate::git::remote::Pushed;
-use crate::git::{Id, branch_ref};
+use crate::git::{Oid, branch_ref};
 use crate::github::pull_request;
 use crate::landing::{self, Landing};
 use crate::queue::archive::{Delivery, Summary};
-use crate::state::Block;
+use crate::state::BlockCause;
 
 fn refused(reason: &str) -> Stop {
     let why = Problem::new(
@@ -23,7 +23,7 @@ fn refused(reason: &str) -> Stop {
 }
 
 impl Job {
-    pub(super) fn summary(&self, result: Delivery, head: Option<Id>) -> Summary {
+    pub(super) fn summary(&self, result: Delivery, head: Option<Oid>) -> Summary {
         let mut summary = super::summary(&self.context, &self.record, result, head, self.prd.stories.len());
         if !matches!(result, Delivery::NothingToDo | Delivery::MergedByHand) {
             summary.checks = self.checks(Depth::Gate);
@@ -37,7 +37,7 @@ impl Job {
     }
 
     /// `None` if the target has moved from `base`.
-    pub(super) async fn land(&mut self, base: Id, commit: Id, head: Id) -> Flow<Option<Summary>> {
+    pub(super) async fn land(&mut self, base: Oid, commit: Oid, head: Oid) -> Flow<Option<Summary>> {
         self.may_go_on()?;
         let summary = Summary { commit: Some(commit), ..self.summary(Delivery::Landed, Some(head)) };
         self.record.landing = Some(summary.clone());
@@ -56,7 +56,7 @@ impl Job {
             Ok(Landing::Obstructed { reason, from }) => {
                 let advice =
                     "Commit, stash or move those files, or finish what is in progress. The PRD then lands by itself.";
-                Err(Stop::Block(Problem::new(reason, advice), Some(Block::Checkout { from, to: commit })))
+                Err(Stop::Block(Problem::new(reason, advice), Some(BlockCause::Checkout { from, to: commit })))
             }
             Err(error) if self.context.target.remote.is_some() => Err(self.remote_failed(error)),
             Err(error) => Err(error.into()),
@@ -64,11 +64,11 @@ impl Job {
     }
 
     /// For the modes that leave the target alone.
-    pub(super) async fn deliver(&mut self, head: Id) -> Flow<Option<Summary>> {
+    pub(super) async fn deliver(&mut self, head: Oid) -> Flow<Option<Summary>> {
         let (context, branch) = (self.context.clone(), self.record.branch.clone());
         if context.target.remote.is_some() {
             match context.target.push(head, &branch_ref(&branch)).await {
-                Ok(Pushed::Yes) => crate::failpoint::pass("pushed"),
+                Ok(Pushed::Yes) => crate::failpoint::hit("pushed"),
                 Ok(Pushed::Refused(reason)) => return Err(refused(&reason)),
                 Err(error) => return Err(self.remote_failed(error)),
             }

@@ -8,16 +8,16 @@ use jiff::Timestamp;
 use super::Context;
 use super::repair::refused_ref;
 use crate::error::Problem;
-use crate::events::{Events, Kind};
-use crate::git::{Id, branch_ref};
+use crate::events::{EventKind, Events};
+use crate::git::{Oid, branch_ref};
 use crate::queue::archive::{self, Archived, Delivery, Summary};
 use crate::queue::failure_report::{self};
 use crate::queue::{Entry, State};
 use crate::sandbox::stash_ref;
-use crate::state::{Block, Ending, Record};
+use crate::state::{BlockCause, ExitState, Record};
 use crate::{failpoint, files};
 
-pub fn summary(context: &Context, record: &Record, result: Delivery, head: Option<Id>, stories: usize) -> Summary {
+pub fn summary(context: &Context, record: &Record, result: Delivery, head: Option<Oid>, stories: usize) -> Summary {
     Summary {
         slug: record.id.slug.clone(),
         result: if record.document.is_some() { Delivery::Written } else { result },
@@ -38,11 +38,11 @@ pub fn summary(context: &Context, record: &Record, result: Delivery, head: Optio
 }
 
 /// The branch's tip, if it has commits of its own and they are in `target`.
-pub fn merged_head(context: &Context, record: &Record, target: Id) -> Result<Option<Id>> {
+pub fn merged_head(context: &Context, record: &Record, target: Oid) -> Result<Option<Oid>> {
     let Some(known) = record.head else { return Ok(None) };
     let tip = context.repo.tip(&record.branch)?.unwrap_or(known);
     // A branch that someone reset to an old commit of the target has not landed.
-    let is_behind = tip != known && context.repo.contains(known, tip)?;
+    let is_behind = tip != known && context.repo.is_ancestor(tip, known)?;
     let head = if is_behind { known } else { tip };
     Ok(context.repo.has_landed(target, head)?.then_some(head))
 }
@@ -70,10 +70,10 @@ pub fn finish(
         }
         other => Some(other?),
     };
-    failpoint::pass("marked-done");
+    failpoint::hit("marked-done");
     let is_delivered_only = matches!(summary.result, Delivery::PullRequest | Delivery::Branch);
     if let Some(tip) = repo.tip(&record.branch)?.filter(|_| !is_delivered_only) {
-        let has_landed = Some(tip) == summary.head || repo.contains(context.target.known_tip()?, tip)?;
+        let has_landed = Some(tip) == summary.head || repo.is_ancestor(tip, context.target.known_tip()?)?;
         if has_landed
             && record.branch != context.target.name
             && repo.checked_out_at(&record.branch, &layout.worktrees())?.is_none()
@@ -94,7 +94,7 @@ pub fn finish(
     store.forget(&entry.id)?;
     let detail =
         summary.pull_request.into_iter().chain(summary.document).chain(summary.remarks).collect::<Vec<_>>().join("; ");
-    events.emit(Kind::Done {
+    events.emit(EventKind::Done {
         result: summary.result,
         target: summary.target,
         commit: summary.commit,
@@ -120,27 +120,33 @@ pub fn park(
     let now = Timestamp::now().to_zoned_datetime(context.settings().config.timezone());
     let note = failure_report::failure(entry, state, why, record.head.map(|_| record.branch.as_str()), &now);
     files::write_durably(&context.layout.failure_note(entry.slug()), context.secrets.redact(&note).as_bytes())?;
-    leave(context, events, entry, record, Ending { state, reason: why.cause.clone(), block })
+    leave(context, events, entry, record, ExitState { state, reason: why.cause.clone(), block })
 }
 
 pub enum Parking {
     Failed,
-    Blocked(Option<Block>),
+    Blocked(Option<BlockCause>),
 }
 
 /// Renames the PRD to `ending.state`, unless the user has taken it away: that is a cancellation.
-pub fn leave(context: &Context, events: &Events, entry: &Entry, record: &mut Record, mut ending: Ending) -> Result<()> {
+pub fn leave(
+    context: &Context,
+    events: &Events,
+    entry: &Entry,
+    record: &mut Record,
+    mut ending: ExitState,
+) -> Result<()> {
     ending.reason = context.secrets.redact(&ending.reason).into_owned();
     record.ending = (ending.state != State::Ready).then(|| ending.clone());
     context.store.save(record)?;
     if ending.state != State::Draft && files::if_exists(context.queue.rename(entry, ending.state))?.is_none() {
         let cancelled =
-            Ending { state: State::Draft, reason: format!("its branch {} is kept", record.branch), block: None };
+            ExitState { state: State::Draft, reason: format!("its branch {} is kept", record.branch), block: None };
         // The next file of this name may mean other work by the same story ids.
         record.claimed = None;
         failure_report::remove(&context.layout, entry.slug())?;
         return leave(context, events, entry, record, cancelled);
     }
-    events.emit(Kind::Ended { state: ending.state, reason: ending.reason });
+    events.emit(EventKind::Ended { state: ending.state, reason: ending.reason });
     Ok(())
 }

@@ -5,16 +5,16 @@ use anyhow::Result;
 use super::Job;
 use super::stop::{Flow, Stop};
 use crate::error::Problem;
-use crate::git::{CommitInfo, Id, Merge};
+use crate::git::{CommitInfo, Merge, Oid};
 use crate::queue::State;
 use crate::text::{count, shell_word};
 
 impl Job {
     /// Before the branch starts afresh: marks must not outlive the work that earned them unnoticed.
-    pub(super) fn mind_lost_work(&mut self, target: Id) -> Flow<()> {
+    pub(super) fn mind_lost_work(&mut self, target: Oid) -> Flow<()> {
         let (repo, branch) = (&self.context.repo, &self.record.branch);
         let Some(known) = self.record.head.take() else { return Ok(()) };
-        let was_dropped = repo.tip(branch)?.map_or(Ok(true), |tip| repo.contains(known, tip))?;
+        let was_dropped = repo.tip(branch)?.map_or(Ok(true), |tip| repo.is_ancestor(tip, known))?;
         if !was_dropped || repo.has_landed(target, known)? {
             return Ok(());
         }
@@ -34,11 +34,11 @@ impl Job {
 
     /// Blocks, once, a branch that would bring along changes which are not its own: the target was
     /// rewritten since it began, or is another one now.
-    pub(super) fn mind_stowaways(&mut self, head: Id, target: Id) -> Flow<()> {
+    pub(super) fn mind_stowaways(&mut self, head: Oid, target: Oid) -> Flow<()> {
         let (repo, name) = (&self.context.repo, &self.context.target.name);
         let Some(shared) = repo.merge_base(head, target)? else { return Ok(()) };
         let Some(base) = self.record.base.replace(shared) else { return Ok(()) };
-        if repo.contains(target, base)? || !repo.contains(head, base)? {
+        if repo.is_ancestor(base, target)? || !repo.is_ancestor(base, head)? {
             return Ok(());
         }
         // Commits that were only reworded or rebased add nothing.
@@ -57,7 +57,7 @@ impl Job {
     }
 
     /// A retry often follows a repair of the target, which setup and the stories' checks have to see.
-    pub(super) fn catch_up(&mut self, head: Id, target: Id) -> Result<()> {
+    pub(super) fn catch_up(&mut self, head: Oid, target: Oid) -> Result<()> {
         let context = self.context.clone();
         let repo = &context.repo;
         let Some(ended) = self.record.attempt.retry_of.take() else { return Ok(()) };
@@ -75,9 +75,9 @@ impl Job {
     }
 
     /// Moves the branch from `head` to its merge with `target`, which is `tree`.
-    pub(super) fn merge_in(&mut self, head: Id, target: Id, tree: Id) -> Result<Id> {
+    pub(super) fn merge_in(&mut self, head: Oid, target: Oid, tree: Oid) -> Result<Oid> {
         let message = format!("Merge {} into {}", self.context.target.name, self.record.branch);
-        let merged = self.context.repo.commit(&self.context.who, tree, &[head, target], &message)?;
+        let merged = self.context.repo.commit(&self.context.identity, tree, &[head, target], &message)?;
         self.move_branch(head, merged)?;
         Ok(merged)
     }

@@ -10,7 +10,7 @@ use super::{Context, Job};
 use crate::config::MergeMode;
 use crate::error::Problem;
 use crate::events::Phase;
-use crate::git::{Conflicts, Id, Merge, is_attributes_file};
+use crate::git::{Conflicts, Merge, Oid, is_attributes_file};
 use crate::landing::{self, MergeQueue, Position, Ticket};
 use crate::queue::archive::{Delivery, Summary};
 use crate::text::count;
@@ -20,8 +20,8 @@ const LOOK_AT_TARGET: Duration = Duration::from_millis(500);
 
 /// What became of a branch on one base.
 enum Trial {
-    Green { commit: Id },
-    Red { commit: Id, red: Red },
+    Green { commit: Oid },
+    Red { commit: Oid, red: Red },
     Conflicted(Conflicts),
 }
 
@@ -49,7 +49,7 @@ impl Job {
         }
         loop {
             let (base, trial) = self.real_trial(&ticket, head).await?;
-            if !context.repo.contains(base, target)? {
+            if !context.repo.is_ancestor(target, base)? {
                 self.mind_stowaways(head, context.target.tip().await?)?;
             }
             match trial {
@@ -81,11 +81,11 @@ impl Job {
     }
 
     /// The summary of a landing that happened without this job seeing it.
-    pub(super) fn already_landed(&self, target: Id) -> anyhow::Result<Option<Summary>> {
+    pub(super) fn already_landed(&self, target: Oid) -> anyhow::Result<Option<Summary>> {
         let (repo, record) = (&self.context.repo, &self.record);
         if let Some(summary) = &record.landing
             && let Some(commit) = summary.commit
-            && repo.contains(target, commit)?
+            && repo.is_ancestor(commit, target)?
         {
             if let Some(remark) = self.context.target.follow(commit)? {
                 self.events.warn(remark);
@@ -97,7 +97,7 @@ impl Job {
     }
 
     /// The branch's tip, once nothing on it speaks against landing.
-    fn fit_to_land(&mut self, target: Id) -> Flow<Id> {
+    fn fit_to_land(&mut self, target: Oid) -> Flow<Oid> {
         let (found, context) = (self.head()?, self.context.clone());
         if context.repo.merge_base(found, target)?.is_none() {
             let reason = format!("{} shares no history with {}", self.record.branch, context.target.name);
@@ -130,16 +130,17 @@ impl Job {
     }
 
     /// A contained agent must not get one of the user's programs run by landing in their checkout.
-    fn filter_turned_on(&self, head: Id, target: Id) -> anyhow::Result<Option<String>> {
+    fn filter_turned_on(&self, head: Oid, target: Oid) -> anyhow::Result<Option<String>> {
         let repo = &self.context.repo;
-        if !self.runtime.contains() || !repo.changed_paths(target, head)?.iter().any(|path| is_attributes_file(path)) {
+        if !self.runtime.is_isolated() || !repo.changed_paths(target, head)?.iter().any(|path| is_attributes_file(path))
+        {
             return Ok(None);
         }
         Ok(repo.filters_in_use(head)?.into_iter().next())
     }
 
     /// Tries the branch on what is ahead of it, until a result turns out to be one on the real target.
-    async fn real_trial(&mut self, ticket: &Ticket<'_>, head: Id) -> Flow<(Id, Trial)> {
+    async fn real_trial(&mut self, ticket: &Ticket<'_>, head: Oid) -> Flow<(Oid, Trial)> {
         let (context, cancel) = (self.context.clone(), self.interrupt.clone());
         loop {
             let Some(position) = cancel.run_until_cancelled(ticket.position()).await else {
@@ -174,7 +175,7 @@ impl Job {
         }
     }
 
-    async fn trial(&mut self, ticket: &Ticket<'_>, Position { base, ahead }: Position, head: Id) -> Flow<Trial> {
+    async fn trial(&mut self, ticket: &Ticket<'_>, Position { base, ahead }: Position, head: Oid) -> Flow<Trial> {
         let (context, commands) = (self.context.clone(), self.checks(Depth::Gate));
         let mut on = format!("{} at {}", context.target.name, base.short());
         if ahead > 0 {
@@ -187,7 +188,7 @@ impl Job {
         };
         let parents = if self.config.merge.mode == MergeMode::Squash { vec![base] } else { vec![base, head] };
         let message = context.secrets.redact(&landing::message(self.entry.slug(), &self.prd, head)).into_owned();
-        let commit = context.repo.commit_for_target(&context.who, tree, &parents, &message)?;
+        let commit = context.repo.commit_for_target(&context.identity, tree, &parents, &message)?;
         ticket.offer(base, Some(commit));
         Ok(match self.check(&self.view(None, commit, base), &commands, true).await? {
             Some(red) => Trial::Red { commit, red },
@@ -196,7 +197,7 @@ impl Job {
     }
 }
 
-async fn goes_out_of_date(context: &Context, ticket: &Ticket<'_>, base: Id) {
+async fn goes_out_of_date(context: &Context, ticket: &Ticket<'_>, base: Oid) {
     let follow_people = async {
         loop {
             if context.target.remote.is_none()

@@ -5,13 +5,13 @@ use anyhow::{Context as _, Result};
 use super::Job;
 use super::agent_run::Task;
 use crate::config::Stage;
-use crate::git::{Id, Merge, branch_ref};
-use crate::sandbox::{Harvest, stash_ref};
+use crate::git::{Merge, Oid, branch_ref};
+use crate::sandbox::{AgentOutput, stash_ref};
 use crate::state::OpenRun;
 use crate::{failpoint, files, landing, text};
 
 impl Job {
-    pub(super) fn has_changes(&self, harvest: &Harvest, task: &Task) -> bool {
+    pub(super) fn has_changes(&self, harvest: &AgentOutput, task: &Task) -> bool {
         let copy = harvest.files.get(&self.copy_path());
         harvest.head != task.view.commit
             || self.context.repo.tree_of(task.view.files()).ok() != Some(harvest.tree)
@@ -27,7 +27,12 @@ impl Job {
 
     /// Closes the open run, and returns whether its work went onto the branch. The caller saves.
     /// `said` is the final message of a run that succeeded.
-    pub(super) fn absorb(&mut self, harvest: Option<&Harvest>, keeps_marks: bool, said: Option<&str>) -> Result<bool> {
+    pub(super) fn absorb(
+        &mut self,
+        harvest: Option<&AgentOutput>,
+        keeps_marks: bool,
+        said: Option<&str>,
+    ) -> Result<bool> {
         let run = self.record.open_run.clone().context("no agent run is open")?;
         let Some(harvest) = harvest else {
             self.events.warn("the slot is gone, and with it the run that was under way");
@@ -61,7 +66,7 @@ impl Job {
                 self.record.attempt.merged_target = false;
             }
         }
-        failpoint::pass("imported");
+        failpoint::hit("imported");
         let has_moved = commit.is_some_and(|commit| commit != run.base);
         if run.stage.is_iteration() && keeps_marks {
             let marks = self.claims(&run, harvest, said)?;
@@ -73,7 +78,7 @@ impl Job {
         Ok(commit.is_some())
     }
 
-    fn save_notes(&self, harvest: &Harvest) -> Result<()> {
+    fn save_notes(&self, harvest: &AgentOutput) -> Result<()> {
         let path = self.context.layout.progress(self.entry.slug());
         let Some(notes) = harvest.files.get(&self.notes_path()).filter(|notes| !notes.trim_ascii().is_empty()) else {
             return Ok(());
@@ -86,7 +91,7 @@ impl Job {
     }
 
     /// The agent's repository ends with its run, and its stash would go with it.
-    fn keep_stash(&mut self, stash: Id) -> Result<()> {
+    fn keep_stash(&mut self, stash: Oid) -> Result<()> {
         let kept = stash_ref(&self.record.branch);
         self.context.repo.set_ref(&kept, stash)?;
         self.events.info(format!("The agent left a stash, which is kept as {kept}"));
@@ -94,7 +99,7 @@ impl Job {
         Ok(())
     }
 
-    pub(super) fn claimed_marks(&mut self, harvest: &Harvest) -> Vec<String> {
+    pub(super) fn claimed_marks(&mut self, harvest: &AgentOutput) -> Vec<String> {
         let problem = match harvest.files.get(&self.copy_path()).map(|copy| self.prd.claimed_in(copy)) {
             Some(Ok(marks)) => return marks,
             Some(Err(error)) => format!("left its copy of the PRD unreadable ({error})"),
@@ -108,17 +113,17 @@ impl Job {
     }
 
     /// The agent's HEAD, with what it left uncommitted on top, and never behind the last green commit.
-    fn commit_work(&self, run: &OpenRun, harvest: &Harvest) -> Result<Id> {
-        let (repo, who) = (&self.context.repo, &self.context.who);
+    fn commit_work(&self, run: &OpenRun, harvest: &AgentOutput) -> Result<Oid> {
+        let (repo, identity) = (&self.context.repo, &self.context.identity);
         let green =
-            self.record.green.filter(|green| repo.contains(run.base, *green).unwrap_or(false)).unwrap_or(run.base);
+            self.record.green.filter(|green| repo.is_ancestor(*green, run.base).unwrap_or(false)).unwrap_or(run.base);
         if let Some(tip) = harvest.aside.branch
-            && repo.contains(tip, green)?
+            && repo.is_ancestor(green, tip)?
             && let Some(joined) = self.rejoin(tip, harvest)?
         {
             return Ok(joined);
         }
-        let (parent, message) = if repo.contains(harvest.head, green)? {
+        let (parent, message) = if repo.is_ancestor(green, harvest.head)? {
             (harvest.head, "Save uncommitted work")
         } else {
             self.events.warn("the agent rewrote checked history; its files are committed on top of it instead");
@@ -128,28 +133,28 @@ impl Job {
             return Ok(parent);
         }
         let what = run.story.as_deref().unwrap_or(run.stage.name());
-        repo.commit(who, harvest.tree, &[parent], &format!("{message} ({})", text::one_line(what)))
+        repo.commit(identity, harvest.tree, &[parent], &format!("{message} ({})", text::one_line(what)))
     }
 
     /// For an agent that ended somewhere else, such as on the target: its branch at `tip`, with
     /// what it did there. `None` if the two do not merge.
-    fn rejoin(&self, tip: Id, harvest: &Harvest) -> Result<Option<Id>> {
-        let (repo, who, mut away) = (&self.context.repo, &self.context.who, harvest.head);
-        if repo.contains(away, tip)? || repo.merge_base(away, tip)?.is_none() {
+    fn rejoin(&self, tip: Oid, harvest: &AgentOutput) -> Result<Option<Oid>> {
+        let (repo, identity, mut away) = (&self.context.repo, &self.context.identity, harvest.head);
+        if repo.is_ancestor(tip, away)? || repo.merge_base(away, tip)?.is_none() {
             return Ok(None);
         } else if repo.tree_of(away)? != harvest.tree {
-            away = repo.commit(who, harvest.tree, &[away], "Save uncommitted work")?;
+            away = repo.commit(identity, harvest.tree, &[away], "Save uncommitted work")?;
         }
         let Merge::Clean { tree } = repo.merge(tip, away, self.context.target.known_tip()?)? else { return Ok(None) };
         self.events.warn("the agent left its branch; what it did elsewhere is merged into it");
         if tree == repo.tree_of(tip)? {
             return Ok(Some(tip));
         }
-        repo.commit(who, tree, &[tip, away], "Merge work that was done off the branch").map(Some)
+        repo.commit(identity, tree, &[tip, away], "Merge work that was done off the branch").map(Some)
     }
 
     /// `commit`, or one on top of it that undoes its changes to protected paths.
-    pub(super) fn undo_protected(&mut self, commit: Id, target: Id) -> Result<Id> {
+    pub(super) fn undo_protected(&mut self, commit: Oid, target: Oid) -> Result<Oid> {
         let repo = &self.context.repo;
         let Some(base) = repo.merge_base(commit, target)? else { return Ok(commit) };
         let (tree, paths) = landing::undo_protected(repo, &self.config, self.baseline(base, commit)?, commit)?;
@@ -159,19 +164,21 @@ impl Job {
         let names = text::some_of(&paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(), 20);
         self.events.warn(format!("dropped changes to protected paths: {names}"));
         self.record.feedback.push(format!("Changes to these protected paths were undone; leave them alone: {names}"));
-        repo.commit(&self.context.who, tree, &[commit], &format!("Undo changes to protected paths\n\n{names}"))
+        repo.commit(&self.context.identity, tree, &[commit], &format!("Undo changes to protected paths\n\n{names}"))
     }
 
     /// Moves the branch from `base` to `commit`. Whatever else it points at by now is merged in.
-    pub(super) fn move_branch(&mut self, base: Id, mut commit: Id) -> Result<()> {
-        let (repo, who) = (&self.context.repo, &self.context.who);
+    pub(super) fn move_branch(&mut self, base: Oid, mut commit: Oid) -> Result<()> {
+        let (repo, identity) = (&self.context.repo, &self.context.identity);
         let current = repo.tip(&self.record.branch)?;
-        if let Some(tip) = current.filter(|tip| *tip != base && !repo.contains(commit, *tip).unwrap_or(false)) {
+        if let Some(tip) = current.filter(|tip| *tip != base && !repo.is_ancestor(*tip, commit).unwrap_or(false)) {
             commit = match repo.merge(commit, tip, base)? {
                 _ if repo.tree_of(tip)? == repo.tree_of(commit)? => tip,
-                Merge::Clean { tree } => repo.commit(who, tree, &[commit, tip], "Merge commits made during the run")?,
+                Merge::Clean { tree } => {
+                    repo.commit(identity, tree, &[commit, tip], "Merge commits made during the run")?
+                }
                 Merge::Conflicted(_) => {
-                    repo.commit(who, repo.tree_of(commit)?, &[commit, tip], "Keep commits made during the run")?
+                    repo.commit(identity, repo.tree_of(commit)?, &[commit, tip], "Keep commits made during the run")?
                 }
             };
         }
@@ -182,7 +189,7 @@ impl Job {
             let shared = repo.merge_base(self.context.target.known_tip()?, commit)?;
             self.record.head = (shared != Some(commit)).then_some(commit);
             if let Some((shared, old)) = shared.zip(self.record.base)
-                && repo.contains(shared, old)?
+                && repo.is_ancestor(old, shared)?
             {
                 self.record.base = Some(shared);
             }

@@ -12,14 +12,14 @@ use super::ending::{Parking, finish, leave, park};
 use super::stop::{Flow, Stop};
 use super::{Context, Job};
 use crate::error::{Problem, is_transient};
-use crate::events::{Kind, worker_tag};
+use crate::events::{EventKind, worker_tag};
 use crate::files;
 use crate::git::branch_ref;
 use crate::prd::Prd;
 use crate::queue::archive::{Archived, Summary};
 use crate::queue::failure_report::{self};
 use crate::queue::{Entry, State};
-use crate::state::{Ending, Record};
+use crate::state::{ExitState, Record};
 use crate::text::some_of;
 
 pub enum Outcome {
@@ -41,7 +41,7 @@ fn patience(round: u32) -> Duration {
 impl Job {
     pub async fn run(mut self) -> Outcome {
         let (stories_total, stories_done) = (self.prd.stories.len(), self.prd.done_count());
-        self.events.emit(Kind::Claimed { branch: self.record.branch.clone(), stories_total, stories_done });
+        self.events.emit(EventKind::Claimed { branch: self.record.branch.clone(), stories_total, stories_done });
         self.prd.warnings.iter().for_each(|warning| self.events.warn(warning.clone()));
         let cancel = self.interrupt.clone();
         let mut result = AssertUnwindSafe(self.work()).catch_unwind().await.unwrap_or_else(|panic| {
@@ -127,7 +127,7 @@ impl Job {
             Err(stop) => stop,
         };
         drop_empty_branch(context, record)?;
-        let back_to_ready = |reason: &str| Ending { state: State::Ready, reason: reason.to_owned(), block: None };
+        let back_to_ready = |reason: &str| ExitState { state: State::Ready, reason: reason.to_owned(), block: None };
         match stop {
             Stop::Interrupted if context.shutdown.is_cancelled() => {
                 leave(context, events, entry, record, back_to_ready("ralphd is stopping"))?
@@ -151,7 +151,7 @@ impl Job {
                 files::write_durably(&path, context.secrets.redact(&note).as_bytes())?;
                 let (files, path) = (some_of(&conflict.files, 5), context.layout.show(&path));
                 let reason = format!("it conflicts with {} in {files}; see {path}", conflict.target);
-                leave(context, events, entry, record, Ending { state: State::Conflict, reason, block: None })?;
+                leave(context, events, entry, record, ExitState { state: State::Conflict, reason, block: None })?;
             }
         }
         Ok(Outcome::NotDone)
@@ -180,7 +180,9 @@ fn drop_empty_branch(context: &Context, record: &Record) -> Result<()> {
     let Some(tip) = repo.tip(&record.branch)?.filter(|_| record.head.is_none() && record.branch != target.name) else {
         return Ok(());
     };
-    if repo.contains(target.known_tip()?, tip)? && repo.checked_out_at(&record.branch, &layout.worktrees())?.is_none() {
+    if repo.is_ancestor(tip, target.known_tip()?)?
+        && repo.checked_out_at(&record.branch, &layout.worktrees())?.is_none()
+    {
         repo.delete_ref(&branch_ref(&record.branch), tip)?;
     }
     Ok(())

@@ -34,7 +34,7 @@ use std::time::{Duration, Instant};
 pub use agent_run::choose;
 use anyhow::{Context as _, Result};
 pub use context::{Context, Settings};
-pub use ending::{Parking, finish, leave, merged_head, park, summary};
+pub use ending::{Parking, finish, merged_head, park, summary};
 pub use lifecycle::Outcome;
 use next::Step;
 use setup::SetupState;
@@ -43,14 +43,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::error::{Problem, Unavailable};
-use crate::events::{Events, Kind, Phase};
+use crate::events::{EventKind, Events, Phase};
 use crate::files;
-use crate::git::{Id, branch_ref};
+use crate::git::{Oid, branch_ref};
 use crate::prd::Prd;
 use crate::queue::Entry;
 use crate::queue::archive::{Delivery, Summary};
-use crate::sandbox::{Runtime, Sandbox, View};
-use crate::state::{Block, Record};
+use crate::sandbox::{CheckoutSpec, Runtime, Sandbox};
+use crate::state::{BlockCause, Record};
 use crate::sync::blocking;
 
 /// How long a PRD may be unreadable before it counts as bad rather than as being written.
@@ -148,11 +148,11 @@ impl Job {
                 format!("{branch} is checked out in {}", place.display()),
                 "Switch to another branch there. The PRD then goes on by itself.",
             );
-            return Err(Stop::Block(why, (branch != context.target.name).then_some(Block::BranchInUse)));
+            return Err(Stop::Block(why, (branch != context.target.name).then_some(BlockCause::BranchInUse)));
         }
         match context.repo.tip(&branch)? {
             Some(tip) if !context.repo.has_landed(target, tip)? => {
-                let green = self.record.green.filter(|green| context.repo.contains(tip, *green).unwrap_or(false));
+                let green = self.record.green.filter(|green| context.repo.is_ancestor(*green, tip).unwrap_or(false));
                 (self.record.head, self.record.green) = (Some(tip), green.or(Some(tip)));
                 self.mind_stowaways(tip, target)?;
                 self.catch_up(tip, target)?;
@@ -196,13 +196,13 @@ impl Job {
         blocking(|| self.context.store.save(&self.record))
     }
 
-    fn head(&self) -> Result<Id> {
+    fn head(&self) -> Result<Oid> {
         let branch = &self.record.branch;
         self.context.repo.tip(branch)?.with_context(|| format!("the branch {branch} was deleted"))
     }
 
-    fn view(&self, branch: Option<&str>, commit: Id, target_commit: Id) -> View {
-        View {
+    fn view(&self, branch: Option<&str>, commit: Oid, target_commit: Oid) -> CheckoutSpec {
+        CheckoutSpec {
             branch: branch.map(str::to_owned),
             commit,
             target: self.context.target.name.clone(),
@@ -211,7 +211,7 @@ impl Job {
         }
     }
 
-    fn branch_view(&self) -> Result<View> {
+    fn branch_view(&self) -> Result<CheckoutSpec> {
         Ok(self.view(Some(&self.record.branch), self.head()?, self.context.target.known_tip()?))
     }
 
@@ -221,7 +221,7 @@ impl Job {
         }
         if self.phase.replace(phase) != Some(phase) || self.phase_detail != detail {
             detail.clone_into(&mut self.phase_detail);
-            self.events.emit(Kind::Phase { phase, detail: detail.to_owned() });
+            self.events.emit(EventKind::Phase { phase, detail: detail.to_owned() });
         }
     }
 

@@ -10,12 +10,12 @@ use super::checks::{Depth, Red};
 use super::stop::{Flow, Stop};
 use crate::config::Stage;
 use crate::error::Problem;
-use crate::git::{CommitInfo, Conflicts, Id, Merge};
+use crate::git::{CommitInfo, Conflicts, Merge, Oid};
 use crate::prd::Prd;
 use crate::prompt::{self, Brief};
 use crate::queue::archive;
 use crate::queue::failure_report::Conflict;
-use crate::sandbox::{Harvest, Merging, View};
+use crate::sandbox::{AgentOutput, CheckoutSpec, Merging};
 use crate::state::OpenRun;
 use crate::text::{count, shorten, some_of};
 
@@ -30,7 +30,7 @@ fn names(paths: &[PathBuf]) -> Vec<String> {
 
 impl Job {
     /// `merged` is the branch merged with `target`, and is `red`.
-    pub(super) async fn repair(&mut self, target: Id, merged: Id, mut red: Red) -> Flow<()> {
+    pub(super) async fn repair(&mut self, target: Oid, merged: Oid, mut red: Red) -> Flow<()> {
         if self.setup.warm || red.after_skipped || self.plain_setup_predates(target) {
             self.events.info("The gate is red in a warm slot; trying once from cold");
             self.start_cold().await?;
@@ -49,7 +49,7 @@ impl Job {
             let why = Problem::new(reason, advice).with_output(&red.ran.output);
             return Err(Stop::Fail(self.suspect_target(why, &red.ran.command).await?));
         }
-        if !context.repo.contains(head, target)? {
+        if !context.repo.is_ancestor(target, head)? {
             self.merge_in(head, target, context.repo.tree_of(merged)?)?;
             self.record.attempt.merged_target = true;
         }
@@ -63,7 +63,7 @@ impl Job {
             .await
     }
 
-    pub(super) async fn resolve(&mut self, target: Id, conflicts: Conflicts) -> Flow<()> {
+    pub(super) async fn resolve(&mut self, target: Oid, conflicts: Conflicts) -> Flow<()> {
         let (context, head, paths) = (self.context.clone(), self.head()?, conflicts.paths());
         let (resolves, allowed) = (self.record.attempt.resolves, self.config.merge.resolve_attempts);
         if resolves >= allowed {
@@ -91,7 +91,7 @@ impl Job {
             outline: Vec::new(),
             ..self.brief(None, Depth::Story)
         };
-        let view = View { merging: Some(Merging { tree, stages }), ..on_branch };
+        let view = CheckoutSpec { merging: Some(Merging { tree, stages }), ..on_branch };
         let title = format!("conflicts in {}", some_of(&names(&paths), 3));
         self.run_agent(Task {
             stage: Stage::Resolve,
@@ -106,7 +106,7 @@ impl Job {
     }
 
     /// What the commits that collide with the branch were for: their PRDs, or else their messages.
-    fn other_side(&self, target: Id, head: Id, paths: &[PathBuf]) -> Result<Vec<String>> {
+    fn other_side(&self, target: Oid, head: Oid, paths: &[PathBuf]) -> Result<Vec<String>> {
         let (repo, archived) = (&self.context.repo, archive::list(&self.context.layout)?);
         let mut commits = repo.commits_touching(target, head, paths)?;
         if commits.is_empty() {
@@ -125,10 +125,16 @@ impl Job {
     }
 
     /// The merge commit of a resolution, unless it is refused.
-    pub(super) fn accept_resolution(&mut self, run: &OpenRun, target: Id, harvest: &Harvest) -> Result<Option<Id>> {
+    pub(super) fn accept_resolution(
+        &mut self,
+        run: &OpenRun,
+        target: Oid,
+        harvest: &AgentOutput,
+    ) -> Result<Option<Oid>> {
         let context = self.context.clone();
         let repo = &context.repo;
-        let (has_ours, has_theirs) = (repo.contains(harvest.head, run.base)?, repo.contains(harvest.head, target)?);
+        let (has_ours, has_theirs) =
+            (repo.is_ancestor(run.base, harvest.head)?, repo.is_ancestor(target, harvest.head)?);
         let mut parents = vec![harvest.head];
         parents.extend((!has_ours).then_some(run.base));
         parents.extend((!has_theirs && harvest.merging).then_some(target));
@@ -136,7 +142,7 @@ impl Job {
             harvest.head
         } else {
             repo.commit(
-                &context.who,
+                &context.identity,
                 harvest.tree,
                 &parents,
                 &format!("Merge {} into {}", context.target.name, self.record.branch),
@@ -155,13 +161,19 @@ impl Job {
         Ok(None)
     }
 
-    fn fault_in_resolution(&self, ours: Id, theirs: Id, result: Id, harvest: &Harvest) -> Result<Option<String>> {
+    fn fault_in_resolution(
+        &self,
+        ours: Oid,
+        theirs: Oid,
+        result: Oid,
+        harvest: &AgentOutput,
+    ) -> Result<Option<String>> {
         let (repo, target) = (&self.context.repo, &self.context.target.name);
         let Merge::Conflicted(conflicts) = repo.merge(ours, theirs, theirs)? else {
             return Ok(Some("there was no conflict".into()));
         };
         let (conflicted, edited) = (conflicts.paths(), repo.changed_paths(conflicts.tree, result)?);
-        if !repo.contains(result, theirs)? {
+        if !repo.is_ancestor(theirs, result)? {
             return Ok(Some(format!("it drops the commits of {target}")));
         }
         for path in conflicted.iter().chain(&edited) {
@@ -186,7 +198,7 @@ impl Job {
     }
 
     /// How many lines of each kind of conflict marker a file has.
-    fn markers(&self, commit: Id, path: &Path) -> Result<[usize; 3]> {
+    fn markers(&self, commit: Oid, path: &Path) -> Result<[usize; 3]> {
         let content = self.context.repo.read_file(commit, path)?.unwrap_or_default();
         let is_marker =
             |line: &[u8], sign: u8| line.starts_with(&[sign; 7]) && line.get(7).is_none_or(u8::is_ascii_whitespace);

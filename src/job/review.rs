@@ -7,19 +7,19 @@ use super::next::MAX_FAILED_RUNS;
 use super::stop::Flow;
 use crate::agent::ends_with_sentinel;
 use crate::config::Stage;
-use crate::git::Id;
+use crate::git::Oid;
 use crate::prompt::{Brief, ReviewBrief};
-use crate::sandbox::View;
+use crate::sandbox::CheckoutSpec;
 
 /// A longer diff is left for the reviewer to read in parts.
-const LONGEST_DIFF: usize = 48 << 10;
+const MAX_DIFF: usize = 48 << 10;
 
 impl Job {
     /// Notes where the work begins that the next review is about, unless an earlier iteration began it.
-    pub(super) fn open_review(&mut self, head: Id) -> anyhow::Result<()> {
-        match self.record.course.unreviewed_from {
-            Some(from) if self.context.repo.contains(head, from)? => {}
-            _ => self.record.course.unreviewed_from = Some(head),
+    pub(super) fn open_review(&mut self, head: Oid) -> anyhow::Result<()> {
+        match self.record.steering.unreviewed_from {
+            Some(from) if self.context.repo.is_ancestor(from, head)? => {}
+            _ => self.record.steering.unreviewed_from = Some(head),
         }
         Ok(())
     }
@@ -34,31 +34,31 @@ impl Job {
     }
 
     /// Whether green work with these marks is owed another pass.
-    pub(super) fn review_is_due(&self, marks: &[String], view: &View) -> anyhow::Result<bool> {
-        let (repo, course) = (&self.context.repo, &self.record.course);
-        let is_owed = self.is_reviewable(marks) && course.reviews < self.config.r#loop.review_passes;
-        match course.unreviewed_from.filter(|_| is_owed) {
+    pub(super) fn review_is_due(&self, marks: &[String], view: &CheckoutSpec) -> anyhow::Result<bool> {
+        let (repo, steering) = (&self.context.repo, &self.record.steering);
+        let is_owed = self.is_reviewable(marks) && steering.reviews < self.config.r#loop.review_passes;
+        match steering.unreviewed_from.filter(|_| is_owed) {
             Some(from) if repo.has_commit(from)? => Ok(repo.tree_of(from)? != repo.tree_of(view.commit)?),
             _ => Ok(false),
         }
     }
 
     /// The marks stay claimed meanwhile, so that the next step checks whatever the reviewer left.
-    pub(super) async fn review(&mut self, marks: &[String], view: View) -> Flow<()> {
+    pub(super) async fn review(&mut self, marks: &[String], view: CheckoutSpec) -> Flow<()> {
         if self.record.attempt.failed_in_a_row >= MAX_FAILED_RUNS {
             return Err(self.too_many_failed_runs());
         }
         let marked = self.prd.stories.iter().filter(|story| marks.contains(&story.id));
         let story = marked.clone().next().or(self.prd.next_story()).cloned();
-        let from = self.record.course.unreviewed_from.unwrap_or(view.commit);
-        let diff = Some(self.context.repo.diff(from, view.commit)?).filter(|diff| diff.len() <= LONGEST_DIFF);
+        let from = self.record.steering.unreviewed_from.unwrap_or(view.commit);
+        let diff = Some(self.context.repo.diff(from, view.commit)?).filter(|diff| diff.len() <= MAX_DIFF);
         let other_stories = marked.skip(1).map(|story| story.id.clone()).collect();
         let review = Some(ReviewBrief { from: from.to_string(), diff, other_stories });
         self.set_up_for_agent(&view).await?;
         self.run_agent(Task {
             stage: Stage::Review,
             title: story.as_ref().map(|story| story.title.clone()).unwrap_or_default(),
-            attempt: self.record.course.reviews + 1,
+            attempt: self.record.steering.reviews + 1,
             budget: self.config.r#loop.review_passes,
             brief: Brief { review, ..self.brief(story.as_ref(), Depth::Story) },
             story,
@@ -69,7 +69,7 @@ impl Job {
 
     /// Counts a pass that ran to its end.
     pub(super) fn note_review(&mut self, said: &str, changed: bool) {
-        self.record.course.reviews += 1;
+        self.record.steering.reviews += 1;
         if changed {
             self.events.info("The reviewer added a fix, which is checked next");
         } else if ends_with_sentinel(said, "<review>OK</review>") {
@@ -84,9 +84,9 @@ impl Job {
 
     /// The claimed work is judged. With `accepted`, the next review begins after it.
     pub(super) fn close_review(&mut self, accepted: bool) {
-        self.record.course.reviews = 0;
+        self.record.steering.reviews = 0;
         if accepted {
-            self.record.course.unreviewed_from = None;
+            self.record.steering.unreviewed_from = None;
         }
     }
 }

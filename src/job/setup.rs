@@ -7,20 +7,20 @@ use super::command::Ran;
 use super::stop::{Flow, Stop};
 use crate::config::SetupCommand;
 use crate::error::Problem;
-use crate::events::{Phase, Purpose, Verdict};
-use crate::git::Id;
+use crate::events::{CommandStatus, Phase, Purpose};
+use crate::git::Oid;
 use crate::patterns::Patterns;
-use crate::sandbox::{self, View};
+use crate::sandbox::{self, CheckoutSpec};
 use crate::{failpoint, text};
 
 /// What this job knows of its slot's setup.
 #[derive(Default)]
 pub struct SetupState {
     /// The tree that setup last ran through on, with or without success.
-    tried_on: Option<Id>,
+    tried_on: Option<Oid>,
     succeeded: bool,
     /// The target's commit when the commands without inputs last ran.
-    plain_ran_on: Option<Id>,
+    plain_ran_on: Option<Oid>,
     /// Whether anything of an earlier PRD's setup is in use.
     pub warm: bool,
 }
@@ -49,11 +49,11 @@ impl Job {
     }
 
     /// Whether a command without inputs ran before the target brought changes that it may depend on.
-    pub(super) fn plain_setup_predates(&self, target: Id) -> bool {
+    pub(super) fn plain_setup_predates(&self, target: Oid) -> bool {
         self.setup.plain_ran_on.is_some_and(|then| then != target)
     }
 
-    fn stamp(&self, command: &SetupCommand, tree: Id) -> anyhow::Result<String> {
+    fn stamp(&self, command: &SetupCommand, tree: Oid) -> anyhow::Result<String> {
         let mut parts = vec![self.runtime.identity()];
         if !command.inputs().is_empty() {
             let (inputs, root) = (Patterns::new(command.inputs())?, self.context.layout.root());
@@ -67,7 +67,7 @@ impl Job {
     }
 
     /// Checks `view` out and sets it up. Returns the command that failed.
-    pub(super) async fn set_up(&mut self, view: &View) -> Flow<Option<Ran>> {
+    pub(super) async fn set_up(&mut self, view: &CheckoutSpec) -> Flow<Option<Ran>> {
         self.sandbox.checkout(view).await?;
         let tree = self.context.repo.tree_of(view.files())?;
         if self.setup.succeeded && self.setup.tried_on == Some(tree) {
@@ -89,13 +89,13 @@ impl Job {
             self.sandbox.set_stamps(stamps.clone())?;
             self.enter(Phase::Setup, command.run());
             let ran = self.run_command(Purpose::Setup, command.run()).await?;
-            failpoint::pass("setup");
+            failpoint::hit("setup");
             if ran.problem.is_some() {
-                self.announce(&ran, Verdict::Failed);
+                self.announce(&ran, CommandStatus::Failed);
                 self.setup.tried_on = Some(tree);
                 return Ok(Some(ran));
             }
-            self.announce(&ran, Verdict::Passed);
+            self.announce(&ran, CommandStatus::Passed);
             stamps.insert(key, stamp);
             self.sandbox.set_stamps(stamps)?;
             if command.inputs().is_empty() {
@@ -107,7 +107,7 @@ impl Job {
     }
 
     /// Sets the branch up for an agent, who still runs where an agent's own change broke setup.
-    pub(super) async fn set_up_for_agent(&mut self, view: &View) -> Flow<()> {
+    pub(super) async fn set_up_for_agent(&mut self, view: &CheckoutSpec) -> Flow<()> {
         if self.setup.tried_on.is_none() {
             return self.set_up_patiently(view).await;
         }
@@ -122,7 +122,7 @@ impl Job {
     }
 
     /// A job's first setup, tried again by `limits.retry_delays`.
-    pub(super) async fn set_up_patiently(&mut self, view: &View) -> Flow<()> {
+    pub(super) async fn set_up_patiently(&mut self, view: &CheckoutSpec) -> Flow<()> {
         if self.setup.tried_on.is_some() {
             return Ok(());
         }

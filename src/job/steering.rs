@@ -8,7 +8,7 @@ use super::Job;
 use crate::config::{self, Overrides, TrajectoryGuard};
 use crate::layout::FOLDER;
 use crate::prompt::SteeringBrief;
-use crate::sandbox::Harvest;
+use crate::sandbox::AgentOutput;
 use crate::workflow::report::{Report, Trajectory};
 use crate::{files, text};
 
@@ -19,7 +19,7 @@ impl Job {
     }
 
     pub(super) fn steering(&self) -> SteeringBrief {
-        let (settings, course) = (&self.config.r#loop, &self.record.course);
+        let (settings, steering) = (&self.config.r#loop, &self.record.steering);
         // Read anew: guidance that was set a moment ago must not wait for the reload.
         let now = config::load(&self.context.layout.config_file(), &Overrides::default());
         let guidance = now.map_or_else(|_| settings.guidance.clone(), |config| config.r#loop.guidance);
@@ -27,21 +27,21 @@ impl Job {
             rules: settings.rules.clone(),
             guidance: guidance.filter(|text| !text.trim().is_empty()),
             report_path: self.report_path().to_string_lossy().into_owned(),
-            reflect: course.reflection_in(settings) == Some(0),
+            reflect: steering.reflection_in(settings) == Some(0),
             reflect_instructions: settings.reflect_instructions.clone(),
             guard: settings.trajectory_guard,
-            drift: course.unanswered_drift.clone(),
-            plans: course.plans.clone(),
+            drift: steering.unanswered_drift.clone(),
+            plans: steering.plans.clone(),
         }
     }
 
-    pub(super) fn report_in(&self, harvest: &Harvest) -> Result<Report, String> {
+    pub(super) fn report_in(&self, harvest: &AgentOutput) -> Result<Report, String> {
         let bytes = harvest.files.get(&self.report_path()).map_or(&[][..], Vec::as_slice);
         Report::parse(self.context.secrets.redact(&String::from_utf8_lossy(bytes)).as_bytes())
     }
 
     /// Takes in an iteration's report, and returns whether its claims may count.
-    pub(super) fn heed_report(&mut self, harvest: &Harvest) -> Result<bool> {
+    pub(super) fn heed_report(&mut self, harvest: &AgentOutput) -> Result<bool> {
         let config = self.config.clone();
         let (settings, guard) = (&config.r#loop, config.r#loop.trajectory_guard);
         if self.stage().writes_document() {
@@ -51,7 +51,7 @@ impl Job {
             Ok(report) => (report, None),
             Err(cause) => (Report::default(), Some(cause)),
         };
-        let missing = report.apply(&mut self.record.course, settings);
+        let missing = report.apply(&mut self.record.steering, settings);
         let notes = report.trajectory_notes.as_deref().unwrap_or("it gave no details");
         match report.trajectory.filter(|_| guard != TrajectoryGuard::Off) {
             Some(Trajectory::Drift) => {

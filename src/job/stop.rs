@@ -2,7 +2,7 @@
 
 use crate::error::Problem;
 use crate::queue::failure_report::Conflict;
-use crate::state::Block;
+use crate::state::BlockCause;
 
 pub enum Stop {
     /// By a shutdown or a cancellation.
@@ -13,7 +13,7 @@ pub enum Stop {
         reason: String,
     },
     Fail(Problem),
-    Block(Problem, Option<Block>),
+    Block(Problem, Option<BlockCause>),
     Conflict(Box<Conflict>),
     Error(anyhow::Error),
 }

@@ -10,8 +10,8 @@ use super::checks::Depth;
 use super::next::{self, MAX_FAILED_RUNS};
 use super::stop::{Flow, Stop};
 use crate::error::Problem;
-use crate::events::Kind;
-use crate::git::Id;
+use crate::events::EventKind;
+use crate::git::Oid;
 use crate::prd::Prd;
 use crate::{failpoint, files, text};
 
@@ -61,7 +61,7 @@ impl Job {
             // It may need the output of a check that passed in a slot which is gone.
             red = self.check(&view, &commands, false).await?;
         }
-        failpoint::pass("checked");
+        failpoint::hit("checked");
         self.record.attempt.red_check = red.as_ref().map(|red| red.ran.command.clone());
         if let Some(red) = red {
             if !marks.is_empty() {
@@ -90,7 +90,7 @@ impl Job {
         Ok(self.save()?)
     }
 
-    pub(super) fn changed_nothing(&self, head: Id, target: Id) -> anyhow::Result<bool> {
+    pub(super) fn changed_nothing(&self, head: Oid, target: Oid) -> anyhow::Result<bool> {
         let repo = &self.context.repo;
         let base = repo.merge_base(head, target)?.filter(|_| !self.may_change_nothing());
         base.map_or(Ok(false), |base| Ok(self.baseline(base, head)? == repo.tree_of(head)?))
@@ -105,10 +105,10 @@ impl Job {
             let Ok(current) = Prd::parse(&self.entry.file_name, &bytes) else { continue };
             let marked = current.with_marks(marks)?;
             if files::replace_if_unchanged(&path, &bytes, &marked)? {
-                failpoint::pass("marks-saved");
+                failpoint::hit("marks-saved");
                 self.prd = Prd::parse(&self.entry.file_name, &marked)?;
                 let (stories_total, stories_done) = (self.prd.stories.len(), self.prd.done_count());
-                self.events.emit(Kind::StoriesPassed { stories: marks.to_vec(), stories_total, stories_done });
+                self.events.emit(EventKind::StoriesPassed { stories: marks.to_vec(), stories_total, stories_done });
                 break;
             }
         }

@@ -14,14 +14,14 @@ use crate::layout::FOLDER;
 use crate::process::Stream;
 use crate::prompt::tags::{self, Command, Template};
 use crate::prompt::{self, Brief, ReviewBrief};
-use crate::sandbox::{MAX_READ_BACK, Sandbox, View};
-use crate::state::Block;
+use crate::sandbox::{CheckoutSpec, MAX_READ_BACK, Sandbox};
+use crate::state::BlockCause;
 use crate::text;
 use crate::workflow::Workflow;
 
 /// Of one command's output in the prompt itself.
-const MOST_INLINE: usize = 200 << 10;
-const MOST_STDERR: usize = 4 << 10;
+const MAX_INLINE: usize = 200 << 10;
+const MAX_STDERR: usize = 4 << 10;
 
 pub struct Prompt {
     pub text: String,
@@ -38,7 +38,7 @@ impl Job {
         &self,
         sandbox: &dyn Sandbox,
         stage: Stage,
-        view: &View,
+        view: &CheckoutSpec,
         brief: &Brief,
     ) -> Flow<Prompt> {
         let layout = &self.context.layout;
@@ -47,7 +47,7 @@ impl Job {
             let advice = "Correct the template; `ralphd prompt` tries it. The PRD then goes on by itself.";
             Stop::Block(
                 Problem::new(reason, advice).with_output(evidence),
-                Some(Block::Template { digest: digest.clone() }),
+                Some(BlockCause::Template { digest: digest.clone() }),
             )
         };
         let template = Template::load(layout, stage).map_err(|error| block(format!("{error:#}"), String::new()))?;
@@ -55,7 +55,7 @@ impl Job {
         for command in template.iter().flat_map(Template::commands) {
             sandbox.checkout(view).await?;
             let Command { place, script, fallback, spill } = command;
-            let room = if spill.is_some() { MAX_READ_BACK as usize } else { MOST_INLINE };
+            let room = if spill.is_some() { MAX_READ_BACK as usize } else { MAX_INLINE };
             let output = match self.capture(sandbox, Purpose::Check, script, room).await? {
                 Ok(output) => output,
                 Err((problem, said)) => fallback.clone().ok_or_else(|| {
@@ -89,11 +89,11 @@ impl Job {
         let (step, secrets) = (self.config.limits.step, &self.context.secrets);
         let limits = Limits { total: step.0, idle: None, grace: Duration::ZERO };
         let (mut stdout, mut stderr, mut redactors) = (Vec::new(), Vec::new(), [secrets.stream(), secrets.stream()]);
-        let start = |wire| sandbox.run_tool(purpose, process, wire);
+        let start = |command_io| sandbox.run_command(purpose, process, command_io);
         let (run, cut) = watchdog::follow(sandbox, &limits, &self.interrupt, start, |stream, chunk| {
             if stream == Stream::Stderr {
                 stderr.extend(redactors[1].push(chunk));
-                stderr.drain(..stderr.len().saturating_sub(MOST_STDERR));
+                stderr.drain(..stderr.len().saturating_sub(MAX_STDERR));
             } else if stdout.len() <= room {
                 stdout.extend(redactors[0].push(chunk));
             }
@@ -122,7 +122,7 @@ impl Job {
     pub async fn preview(
         &self,
         stage: Stage,
-        view: &View,
+        view: &CheckoutSpec,
         side: Option<&dyn Sandbox>,
     ) -> anyhow::Result<Result<Prompt, Problem>> {
         let story =
@@ -132,7 +132,7 @@ impl Job {
             Some(story) if story.e2e_checkpoint && stage.is_iteration() => Depth::Checkpoint,
             _ => Depth::Story,
         };
-        let from = self.record.course.unreviewed_from.unwrap_or(view.commit).to_string();
+        let from = self.record.steering.unreviewed_from.unwrap_or(view.commit).to_string();
         let review = (stage == Stage::Review).then(|| ReviewBrief { from, ..ReviewBrief::default() });
         let brief = Brief { review, ..self.brief(story, depth) };
         let sandbox = side.unwrap_or(&*self.sandbox);

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::run_file::RunFile;
 use crate::agent::{self, Activity, Ending, Reader, Report};
 use crate::config::{Size, Tool};
-use crate::events::{Events, Kind};
+use crate::events::{EventKind, Events};
 use crate::process::Stream;
 use crate::redact::{Redactor, Secrets};
 use crate::text::{plain, shorten};
@@ -130,11 +130,11 @@ impl Sink {
     }
 }
 
-fn event(activity: Activity) -> Kind {
+fn event(activity: Activity) -> EventKind {
     let short = |text: &str| shorten(text, 1000).into_owned();
     match activity {
-        Activity::Tool { name, detail } => Kind::ToolCall { name: short(&name), detail: short(&detail) },
-        Activity::Message(text) => Kind::Message { text: short(&text) },
-        Activity::Notice(text) => Kind::Notice { text: short(&text) },
+        Activity::Tool { name, detail } => EventKind::ToolCall { name: short(&name), detail: short(&detail) },
+        Activity::Message(text) => EventKind::Message { text: short(&text) },
+        Activity::Notice(text) => EventKind::Notice { text: short(&text) },
     }
 }

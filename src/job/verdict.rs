@@ -9,10 +9,10 @@ use super::watchdog::Cut;
 use crate::agent::{self, Choice, Outcome, Report};
 use crate::config::Stage;
 use crate::error::Problem;
-use crate::events::{Kind, PauseScope};
+use crate::events::{EventKind, PauseScope};
 use crate::process::Exit;
-use crate::sandbox::Harvest;
-use crate::state::pauses::{Pause, Trouble, back_off};
+use crate::sandbox::AgentOutput;
+use crate::state::pauses::{Pause, PauseCause, back_off};
 use crate::text::{self, one_line, shorten};
 
 const FAILED_RUN: &str = "The last agent run failed. Its work so far is committed on this branch.";
@@ -23,7 +23,7 @@ pub struct Finished {
     pub report: Report,
     pub exit: Exit,
     pub cut: Option<Cut>,
-    pub harvest: Option<Harvest>,
+    pub harvest: Option<AgentOutput>,
     pub seconds: f64,
     /// Whether the CLI was told how much it may spend.
     pub had_budget: bool,
@@ -35,7 +35,7 @@ enum Verdict {
     Failed(String),
     /// Ended by us, or by its share of the money. This and `Provider` spend nothing.
     CutShort(&'static str),
-    Provider(Trouble, Option<Timestamp>, String),
+    Provider(PauseCause, Option<Timestamp>, String),
     /// No other run of this PRD would do better.
     Hopeless(Problem),
 }
@@ -56,19 +56,19 @@ impl Job {
             (Outcome::Success, None | Some(Cut::Grace)) => Verdict::Succeeded,
             (_, Some(Cut::Interrupted)) => Verdict::CutShort("interrupted"),
             (Outcome::RateLimited { until }, _) => {
-                Verdict::Provider(Trouble::UsageLimit, *until, format!("usage limit: {said}"))
+                Verdict::Provider(PauseCause::UsageLimit, *until, format!("usage limit: {said}"))
             }
             (Outcome::Overloaded, _) => {
-                Verdict::Provider(Trouble::Outage, None, format!("the provider is unavailable: {said}"))
+                Verdict::Provider(PauseCause::Outage, None, format!("the provider is unavailable: {said}"))
             }
-            (Outcome::Network, _) => Verdict::Provider(Trouble::Outage, None, format!("network error: {said}")),
+            (Outcome::Network, _) => Verdict::Provider(PauseCause::Outage, None, format!("network error: {said}")),
             (Outcome::Auth, _) => {
                 let reason =
                     format!("the credentials were refused ({said}); log in again, or set a new key and restart ralphd");
-                Verdict::Provider(Trouble::Access, None, reason)
+                Verdict::Provider(PauseCause::Access, None, reason)
             }
             (Outcome::Billing, _) => {
-                Verdict::Provider(Trouble::Access, None, format!("no credit ({said}); add credit to the account"))
+                Verdict::Provider(PauseCause::Access, None, format!("no credit ({said}); add credit to the account"))
             }
             (Outcome::BadModel, _) => {
                 hopeless("unknown model", "Correct the model's name in the PRD, or in [agent] of .ralph/config.toml.")
@@ -90,8 +90,8 @@ impl Job {
     }
 
     fn announce_end(&self, run: &Finished, verdict: &Verdict) {
-        let access = agent::access(&self.config, &self.context.host, run.choice.tool, self.runtime.contains());
-        self.events.emit(Kind::AgentEnded {
+        let access = agent::access(&self.config, &self.context.host, run.choice.tool, self.runtime.is_isolated());
+        self.events.emit(EventKind::AgentEnded {
             run: self.record.runs,
             problem: match verdict {
                 Verdict::Succeeded => None,
@@ -181,7 +181,7 @@ impl Job {
             Stage::Review => {}
             _ => {
                 attempt.iterations += 1;
-                self.record.course.iterations += 1;
+                self.record.steering.iterations += 1;
             }
         }
     }
@@ -200,13 +200,13 @@ impl Job {
     async fn meet_trouble(
         &mut self,
         provider: String,
-        trouble: Trouble,
+        trouble: PauseCause,
         until: Option<Timestamp>,
         reason: String,
     ) -> Flow<()> {
         let (delays, now) = (self.config.limits.retry_delays.clone(), Timestamp::now());
         let earlier = self.context.pauses.current().providers.remove(&provider);
-        if let Some(delay) = delays.get(self.outages).filter(|_| trouble == Trouble::Outage && earlier.is_none()) {
+        if let Some(delay) = delays.get(self.outages).filter(|_| trouble == PauseCause::Outage && earlier.is_none()) {
             self.outages += 1;
             return self.wait(delay.0, &format!("{delay} to try {provider} again")).await;
         }
@@ -214,11 +214,11 @@ impl Job {
         // Slots that meet the same trouble together must not lengthen the wait.
         if earlier.as_ref().is_none_or(|pause| pause.until <= now || until > Some(pause.until)) {
             let round =
-                earlier.map_or(if trouble == Trouble::Outage { delays.len() } else { 0 }, |pause| pause.round + 1);
+                earlier.map_or(if trouble == PauseCause::Outage { delays.len() } else { 0 }, |pause| pause.round + 1);
             let until = until.map_or_else(|| now.checked_add(back_off(&delays, round)), Ok)?;
             let pause = Pause { trouble, reason: reason.clone(), until, round };
             self.context.pauses.change(|stops| stops.providers.insert(provider.clone(), pause))?;
-            self.context.events.emit(Kind::Paused {
+            self.context.events.emit(EventKind::Paused {
                 scope: PauseScope::Provider(provider.clone()),
                 reason: reason.clone(),
                 until: Some(until),

@@ -8,13 +8,13 @@ use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
-use crate::process::{Stream, Wire};
+use crate::process::{CommandIo, Stream};
 use crate::sandbox::Sandbox;
 
 const TICK: Duration = Duration::from_millis(100);
 
 /// A gap between ticks that is longer than this was spent asleep, and does not count.
-const LONGEST_AWAKE_GAP: Duration = Duration::from_millis(500);
+const MAX_AWAKE_GAP: Duration = Duration::from_millis(500);
 
 pub struct Limits {
     pub total: Duration,
@@ -38,12 +38,12 @@ pub async fn follow<T, Run: Future<Output = T>>(
     sandbox: &dyn Sandbox,
     limits: &Limits,
     interrupt: &CancellationToken,
-    start: impl FnOnce(Wire) -> Run,
+    start: impl FnOnce(CommandIo) -> Run,
     mut read: impl FnMut(Stream, &[u8]) -> bool,
 ) -> (T, Option<Cut>) {
     let (output, mut chunks) = mpsc::channel(16);
     let stop = CancellationToken::new();
-    let mut run = pin!(start(Wire { output, stop: stop.clone() }));
+    let mut run = pin!(start(CommandIo { output, stop: stop.clone() }));
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut awake, mut last_tick) = (Duration::ZERO, Instant::now());
@@ -58,7 +58,7 @@ pub async fn follow<T, Run: Future<Output = T>>(
             }
             () = interrupt.cancelled(), if cut.is_none() => cut = Some(Cut::Interrupted),
             _ = ticks.tick(), if cut.is_none() => {
-                awake += std::mem::replace(&mut last_tick, Instant::now()).elapsed().min(LONGEST_AWAKE_GAP);
+                awake += std::mem::replace(&mut last_tick, Instant::now()).elapsed().min(MAX_AWAKE_GAP);
                 if result_at.is_some_and(|at| awake - at >= limits.grace) {
                     cut = Some(Cut::Grace);
                 } else if awake >= limits.total {

@@ -8,9 +8,9 @@ use super::Job;
 use super::stop::{Flow, Stop};
 use crate::config::Stage;
 use crate::error::Problem;
-use crate::git::Id;
+use crate::git::Oid;
 use crate::queue::archive::{Delivery, Summary};
-use crate::sandbox::Harvest;
+use crate::sandbox::AgentOutput;
 use crate::state::OpenRun;
 use crate::workflow::{self, PLAN_FILE, Sentinel, Workflow};
 
@@ -39,11 +39,11 @@ impl Job {
         }
         attempt.bound = workflow.map(|workflow| workflow.budget(&self.config.limits));
         let reflects = !self.stage().writes_document();
-        self.record.course.countdown = self.record.course.reflection_in(&self.config.r#loop).filter(|_| reflects);
+        self.record.steering.countdown = self.record.steering.reflection_in(&self.config.r#loop).filter(|_| reflects);
         Ok(())
     }
 
-    pub(super) fn begin_workflow(&mut self, target: Id) -> Flow<()> {
+    pub(super) fn begin_workflow(&mut self, target: Oid) -> Flow<()> {
         let Some(workflow) = self.workflow() else { return Ok(()) };
         if workflow.push && self.context.target.remote.is_none() {
             let reason = "it was started with --push, and this daemon does not push";
@@ -54,27 +54,27 @@ impl Job {
     }
 
     /// The stories that a run claims. `said` is the final message of one that succeeded.
-    pub(super) fn claims(&mut self, run: &OpenRun, harvest: &Harvest, said: Option<&str>) -> Result<Vec<String>> {
-        self.record.course.ended_well = said.is_some();
+    pub(super) fn claims(&mut self, run: &OpenRun, harvest: &AgentOutput, said: Option<&str>) -> Result<Vec<String>> {
+        self.record.steering.ended_well = said.is_some();
         let mut marks = match self.workflow() {
             None => self.claimed_marks(harvest),
             Some(workflow) if self.claims_completion(&workflow, harvest, said)? => run.story.iter().cloned().collect(),
             Some(_) => Vec::new(),
         };
         if (said.is_some() || !marks.is_empty()) && !self.heed_report(harvest)? {
-            self.record.course.ended_well = false;
+            self.record.steering.ended_well = false;
             marks.clear();
         }
         Ok(marks)
     }
 
-    fn claims_completion(&mut self, workflow: &Workflow, harvest: &Harvest, said: Option<&str>) -> Result<bool> {
+    fn claims_completion(&mut self, workflow: &Workflow, harvest: &AgentOutput, said: Option<&str>) -> Result<bool> {
         let Some(said) = said else { return Ok(false) };
         if workflow.kind.stage().writes_document() {
             return self.take_document(workflow, harvest, said);
         }
         let (sentinel, stage) = (workflow.sentinel(said), workflow.kind.stage());
-        self.record.course.ended_well &= stage != Stage::Build || sentinel.is_some();
+        self.record.steering.ended_well &= stage != Stage::Build || sentinel.is_some();
         self.record.remarks.remove(STOPPED_EARLY);
         let is_last = workflow.iterations.is_some_and(|bound| self.record.attempt.iterations + 1 >= bound);
         let plan = self.context.repo.read_file(harvest.tree, Path::new(PLAN_FILE))?.unwrap_or_default();
@@ -102,7 +102,7 @@ impl Job {
     }
 
     /// The summary of a finished job that has nothing for the gate.
-    pub(super) fn ends_without_landing(&self, target: Id) -> Result<Option<Summary>> {
+    pub(super) fn ends_without_landing(&self, target: Oid) -> Result<Option<Summary>> {
         if !self.may_change_nothing() {
             return Ok(None);
         }
@@ -113,8 +113,8 @@ impl Job {
     }
 
     /// Tags a commit that has just passed its checks as `<branch>/001`, `<branch>/002` and so on.
-    pub(super) fn tag_iteration(&self, commit: Id) -> Result<()> {
-        let is_good = self.record.course.ended_well && self.record.green != Some(commit);
+    pub(super) fn tag_iteration(&self, commit: Oid) -> Result<()> {
+        let is_good = self.record.steering.ended_well && self.record.green != Some(commit);
         if !is_good || !self.workflow().is_some_and(|workflow| workflow.tag) {
             return Ok(());
         }

@@ -8,9 +8,9 @@ use super::Job;
 use super::stop::{Flow, Stop};
 use crate::error::Problem;
 use crate::layout::FOLDER;
-use crate::sandbox::Harvest;
+use crate::sandbox::AgentOutput;
 use crate::text::{count, some_of};
-use crate::workflow::{Kind, Workflow, document};
+use crate::workflow::{Workflow, WorkflowKind, document};
 
 impl Job {
     /// Where the agent writes the document, in the worktree.
@@ -29,12 +29,16 @@ impl Job {
     }
 
     /// Saves the document if it is acceptable, and returns whether it was.
-    pub(super) fn take_document(&mut self, workflow: &Workflow, harvest: &Harvest, said: &str) -> Result<bool> {
+    pub(super) fn take_document(&mut self, workflow: &Workflow, harvest: &AgentOutput, said: &str) -> Result<bool> {
         let (context, stage) = (self.context.clone(), self.stage());
         let written = harvest.files.get(&self.output_path()).map(|bytes| String::from_utf8_lossy(bytes));
         let written = written.filter(|text| !text.trim().is_empty());
         let questions = self.report_in(harvest).unwrap_or_default().questions;
-        if written.is_none() && !questions.is_empty() && workflow.kind == Kind::Prd && workflow.answers.is_none() {
+        if written.is_none()
+            && !questions.is_empty()
+            && workflow.kind == WorkflowKind::Prd
+            && workflow.answers.is_none()
+        {
             self.record.questions = questions;
             return Ok(false);
         }

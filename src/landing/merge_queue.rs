@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::watch;
 
-use crate::events::{Events, Kind};
-use crate::git::Id;
+use crate::events::{EventKind, Events};
+use crate::git::Oid;
 
 pub struct MergeQueue {
     line: watch::Sender<Line>,
@@ -16,7 +16,7 @@ pub struct MergeQueue {
 #[derive(Default)]
 struct Line {
     /// Only the front moves it, since only the front lands.
-    target: Option<Id>,
+    target: Option<Oid>,
     places: Vec<Place>,
 }
 
@@ -29,13 +29,13 @@ struct Place {
 /// What a branch makes of a base: a commit to build on, or nothing if it is red or conflicts there.
 #[derive(Clone, Copy)]
 struct Offer {
-    base: Id,
-    candidate: Option<Id>,
+    base: Oid,
+    candidate: Option<Oid>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
-    pub base: Id,
+    pub base: Oid,
     /// At the front, `base` is the real target.
     pub ahead: usize,
 }
@@ -60,7 +60,7 @@ impl MergeQueue {
     }
 
     /// Joins at the back. `target` only counts in an empty queue.
-    pub fn join(&self, slug: &str, target: Id) -> Ticket<'_> {
+    pub fn join(&self, slug: &str, target: Oid) -> Ticket<'_> {
         let ticket = self.tickets.fetch_add(1, Ordering::Relaxed);
         self.reorder(|line| {
             if line.places.is_empty() {
@@ -74,7 +74,8 @@ impl MergeQueue {
     fn reorder(&self, change: impl FnOnce(&mut Line)) {
         self.line.send_modify(|line| {
             change(line);
-            self.events.emit(Kind::MergeQueue { slugs: line.places.iter().map(|place| place.slug.clone()).collect() });
+            self.events
+                .emit(EventKind::MergeQueue { slugs: line.places.iter().map(|place| place.slug.clone()).collect() });
         });
     }
 }
@@ -83,7 +84,7 @@ impl MergeQueue {
 pub struct Ticket<'a> {
     queue: &'a MergeQueue,
     number: u64,
-    landed: Option<Id>,
+    landed: Option<Oid>,
 }
 
 impl Ticket<'_> {
@@ -101,7 +102,7 @@ impl Ticket<'_> {
         }
     }
 
-    pub fn offer(&self, base: Id, candidate: Option<Id>) {
+    pub fn offer(&self, base: Oid, candidate: Option<Oid>) {
         self.queue.line.send_modify(|line| {
             if let Some(place) = line.places.iter_mut().find(|place| place.ticket == self.number) {
                 place.offer = Some(Offer { base, candidate });
@@ -110,12 +111,12 @@ impl Ticket<'_> {
     }
 
     /// Ends once what was built on `base` is of no more use.
-    pub async fn outdated(&self, base: Id) {
+    pub async fn outdated(&self, base: Oid) {
         self.wait_for(|position| position.is_none_or(|position| position.base != base)).await;
     }
 
     /// Waits for those ahead. Returns whether `base` has become the real target.
-    pub async fn reaches_front(&self, base: Id) -> bool {
+    pub async fn reaches_front(&self, base: Oid) -> bool {
         let settled = self.wait_for(|position| position.is_none_or(|p| p.ahead == 0 || p.base != base)).await;
         settled == Some(Position { base, ahead: 0 })
     }
@@ -125,11 +126,11 @@ impl Ticket<'_> {
     }
 
     /// The front tells the queue where the target really is.
-    pub fn retarget(&self, target: Id) {
+    pub fn retarget(&self, target: Oid) {
         self.queue.line.send_if_modified(|line| line.target.replace(target) != Some(target));
     }
 
-    pub fn land(mut self, commit: Id) {
+    pub fn land(mut self, commit: Oid) {
         self.landed = Some(commit);
     }
 }
@@ -147,7 +148,7 @@ impl Drop for Ticket<'_> {
 mod tests {
     use super::*;
 
-    fn id(n: u8) -> Id {
+    fn id(n: u8) -> Oid {
         format!("{n:040}").parse().unwrap()
     }
 

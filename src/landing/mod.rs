@@ -10,7 +10,7 @@ pub use merge_queue::{MergeQueue, Position, Ticket};
 pub use target::{Landing, Target};
 
 use crate::config::Config;
-use crate::git::{Id, Repo};
+use crate::git::{Oid, Repo};
 use crate::layout::FOLDER;
 use crate::patterns::Patterns;
 use crate::prd::Prd;
@@ -18,7 +18,7 @@ use crate::queue::objective;
 use crate::text::{one_line, shorten};
 
 /// The message of a PRD's one commit on the target.
-pub fn message(slug: &str, prd: &Prd, head: Id) -> String {
+pub fn message(slug: &str, prd: &Prd, head: Oid) -> String {
     let mut paragraphs = vec![format!("Land {}", shorten(&one_line(objective(slug)), 66))];
     if !prd.description.trim().is_empty() {
         // Indented, so that no text of the PRD's can pose as a trailer.
@@ -32,7 +32,7 @@ pub fn message(slug: &str, prd: &Prd, head: Id) -> String {
 }
 
 /// `tree`, with `.ralph/` and `loop.never_touch` as they are in `base`, and the paths put back.
-pub fn undo_protected(repo: &Repo, config: &Config, base: Id, tree: Id) -> Result<(Id, Vec<PathBuf>)> {
+pub fn undo_protected(repo: &Repo, config: &Config, base: Oid, tree: Oid) -> Result<(Oid, Vec<PathBuf>)> {
     let never_touch = Patterns::new(&config.r#loop.never_touch)?;
     // On a disk that ignores case, `.Ralph/` is the queue too.
     let in_queue = |path: &Path| path.iter().next().is_some_and(|top| top.eq_ignore_ascii_case(FOLDER));

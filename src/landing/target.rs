@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Config, MergeMode};
 use crate::error::Unavailable;
 use crate::git::remote::{Pushed, tracking_ref};
-use crate::git::{Id, Moved, Repo, branch_ref};
+use crate::git::{Moved, Oid, Repo, branch_ref};
 use crate::state::Store;
 use crate::sync::blocking;
 use crate::{failpoint, files};
@@ -38,7 +38,7 @@ pub enum Landing {
     Raced,
     Obstructed {
         reason: String,
-        from: Id,
+        from: Oid,
     },
     /// The files of a checkout could not be written.
     Unwritable(String),
@@ -50,8 +50,8 @@ pub enum Landing {
 #[derive(Serialize, Deserialize)]
 struct Move {
     branch: String,
-    from: Id,
-    to: Id,
+    from: Oid,
+    to: Oid,
 }
 
 impl Target {
@@ -78,7 +78,7 @@ impl Target {
         Ok(Self { name, remote, shutdown, repo: repo.clone(), journal, network: Mutex::new(()) })
     }
 
-    pub fn local_tip(&self) -> Result<Id> {
+    pub fn local_tip(&self) -> Result<Oid> {
         Ok(self
             .repo
             .tip(&self.name)?
@@ -86,7 +86,7 @@ impl Target {
     }
 
     /// The tip as far as is known without the network.
-    pub fn known_tip(&self) -> Result<Id> {
+    pub fn known_tip(&self) -> Result<Oid> {
         let tracked =
             self.remote.as_ref().map(|remote| self.repo.resolve(&tracking_ref(remote, &self.name))).transpose()?;
         tracked.flatten().map_or_else(|| self.local_tip(), Ok)
@@ -108,7 +108,7 @@ impl Target {
         }
     }
 
-    pub async fn tip(&self) -> Result<Id> {
+    pub async fn tip(&self) -> Result<Oid> {
         let Some(remote) = &self.remote else { return self.local_tip() };
         let fetched = self.over_network(self.repo.fetch(remote, &self.name)).await;
         fetched
@@ -117,7 +117,7 @@ impl Target {
     }
 
     /// Moves the target from `base` to `commit`, if it is still at `base`.
-    pub async fn land(&self, base: Id, commit: Id) -> Result<Landing> {
+    pub async fn land(&self, base: Oid, commit: Oid) -> Result<Landing> {
         let Some(remote) = &self.remote else {
             return Ok(match self.move_local(base, commit)? {
                 Moved::Yes => Landing::Landed { remark: None },
@@ -131,7 +131,7 @@ impl Target {
             return Ok(Landing::Raced);
         }
         let from = self.local_tip()?;
-        if self.repo.contains(commit, from)?
+        if self.repo.is_ancestor(from, commit)?
             && let Some(reason) = self.repo.obstacle(&self.name, from, commit)?
         {
             return Ok(Landing::Obstructed { reason, from });
@@ -139,23 +139,23 @@ impl Target {
         if let Pushed::Refused(reason) = self.push(commit, &branch_ref(&self.name)).await? {
             return Ok(if self.tip().await? == base { Landing::Refused(reason) } else { Landing::Raced });
         }
-        failpoint::pass("pushed");
+        failpoint::hit("pushed");
         let _turn = self.network.lock().await;
         self.repo.set_ref(&tracking_ref(remote, &self.name), commit)?;
         Ok(Landing::Landed { remark: self.follow(commit)? })
     }
 
-    pub async fn push(&self, commit: Id, reference: &str) -> Result<Pushed> {
+    pub async fn push(&self, commit: Oid, reference: &str) -> Result<Pushed> {
         let remote = self.remote.as_ref().context("there is no remote to push to")?;
         self.over_network(self.repo.push(remote, commit, reference)).await
     }
 
     /// Brings the local branch up to `commit`, or says why it stays behind.
-    pub fn follow(&self, commit: Id) -> Result<Option<String>> {
+    pub fn follow(&self, commit: Oid) -> Result<Option<String>> {
         let local = self.local_tip()?;
-        let reason = if self.repo.contains(local, commit)? {
+        let reason = if self.repo.is_ancestor(commit, local)? {
             return Ok(None);
-        } else if !self.repo.contains(commit, local)? {
+        } else if !self.repo.is_ancestor(local, commit)? {
             "it has commits that are not pushed".to_owned()
         } else {
             match self.move_local(local, commit)? {
@@ -167,18 +167,18 @@ impl Target {
         Ok(Some(format!("your local {} was left behind, since {reason}; pull when it suits you", self.name)))
     }
 
-    fn move_local(&self, from: Id, to: Id) -> Result<Moved> {
+    fn move_local(&self, from: Oid, to: Oid) -> Result<Moved> {
         static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
         blocking(|| {
             let _turn = crate::sync::lock(&ONE_AT_A_TIME);
             self.recover()?;
             let moved = self.repo.move_branch(&self.name, from, to, || {
                 crate::json_file::write_json(&self.journal, &Move { branch: self.name.clone(), from, to })?;
-                failpoint::pass("landing-journalled");
+                failpoint::hit("landing-journalled");
                 Ok(())
             })?;
             if moved == Moved::Yes {
-                failpoint::pass("target-moved");
+                failpoint::hit("target-moved");
             }
             files::remove_any(&self.journal)?;
             Ok(moved)

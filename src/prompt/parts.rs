@@ -38,7 +38,7 @@ impl WorkflowBrief {
         Self {
             last_line: workflow.last_line(),
             output_path: workflow.kind.stage().writes_document().then_some(output_path),
-            most_criteria: document::MOST_CRITERIA,
+            most_criteria: document::MAX_CRITERIA,
             questions: questions.iter().enumerate().map(|(at, question)| question.numbered(at)).collect(),
             answers: workflow.answers.clone(),
         }

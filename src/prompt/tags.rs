@@ -13,8 +13,8 @@ use crate::layout::Layout;
 use crate::{files, text};
 
 /// Of a template with all that it includes.
-const MOST_BYTES: u64 = 1 << 20;
-const MOST_FILES: usize = 200;
+const MAX_BYTES: u64 = 1 << 20;
+const MAX_FILES: usize = 200;
 
 /// A tag's opening, and the backslash that makes it text. After a word or a backtick, as in `` `vec!` ``, it is prose.
 static OPENING: LazyLock<Regex> = LazyLock::new(|| {
@@ -138,9 +138,9 @@ impl Reader<'_> {
         ensure!(meta.is_file(), "it is not a file");
         (self.files, self.bytes) = (self.files + 1, self.bytes + meta.len());
         ensure!(
-            self.files <= MOST_FILES && self.bytes <= MOST_BYTES,
-            "a template may add up to {MOST_FILES} files and {} MiB",
-            MOST_BYTES >> 20
+            self.files <= MAX_FILES && self.bytes <= MAX_BYTES,
+            "a template may add up to {MAX_FILES} files and {} MiB",
+            MAX_BYTES >> 20
         );
         let bytes = fs::read(&real).context("it cannot be read")?;
         let (source, _, damaged) = encoding_rs::UTF_8.decode(&bytes);

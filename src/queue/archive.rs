@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, State, date_of};
-use crate::git::Id;
+use crate::git::Oid;
 use crate::layout::Layout;
 use crate::usage::Usage;
 use crate::{failpoint, files};
@@ -40,11 +40,11 @@ pub struct Summary {
     pub slug: String,
     pub result: Delivery,
     /// The commit on the target.
-    pub commit: Option<Id>,
+    pub commit: Option<Oid>,
     pub target: String,
     pub branch: String,
     /// The branch's tip.
-    pub head: Option<Id>,
+    pub head: Option<Oid>,
     pub pull_request: Option<String>,
     /// The file that `prd` or `convert` wrote.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -130,7 +130,7 @@ pub fn store(layout: &Layout, entry: &Entry, folder: &Path, summary: Option<&Sum
     if !notes.exists() && files::if_exists(fs::rename(layout.progress(entry.slug()), &notes))?.is_none() {
         fs::write(&notes, "")?;
     }
-    failpoint::pass("archiving");
+    failpoint::hit("archiving");
     files::rename_no_replace(&layout.ralph().join(&entry.file_name), &folder.join(entry.id.file_name(State::Done, 1)))?;
     Ok(Archived { slug: entry.id.slug.clone(), folder })
 }

@@ -36,9 +36,9 @@ impl Reading {
 }
 
 #[derive(Default)]
-pub struct Readings(HashMap<String, Reading>);
+pub struct PrdCache(HashMap<String, Reading>);
 
-impl Readings {
+impl PrdCache {
     pub fn read(&mut self, queue: &Queue, entry: &Entry) -> Reading {
         let path = queue.path(entry);
         let fingerprint = Fingerprint::of(&path);

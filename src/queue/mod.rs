@@ -14,7 +14,7 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 pub use find::Found;
-pub use name::{EXTENSIONS, Entry, PrdId, State, branch_name, date_of, objective};
+pub use name::{Entry, PrdId, State, branch_name, date_of, objective};
 
 use crate::files;
 use crate::layout::Layout;

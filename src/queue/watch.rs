@@ -6,16 +6,16 @@ use std::sync::Arc;
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::Notify;
 
-/// Rings `bell` for as long as it lives.
+/// Notifies `wake` for as long as it lives.
 pub struct Watcher {
     _inner: RecommendedWatcher,
 }
 
 impl Watcher {
-    pub fn start(folders: &[&Path], bell: Arc<Notify>) -> notify::Result<Self> {
+    pub fn start(folders: &[&Path], wake: Arc<Notify>) -> notify::Result<Self> {
         let mut inner = notify::recommended_watcher(move |event: notify::Result<Event>| {
             if event.is_err() || event.is_ok_and(|event| matters(&event)) {
-                bell.notify_one();
+                wake.notify_one();
             }
         })?;
         for folder in folders {

@@ -2,10 +2,10 @@
 
 mod docker;
 mod host;
-pub mod kubernetes;
+pub(crate) mod kubernetes;
 mod local;
 pub mod runner;
-pub mod scratch;
+pub(crate) mod scratch;
 mod terminal;
 
 use std::collections::BTreeMap;
@@ -13,27 +13,27 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::process::{Exit, Process, Wire};
+use crate::process::{CommandIo, CommandSpec, Exit};
 use anyhow::Result;
 use async_trait::async_trait;
-pub use docker::image;
-pub use local::adopt_leftover;
+pub(crate) use docker::image;
+pub(crate) use local::adopt_leftover;
 
 use crate::config::{Config, RuntimeKind};
 use crate::events::{Events, Purpose};
-pub use crate::git::worktree::private::{Merging, View};
-use crate::git::{Id, Identity, Repo};
+pub(crate) use crate::git::worktree::private::{CheckoutSpec, Merging};
+use crate::git::{Identity, Oid, Repo};
 use crate::layout::Layout;
 
 /// The most that is read back from one of the agent's files.
-pub const MAX_READ_BACK: u64 = 16 << 20;
+pub(crate) const MAX_READ_BACK: u64 = 16 << 20;
 
 /// For each setup command that has finished, a digest of what it ran on.
-pub type Stamps = BTreeMap<String, String>;
+pub(crate) type Stamps = BTreeMap<String, String>;
 
 /// Files for an agent, each with a relative path.
 #[derive(Default)]
-pub struct Handout {
+pub(crate) struct AgentInput {
     /// In the worktree. They are never committed, and are read back afterwards.
     pub work: Vec<(PathBuf, Vec<u8>)>,
     /// In [`Sandbox::agent_dir`].
@@ -41,11 +41,11 @@ pub struct Handout {
 }
 
 /// What an agent left. The commit and the tree are in the real repository, verified.
-pub struct Harvest {
+pub(crate) struct AgentOutput {
     /// Its HEAD, or the commit that it began on if that could not be taken.
-    pub head: Id,
+    pub head: Oid,
     /// The files as they are, committed or not.
-    pub tree: Id,
+    pub tree: Oid,
     /// Whether a merge is still in progress.
     pub merging: bool,
     /// The handed-out work files that are still plain files.
@@ -56,23 +56,23 @@ pub struct Harvest {
     pub disturbed_setup: bool,
     /// Why its commits could not be taken.
     pub damage: Option<String>,
-    pub aside: Aside,
+    pub aside: ExtraRefs,
 }
 
 /// Commits of the agent's that its HEAD may not lead to. They are in the real repository too.
 #[derive(Default)]
-pub struct Aside {
+pub(crate) struct ExtraRefs {
     /// The tip of its branch, if HEAD is somewhere else.
-    pub branch: Option<Id>,
-    pub stash: Option<Id>,
+    pub branch: Option<Oid>,
+    pub stash: Option<Oid>,
 }
 
 /// Where an agent's last stash is kept, until the branch goes.
-pub fn stash_ref(branch: &str) -> String {
+pub(crate) fn stash_ref(branch: &str) -> String {
     format!("refs/ralphd/stash/{branch}")
 }
 
-pub struct ToolRun {
+pub(crate) struct CommandRun {
     pub exit: Exit,
     /// Whether it changed tracked files. They are restored.
     pub changed_tracked: bool,
@@ -80,7 +80,7 @@ pub struct ToolRun {
 
 /// One slot. An error that holds [`crate::error::Unavailable`] means "try again later".
 #[async_trait]
-pub trait Sandbox: Send + Sync {
+pub(crate) trait Sandbox: Send + Sync {
     /// The worktree, as commands see it.
     fn work_dir(&self) -> PathBuf;
 
@@ -99,7 +99,7 @@ pub trait Sandbox: Send + Sync {
 
     /// Makes the tracked files exactly those of `view`. What setup made stays. This discards an
     /// agent's work, so [`Self::collect`] comes first.
-    async fn checkout(&self, view: &View) -> Result<()>;
+    async fn checkout(&self, view: &CheckoutSpec) -> Result<()>;
 
     /// These last as long as what setup made.
     fn stamps(&self) -> Stamps;
@@ -107,12 +107,12 @@ pub trait Sandbox: Send + Sync {
     fn set_stamps(&self, stamps: Stamps) -> Result<()>;
 
     /// Runs setup or a check, with `setup.copy` in place. Nothing that it leaves is ever committed.
-    async fn run_tool(&self, purpose: Purpose, process: Process, wire: Wire) -> Result<ToolRun>;
+    async fn run_command(&self, purpose: Purpose, process: CommandSpec, command_io: CommandIo) -> Result<CommandRun>;
 
     /// Hides what agents must not see, and hands out files. From here on a later daemon can collect.
-    async fn prepare_agent(&self, handout: Handout) -> Result<()>;
+    async fn prepare_agent(&self, handout: AgentInput) -> Result<()>;
 
-    async fn run_agent(&self, process: Process, wire: Wire) -> Result<Exit>;
+    async fn run_agent(&self, process: CommandSpec, command_io: CommandIo) -> Result<Exit>;
 
     /// When the running agent last changed a file.
     async fn last_change(&self) -> Option<SystemTime>;
@@ -121,28 +121,28 @@ pub trait Sandbox: Send + Sync {
     async fn agent_file(&self, path: &Path) -> Option<Vec<u8>>;
 
     /// Brings back the last agent's work, and can be repeated. `None` if the slot is gone.
-    async fn collect(&self) -> Result<Option<Harvest>>;
+    async fn collect(&self) -> Result<Option<AgentOutput>>;
 
     /// Moves work that cannot be collected out of the slot's way, and says where to.
     async fn set_aside(&self, slug: &str) -> Result<Option<PathBuf>>;
 
     /// Runs a command on the user's terminal, as a check would run.
-    async fn run_interactive(&self, process: Process) -> Result<i32>;
+    async fn run_interactive(&self, process: CommandSpec) -> Result<i32>;
 
     /// Ends a job: the branch is let go, and the agent's files are removed.
     async fn release(&self) -> Result<()>;
 
     /// Removes the slot's files.
-    async fn dismantle(&self) -> Result<()>;
+    async fn destroy(&self) -> Result<()>;
 }
 
 /// Makes sandboxes.
 #[async_trait]
-pub trait Runtime: Send + Sync {
+pub(crate) trait Runtime: Send + Sync {
     fn describe(&self) -> String;
 
     /// Whether agents are kept from the rest of the machine.
-    fn contains(&self) -> bool;
+    fn is_isolated(&self) -> bool;
 
     /// Whether a slot can stay warm while no daemon runs.
     fn keeps_slots(&self) -> bool {
@@ -156,7 +156,7 @@ pub trait Runtime: Send + Sync {
     async fn sweep(&self) -> Result<usize>;
 
     /// Fails, with the cause, unless a sandbox can read `commit`, make one, and find `program`.
-    async fn probe(&self, commit: Id, program: Option<&str>) -> Result<()>;
+    async fn probe(&self, commit: Oid, program: Option<&str>) -> Result<()>;
 
     fn sandbox(&self, slot: usize, config: &Config) -> Result<Box<dyn Sandbox>>;
 
@@ -165,10 +165,10 @@ pub trait Runtime: Send + Sync {
 }
 
 /// Opens the configured runtime, building or pulling its image if need be.
-pub async fn open(
+pub(crate) async fn open(
     repo: &Repo,
     layout: &Layout,
-    who: &Identity,
+    identity: &Identity,
     config: &Config,
     events: &Events,
 ) -> Result<Arc<dyn Runtime>> {
@@ -178,7 +178,7 @@ pub async fn open(
             (Arc::new(runner::Host::new(layout.root())), "host runtime".to_owned())
         }
         RuntimeKind::Kubernetes => {
-            return Ok(Arc::new(kubernetes::Kubernetes::open(repo, layout, who, config, events).await?));
+            return Ok(Arc::new(kubernetes::Kubernetes::open(repo, layout, identity, config, events).await?));
         }
         RuntimeKind::Docker => {
             let engine = runner::Engine::find().await?;
@@ -192,7 +192,13 @@ pub async fn open(
             (Arc::new(docker), description)
         }
     };
-    Ok(Arc::new(local::Local { runner, description, repo: repo.clone(), layout: layout.clone(), who: who.clone() }))
+    Ok(Arc::new(local::Local {
+        runner,
+        description,
+        repo: repo.clone(),
+        layout: layout.clone(),
+        identity: identity.clone(),
+    }))
 }
 
 /// `setup.keep`, as ignore rules.
@@ -202,21 +208,21 @@ fn keep_rules(config: &Config) -> String {
 }
 
 /// The `.gitconfig` in a container's home.
-fn home_git_config(who: &Identity) -> String {
+fn home_git_config(identity: &Identity) -> String {
     let quote = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"");
-    let (name, email) = (quote(&who.name), quote(&who.email));
+    let (name, email) = (quote(&identity.name), quote(&identity.email));
     format!("[user]\n\tname = \"{name}\"\n\temail = \"{email}\"\n[safe]\n\tdirectory = *\n")
 }
 
 /// Whether agents must not see the file at `path`: secrets, and PRDs other than their own.
-pub fn is_hidden_from_agents(path: &Path) -> bool {
+pub(crate) fn is_hidden_from_agents(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_example = name.split('.').any(|part| ["example", "sample", "template", "dist"].contains(&part));
     (name.starts_with(".env") && !is_example) || (path.starts_with(crate::layout::FOLDER) && name.starts_with("prd-"))
 }
 
 /// Ends what the last daemon left running if it used another runtime, and returns how many.
-pub async fn sweep_last_runtime(layout: &Layout, now: RuntimeKind) -> Result<usize> {
+pub(crate) async fn sweep_last_runtime(layout: &Layout, now: RuntimeKind) -> Result<usize> {
     let file = layout.state().join("runtime.json");
     let ended = match crate::json_file::read_json::<RuntimeKind>(&file).ok().flatten() {
         Some(last) if last == now => return Ok(0),
@@ -232,7 +238,7 @@ pub async fn sweep_last_runtime(layout: &Layout, now: RuntimeKind) -> Result<usi
 }
 
 /// The files that `setup.copy` names in the user's checkout, folders opened, as relative paths.
-pub fn files_to_copy(root: &Path, config: &Config) -> Vec<PathBuf> {
+pub(crate) fn files_to_copy(root: &Path, config: &Config) -> Vec<PathBuf> {
     let named = config.setup.copy.iter().filter(|path| root.join(path).exists());
     let walks = named.flat_map(|path| ignore::WalkBuilder::new(root.join(path)).standard_filters(false).build());
     let files = walks.flatten().filter(|item| item.path().is_file());

@@ -10,11 +10,12 @@ pub use super::docker::engine::Engine;
 pub use super::host::Host;
 use crate::config::Mount;
 pub use crate::error::Unavailable;
-pub use crate::process::{Exit, Process, Stream, Wire};
+use crate::process::{CommandIo, CommandSpec};
+pub use crate::process::{Exit, Stream};
 use crate::text;
 
 /// The home folder inside a container.
-pub const CONTAINER_HOME: &str = "/tmp/worker";
+pub(super) const CONTAINER_HOME: &str = "/tmp/worker";
 
 /// Tells this repository's containers and processes from another's.
 pub(super) fn repository_id(root: &Path) -> String {
@@ -23,7 +24,7 @@ pub(super) fn repository_id(root: &Path) -> String {
 
 /// Where on this machine's disk a command runs.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct RunLocation {
     pub slot: usize,
     /// The working directory: the same path inside and outside a container.
     pub directory: PathBuf,
@@ -34,7 +35,7 @@ pub struct Place {
 #[async_trait]
 pub trait Runner: Send + Sync {
     /// Whether commands are kept from the rest of the machine.
-    fn contains(&self) -> bool;
+    fn is_isolated(&self) -> bool;
 
     /// Changes when the tools that commands see change: the image's id, or `host`.
     fn identity(&self) -> String;
@@ -43,11 +44,15 @@ pub trait Runner: Send + Sync {
     fn owner(&self) -> Option<(u32, u32)>;
 
     /// Runs a command. When this returns `Ok`, no process of it is left.
-    async fn run(&self, place: &Place, process: Process, wire: Wire) -> Result<Exit, Unavailable>;
+    async fn run(&self, place: &RunLocation, process: CommandSpec, command_io: CommandIo) -> Result<Exit, Unavailable>;
 
     /// Runs a command on the user's terminal, and returns its exit code.
-    async fn run_interactive(&self, place: &Place, process: Process) -> Result<i32, Unavailable>;
+    async fn run_interactive(&self, place: &RunLocation, process: CommandSpec) -> Result<i32, Unavailable>;
 
     /// Ends what this repository left running, in one slot or in all, and returns how many.
     async fn sweep(&self, slot: Option<usize>) -> Result<usize, Unavailable>;
 }
+
+// The names under which the integration tests import these three types.
+pub use crate::process::{CommandIo as Wire, CommandSpec as Process};
+pub use RunLocation as Place;

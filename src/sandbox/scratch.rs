@@ -9,17 +9,17 @@ use nix::sys::signal::Signal;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Runtime, Sandbox, View};
+use super::{CheckoutSpec, Runtime, Sandbox};
 use crate::agent::{self, Host};
 use crate::config::Config;
 use crate::events::Purpose;
 use crate::layout::Layout;
-use crate::process::{Exit, Process, Stream, Wire};
+use crate::process::{CommandIo, CommandSpec, Exit, Stream};
 
 const FIRST: usize = 1000;
 
 /// Whether a daemon must leave this slot's files and processes alone.
-pub fn is_side(slot: usize) -> bool {
+pub fn is_scratch(slot: usize) -> bool {
     slot >= FIRST
 }
 
@@ -35,15 +35,15 @@ pub fn try_claim(layout: &Layout, slot: usize) -> Result<Option<File>> {
     }
 }
 
-pub struct Side {
+pub struct ScratchSandbox {
     pub sandbox: Box<dyn Sandbox>,
     pub slot: usize,
     _lock: File,
 }
 
-impl Side {
+impl ScratchSandbox {
     /// A cold sandbox with `view` checked out. Dismantle it afterwards.
-    pub async fn open(runtime: &dyn Runtime, layout: &Layout, config: &Config, view: &View) -> Result<Self> {
+    pub async fn open(runtime: &dyn Runtime, layout: &Layout, config: &Config, view: &CheckoutSpec) -> Result<Self> {
         let mut slot = FIRST;
         let lock = loop {
             // One that a killed command left may hold a person's edits.
@@ -54,20 +54,20 @@ impl Side {
         };
         let sandbox = runtime.sandbox(slot, config)?;
         if let Err(error) = async { sandbox.clean(true).await.and(sandbox.checkout(view).await) }.await {
-            sandbox.dismantle().await?;
+            sandbox.destroy().await?;
             return Err(error);
         }
         Ok(Self { sandbox, slot, _lock: lock })
     }
 
     /// A command as setup or a check would be, without the model's credentials.
-    pub fn process(&self, purpose: Purpose, config: &Config, argv: &[&str]) -> Process {
+    pub fn process(&self, purpose: Purpose, config: &Config, argv: &[&str]) -> CommandSpec {
         let (stage, network) = match purpose {
             Purpose::Setup => ("setup", &config.container.network),
             Purpose::Check => ("check", &config.checks.network),
         };
         let env = [("CI", "1"), ("RALPH_STAGE", stage), ("RALPH_SLOT", &self.slot.to_string())];
-        Process {
+        CommandSpec {
             argv: argv.iter().copied().map(String::from).collect(),
             env: env.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
             without_env: agent::credential_names(&Host::current()),
@@ -82,12 +82,12 @@ impl Side {
     pub async fn run(
         &self,
         purpose: Purpose,
-        process: Process,
+        process: CommandSpec,
         (limit, stop): (Duration, &CancellationToken),
         mut on_output: impl FnMut(Stream, Bytes),
     ) -> Result<Exit> {
         let ((output, mut chunks), stop) = (mpsc::channel(64), stop.child_token());
-        let run = self.sandbox.run_tool(purpose, process, Wire { output, stop: stop.clone() });
+        let run = self.sandbox.run_command(purpose, process, CommandIo { output, stop: stop.clone() });
         let read = async {
             while let Some((stream, chunk)) = chunks.recv().await {
                 on_output(stream, chunk);

@@ -13,12 +13,12 @@ use crate::sync::lock;
 const REMEMBERED: usize = 20_000;
 
 /// Keys are digests. Losing one costs a rerun, so the file is never synced.
-pub struct Passes {
+pub struct CheckCache {
     file: PathBuf,
     keys: Mutex<HashSet<String>>,
 }
 
-impl Passes {
+impl CheckCache {
     pub fn load(store: &Store) -> io::Result<Self> {
         let file = store.file("passes");
         let bytes = files::if_exists(fs::read(&file))?.unwrap_or_default();

@@ -8,7 +8,7 @@ use crate::json_file::{read_json, write_json};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Orders {
+pub struct Controls {
     /// Start no PRD and no agent. This outlasts a restart.
     pub paused: bool,
     /// Replaces `workers` until the daemon stops.
@@ -20,18 +20,18 @@ pub struct Orders {
 }
 
 impl Store {
-    pub fn orders(&self) -> Result<Orders> {
+    pub fn controls(&self) -> Result<Controls> {
         Ok(read_json(&self.control_folder().join("orders.json"))?.unwrap_or_default())
     }
 
-    pub fn change_orders(&self, change: impl FnOnce(&mut Orders)) -> Result<()> {
+    pub fn change_controls(&self, change: impl FnOnce(&mut Controls)) -> Result<()> {
         // Two commands at once must not undo each other's order.
         let turn = std::fs::File::open(self.control_folder())?;
         // Some network file systems cannot lock a folder, which only brings that small race back.
         let _ = turn.lock();
-        let mut orders = self.orders()?;
-        let before = orders.clone();
-        change(&mut orders);
-        if orders == before { Ok(()) } else { write_json(&self.control_folder().join("orders.json"), &orders) }
+        let mut controls = self.controls()?;
+        let before = controls.clone();
+        change(&mut controls);
+        if controls == before { Ok(()) } else { write_json(&self.control_folder().join("orders.json"), &controls) }
     }
 }

@@ -11,13 +11,13 @@ const FILE: &str = "serving.json";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Serving {
+pub struct DaemonInfo {
     pub pid: i32,
     pub on_host: bool,
     pub pushes: bool,
 }
 
-impl Serving {
+impl DaemonInfo {
     pub fn announce(store: &Store, config: &Config, pushes: bool) -> Result<()> {
         let on_host = config.runtime == RuntimeKind::Host;
         write_json(&store.file(FILE), &Self { pid: std::process::id().cast_signed(), on_host, pushes })

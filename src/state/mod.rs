@@ -3,9 +3,9 @@
 mod check_cache;
 mod controls;
 mod daemon_info;
-pub mod pauses;
+pub(crate) mod pauses;
 mod record;
-pub mod spend;
+pub(crate) mod spend;
 mod steering;
 
 use std::fs;
@@ -14,11 +14,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-pub use check_cache::Passes;
-pub use controls::Orders;
-pub use daemon_info::Serving;
-pub use record::{Attempt, Block, Ending, OpenRun, Record};
-pub use steering::{Course, Question};
+pub(crate) use check_cache::CheckCache;
+pub(crate) use controls::Controls;
+pub(crate) use daemon_info::DaemonInfo;
+pub(crate) use record::{Attempt, BlockCause, ExitState, OpenRun, Record};
+pub(crate) use steering::{Question, SteeringState};
 
 use crate::files;
 use crate::json_file::{read_json, write_json};
@@ -29,7 +29,7 @@ use crate::queue::PrdId;
 pub const VERSION: u32 = 1;
 
 #[derive(Clone, Debug)]
-pub struct Store {
+pub(crate) struct Store {
     folder: PathBuf,
 }
 

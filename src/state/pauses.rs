@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Store;
 use crate::config::Span;
-use crate::git::Id;
+use crate::git::Oid;
 use crate::json_file::{read_json, write_json};
 use crate::sync::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Trouble {
+pub enum PauseCause {
     UsageLimit,
     Outage,
     /// Bad credentials or no credit, which only a person can mend.
@@ -26,7 +26,7 @@ pub enum Trouble {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
-    pub trouble: Trouble,
+    pub trouble: PauseCause,
     pub reason: String,
     /// When one PRD may try the provider again.
     pub until: Timestamp,
@@ -37,7 +37,7 @@ pub struct Pause {
 /// Setup or a check that fails on the target itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
-    pub target: Id,
+    pub target: Oid,
     /// A digest of the settings and the image.
     pub settings: String,
     pub reason: String,
@@ -45,14 +45,14 @@ pub struct Hold {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Stops {
+pub struct PauseState {
     pub providers: BTreeMap<String, Pause>,
     pub hold: Option<Hold>,
 }
 
 pub struct Pauses {
     file: PathBuf,
-    stops: Mutex<Stops>,
+    stops: Mutex<PauseState>,
 }
 
 impl Pauses {
@@ -61,7 +61,7 @@ impl Pauses {
         Ok(Self { stops: Mutex::new(read_json(&file)?.unwrap_or_default()), file })
     }
 
-    pub fn current(&self) -> Stops {
+    pub fn current(&self) -> PauseState {
         lock(&self.stops).clone()
     }
 
@@ -71,7 +71,7 @@ impl Pauses {
     }
 
     /// A change holds for this daemon even if it cannot be saved.
-    pub fn change<T>(&self, change: impl FnOnce(&mut Stops) -> T) -> Result<T> {
+    pub fn change<T>(&self, change: impl FnOnce(&mut PauseState) -> T) -> Result<T> {
         let mut stops = lock(&self.stops);
         let before = stops.clone();
         let result = change(&mut stops);

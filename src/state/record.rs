@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Course, Question};
+use super::{Question, SteeringState};
 use crate::config::Stage;
-use crate::git::Id;
+use crate::git::Oid;
 use crate::queue::archive::Summary;
 use crate::queue::{PrdId, State};
 use crate::usage::Usage;
@@ -26,11 +26,11 @@ pub struct Record {
     #[serde(default)]
     pub usage: Usage,
     /// The branch's tip when we last moved it, if it has commits of its own.
-    pub head: Option<Id>,
+    pub head: Option<Oid>,
     /// The last commit that checks passed on, or the branch's start. Agents cannot go behind it.
-    pub green: Option<Id>,
+    pub green: Option<Oid>,
     /// The newest commit that the branch has from the target.
-    pub base: Option<Id>,
+    pub base: Option<Oid>,
     /// An agent run whose work is still only in its slot.
     pub open_run: Option<OpenRun>,
     /// The marks of the last run, if checks have yet to judge it.
@@ -42,13 +42,13 @@ pub struct Record {
     #[serde(default)]
     pub remarks: BTreeSet<String>,
     /// Set while the PRD is parked or cancelled. Found on a ready PRD, it means a retry.
-    pub ending: Option<Ending>,
+    pub ending: Option<ExitState>,
     /// The landing under way: it has happened if the target holds its commit.
     pub landing: Option<Summary>,
     /// Its folder in the archive, once it is done.
     pub archive: Option<PathBuf>,
-    #[serde(default)]
-    pub course: Course,
+    #[serde(default, rename = "course")]
+    pub steering: SteeringState,
     /// What the writer of a PRD has asked the user.
     #[serde(default)]
     pub questions: Vec<Question>,
@@ -89,24 +89,24 @@ pub struct OpenRun {
     pub stage: Stage,
     pub story: Option<String>,
     /// The branch's tip when the run began.
-    pub base: Id,
+    pub base: Oid,
     /// The target's commit, where the run resolves a merge with it.
-    pub merging: Option<Id>,
+    pub merging: Option<Oid>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ending {
+pub struct ExitState {
     pub state: State,
     pub reason: String,
-    pub block: Option<Block>,
+    pub block: Option<BlockCause>,
 }
 
 /// A cause of `~blocked` that the daemon can see go away.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "kind")]
-pub enum Block {
+pub enum BlockCause {
     /// The user's checkout is in the way of moving the target between these commits.
-    Checkout { from: Id, to: Id },
+    Checkout { from: Oid, to: Oid },
     /// The user has the PRD's branch checked out.
     BranchInUse,
     /// A template is at fault, while the folder of templates has this digest.
@@ -132,7 +132,7 @@ impl Record {
             ending: None,
             landing: None,
             archive: None,
-            course: Course::default(),
+            steering: SteeringState::default(),
             questions: Vec::new(),
             noted_answers: None,
             document: None,

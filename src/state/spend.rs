@@ -12,7 +12,7 @@ use crate::json_file::{read_json, write_json};
 use crate::sync::lock;
 
 /// Less than this buys nothing, so a cap counts as reached.
-pub const DUST: f64 = 1e-6;
+pub const MIN_USD: f64 = 1e-6;
 const DAYS_KEPT: usize = 90;
 
 pub struct Spend {
@@ -55,9 +55,9 @@ impl Spend {
         ledger.granted.remove(&slot);
         let left = cap - ledger.days.get(&day).copied().unwrap_or_default();
         let free = left - ledger.granted.values().sum::<f64>();
-        if left < DUST {
+        if left < MIN_USD {
             return Grant::Exhausted;
-        } else if free < DUST || (free < ledger.last_run && !ledger.granted.is_empty()) {
+        } else if free < MIN_USD || (free < ledger.last_run && !ledger.granted.is_empty()) {
             return Grant::Promised;
         }
         let even = free / workers.saturating_sub(ledger.granted.len()).max(1) as f64;

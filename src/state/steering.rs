@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::config::LoopConfig;
-use crate::git::Id;
+use crate::git::Oid;
 
 /// What a job remembers for steering and review.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Course {
+pub struct SteeringState {
     /// The iterations that have ended, across retries.
     pub iterations: u32,
     /// The last of them that reflected.
@@ -22,12 +22,12 @@ pub struct Course {
     /// Whether the last iteration ended as it should, so that its commit may be tagged.
     pub ended_well: bool,
     /// Where the work that has not been reviewed begins.
-    pub unreviewed_from: Option<Id>,
+    pub unreviewed_from: Option<Oid>,
     /// The passes that the claimed work has had.
     pub reviews: u32,
 }
 
-impl Course {
+impl SteeringState {
     /// How many iterations come before the next one that reflects; 0 if the coming or running one does.
     pub fn reflection_in(&self, settings: &LoopConfig) -> Option<u32> {
         let last_before = settings.reflect_every.checked_sub(1)?;

@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 use jiff::Timestamp;
 
 use crate::events::live_status::Finished;
-use crate::events::{Event, Kind, PauseScope, Phase};
+use crate::events::{Event, EventKind, PauseScope, Phase};
 use crate::queue::State;
 use crate::usage::Usage;
 
@@ -89,7 +89,7 @@ impl History {
     pub fn of(events: impl Iterator<Item = Event>, since: Timestamp, live: Option<(u32, Timestamp)>) -> Self {
         let (mut history, mut last_pid) = (Self { since, ..Self::default() }, None);
         for event in events {
-            if let Kind::Started { pid, .. } = event.kind {
+            if let EventKind::Started { pid, .. } = event.kind {
                 last_pid = Some(pid);
             }
             history.apply(&event);
@@ -109,38 +109,38 @@ impl History {
     fn apply(&mut self, event: &Event) {
         let (time, slug) = (event.time, event.slug.as_deref().unwrap_or_default());
         // A crash leaves no event, so what it cut short ends with the last sign of life.
-        if event.slot.is_some() || matches!(event.kind, Kind::Stopped { .. }) {
+        if event.slot.is_some() || matches!(event.kind, EventKind::Stopped { .. }) {
             self.in_slot.values_mut().for_each(|stay| stay.extend_to(time));
             self.paused.values_mut().for_each(|pause| pause.to = time);
         }
         let stay = event.slot.and_then(|slot| self.in_slot.get_mut(&slot));
         match (&event.kind, stay) {
-            (Kind::Started { .. } | Kind::Stopped { .. }, _) => self.close_all(State::Ready),
-            (Kind::Paused { scope, reason, .. }, _) => {
+            (EventKind::Started { .. } | EventKind::Stopped { .. }, _) => self.close_all(State::Ready),
+            (EventKind::Paused { scope, reason, .. }, _) => {
                 self.paused.entry(scope.clone()).or_insert_with(|| Stretch::at(time, reason)).to = time;
             }
-            (Kind::Resumed { scope }, _) => {
+            (EventKind::Resumed { scope }, _) => {
                 let pause =
                     self.paused.remove(scope).and_then(|pause| Stretch { to: time, ..pause }.clipped(self.since));
                 self.pauses.extend(pause.map(|pause| (scope.clone(), pause)));
             }
-            (Kind::Claimed { .. }, _) => {
+            (EventKind::Claimed { .. }, _) => {
                 self.close(event.slot, State::Ready);
                 let stay =
                     |slot| Stay { slot, stretch: Stretch::at(time, slug), phases: vec![], outcome: State::Running };
                 self.in_slot.extend(event.slot.map(|slot| (slot, stay(slot))));
             }
-            (Kind::Phase { phase, detail }, Some(stay)) => stay.phases.push((*phase, Stretch::at(time, detail))),
-            (Kind::AgentStarted { title, .. }, Some(stay)) => {
+            (EventKind::Phase { phase, detail }, Some(stay)) => stay.phases.push((*phase, Stretch::at(time, detail))),
+            (EventKind::AgentStarted { title, .. }, Some(stay)) => {
                 stay.phases.last_mut().into_iter().for_each(|(_, stretch)| stretch.detail += &format!(": {title}"));
             }
-            (&Kind::AgentEnded { seconds, agent, ref model, usage, estimate, .. }, _) if time > self.since => {
+            (&EventKind::AgentEnded { seconds, agent, ref model, usage, estimate, .. }, _) if time > self.since => {
                 let run = Tally { seconds, runs: 1, unpriced: usize::from(usage.cost_usd.is_none()), estimate, usage };
                 *self.models.entry(model.clone().unwrap_or_else(|| agent.name().to_owned())).or_default() += run;
                 *self.open.entry(slug.to_owned()).or_default() += Tally { seconds: 0.0, ..run };
             }
-            (Kind::Ended { state, .. }, _) => self.close(event.slot, *state),
-            (Kind::Done { folder, .. }, _) => {
+            (EventKind::Ended { state, .. }, _) => self.close(event.slot, *state),
+            (EventKind::Done { folder, .. }, _) => {
                 self.close(event.slot, State::Done);
                 let tally = self.open.remove(slug).unwrap_or_default();
                 if time > self.since {
@@ -178,15 +178,15 @@ mod tests {
 
     /// A PRD that is claimed at 100, loses its daemon after 130, and is claimed again at 1000.
     fn crashed_night() -> impl Iterator<Item = Event> {
-        let started = |pid| Kind::Started { pid, workers: 1, target: "main".into(), runtime: String::new() };
-        let claimed = || Kind::Claimed { branch: String::new(), stories_total: 1, stories_done: 0 };
-        let phase = |phase| Kind::Phase { phase, detail: String::new() };
+        let started = |pid| EventKind::Started { pid, workers: 1, target: "main".into(), runtime: String::new() };
+        let claimed = || EventKind::Claimed { branch: String::new(), stories_total: 1, stories_done: 0 };
+        let phase = |phase| EventKind::Phase { phase, detail: String::new() };
         let events = [
             (99, None, started(1)),
             (100, Some(0), claimed()),
             (110, Some(0), phase(Phase::Agent)),
             (130, Some(0), phase(Phase::Checks)),
-            (998, None, Kind::Info { text: "Recovered".into() }),
+            (998, None, EventKind::Info { text: "Recovered".into() }),
             (999, None, started(2)),
             (1000, Some(0), claimed()),
         ];

@@ -10,12 +10,12 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::words;
-use crate::events::live_status::{Board, Halt};
+use crate::events::live_status::{LiveStatus, PauseInfo};
 use crate::events::{PauseScope, Phase};
 use crate::layout::Layout;
 use crate::prd::Prd;
 use crate::queue::archive::{self, Archived};
-use crate::queue::cache::Readings;
+use crate::queue::cache::PrdCache;
 use crate::queue::{Entry, Queue, State, dependencies, lock, objective};
 use crate::state::Store;
 use crate::state::pauses::Pauses;
@@ -25,7 +25,7 @@ pub struct Snapshot {
     pub daemon: Option<Daemon>,
     /// In the order in which they are taken; then the archive's.
     pub prds: Vec<Row>,
-    pub pauses: BTreeMap<PauseScope, Halt>,
+    pub pauses: BTreeMap<PauseScope, PauseInfo>,
     pub merge_queue: Vec<String>,
     #[serde(skip)]
     pub zone: TimeZone,
@@ -154,27 +154,27 @@ pub enum DoneRows {
 }
 
 /// Takes snapshots, and parses a PRD again only when it has changed.
-pub struct Camera {
+pub struct StatusReader {
     layout: Layout,
     zone: TimeZone,
-    readings: Readings,
+    readings: PrdCache,
 }
 
-impl Camera {
+impl StatusReader {
     pub fn new(layout: &Layout, zone: TimeZone) -> Self {
-        Self { layout: layout.clone(), zone, readings: Readings::default() }
+        Self { layout: layout.clone(), zone, readings: PrdCache::default() }
     }
 
     pub fn take(&mut self, done: DoneRows) -> Result<Snapshot> {
         let (layout, store) = (self.layout.clone(), Store::new(&self.layout));
         let entries = Queue::new(&layout).scan()?.entries;
         self.readings.retain(&entries);
-        let (pid, last) = (lock::holder(&layout), Board::read(&layout).unwrap_or_default());
+        let (pid, last) = (lock::holder(&layout), LiveStatus::read(&layout).unwrap_or_default());
         let recent = last.recent.clone();
         let board = match pid {
             Some(pid) if i64::from(pid) == i64::from(last.pid) => last,
-            Some(_) => Board::default(),
-            None => Board { waiting: last.waiting, ..Board::default() },
+            Some(_) => LiveStatus::default(),
+            None => LiveStatus { waiting: last.waiting, ..LiveStatus::default() },
         };
         let daemon = pid.map(|pid| Daemon {
             pid,
@@ -182,7 +182,7 @@ impl Camera {
             workers: board.workers,
             target: board.target.clone(),
             runtime: board.runtime.clone(),
-            draining: store.orders().is_ok_and(|orders| orders.drain),
+            draining: store.controls().is_ok_and(|controls| controls.drain),
             config_problem: board.config_problem.clone(),
             done: board.done,
             cost_usd: board.usage.cost_usd,
@@ -205,13 +205,13 @@ impl Camera {
         Ok(snapshot)
     }
 
-    fn row(&mut self, entry: &Entry, entries: &[Entry], board: &Board, snapshot: &Snapshot) -> Row {
+    fn row(&mut self, entry: &Entry, entries: &[Entry], board: &LiveStatus, snapshot: &Snapshot) -> Row {
         let (layout, queue) = (&self.layout, Queue::new(&self.layout));
         let prd = self.readings.read(&queue, entry).prd;
         let record = Store::new(layout).record(&entry.id).ok().flatten();
         let mut row = Row::new(entry.slug(), entry.state, layout.show(&queue.path(entry)), prd.as_deref().ok());
         row.cost_usd = record.as_ref().and_then(|record| record.usage.cost_usd);
-        row.next_reflection = record.as_ref().and_then(|record| record.course.countdown);
+        row.next_reflection = record.as_ref().and_then(|record| record.steering.countdown);
         row.branch = record.as_ref().map(|record| record.branch.clone());
         (row.started, row.entry) = (record.as_ref().map(|record| record.started), Some(entry.clone()));
         match (entry.state, &prd) {
@@ -265,24 +265,29 @@ fn noted_reason(layout: &Layout, entry: &Entry) -> String {
 }
 
 /// What is saved is the truth; the board adds the pauses that end with the daemon.
-fn pauses(store: &Store, board: &Board, is_running: bool) -> BTreeMap<PauseScope, Halt> {
+fn pauses(store: &Store, board: &LiveStatus, is_running: bool) -> BTreeMap<PauseScope, PauseInfo> {
     let stops = Pauses::load(store).map(|pauses| pauses.current()).unwrap_or_default();
     let mut all = board.pauses.clone();
     all.retain(|scope, _| *scope == PauseScope::Budget || *scope == PauseScope::Machine);
     let providers = stops.providers.into_iter().filter(|(_, pause)| is_running || pause.until > Timestamp::now());
-    all.extend(
-        providers
-            .map(|(name, pause)| (PauseScope::Provider(name), Halt { reason: pause.reason, until: Some(pause.until) })),
-    );
-    all.extend(stops.hold.map(|hold| (PauseScope::Target, Halt { reason: hold.reason, until: None })));
-    if store.orders().is_ok_and(|orders| orders.paused) {
-        all.insert(PauseScope::Queue, Halt { reason: "by `ralphd pause`".to_owned(), until: None });
+    all.extend(providers.map(|(name, pause)| {
+        (PauseScope::Provider(name), PauseInfo { reason: pause.reason, until: Some(pause.until) })
+    }));
+    all.extend(stops.hold.map(|hold| (PauseScope::Target, PauseInfo { reason: hold.reason, until: None })));
+    if store.controls().is_ok_and(|controls| controls.paused) {
+        all.insert(PauseScope::Queue, PauseInfo { reason: "by `ralphd pause`".to_owned(), until: None });
     }
     all
 }
 
 /// The daemon weighs a PRD only while it has a slot for it, so at other times its word may be stale.
-fn why_it_waits(entry: &Entry, prd: &Prd, entries: &[Entry], board: &Board, snapshot: &Snapshot) -> Option<String> {
+fn why_it_waits(
+    entry: &Entry,
+    prd: &Prd,
+    entries: &[Entry],
+    board: &LiveStatus,
+    snapshot: &Snapshot,
+) -> Option<String> {
     if let Some(daemon) = &snapshot.daemon {
         if daemon.draining {
             return Some("waits for the next start: ralphd is stopping".to_owned());
@@ -297,10 +302,10 @@ fn why_it_waits(entry: &Entry, prd: &Prd, entries: &[Entry], board: &Board, snap
     };
     if let Some(needed) = entries.iter().find(is_needed) {
         Some(format!("waits for {}, which is ~{}", needed.slug(), needed.state))
-    } else if let Some((scope, halt)) = snapshot.pauses.iter().next() {
-        let until = halt.until.map(|until| until.to_zoned_datetime(snapshot.zone.clone()));
+    } else if let Some((scope, pause)) = snapshot.pauses.iter().next() {
+        let until = pause.until.map(|until| until.to_zoned_datetime(snapshot.zone.clone()));
         let until = until.map(|until| format!(" until {}", until.strftime("%F %T %Z"))).unwrap_or_default();
-        Some(format!("{scope} is paused{until}: {}", halt.reason))
+        Some(format!("{scope} is paused{until}: {}", pause.reason))
     } else {
         let last_word = board.waiting.get(entry.slug()).filter(|_| snapshot.daemon.is_none());
         last_word.map(|reason| format!("when ralphd last ran: {reason}"))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::events::live_status::Halt;
+use crate::events::live_status::PauseInfo;
 use crate::events::{self, PauseScope, Phase};
 use crate::layout::Layout;
 use crate::queue::State;
@@ -48,12 +48,12 @@ pub fn phase(phase: Option<Phase>) -> &'static str {
     }
 }
 
-pub fn pause(scope: &PauseScope, halt: &Halt, zone: &TimeZone) -> String {
-    let until = halt.until.map(|until| match seconds_between(Timestamp::now(), until) {
+pub fn pause(scope: &PauseScope, pause: &PauseInfo, zone: &TimeZone) -> String {
+    let until = pause.until.map(|until| match seconds_between(Timestamp::now(), until) {
         0 => ", to be tried again now".to_owned(),
         left => format!(" until {} (in {})", clock(until, zone), elapsed(left)),
     });
-    format!("{scope} paused{}: {}", until.unwrap_or_default(), halt.reason)
+    format!("{scope} paused{}: {}", until.unwrap_or_default(), pause.reason)
 }
 
 pub fn end_of_pause(scope: &PauseScope) -> &'static str {

@@ -7,11 +7,11 @@ use std::time::Instant;
 use anyhow::Result;
 use tokio::task::JoinHandle;
 
-use crate::git::Id;
+use crate::git::Oid;
 use crate::github::pull_request;
 use crate::job::Context;
 use crate::queue::archive::{self, Archived, Delivery};
-use crate::queue::cache::Readings;
+use crate::queue::cache::PrdCache;
 use crate::queue::dependencies::names;
 use crate::queue::{Entry, State, branch_name};
 use crate::sync::lock;
@@ -24,9 +24,9 @@ pub struct Prerequisites {
     /// Read when first needed, and added to from then on.
     archive: Option<Vec<Archived>>,
     /// The slugs in the target's trailers, for what this clone's archive lacks.
-    trailers: Option<(Id, Vec<String>)>,
+    trailers: Option<(Oid, Vec<String>)>,
     /// The commit that merged each pull request, by its address.
-    merged: Arc<Mutex<HashMap<String, Id>>>,
+    merged: Arc<Mutex<HashMap<String, Oid>>>,
     /// The branches, and their pull requests, that only the remote can tell about.
     asked: HashSet<(String, Option<String>)>,
     look: Option<JoinHandle<()>>,
@@ -47,7 +47,7 @@ impl Prerequisites {
     pub fn unmet(
         &mut self,
         context: &Context,
-        readings: &mut Readings,
+        readings: &mut PrdCache,
         entry: &Entry,
         wanted: &[String],
         queue: &[Entry],
@@ -96,7 +96,7 @@ impl Prerequisites {
         // The opentabs daemon archives a conflict too, and keeps its branch.
         let heads =
             summary.as_ref().and_then(|summary| summary.head).into_iter().chain(repo.tip(&branch)?).chain(merged);
-        let heads: Vec<Id> =
+        let heads: Vec<Oid> =
             heads.filter(|_| summary.as_ref().is_none_or(|summary| summary.result != Delivery::NothingToDo)).collect();
         if heads.is_empty() || heads.iter().any(|head| repo.has_landed(target, *head).unwrap_or(false)) {
             return Ok(None);
@@ -105,7 +105,7 @@ impl Prerequisites {
         Ok(Some(format!("waits for {}, whose branch {branch} is not in {} yet", archived.slug, context.target.name)))
     }
 
-    fn is_in_trailers(&mut self, context: &Context, target: Id, name: &str) -> Result<bool> {
+    fn is_in_trailers(&mut self, context: &Context, target: Oid, name: &str) -> Result<bool> {
         if self.trailers.as_ref().is_none_or(|(read_at, _)| *read_at != target) {
             self.trailers = Some((target, context.repo.landed_slugs(target)?));
         }
@@ -137,7 +137,7 @@ impl Prerequisites {
             if let Err(error) = look.await {
                 context.events.warn(format!("cannot see what was merged on the remote: {error:#}"));
             }
-            context.bell.notify_one();
+            context.wake.notify_one();
         });
         self.look = Some(task);
     }
@@ -150,7 +150,7 @@ fn queued<'a>(queue: &'a [Entry], of: &Entry, name: &str) -> impl Iterator<Item 
 /// "a → b → a", if the prerequisites of the last of `path` lead back to its first.
 fn cycle<'a>(
     context: &Context,
-    readings: &mut Readings,
+    readings: &mut PrdCache,
     queue: &'a [Entry],
     path: &mut Vec<&'a Entry>,
     seen: &mut HashSet<&'a Entry>,

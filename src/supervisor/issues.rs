@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use jiff::Timestamp;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::github::{Ledger, RateLimited, Standing, Tracker, Wish};
+use crate::github::{IntakeOptions, Ledger, RateLimited, Standing, Tracker};
 use crate::job::Context;
 
 #[derive(Default)]
@@ -89,7 +89,9 @@ async fn look(context: Arc<Context>, takes: bool) -> Seen {
             Standing::LeftOut(reason) => Some(format!("issue #{number} is left out: {reason}")),
             _ => None,
         };
-        results.push(tracker.take(&Wish::default()).await.map(|all| all.into_iter().filter_map(left_out).collect()));
+        results.push(
+            tracker.take(&IntakeOptions::default()).await.map(|all| all.into_iter().filter_map(left_out).collect()),
+        );
     }
     let mut seen = Seen::default();
     for result in results {
@@ -103,6 +105,6 @@ async fn look(context: Arc<Context>, takes: bool) -> Seen {
         }
     }
     seen.troubles.dedup();
-    context.bell.notify_one();
+    context.wake.notify_one();
     seen
 }

@@ -15,20 +15,20 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use dependencies::Prerequisites;
 use scheduler::Outlook;
-pub use startup::{Claim, claim, inspect};
+pub use startup::{inspect, preflight};
 use tokio::sync::Notify;
 use tokio::task::{self, JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Overrides;
-use crate::events::{Kind, PauseScope};
+use crate::events::{EventKind, PauseScope};
 use crate::job::{self, Context, Outcome};
 use crate::queue::archive::Archived;
-use crate::queue::cache::{Fingerprint, Readings};
+use crate::queue::cache::{Fingerprint, PrdCache};
 use crate::queue::watch::Watcher;
 use crate::queue::{Entry, PrdId, State};
-use crate::state::Orders;
-use crate::state::pauses::Trouble;
+use crate::state::Controls;
+use crate::state::pauses::PauseCause;
 use crate::sync::{blocking, lock};
 
 /// The least time between two scans while every slot is busy.
@@ -63,7 +63,6 @@ pub enum End {
 
 pub struct Report {
     pub end: End,
-    pub done: usize,
     /// The PRDs that were ready during the run, and are not done.
     pub not_done: usize,
 }
@@ -79,14 +78,14 @@ struct Running {
 struct Supervisor {
     context: Arc<Context>,
     options: Options,
-    orders: Orders,
+    controls: Controls,
     workers: usize,
     config_files: Vec<Fingerprint>,
     jobs: JoinSet<Outcome>,
     running: BTreeMap<usize, Running>,
     /// Slots that may hold work which only the next start can save.
     unsettled: HashSet<usize>,
-    readings: Readings,
+    readings: PrdCache,
     prerequisites: Prerequisites,
     github: issues::Watch,
     /// Why each ready PRD waits, as last announced.
@@ -112,11 +111,11 @@ pub async fn run(context: Arc<Context>, options: Options, hangup: Arc<Notify>) -
     let config_files = reload::config_fingerprints(&context.layout);
     recovery::recover(&context).await?;
     let folders = [context.layout.ralph(), context.store.control_folder()];
-    let _watcher = Watcher::start(&[&folders[0], &folders[1]], context.bell.clone()).inspect_err(|error| {
+    let _watcher = Watcher::start(&[&folders[0], &folders[1]], context.wake.clone()).inspect_err(|error| {
         context.events.warn(format!("no file events ({error}); only the rescan will notice changes"))
     });
     let mut supervisor = Supervisor {
-        orders: context.store.orders()?,
+        controls: context.store.controls()?,
         workers: context.settings().config.workers,
         context,
         options,
@@ -124,7 +123,7 @@ pub async fn run(context: Arc<Context>, options: Options, hangup: Arc<Notify>) -
         jobs: JoinSet::new(),
         running: BTreeMap::new(),
         unsettled: HashSet::new(),
-        readings: Readings::default(),
+        readings: PrdCache::default(),
         prerequisites: Prerequisites::default(),
         github: issues::Watch::default(),
         waiting: HashMap::new(),
@@ -150,14 +149,14 @@ impl Supervisor {
     fn announce_start(&self) {
         let (context, events) = (&self.context, &self.context.events);
         let (target, runtime) = (context.target.name.clone(), context.settings().runtime.describe());
-        events.emit(Kind::Started { pid: std::process::id(), workers: self.workers, target, runtime });
+        events.emit(EventKind::Started { pid: std::process::id(), workers: self.workers, target, runtime });
         let stops = context.pauses.current();
         for (provider, pause) in stops.providers {
             let scope = PauseScope::Provider(provider);
-            events.emit(Kind::Paused { scope, reason: pause.reason, until: Some(pause.until) });
+            events.emit(EventKind::Paused { scope, reason: pause.reason, until: Some(pause.until) });
         }
         if let Some(hold) = stops.hold {
-            events.emit(Kind::Paused { scope: PauseScope::Target, reason: hold.reason, until: None });
+            events.emit(EventKind::Paused { scope: PauseScope::Target, reason: hold.reason, until: None });
         }
     }
 
@@ -178,7 +177,7 @@ impl Supervisor {
                 () = context.shutdown.cancelled() => {}
                 Some(result) = self.jobs.join_next_with_id() => self.job_ended(result),
                 () = hangup.notified() => self.reload(true).await,
-                () = context.bell.notified() => {}
+                () = context.wake.notified() => {}
                 () = tokio::time::sleep(outlook.wake.map_or(poll, |wake| wake.min(poll))) => {}
             }
         }
@@ -189,7 +188,7 @@ impl Supervisor {
         while let Some(result) = self.jobs.try_join_next_with_id() {
             self.job_ended(result);
         }
-        self.github.tend(&self.context, self.options.only.is_empty() && !self.orders.drain);
+        self.github.tend(&self.context, self.options.only.is_empty() && !self.controls.drain);
         self.obey()?;
         // Every job's own renames ring the bell, and with no slot to fill nothing is urgent.
         if self.running.len() >= self.workers && self.scanned.elapsed() < BUSY_SCAN {
@@ -209,7 +208,7 @@ impl Supervisor {
             let ready: HashSet<&PrdId> = ready.map(|entry| &entry.id).collect();
             self.waiting.retain(|id, _| ready.contains(id));
         }
-        if !self.orders.drain && !self.context.shutdown.is_cancelled() {
+        if !self.controls.drain && !self.context.shutdown.is_cancelled() {
             self.dispatch(&scan.entries, outlook)?;
         }
         if self.runs_expired.is_none_or(|last| last.elapsed() > DAY) {
@@ -264,7 +263,7 @@ impl Supervisor {
         } else if self.github.is_busy() {
             outlook.wake_in(Duration::from_millis(100));
             return None;
-        } else if self.orders.drain {
+        } else if self.controls.drain {
             return Some(End::Finished);
         } else if self.prerequisites.is_asking_remote() {
             outlook.wake_in(Duration::from_millis(100));
@@ -273,7 +272,7 @@ impl Supervisor {
             return None;
         }
         let has_no_access =
-            self.context.pauses.current().providers.values().any(|pause| pause.trouble == Trouble::Access);
+            self.context.pauses.current().providers.values().any(|pause| pause.trouble == PauseCause::Access);
         let not_done = self
             .tally
             .values_mut()
@@ -282,7 +281,7 @@ impl Supervisor {
             .count();
         let done = self.done - std::mem::replace(&mut self.done_announced, self.done);
         if done + not_done > 0 {
-            self.context.events.emit(Kind::Drained { done, not_done });
+            self.context.events.emit(EventKind::Drained { done, not_done });
         }
         self.options.once.then_some(if has_no_access { End::NoAccess } else { End::Finished })
     }
@@ -304,13 +303,13 @@ impl Supervisor {
         let ready = ready.map(|entry| entry.id).filter(|id| self.options.covers(id));
         let not_done = ready.chain(self.tally.into_keys()).collect::<HashSet<_>>().len();
         let reason = match end {
-            End::Finished if self.orders.drain => "drained",
+            End::Finished if self.controls.drain => "drained",
             End::Finished => "nothing more to do",
             End::NoAccess => "the provider refuses the credentials",
             End::Signalled => "by a signal",
         };
-        context.events.emit(Kind::Stopped { reason: reason.to_owned(), done: self.done, not_done });
-        Report { end, done: self.done, not_done }
+        context.events.emit(EventKind::Stopped { reason: reason.to_owned(), done: self.done, not_done });
+        Report { end, not_done }
     }
 
     /// Worktrees go at exit, unless they are kept warm or still hold work.
@@ -321,7 +320,7 @@ impl Supervisor {
             .into_iter()
             .filter(|slot| (config.setup.keep.is_empty() || !runtime.keeps_slots()) && !self.unsettled.contains(slot))
         {
-            runtime.sandbox(slot, &config)?.dismantle().await?;
+            runtime.sandbox(slot, &config)?.destroy().await?;
         }
         Ok(())
     }

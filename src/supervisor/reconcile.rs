@@ -7,13 +7,13 @@ use anyhow::Result;
 
 use super::scheduler::Outlook;
 use super::{Supervisor, recovery};
-use crate::events::Kind;
-use crate::git::Id;
+use crate::events::EventKind;
+use crate::git::Oid;
 use crate::job;
 use crate::prd::Prd;
 use crate::queue::archive::Delivery;
 use crate::queue::{Entry, State, failure_report};
-use crate::state::Block;
+use crate::state::BlockCause;
 
 /// An editor that saves by renaming leaves a moment without the file.
 const GONE: Duration = Duration::from_millis(500);
@@ -67,7 +67,7 @@ impl Supervisor {
         Ok(changed)
     }
 
-    fn tend(&mut self, entry: &Entry, target: Id) -> Result<bool> {
+    fn tend(&mut self, entry: &Entry, target: Oid) -> Result<bool> {
         let context = self.context.clone();
         let (repo, events) = (&context.repo, context.events.about(entry.slug(), None));
         let record = context.store.record(&entry.id)?;
@@ -88,9 +88,11 @@ impl Supervisor {
         }
         let is_clear = match record.ending.as_ref().and_then(|ending| ending.block.as_ref()) {
             None => false,
-            Some(Block::Template { digest }) => *digest != crate::prompt::tags::digest(&context.layout),
-            Some(Block::BranchInUse) => repo.checked_out_at(&record.branch, &context.layout.worktrees())?.is_none(),
-            Some(Block::Checkout { from, to }) => {
+            Some(BlockCause::Template { digest }) => *digest != crate::prompt::tags::digest(&context.layout),
+            Some(BlockCause::BranchInUse) => {
+                repo.checked_out_at(&record.branch, &context.layout.worktrees())?.is_none()
+            }
+            Some(BlockCause::Checkout { from, to }) => {
                 context.target.local_tip()? != *from
                     || !repo.has_commit(*to)?
                     || repo.obstacle(&context.target.name, *from, *to)?.is_none()
@@ -101,7 +103,7 @@ impl Supervisor {
             context.queue.rename(entry, State::Ready)?;
             context.store.save(&record)?;
             failure_report::remove(&context.layout, entry.slug())?;
-            events.emit(Kind::Ended { state: State::Ready, reason: "the way is clear".to_owned() });
+            events.emit(EventKind::Ended { state: State::Ready, reason: "the way is clear".to_owned() });
         }
         Ok(is_clear)
     }

@@ -13,7 +13,7 @@ use crate::queue::archive::{self, Archived};
 use crate::queue::{Entry, State};
 use crate::sandbox::{self, MAX_READ_BACK};
 use crate::state::Record;
-use crate::state::pauses::Trouble;
+use crate::state::pauses::PauseCause;
 use crate::{files, text};
 
 pub async fn recover(context: &Arc<Context>) -> Result<()> {
@@ -39,7 +39,7 @@ pub async fn recover(context: &Arc<Context>) -> Result<()> {
         }
     }
     // A restart is how new credentials arrive.
-    context.pauses.change(|stops| stops.providers.retain(|_, pause| pause.trouble != Trouble::Access))
+    context.pauses.change(|stops| stops.providers.retain(|_, pause| pause.trouble != PauseCause::Access))
 }
 
 async fn settle(context: &Arc<Context>, record: Record, entries: &[Entry]) -> Result<()> {
@@ -81,7 +81,7 @@ fn adopt_leftovers(context: &Context, entries: &[Entry]) -> Result<()> {
     for folder in files::if_exists(fs::read_dir(layout.worktrees()))?.into_iter().flatten() {
         let (dir, slug) = folder.map(|folder| (folder.path(), folder.file_name().to_string_lossy().into_owned()))?;
         let events = context.events.about(&slug, None);
-        let leftover = match sandbox::adopt_leftover(repo, &context.who, &dir) {
+        let leftover = match sandbox::adopt_leftover(repo, &context.identity, &dir) {
             Ok(Some(leftover)) => leftover,
             Ok(None) => continue,
             Err(error) => {

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 
 use super::{Supervisor, startup};
 use crate::config::{self, Config};
-use crate::events::{Kind, PauseScope};
+use crate::events::{EventKind, PauseScope};
 use crate::job::Settings;
 use crate::layout::Layout;
 use crate::queue::cache::Fingerprint;
@@ -59,11 +59,11 @@ impl Supervisor {
             Some(Ok(settings)) => {
                 *lock(&context.settings) = settings;
                 self.is_config_refused = false;
-                context.events.emit(Kind::Reloaded { problem: None });
+                context.events.emit(EventKind::Reloaded { problem: None });
             }
             Some(Err(error)) => {
                 self.is_config_refused = true;
-                context.events.emit(Kind::Reloaded { problem: Some(format!("{error:#}")) });
+                context.events.emit(EventKind::Reloaded { problem: Some(format!("{error:#}")) });
             }
         }
     }
@@ -86,14 +86,14 @@ impl Supervisor {
         if !fixed.is_empty() {
             context.events.warn(format!("a change to {} takes effect at the next start", fixed.join(", ")));
         }
-        agent::access(&config, &context.host, config.agent.tool, old.runtime.contains())
+        agent::access(&config, &context.host, config.agent.tool, old.runtime.is_isolated())
             .map_err(|message| anyhow!(message))?;
         let is_same_sandbox = config.container == old.config.container
             && config.kubernetes == old.config.kubernetes
-            && !(forced && old.runtime.contains());
+            && !(forced && old.runtime.is_isolated());
         let runtime = match is_same_sandbox {
             true => old.runtime,
-            false => sandbox::open(&context.repo, &context.layout, &context.who, &config, &context.events).await?,
+            false => sandbox::open(&context.repo, &context.layout, &context.identity, &config, &context.events).await?,
         };
         let is_same_agent = config.agent == old.config.agent;
         let settings = Settings { config: Arc::new(config), runtime };
@@ -105,10 +105,10 @@ impl Supervisor {
 
     pub(super) fn obey(&mut self) -> Result<()> {
         let context = &self.context;
-        let old = std::mem::replace(&mut self.orders, context.store.orders()?);
-        let resumed = |scope: PauseScope| context.events.emit(Kind::Resumed { scope });
-        match (context.paused.send_replace(self.orders.paused), self.orders.paused) {
-            (false, true) => context.events.emit(Kind::Paused {
+        let old = std::mem::replace(&mut self.controls, context.store.controls()?);
+        let resumed = |scope: PauseScope| context.events.emit(EventKind::Resumed { scope });
+        match (context.paused.send_replace(self.controls.paused), self.controls.paused) {
+            (false, true) => context.events.emit(EventKind::Paused {
                 scope: PauseScope::Queue,
                 reason: "by `ralphd pause`".into(),
                 until: None,
@@ -116,7 +116,7 @@ impl Supervisor {
             (true, false) => resumed(PauseScope::Queue),
             _ => {}
         }
-        if self.orders.resumes != old.resumes {
+        if self.controls.resumes != old.resumes {
             let lifted = context.pauses.change(std::mem::take)?;
             for provider in lifted.providers.into_keys() {
                 resumed(PauseScope::Provider(provider));
@@ -125,21 +125,23 @@ impl Supervisor {
                 resumed(PauseScope::Target);
             }
         }
-        if self.orders.drain && !old.drain {
+        if self.controls.drain && !old.drain {
             context.events.info("Finishing the running PRDs, then stopping");
         }
         let config = context.settings().config;
-        let workers = self.orders.workers.unwrap_or(config.workers);
+        let workers = self.controls.workers.unwrap_or(config.workers);
         if std::mem::replace(&mut self.workers, workers) != workers {
-            context.events.emit(Kind::Scaled { workers });
+            context.events.emit(EventKind::Scaled { workers });
         }
-        let reached =
-            config.limits.usd_per_day.filter(|cap| cap - context.spend.on(context.today()) < crate::state::spend::DUST);
+        let reached = config
+            .limits
+            .usd_per_day
+            .filter(|cap| cap - context.spend.on(context.today()) < crate::state::spend::MIN_USD);
         match (std::mem::replace(&mut self.over_budget, reached.is_some()), reached) {
             (false, Some(cap)) => {
                 let tomorrow = context.today().tomorrow()?.to_zoned_datetime(config.timezone())?.timestamp();
                 let reason = format!("limits.usd_per_day (${cap:.2}) is reached");
-                context.events.emit(Kind::Paused { scope: PauseScope::Budget, reason, until: Some(tomorrow) });
+                context.events.emit(EventKind::Paused { scope: PauseScope::Budget, reason, until: Some(tomorrow) });
             }
             (true, None) => resumed(PauseScope::Budget),
             _ => {}

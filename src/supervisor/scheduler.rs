@@ -8,13 +8,13 @@ use jiff::Timestamp;
 
 use super::{Running, Supervisor};
 use crate::error::{Problem, Unavailable};
-use crate::events::{Kind, PauseScope};
+use crate::events::{EventKind, PauseScope};
 use crate::job::{self, Job, Parking, SETTLE};
 use crate::prd::Prd;
 use crate::queue::failure_report::{self};
 use crate::queue::{Entry, State, branch_name};
-use crate::state::pauses::Trouble;
-use crate::state::spend::DUST;
+use crate::state::pauses::PauseCause;
+use crate::state::spend::MIN_USD;
 use crate::state::{Attempt, Record};
 use crate::sync::lock;
 use crate::{agent, failpoint, files, text, workflow};
@@ -95,7 +95,7 @@ impl Supervisor {
                 Some(reason) => self.waiting.insert(entry.id.clone(), reason.clone()),
                 None => self.waiting.remove(&entry.id),
             };
-            self.context.events.about(entry.slug(), None).emit(Kind::Waiting { reason });
+            self.context.events.about(entry.slug(), None).emit(EventKind::Waiting { reason });
         }
     }
 
@@ -111,7 +111,7 @@ impl Supervisor {
             && (hold.target != context.target.known_tip()? || hold.settings != context.settings().digest())
         {
             context.pauses.change(|stops| stops.hold = None)?;
-            context.events.emit(Kind::Resumed { scope: PauseScope::Target });
+            context.events.emit(EventKind::Resumed { scope: PauseScope::Target });
         }
         Ok(())
     }
@@ -120,7 +120,7 @@ impl Supervisor {
         let context = self.context.clone();
         if self.running.values().any(|running| running.entry.id.key() == entry.id.key()) {
             return Ok(wait("waits for the running PRD of the same name"));
-        } else if self.orders.paused {
+        } else if self.controls.paused {
             return Ok(wait("the queue is paused; `ralphd resume` goes on"));
         } else if !lock(&context.stalled).is_empty() {
             return Ok(wait("waits until the running PRDs can go on"));
@@ -162,7 +162,7 @@ impl Supervisor {
 
     fn agents_must_wait(&self, provider: &str) -> Option<Admission> {
         let (context, config) = (&self.context, self.context.settings().config);
-        if let Some(cap) = config.limits.usd_per_day.filter(|cap| cap - context.spend.on(context.today()) < DUST) {
+        if let Some(cap) = config.limits.usd_per_day.filter(|cap| cap - context.spend.on(context.today()) < MIN_USD) {
             return Some(wait(format!("waits for tomorrow: limits.usd_per_day (${cap:.2}) is reached")));
         }
         let pause = context.pauses.current().providers.remove(provider)?;
@@ -171,7 +171,7 @@ impl Supervisor {
         let left = Duration::try_from(pause.until.duration_since(Timestamp::now())).ok();
         let is_probed = self.running.values().any(|running| running.provider.as_deref() == Some(provider));
         match left {
-            _ if pause.trouble == Trouble::Access && self.options.once => Some(wait(reason)),
+            _ if pause.trouble == PauseCause::Access && self.options.once => Some(wait(reason)),
             Some(left) => Some(Admission::Wait { reason, ends_in: Some(left) }),
             // One PRD finds out whether it works again.
             None => is_probed.then(|| wait(reason)),
@@ -230,7 +230,7 @@ impl Supervisor {
         context.store.save(&record)?;
         failure_report::remove(&context.layout, entry.slug())?;
         let Some(running) = files::if_exists(context.queue.rename(entry, State::Running))? else { return Ok(()) };
-        failpoint::pass("claimed");
+        failpoint::hit("claimed");
         let cancel = context.shutdown.child_token();
         let job = Job::new(&context, slot, running.clone(), record, prd.clone(), cancel.clone()).inspect_err(|_| {
             // If this fails too, the next start recovers it.

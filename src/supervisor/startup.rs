@@ -7,10 +7,10 @@ use anyhow::{Context as _, Result, bail, ensure};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::{self, Host, Wish};
+use crate::agent::{self, AgentPreference, Host};
 use crate::config::{Config, MergeMode, RuntimeKind, Stage, Tool};
 use crate::events::Events;
-use crate::git::{Id, Identity, Repo};
+use crate::git::{Identity, Oid, Repo};
 use crate::github::gh;
 use crate::job::{Context, Settings};
 use crate::landing::{MergeQueue, Target};
@@ -21,25 +21,25 @@ use crate::redact::Secrets;
 use crate::sandbox;
 use crate::state::pauses::Pauses;
 use crate::state::spend::Spend;
-use crate::state::{Passes, Serving, Store};
+use crate::state::{CheckCache, DaemonInfo, Store};
 
 /// A repository that is fit to serve, and the lock on its queue.
-pub struct Claim {
+pub struct Preflight {
     pub layout: Layout,
     pub config: Config,
     pub secrets: Secrets,
     repo: Repo,
-    who: Identity,
+    identity: Identity,
     host: Host,
     target: Target,
 }
 
 /// Checks what can be checked without an engine, and takes the lock. Nothing is written before that.
-pub fn claim(repo: Repo, config: Config) -> Result<(Claim, Lock)> {
+pub fn preflight(repo: Repo, config: Config) -> Result<(Preflight, Lock)> {
     let (layout, host) = (Layout::new(repo.root()), Host::current());
     let (store, contained) = (Store::new(&layout), config.runtime != RuntimeKind::Host);
     let target = Target::find(&repo, &store, &config)?;
-    let who = repo.identity()?;
+    let identity = repo.identity()?;
     repo.check_support(target.local_tip()?, contained)?;
     agent::access(&config, &host, config.agent.tool, contained)?;
     check_target(&target, &store)?;
@@ -47,19 +47,21 @@ pub fn claim(repo: Repo, config: Config) -> Result<(Claim, Lock)> {
     let lock = Lock::acquire(&layout)?;
     repo.exclude(EXCLUDES)?;
     store.prepare()?;
-    Serving::announce(&store, &config, target.remote.is_some())?;
+    DaemonInfo::announce(&store, &config, target.remote.is_some())?;
     // Now, so that an order given while the image builds is not taken for the last daemon's.
-    store.change_orders(|orders| (orders.workers, orders.drain) = (None, false))?;
+    store.change_controls(|controls| (controls.workers, controls.drain) = (None, false))?;
     let secrets = Secrets::new(agent::secrets(&config, &host));
-    Ok((Claim { layout, config, secrets, repo, who, host, target }, lock))
+    Ok((Preflight { layout, config, secrets, repo, identity, host, target }, lock))
 }
 
 /// A context for looking at a job beside any daemon: no lock is taken, and nothing is swept.
 pub async fn inspect(repo: Repo, config: Config, events: &Events) -> Result<Arc<Context>> {
-    let (layout, host, who) = (Layout::new(repo.root()), Host::current(), repo.identity()?);
+    let (layout, host, identity) = (Layout::new(repo.root()), Host::current(), repo.identity()?);
     let target = Target::find(&repo, &Store::new(&layout), &config)?;
     let secrets = Secrets::new(agent::secrets(&config, &host));
-    Claim { layout, config, secrets, repo, who, host, target }.into_context(events, CancellationToken::new()).await
+    Preflight { layout, config, secrets, repo, identity, host, target }
+        .into_context(events, CancellationToken::new())
+        .await
 }
 
 /// Someone who went to look at a PRD's branch is still on it, and its work would count as landed.
@@ -99,7 +101,7 @@ fn check_agent_path(repo: &Repo, target: &Target, config: &Config) -> Result<()>
     Ok(())
 }
 
-impl Claim {
+impl Preflight {
     /// Opens the runtime and the state.
     pub async fn open(self, events: &Events, shutdown: CancellationToken) -> Result<Arc<Context>> {
         let context = self.into_context(events, shutdown).await?;
@@ -116,25 +118,25 @@ impl Claim {
     }
 
     async fn into_context(self, events: &Events, shutdown: CancellationToken) -> Result<Arc<Context>> {
-        let Self { layout, config, secrets, repo, who, host, mut target } = self;
+        let Self { layout, config, secrets, repo, identity, host, mut target } = self;
         target.shutdown = shutdown.clone();
         let store = Store::new(&layout);
-        let runtime = sandbox::open(&repo, &layout, &who, &config, events).await?;
+        let runtime = sandbox::open(&repo, &layout, &identity, &config, events).await?;
         let settings = Settings { config: Arc::new(config), runtime };
         Ok(Arc::new(Context {
             queue: Queue::new(&layout),
             merge_queue: MergeQueue::new(events.clone()),
-            passes: Passes::load(&store)?,
+            check_cache: CheckCache::load(&store)?,
             pauses: Pauses::load(&store)?,
             spend: Spend::load(&store)?,
             events: events.clone(),
             settings: Mutex::new(settings),
             paused: watch::Sender::new(false),
             stalled: Mutex::default(),
-            bell: Arc::default(),
+            wake: Arc::default(),
             layout,
             repo,
-            who,
+            identity,
             store,
             host,
             secrets,
@@ -145,7 +147,7 @@ impl Claim {
 }
 
 /// Fails where every PRD would: a mount that is not there, a sandbox that cannot commit, no agent.
-pub(super) async fn probe(settings: &Settings, layout: &Layout, commit: Id) -> Result<()> {
+pub(super) async fn probe(settings: &Settings, layout: &Layout, commit: Oid) -> Result<()> {
     let Settings { config, runtime } = settings;
     for mount in config.container.mounts.iter().filter(|_| config.runtime == RuntimeKind::Docker) {
         mount.resolve(layout.root())?;
@@ -168,7 +170,7 @@ async fn check_remote(repo: &Repo, target: &Target, config: &Config, events: &Ev
             .or_else(only_if_missing)
             .context("merge.mode is \"pr\"")?;
     }
-    if !repo.contains(target.tip().await?, target.local_tip()?)? {
+    if !repo.is_ancestor(target.local_tip()?, target.tip().await?)? {
         let name = &target.name;
         events.warn(format!(
             "{name} has commits that {remote} lacks; work starts from {remote}/{name}, and they are not pushed"
@@ -183,8 +185,8 @@ fn only_if_missing(error: anyhow::Error) -> Result<()> {
 
 fn describe_agent(settings: &Settings, host: &Host, events: &Events) -> Result<()> {
     let Settings { config, runtime } = settings;
-    let access = agent::access(config, host, config.agent.tool, runtime.contains())?;
-    let no_wish = || Wish { agent: None, model: None };
+    let access = agent::access(config, host, config.agent.tool, runtime.is_isolated())?;
+    let no_wish = || AgentPreference { agent: None, model: None };
     let choice = agent::choose(config, host, Stage::Implement, no_wish(), no_wish());
     events.info(match (choice.tool, choice.model) {
         (Tool::Command, _) => format!("Agent: the command {}", config.agent.command.first().map_or("", String::as_str)),

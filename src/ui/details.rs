@@ -10,8 +10,8 @@ use jiff::tz::TimeZone;
 
 use super::paint::{self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW, figure, line, span};
 use super::status::{section, step};
-use crate::events::{Event, Kind, Purpose, Verdict, journal};
-use crate::git::{FileChange, Id, Repo};
+use crate::events::{CommandStatus, Event, EventKind, Purpose, journal};
+use crate::git::{FileChange, Oid, Repo};
 use crate::layout::Layout;
 use crate::queue::State;
 use crate::queue::archive::{Archived, Summary};
@@ -41,8 +41,8 @@ pub fn render(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
     let mut is_on_target = false;
     events.retain(|event| {
         is_on_target = match event.kind {
-            Kind::TryingTarget { .. } => true,
-            Kind::Claimed { .. } => false,
+            EventKind::TryingTarget { .. } => true,
+            EventKind::Claimed { .. } => false,
             _ => is_on_target,
         };
         !is_on_target
@@ -111,31 +111,31 @@ fn took(seconds: f64) -> Text {
 fn iterations(events: &[Event], row: &Row, zone: &TimeZone, width: usize) -> Vec<Text> {
     let (mut rows, mut is_judged) = (Vec::<[Text; 7]>::new(), true);
     for event in events {
-        if let Kind::AgentStarted { run, stage, story, .. } = &event.kind {
+        if let EventKind::AgentStarted { run, stage, story, .. } = &event.kind {
             let what = line(story.as_deref().unwrap_or(stage.name()), PLAIN);
             let (number, when) = (figure(run.to_string()), line(words::clock(event.time, zone), DIM));
             let [time, cost, model] = [const { String::new() }; 3].map(Text::from);
             rows.push([number, when, what, time, cost, model, line("interrupted", DIM)]);
             is_judged = false;
         }
-        let Some([.., time, cost, who, outcome]) = rows.last_mut().filter(|_| !is_judged) else { continue };
+        let Some([.., time, cost, identity, outcome]) = rows.last_mut().filter(|_| !is_judged) else { continue };
         match &event.kind {
-            Kind::AgentEnded { problem, seconds, agent, model, usage, .. } => {
+            EventKind::AgentEnded { problem, seconds, agent, model, usage, .. } => {
                 (*time, *cost) = (took(*seconds), figure(words::dollars(usage.cost_usd)));
-                *who = paint::cut(line(model.as_deref().unwrap_or(agent.name()), DIM), 20);
+                *identity = paint::cut(line(model.as_deref().unwrap_or(agent.name()), DIM), 20);
                 *outcome = problem.as_ref().map_or_else(|| line("ended", DIM), |problem| line(problem, RED));
                 is_judged = problem.is_some();
             }
-            Kind::CommandEnded { verdict: Verdict::Failed, command, .. } => {
+            EventKind::CommandEnded { verdict: CommandStatus::Failed, command, .. } => {
                 (*outcome, is_judged) = (line(format!("red: {command}"), RED), true);
             }
-            Kind::StoriesPassed { stories, .. } => {
+            EventKind::StoriesPassed { stories, .. } => {
                 (*outcome, is_judged) = (line(format!("passed {}", text::some_of(stories, 4)), GREEN), true);
             }
             _ => {}
         }
     }
-    let is_open = events.last().is_some_and(|event| matches!(event.kind, Kind::AgentStarted { .. }));
+    let is_open = events.last().is_some_and(|event| matches!(event.kind, EventKind::AgentStarted { .. }));
     if let Some([.., outcome]) = rows.last_mut().filter(|_| is_open && row.slot.is_some()) {
         *outcome = line("running", CYAN);
     }
@@ -146,14 +146,16 @@ fn iterations(events: &[Event], row: &Row, zone: &TimeZone, width: usize) -> Vec
 fn checks(events: &[Event], layout: &Layout, row: &Row, width: usize) -> Vec<Text> {
     let (mut seen, mut blocks) = (Vec::new(), Vec::new());
     for event in events.iter().rev() {
-        let Kind::CommandEnded { purpose, command, verdict, detail, seconds, output } = &event.kind else { continue };
-        if *verdict == Verdict::Skipped || seen.contains(&command) {
+        let EventKind::CommandEnded { purpose, command, verdict, detail, seconds, output } = &event.kind else {
+            continue;
+        };
+        if *verdict == CommandStatus::Skipped || seen.contains(&command) {
             continue;
         }
         seen.push(command);
         let (state, remark) = match verdict {
-            Verdict::Failed => (State::Failed, detail.as_str()),
-            Verdict::Flaky => (State::Blocked, "flaky"),
+            CommandStatus::Failed => (State::Failed, detail.as_str()),
+            CommandStatus::Flaky => (State::Blocked, "flaky"),
             _ => (State::Done, ""),
         };
         let kind = if *purpose == Purpose::Setup { "setup" } else { "check" };
@@ -182,7 +184,7 @@ fn work(sources: &Sources, row: &Row, summary: Option<&Summary>, width: usize) -
     let repo = &sources.repo;
     let tip_of = |branch: Option<&String>| branch.map_or(Ok(None), |branch| repo.tip(branch));
     let landing = summary.and_then(|summary| summary.commit);
-    let (tip, target): (Option<Id>, _) = match landing {
+    let (tip, target): (Option<Oid>, _) = match landing {
         Some(commit) => (Some(commit), repo.first_parent(commit)?),
         None => (tip_of(row.branch.as_ref())?, tip_of(summary.map(|it| &it.target).or(sources.target.as_ref()))?),
     };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ratatui::style::Style;
 
 use super::paint::{BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, PLAIN, RED, Text, YELLOW, line, span};
-use crate::events::live_status::Board;
+use crate::events::live_status::LiveStatus;
 use crate::events::worker_tag;
 use crate::layout::Layout;
 use crate::queue::branch_name;
@@ -14,7 +14,7 @@ use crate::text::one_line;
 
 /// The log of the daemon that runs, or ran last.
 pub fn path(layout: &Layout) -> PathBuf {
-    Board::read(layout).and_then(|board| board.log).map_or_else(|| layout.log(), |log| layout.root().join(log))
+    LiveStatus::read(layout).and_then(|board| board.log).map_or_else(|| layout.log(), |log| layout.root().join(log))
 }
 
 /// `HH:MM:SS [tag] message`, taken apart.

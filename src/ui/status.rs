@@ -48,7 +48,7 @@ impl Snapshot {
 
     /// A line for each pause, and for a config that was refused.
     pub fn alerts(&self) -> Vec<Text> {
-        let pauses = self.pauses.iter().map(|(scope, halt)| format!("‖ {}", words::pause(scope, halt, &self.zone)));
+        let pauses = self.pauses.iter().map(|(scope, pause)| format!("‖ {}", words::pause(scope, pause, &self.zone)));
         let config = self.config_problem().map(|problem| format!("! {problem}"));
         pauses.chain(config).map(|text| line(text, YELLOW)).collect()
     }
@@ -93,8 +93,8 @@ pub fn cells(row: &Row, width: usize) -> Vec<Text> {
 
 pub fn render(snapshot: &Snapshot, all: bool, width: usize) -> Vec<Text> {
     let mut lines = vec![snapshot.headline()];
-    for (scope, halt) in &snapshot.pauses {
-        lines.extend(paint::wrap("‖ ", &words::pause(scope, halt, &snapshot.zone), YELLOW, width));
+    for (scope, pause) in &snapshot.pauses {
+        lines.extend(paint::wrap("‖ ", &words::pause(scope, pause, &snapshot.zone), YELLOW, width));
         lines.push(step(words::end_of_pause(scope), "  "));
     }
     if let Some(problem) = snapshot.config_problem() {

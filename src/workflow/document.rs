@@ -13,7 +13,7 @@ use crate::prd::Prd;
 use crate::queue::{PrdId, State, objective};
 
 /// A story with more is too much for one agent run.
-pub const MOST_CRITERIA: usize = 10;
+pub const MAX_CRITERIA: usize = 10;
 
 pub fn extension(stage: Stage) -> &'static str {
     if stage == Stage::Convert { "json" } else { "md" }
@@ -58,9 +58,9 @@ fn story_problems(prd: &Prd) -> Vec<String> {
     for story in open() {
         match story.acceptance_criteria.len() {
             0 => problems.push(format!("{} has no acceptanceCriteria; say how to tell that it is done", story.id)),
-            1..=MOST_CRITERIA => {}
+            1..=MAX_CRITERIA => {}
             more => problems.push(format!(
-                "{} has {more} acceptanceCriteria; split it into stories with at most {MOST_CRITERIA} each",
+                "{} has {more} acceptanceCriteria; split it into stories with at most {MAX_CRITERIA} each",
                 story.id
             )),
         }

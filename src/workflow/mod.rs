@@ -23,7 +23,7 @@ const DEFAULT_PROMISE: &str = "DONE";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum WorkflowKind {
     Loop,
     Plan,
     Build,
@@ -31,7 +31,7 @@ pub enum Kind {
     Convert,
 }
 
-impl Kind {
+impl WorkflowKind {
     pub fn stage(self) -> Stage {
         match self {
             Self::Loop => Stage::Loop,
@@ -48,7 +48,7 @@ impl Kind {
 #[serde(deny_unknown_fields)]
 pub struct Workflow {
     #[serde(rename = "workflow")]
-    pub kind: Kind,
+    pub kind: WorkflowKind,
     /// The bound that the user gave.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub iterations: Option<u32>,
@@ -76,7 +76,7 @@ pub enum Sentinel {
 }
 
 impl Workflow {
-    pub fn new(kind: Kind) -> Self {
+    pub fn new(kind: WorkflowKind) -> Self {
         Self { kind, iterations: None, promise: None, tag: false, push: false, carry: Vec::new(), answers: None }
     }
 
@@ -99,25 +99,27 @@ impl Workflow {
             "description": task,
             "passes": false,
         });
-        let description = if self.kind == Kind::Convert { title } else { task };
+        let description = if self.kind == WorkflowKind::Convert { title } else { task };
         json!({ "description": shorten(description, 2000), "ralphd": self, "userStories": [story] })
     }
 
     pub fn budget(&self, limits: &LimitsConfig) -> u32 {
         self.iterations.unwrap_or(match self.kind {
-            Kind::Loop | Kind::Build => limits.iterations.unwrap_or(100),
-            Kind::Plan => limits.iterations.unwrap_or(20),
-            Kind::Prd | Kind::Convert => 4,
+            WorkflowKind::Loop | WorkflowKind::Build => limits.iterations.unwrap_or(100),
+            WorkflowKind::Plan => limits.iterations.unwrap_or(20),
+            WorkflowKind::Prd | WorkflowKind::Convert => 4,
         })
     }
 
     /// The line that the agent is told to end with when nothing is left to do.
     pub fn last_line(&self) -> Option<String> {
         match self.kind {
-            Kind::Loop => Some(format!("<promise>{}</promise>", self.promise.as_deref().unwrap_or(DEFAULT_PROMISE))),
-            Kind::Plan => Some("RALPH_PLAN_COMPLETE".to_owned()),
-            Kind::Build => Some("RALPH_COMPLETE".to_owned()),
-            Kind::Prd | Kind::Convert => None,
+            WorkflowKind::Loop => {
+                Some(format!("<promise>{}</promise>", self.promise.as_deref().unwrap_or(DEFAULT_PROMISE)))
+            }
+            WorkflowKind::Plan => Some("RALPH_PLAN_COMPLETE".to_owned()),
+            WorkflowKind::Build => Some("RALPH_COMPLETE".to_owned()),
+            WorkflowKind::Prd | WorkflowKind::Convert => None,
         }
     }
 
@@ -125,10 +127,10 @@ impl Workflow {
         let says = |line: &str| ends_with_sentinel(final_text, line);
         match self.kind {
             _ if says(&self.last_line()?) => Some(Sentinel::Complete),
-            Kind::Loop if says("<promise>NO MORE TASKS</promise>") || says("<promise>COMPLETE</promise>") => {
+            WorkflowKind::Loop if says("<promise>NO MORE TASKS</promise>") || says("<promise>COMPLETE</promise>") => {
                 Some(Sentinel::Complete)
             }
-            Kind::Build if says("RALPH_ITERATION_COMPLETE") => Some(Sentinel::Item),
+            WorkflowKind::Build if says("RALPH_ITERATION_COMPLETE") => Some(Sentinel::Item),
             _ => None,
         }
     }
@@ -145,7 +147,7 @@ mod tests {
 
     #[test]
     fn a_sentinel_is_the_whole_last_line_and_belongs_to_its_workflow() {
-        let own = Workflow { promise: Some("SHIPPED".into()), ..Workflow::new(Kind::Loop) };
+        let own = Workflow { promise: Some("SHIPPED".into()), ..Workflow::new(WorkflowKind::Loop) };
         for promise in ["SHIPPED", "NO MORE TASKS", "COMPLETE"] {
             assert_eq!(own.sentinel(&format!("Done.\n <promise>{promise}</promise>\r\n\n")), Some(Sentinel::Complete));
         }
@@ -159,7 +161,7 @@ mod tests {
         ] {
             assert_eq!(own.sentinel(text), None, "{text}");
         }
-        assert_eq!(Workflow::new(Kind::Build).sentinel("RALPH_ITERATION_COMPLETE"), Some(Sentinel::Item));
-        assert_eq!(Workflow::new(Kind::Plan).sentinel("RALPH_COMPLETE"), None);
+        assert_eq!(Workflow::new(WorkflowKind::Build).sentinel("RALPH_ITERATION_COMPLETE"), Some(Sentinel::Item));
+        assert_eq!(Workflow::new(WorkflowKind::Plan).sentinel("RALPH_COMPLETE"), None);
     }
 }

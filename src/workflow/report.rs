@@ -3,11 +3,11 @@
 use serde_json::{Map, Value};
 
 use crate::config::{LoopConfig, TrajectoryGuard};
-use crate::state::{Course, Question};
+use crate::state::{Question, SteeringState};
 use crate::text::shorten;
 
-const LONGEST_FIELD: usize = 4000;
-const MOST_QUESTIONS: usize = 8;
+const MAX_FIELD: usize = 4000;
+const MAX_QUESTIONS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trajectory {
@@ -37,7 +37,7 @@ fn prose(value: &Value) -> Option<String> {
         Value::Array(items) => items.iter().filter_map(prose).collect::<Vec<_>>().join("\n"),
         other => other.as_str()?.trim().to_owned(),
     };
-    (!text.is_empty()).then(|| shorten(&text, LONGEST_FIELD).into_owned())
+    (!text.is_empty()).then(|| shorten(&text, MAX_FIELD).into_owned())
 }
 
 fn question(value: &Value) -> Option<Question> {
@@ -69,30 +69,30 @@ impl Report {
             corrective_plan: text(&["correctiveplan"]),
             reflection_summary: text(&["reflectionsummary", "summary"]),
             next_plan: text(&["nextiterationplan", "nextplan"]),
-            questions: questions.filter_map(question).take(MOST_QUESTIONS).collect(),
+            questions: questions.filter_map(question).take(MAX_QUESTIONS).collect(),
         })
     }
 
     /// Updates `course` from this report, and returns the required fields that the report lacks.
-    pub fn apply(&self, course: &mut Course, settings: &LoopConfig) -> Vec<&'static str> {
+    pub fn apply(&self, steering: &mut SteeringState, settings: &LoopConfig) -> Vec<&'static str> {
         let (mut missing, guard) = (Vec::new(), settings.trajectory_guard);
-        course.plans = self.next_plan.iter().chain(&self.corrective_plan).cloned().collect();
-        if course.reflection_in(settings) == Some(0) {
+        steering.plans = self.next_plan.iter().chain(&self.corrective_plan).cloned().collect();
+        if steering.reflection_in(settings) == Some(0) {
             missing.extend(self.reflection_summary.is_none().then_some("reflectionSummary"));
             missing.extend(self.next_plan.is_none().then_some("nextIterationPlan"));
             if missing.is_empty() {
-                course.reflected_in = course.iterations + 1;
+                steering.reflected_in = steering.iterations + 1;
             }
         }
         match self.trajectory {
-            _ if guard == TrajectoryGuard::Off || self.corrective_plan.is_some() => course.unanswered_drift = None,
+            _ if guard == TrajectoryGuard::Off || self.corrective_plan.is_some() => steering.unanswered_drift = None,
             Some(Trajectory::Drift) => {
-                course.unanswered_drift = Some(self.trajectory_notes.clone().unwrap_or_default())
+                steering.unanswered_drift = Some(self.trajectory_notes.clone().unwrap_or_default())
             }
             None if guard == TrajectoryGuard::RequireCorrectivePlan => {}
-            _ => course.unanswered_drift = None,
+            _ => steering.unanswered_drift = None,
         }
-        if guard == TrajectoryGuard::RequireCorrectivePlan && course.unanswered_drift.is_some() {
+        if guard == TrajectoryGuard::RequireCorrectivePlan && steering.unanswered_drift.is_some() {
             missing.push("correctivePlan");
         }
         missing
@@ -116,10 +116,10 @@ mod tests {
     fn a_reflection_stays_due_until_it_is_given() {
         let settings = LoopConfig { reflect_every: 2, ..LoopConfig::default() };
         let reflection = Report::parse(br#"{"reflectionSummary": "s", "nextIterationPlan": "p"}"#).unwrap();
-        let (mut course, silence) = (Course::default(), Report::default());
+        let (mut steering, silence) = (SteeringState::default(), Report::default());
         let seen = [&silence, &silence, &reflection, &silence].map(|report| {
-            let seen = (course.reflection_in(&settings), report.apply(&mut course, &settings).len());
-            course.iterations += 1;
+            let seen = (steering.reflection_in(&settings), report.apply(&mut steering, &settings).len());
+            steering.iterations += 1;
             seen
         });
         assert_eq!(seen, [(Some(1), 0), (Some(0), 2), (Some(0), 0), (Some(1), 0)]);

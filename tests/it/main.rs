@@ -19,6 +19,7 @@ mod image;
 mod init;
 mod kubernetes;
 mod landing;
+mod layers;
 mod merge_queue;
 mod money;
 mod outages;

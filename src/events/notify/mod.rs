@@ -13,7 +13,7 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::{Event, Events, Kind, Sink};
+use super::{Event, EventKind, Events, Sink};
 use crate::config::{Config, Occasion};
 use crate::events::PauseScope;
 use crate::queue::State;
@@ -100,15 +100,17 @@ struct Sorter {
 }
 
 impl Sorter {
-    fn occasion(&mut self, kind: &Kind) -> Option<(Occasion, Option<State>)> {
+    fn occasion(&mut self, kind: &EventKind) -> Option<(Occasion, Option<State>)> {
         match kind {
-            Kind::Done { .. } => return Some((Occasion::Landed, Some(State::Done))),
-            Kind::Ended { state: State::Blocked, .. } => return Some((Occasion::Blocked, Some(State::Blocked))),
-            Kind::Ended { state, .. } if state.is_parked() => return Some((Occasion::Failed, Some(*state))),
-            Kind::Paused { scope, .. } if self.paused.insert(scope.clone()) => return Some((Occasion::Paused, None)),
-            Kind::Drained { .. } => return Some((Occasion::Drained, None)),
-            Kind::Stopped { reason, .. } if reason == "drained" => return Some((Occasion::Drained, None)),
-            Kind::Resumed { scope } => drop(self.paused.remove(scope)),
+            EventKind::Done { .. } => return Some((Occasion::Landed, Some(State::Done))),
+            EventKind::Ended { state: State::Blocked, .. } => return Some((Occasion::Blocked, Some(State::Blocked))),
+            EventKind::Ended { state, .. } if state.is_parked() => return Some((Occasion::Failed, Some(*state))),
+            EventKind::Paused { scope, .. } if self.paused.insert(scope.clone()) => {
+                return Some((Occasion::Paused, None));
+            }
+            EventKind::Drained { .. } => return Some((Occasion::Drained, None)),
+            EventKind::Stopped { reason, .. } if reason == "drained" => return Some((Occasion::Drained, None)),
+            EventKind::Resumed { scope } => drop(self.paused.remove(scope)),
             _ => {}
         }
         None
@@ -142,7 +144,7 @@ impl Sorter {
 impl Sink for Sorter {
     fn receive(&mut self, event: &Event) {
         self.post(event);
-        if matches!(event.kind, Kind::Stopped { .. }) {
+        if matches!(event.kind, EventKind::Stopped { .. }) {
             self.queues.clear();
         }
     }

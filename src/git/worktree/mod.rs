@@ -15,7 +15,7 @@ use status::Surveyor;
 
 use super::program::path_from;
 use super::trees::{GITLINK, entry};
-use super::{Git, Id, Repo, branch_ref};
+use super::{Git, Oid, Repo, branch_ref};
 use crate::patterns::Patterns;
 use crate::sync::lock;
 use crate::{files, text};
@@ -94,7 +94,7 @@ impl Worktree {
             let empty = repo.commit(None, &nobody, &nobody, "An empty worktree\n", &tree, &[])?;
             let branch = repo.reference(&branch_ref(&scaffold), empty, true, "ralphd")?;
             repo.worktree(&name, &self.dir, Some(WorktreeAddOptions::new().reference(Some(&branch))))?;
-            Ok(Id(empty))
+            Ok(Oid(empty))
         });
         let empty = empty.with_context(|| format!("cannot make the worktree {}", self.dir.display()))?;
         self.set_head(None, empty)?;
@@ -111,7 +111,7 @@ impl Worktree {
         Ok(files::remove_any(&self.admin)?)
     }
 
-    pub fn set_head(&self, branch: Option<&str>, commit: Id) -> Result<()> {
+    pub fn set_head(&self, branch: Option<&str>, commit: Oid) -> Result<()> {
         let head = branch.map_or_else(|| commit.to_string(), |branch| format!("ref: {}", branch_ref(branch)));
         Ok(files::write_atomically(&self.admin.join("HEAD"), format!("{head}\n").as_bytes())?)
     }
@@ -193,21 +193,21 @@ impl Worktree {
     }
 
     /// Makes the tracked files those of a tree or commit, writing only what differs.
-    pub fn write_out(&self, tree: Id) -> Result<()> {
+    pub fn write_out(&self, tree: Oid) -> Result<()> {
         self.git().args(["read-tree", "--reset", "-u", &tree.to_string()]).run().map(drop)
     }
 
     /// The tree of the files as they are, starting from what `head` tracks. Untracked files go in
     /// unless `is_foreign`; `frozen` paths stay as they are in `base`.
-    pub fn snapshot(&self, from: &Snapshot<'_>, is_foreign: impl Fn(&Path) -> bool) -> Result<(Id, Survey)> {
+    pub fn snapshot(&self, from: &Snapshot<'_>, is_foreign: impl Fn(&Path) -> bool) -> Result<(Oid, Survey)> {
         self.repo.with(|repo| {
-            let tree = |id: Id| repo.find_object(id.0, None)?.peel_to_tree();
+            let tree = |id: Oid| repo.find_object(id.0, None)?.peel_to_tree();
             let base = tree(from.base)?;
             let mut index = self.index()?;
             index.read_tree(&tree(from.head)?)?;
             // A nested repository's commits would be lost with it, so its files are taken instead.
             let links: Vec<_> =
-                index.iter().filter(|e| e.mode == GITLINK).map(|e| (path_from(&e.path), Id(e.id))).collect();
+                index.iter().filter(|e| e.mode == GITLINK).map(|e| (path_from(&e.path), Oid(e.id))).collect();
             for (path, commit) in links {
                 if entry(&base, &path) != Some((GITLINK, commit)) {
                     index.remove(&path, 0)?;
@@ -223,7 +223,7 @@ impl Worktree {
             let frozen: HashSet<&PathBuf> = from.frozen.iter().collect();
             let files: Vec<_> = survey.touched.iter().chain(new).filter(|path| !frozen.contains(path)).collect();
             self.stage(&mut index, &survey.missing, &files)?;
-            let tree = Id(index.write_tree_to(repo)?);
+            let tree = Oid(index.write_tree_to(repo)?);
             let tree =
                 if from.frozen.is_empty() { tree } else { self.repo.restore_paths(tree, from.base, from.frozen)? };
             Ok((tree, survey))
@@ -233,9 +233,9 @@ impl Worktree {
 
 pub struct Snapshot<'a> {
     /// The tree or commit that was written out.
-    pub base: Id,
+    pub base: Oid,
     /// The tree or commit that the work has reached.
-    pub head: Id,
+    pub head: Oid,
     pub frozen: &'a [PathBuf],
     pub excludes: &'a str,
     pub keep: &'a Patterns,

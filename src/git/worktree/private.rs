@@ -11,16 +11,16 @@ use git2::{Index, IndexEntryExtendedFlag, IndexEntryFlag};
 use super::Worktree;
 use crate::files;
 use crate::git::trees::index_entry;
-use crate::git::{Id, Identity, Repo, StagedFile, branch_ref};
+use crate::git::{Identity, Oid, Repo, StagedFile, branch_ref};
 
 /// What a sandbox's git shows.
 #[derive(Clone, Debug)]
-pub struct View {
+pub struct CheckoutSpec {
     /// HEAD is detached without one.
     pub branch: Option<String>,
-    pub commit: Id,
+    pub commit: Oid,
     pub target: String,
-    pub target_commit: Id,
+    pub target_commit: Oid,
     /// A merge of the target that is in progress.
     pub merging: Option<Merging>,
 }
@@ -28,20 +28,20 @@ pub struct View {
 #[derive(Clone, Debug)]
 pub struct Merging {
     /// The files, with conflict markers.
-    pub tree: Id,
+    pub tree: Oid,
     pub stages: Vec<StagedFile>,
 }
 
-impl View {
+impl CheckoutSpec {
     /// The tree or commit whose files are written out.
-    pub fn files(&self) -> Id {
+    pub fn files(&self) -> Oid {
         self.merging.as_ref().map_or(self.commit, |merging| merging.tree)
     }
 }
 
 pub struct Seed<'a> {
-    pub view: &'a View,
-    pub who: &'a Identity,
+    pub view: &'a CheckoutSpec,
+    pub identity: &'a Identity,
     pub excludes: &'a str,
     /// Tracked files that are absent, and must not show as deleted.
     pub hidden: &'a [PathBuf],
@@ -71,8 +71,8 @@ fn config(repo: &Repo, seed: &Seed<'_>) -> Result<String> {
         ("gc.auto", "0"),
         ("maintenance.auto", "false"),
         ("commit.gpgsign", "false"),
-        ("user.name", &seed.who.name),
-        ("user.email", &seed.who.email),
+        ("user.name", &seed.identity.name),
+        ("user.email", &seed.identity.email),
     ] {
         config_line(&mut config, key, value);
     }
@@ -154,14 +154,14 @@ fn read(dir: &Path, name: &str) -> Option<String> {
     String::from_utf8(files::read_untrusted(dir, Path::new(name), 64 << 20)?).ok()
 }
 
-pub fn resolve(dir: &Path, name: &str) -> Option<Id> {
+pub fn resolve(dir: &Path, name: &str) -> Option<Oid> {
     let packed =
         || read(dir, "packed-refs")?.lines().find_map(|line| line.strip_suffix(name)?.strip_suffix(' ')?.parse().ok());
     read(dir, name).map_or_else(packed, |loose| loose.parse().ok())
 }
 
 /// Where HEAD is, read without running git on a repository that an agent could write.
-pub fn head(dir: &Path) -> Option<Id> {
+pub fn head(dir: &Path) -> Option<Oid> {
     let head = read(dir, "HEAD")?;
     head.strip_prefix("ref:").map_or_else(|| head.parse().ok(), |name| resolve(dir, name.trim()))
 }

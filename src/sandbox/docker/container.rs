@@ -16,7 +16,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::error::Unavailable;
-use crate::process::{CANNOT_RUN, Exit, NOT_FOUND, Process, STOP_GRACE, Stream, Wire};
+use crate::process::{CANNOT_RUN, CommandIo, CommandSpec, Exit, NOT_FOUND, STOP_GRACE, Stream};
 use crate::sandbox::docker::engine::{once_settled, status};
 use crate::sandbox::runner::Engine;
 
@@ -112,8 +112,8 @@ impl<'a> Container<'a> {
     pub async fn run(
         &self,
         streams: AttachContainerResults,
-        process: &Process,
-        wire: &Wire,
+        process: &CommandSpec,
+        command_io: &CommandIo,
         image: &str,
     ) -> Result<Exit, Unavailable> {
         let AttachContainerResults { mut output, mut input } = streams;
@@ -134,9 +134,9 @@ impl<'a> Container<'a> {
                         if first {
                             not_started = init_failure(&String::from_utf8_lossy(&message));
                         }
-                        wire.send(Stream::Stderr, message).await;
+                        command_io.send(Stream::Stderr, message).await;
                     }
-                    Ok(other) => wire.send(Stream::Stdout, other.into_bytes()).await,
+                    Ok(other) => command_io.send(Stream::Stdout, other.into_bytes()).await,
                     // This is how a connection ends when some of its input was never read.
                     Err(Error::IOError { err })
                         if err.kind() == io::ErrorKind::ConnectionReset && !process.stdin.is_empty() =>
@@ -151,11 +151,11 @@ impl<'a> Container<'a> {
         };
         let code = tokio::select! {
             code = self.outlast(read) => code?,
-            trouble = self.stop_on_request(process, wire) => return Err(trouble),
+            trouble = self.stop_on_request(process, command_io) => return Err(trouble),
             never = feed => never,
         };
         match not_started.filter(|_| code != 0) {
-            Some(NOT_FOUND) => Ok(wire.refuse(NOT_FOUND, &missing(process.program(), image)).await),
+            Some(NOT_FOUND) => Ok(command_io.refuse(NOT_FOUND, &missing(process.program(), image)).await),
             Some(code) => Ok(Exit { code, out_of_memory: false }),
             None => self.confirm(code).await,
         }
@@ -184,8 +184,8 @@ impl<'a> Container<'a> {
     }
 
     /// Returns only if the container outlives SIGKILL.
-    async fn stop_on_request(&self, process: &Process, wire: &Wire) -> Unavailable {
-        wire.stop.cancelled().await;
+    async fn stop_on_request(&self, process: &CommandSpec, command_io: &CommandIo) -> Unavailable {
+        command_io.stop.cancelled().await;
         tokio::join!(self.signal(process.stop_signal), sleep(STOP_GRACE));
         self.signal(Signal::SIGKILL).await;
         sleep(PATIENCE).await;

@@ -19,10 +19,10 @@ use bollard::query_parameters::CreateContainerOptions;
 
 use crate::config::ContainerConfig;
 use crate::error::Unavailable;
-use crate::process::{CANNOT_RUN, Exit, Process, Wire};
+use crate::process::{CANNOT_RUN, CommandIo, CommandSpec, Exit};
 use crate::sandbox::docker::engine::status;
-use crate::sandbox::runner::{Engine, Place, Runner};
-use crate::sandbox::scratch::is_side;
+use crate::sandbox::runner::{Engine, RunLocation, Runner};
+use crate::sandbox::scratch::is_scratch;
 use container::Container;
 pub use sweep::sweep as sweep_containers;
 use template::{Template, User};
@@ -72,7 +72,7 @@ impl Docker {
     fn labels(&self, slot: usize) -> HashMap<String, String> {
         let repo = self.repo_root.to_string_lossy().into_owned();
         let mut labels = HashMap::from([(REPO_LABEL.into(), repo), (SLOT_LABEL.into(), slot.to_string())]);
-        labels.extend(is_side(slot).then(|| (TERMINAL_LABEL.into(), std::process::id().to_string())));
+        labels.extend(is_scratch(slot).then(|| (TERMINAL_LABEL.into(), std::process::id().to_string())));
         labels
     }
 
@@ -127,7 +127,7 @@ async fn pin(engine: &Engine, name: &str) -> Result<Pinned, Unavailable> {
 
 #[async_trait]
 impl Runner for Docker {
-    fn contains(&self) -> bool {
+    fn is_isolated(&self) -> bool {
         true
     }
 
@@ -139,17 +139,17 @@ impl Runner for Docker {
         (self.template.user == User::StandIn).then(|| self.template.user.ids())
     }
 
-    async fn run(&self, place: &Place, process: Process, wire: Wire) -> Result<Exit, Unavailable> {
+    async fn run(&self, place: &RunLocation, process: CommandSpec, command_io: CommandIo) -> Result<Exit, Unavailable> {
         if let Some(flaw) = process.flaw() {
-            return Ok(wire.refuse(CANNOT_RUN, flaw).await);
+            return Ok(command_io.refuse(CANNOT_RUN, flaw).await);
         }
         let body = self.template.body(place, &process, self.labels(place.slot));
         let (container, streams) = self.open(&self.name(place.slot), body).await?;
-        let exit = container.run(streams, &process, &wire, &self.image_name).await;
+        let exit = container.run(streams, &process, &command_io, &self.image_name).await;
         container.finish(exit).await
     }
 
-    async fn run_interactive(&self, place: &Place, process: Process) -> Result<i32, Unavailable> {
+    async fn run_interactive(&self, place: &RunLocation, process: CommandSpec) -> Result<i32, Unavailable> {
         if let Some(flaw) = process.flaw() {
             return Err(Unavailable::new(flaw));
         }

@@ -18,7 +18,7 @@ pub async fn sweep(engine: &Engine, repo_root: &Path, slot: Option<usize>) -> Re
     let mut labels = vec![format!("{REPO_LABEL}={}", repo_root.display())];
     labels.extend(slot.map(|slot| format!("{SLOT_LABEL}={slot}")));
     let mut leftovers = list(engine, "label", labels).await?;
-    leftovers.retain(|container| slot.is_some_and(crate::sandbox::scratch::is_side) || !has_a_person(container));
+    leftovers.retain(|container| slot.is_some_and(crate::sandbox::scratch::is_scratch) || !has_a_person(container));
     if slot.is_none() {
         let named_alike = list(engine, "name", vec![NAME_PREFIX.into()]).await?;
         let worktrees = repo_root.join(".ralph/worktrees");

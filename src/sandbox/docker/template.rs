@@ -9,9 +9,9 @@ use bollard::models::{
 };
 
 use crate::config::ContainerConfig;
-use crate::process::Process;
+use crate::process::CommandSpec;
 use crate::sandbox::docker::engine::STANDARD_SOCKET;
-use crate::sandbox::runner::{Engine, Place};
+use crate::sandbox::runner::{Engine, RunLocation};
 
 /// The uid and gid of containers that root starts, since Claude Code refuses to be root.
 const STAND_IN_FOR_ROOT: u32 = 65532;
@@ -119,7 +119,12 @@ impl Template {
     }
 
     /// The request for one container, less its image.
-    pub fn body(&self, place: &Place, process: &Process, labels: HashMap<String, String>) -> ContainerCreateBody {
+    pub fn body(
+        &self,
+        place: &RunLocation,
+        process: &CommandSpec,
+        labels: HashMap<String, String>,
+    ) -> ContainerCreateBody {
         let mut host = self.host.clone();
         host.network_mode = Some(process.network.clone());
         let mounts = place.mounts.iter().map(|mount| bind(&mount.host, &mount.container, mount.read_only));

@@ -19,9 +19,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::Unavailable;
-use crate::process::{CANNOT_RUN, Exit, NOT_FOUND, Process, STOP_GRACE, Stream, Wire};
-use crate::sandbox::runner::{Place, Runner};
-use crate::sandbox::scratch::is_side;
+use crate::process::{CANNOT_RUN, CommandIo, CommandSpec, Exit, NOT_FOUND, STOP_GRACE, Stream};
+use crate::sandbox::runner::{RunLocation, Runner};
+use crate::sandbox::scratch::is_scratch;
 use strays::Hunt;
 
 /// Claude Code refuses to start inside itself, and the rest would aim a command's git at the user's checkout.
@@ -61,7 +61,7 @@ impl Host {
 
     /// Side slots have a variable of their own, so that a daemon's sweep of all slots misses them.
     fn marker(&self, slot: Option<usize>) -> String {
-        format!("{}{}", self.marker, if slot.is_some_and(is_side) { "_SIDE" } else { "" })
+        format!("{}{}", self.marker, if slot.is_some_and(is_scratch) { "_SIDE" } else { "" })
     }
 
     async fn end(&self, slot: Option<usize>, session: Option<Pid>) -> Result<usize, Unavailable> {
@@ -78,7 +78,7 @@ impl Host {
         &self,
         mut child: Child,
         slot: usize,
-        process: &Process,
+        process: &CommandSpec,
         stop: &CancellationToken,
         output_closed: &CancellationToken,
     ) -> Result<ExitStatus, Unavailable> {
@@ -106,7 +106,7 @@ impl Host {
 
 #[async_trait]
 impl Runner for Host {
-    fn contains(&self) -> bool {
+    fn is_isolated(&self) -> bool {
         false
     }
 
@@ -118,9 +118,9 @@ impl Runner for Host {
         None
     }
 
-    async fn run(&self, place: &Place, process: Process, wire: Wire) -> Result<Exit, Unavailable> {
+    async fn run(&self, place: &RunLocation, process: CommandSpec, command_io: CommandIo) -> Result<Exit, Unavailable> {
         if let Some(flaw) = process.flaw() {
-            return Ok(wire.refuse(CANNOT_RUN, flaw).await);
+            return Ok(command_io.refuse(CANNOT_RUN, flaw).await);
         }
         let mut command = command(place, &process);
         command.env(self.marker(Some(place.slot)), place.slot.to_string()).kill_on_drop(true);
@@ -132,7 +132,7 @@ impl Runner for Host {
             Ok(child) => child,
             Err(error) => {
                 let (code, reason) = not_started(place, &process, &error)?;
-                return Ok(wire.refuse(code, &reason).await);
+                return Ok(command_io.refuse(code, &reason).await);
             }
         };
 
@@ -143,11 +143,14 @@ impl Runner for Host {
             stdin?.write_all(&process.stdin).await.ok()
         });
         let read = async {
-            tokio::join!(relay(stdout, Stream::Stdout, &wire, &over), relay(stderr, Stream::Stderr, &wire, &over));
+            tokio::join!(
+                relay(stdout, Stream::Stdout, &command_io, &over),
+                relay(stderr, Stream::Stderr, &command_io, &over)
+            );
             output_closed.cancel();
         };
         let watch = async {
-            let status = self.watch(child, place.slot, &process, &wire.stop, &output_closed).await;
+            let status = self.watch(child, place.slot, &process, &command_io.stop, &output_closed).await;
             over.cancel();
             status
         };
@@ -155,7 +158,7 @@ impl Runner for Host {
         Ok(Exit { code: exit_code(status?), out_of_memory: false })
     }
 
-    async fn run_interactive(&self, place: &Place, process: Process) -> Result<i32, Unavailable> {
+    async fn run_interactive(&self, place: &RunLocation, process: CommandSpec) -> Result<i32, Unavailable> {
         let _keys = KeysGoToChild::new();
         match command(place, &process).spawn() {
             Ok(mut child) => child.wait().await.map(exit_code).map_err(lost),
@@ -168,7 +171,7 @@ impl Runner for Host {
     }
 }
 
-fn command(place: &Place, process: &Process) -> Command {
+fn command(place: &RunLocation, process: &CommandSpec) -> Command {
     let mut command = Command::new(process.program());
     command.args(process.argv.iter().skip(1)).current_dir(&place.directory).env("PWD", &place.directory);
     for name in NOT_INHERITED.into_iter().chain(process.without_env.iter().map(String::as_str)) {
@@ -179,7 +182,7 @@ fn command(place: &Place, process: &Process) -> Command {
 }
 
 /// The exit code and reason where the command is at fault, and an error where the machine is.
-fn not_started(place: &Place, process: &Process, error: &io::Error) -> Result<(i32, String), Unavailable> {
+fn not_started(place: &RunLocation, process: &CommandSpec, error: &io::Error) -> Result<(i32, String), Unavailable> {
     let program = process.program();
     if !place.directory.is_dir() {
         return Err(Unavailable::new(format!("cannot start `{program}`: {} is gone", place.directory.display())));
@@ -202,7 +205,12 @@ fn exit_code(status: ExitStatus) -> i32 {
 }
 
 /// Passes a pipe on until it closes. Once the command is `over`, takes what is there and waits for no more.
-async fn relay(pipe: Option<impl AsyncRead + AsFd + Unpin>, stream: Stream, wire: &Wire, over: &CancellationToken) {
+async fn relay(
+    pipe: Option<impl AsyncRead + AsFd + Unpin>,
+    stream: Stream,
+    command_io: &CommandIo,
+    over: &CancellationToken,
+) {
     let Some(mut pipe) = pipe else { return };
     let mut buffer = BytesMut::new();
     loop {
@@ -213,7 +221,7 @@ async fn relay(pipe: Option<impl AsyncRead + AsFd + Unpin>, stream: Stream, wire
             biased;
             () = over.cancelled() => break,
             read = pipe.read_buf(&mut buffer) => match read {
-                Ok(1..) => wire.send(stream, buffer.split().freeze()).await,
+                Ok(1..) => command_io.send(stream, buffer.split().freeze()).await,
                 _ => return,
             },
         }
@@ -222,7 +230,7 @@ async fn relay(pipe: Option<impl AsyncRead + AsFd + Unpin>, stream: Stream, wire
     buffer.resize(CHUNK, 0);
     for _ in 0..=PIPE_CAPACITY / CHUNK {
         let Ok(length @ 1..) = nix::unistd::read(&pipe, &mut buffer) else { return };
-        wire.send(stream, Bytes::copy_from_slice(&buffer[..length])).await;
+        command_io.send(stream, Bytes::copy_from_slice(&buffer[..length])).await;
     }
 }
 

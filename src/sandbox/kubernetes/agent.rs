@@ -10,12 +10,12 @@ use super::parcel::Reply;
 use super::slot::Slot;
 use crate::error::Unavailable;
 use crate::files;
-use crate::git::Id;
+use crate::git::Oid;
 use crate::sandbox::local::memory::{AgentRun, is_within, name, tops};
-use crate::sandbox::{Aside, Handout, Harvest, MAX_READ_BACK, files_to_copy, is_hidden_from_agents};
+use crate::sandbox::{AgentInput, AgentOutput, ExtraRefs, MAX_READ_BACK, files_to_copy, is_hidden_from_agents};
 
 impl Slot {
-    pub(super) async fn begin_agent_run(&self, handout: Handout) -> Result<()> {
+    pub(super) async fn begin_agent_run(&self, handout: AgentInput) -> Result<()> {
         let view = self.view()?;
         let mut errand = self.errand_after_agent().await?;
         errand.parcel.line("remove_untracked").line("survey");
@@ -51,7 +51,7 @@ impl Slot {
     }
 
     /// Imports the agent's commits, and surveys the files against them. Returns its HEAD, and any damage.
-    async fn take_commits(&self, run: &AgentRun, frozen: &[PathBuf]) -> Result<(Id, Option<String>, Reply)> {
+    async fn take_commits(&self, run: &AgentRun, frozen: &[PathBuf]) -> Result<(Oid, Option<String>, Reply)> {
         let (repo, files) = (&self.runtime.repo, run.files.to_string());
         let mut errand = self.errand().await?;
         errand.parcel.list("frozen", frozen).line("tame");
@@ -71,7 +71,7 @@ impl Slot {
     }
 
     /// What cannot be taken is left, unless the pod is away: the run's own work does not depend on it.
-    async fn take_aside(&self, run: &AgentRun, commit: Option<Id>) -> Result<Option<Id>> {
+    async fn take_aside(&self, run: &AgentRun, commit: Option<Oid>) -> Result<Option<Oid>> {
         let Some(commit) = commit.filter(|commit| *commit != run.commit) else { return Ok(commit) };
         let mut errand = self.errand().await?;
         errand.parcel.call("import_commit", &[&commit.to_string(), &run.commit.to_string(), &run.target.to_string()]);
@@ -85,7 +85,7 @@ impl Slot {
         }
     }
 
-    pub(super) async fn harvest(&self, run: &AgentRun) -> Result<Harvest> {
+    pub(super) async fn harvest(&self, run: &AgentRun) -> Result<AgentOutput> {
         let (repo, memory) = (&self.runtime.repo, self.pod.record().memory);
         let leavings = memory.leavings.iter().filter(|path| !path.ends_with('/'));
         let frozen: Vec<PathBuf> =
@@ -94,7 +94,8 @@ impl Slot {
         let survey = self.survey(&reply, if head == run.commit { run.files } else { head })?;
         let merging = reply.text("merging").is_some();
         let [branch, stash] = ["branch", "stash"].map(|name| reply.id(name).ok().filter(|commit| *commit != head));
-        let aside = Aside { branch: self.take_aside(run, branch).await?, stash: self.take_aside(run, stash).await? };
+        let aside =
+            ExtraRefs { branch: self.take_aside(run, branch).await?, stash: self.take_aside(run, stash).await? };
 
         let before = self.desk().ignored_before.clone();
         // A changed `.gitignore` must not turn what was there before into the agent's work.
@@ -135,6 +136,6 @@ impl Slot {
         }
         let disturbed_setup = is_lost || added.iter().any(|path| is_within(path, &memory.made_by_setup));
         let removed = added.into_iter().map(|path| name(path)).collect();
-        Ok(Harvest { head, tree, merging, files, removed, disturbed_setup, damage, aside })
+        Ok(AgentOutput { head, tree, merging, files, removed, disturbed_setup, damage, aside })
     }
 }

@@ -15,11 +15,11 @@ use super::exec::Target;
 use super::parcel::{Parcel, Reply};
 use super::slot::Slot;
 use crate::error::Unavailable;
-use crate::git::Id;
+use crate::git::Oid;
 use crate::git::worktree::Survey;
 use crate::git::worktree::private::{self, Seed};
 use crate::sandbox::local::memory::name;
-use crate::sandbox::{View, files_to_copy, home_git_config, keep_rules, stash_ref};
+use crate::sandbox::{CheckoutSpec, files_to_copy, home_git_config, keep_rules, stash_ref};
 use crate::sync::blocking;
 use crate::text;
 
@@ -33,7 +33,7 @@ const REMEMBERED_COMMITS: usize = 16;
 pub struct Errand {
     pub parcel: Parcel,
     /// The commits, and the digest of the tags, that the pod has afterwards.
-    delivers: Option<([Id; 2], String)>,
+    delivers: Option<([Oid; 2], String)>,
     ends_run: bool,
 }
 
@@ -118,7 +118,7 @@ impl Slot {
         blocking(|| Reply::read(archive, &folder))
     }
 
-    pub(super) fn note_commits(&self, commits: &[Id]) -> Result<()> {
+    pub(super) fn note_commits(&self, commits: &[Oid]) -> Result<()> {
         self.pod.change(|record| {
             record.commits.retain(|known| !commits.contains(known));
             record.commits.extend(commits);
@@ -127,9 +127,10 @@ impl Slot {
     }
 
     /// Adds the objects of `view` that the pod lacks, and the files of the repository that shows it.
-    pub(super) fn deliver(&self, errand: &mut Errand, view: &View) -> Result<()> {
+    pub(super) fn deliver(&self, errand: &mut Errand, view: &CheckoutSpec) -> Result<()> {
         let (repo, record, commits) = (&self.runtime.repo, self.pod.record(), [view.commit, view.target_commit]);
-        let seed = Seed { view, who: &self.runtime.who, excludes: &self.excludes(), hidden: &[], contained: true };
+        let seed =
+            Seed { view, identity: &self.runtime.identity, excludes: &self.excludes(), hidden: &[], contained: true };
         for (name, mut bytes) in private::plain_files(repo, &seed)? {
             if name == "config" {
                 // These describe the supervisor's file system, and not the pod's.
@@ -137,9 +138,9 @@ impl Slot {
             }
             errand.parcel.file(&format!("git/{name}"), bytes);
         }
-        let tags: Vec<Id> = repo.refs("refs/tags/*")?.into_iter().map(|(_, id)| id).collect();
-        let tags_digest = text::digest(tags.iter().map(Id::to_string));
-        let mut wanted: Vec<Id> = commits.into_iter().filter(|commit| !record.commits.contains(commit)).collect();
+        let tags: Vec<Oid> = repo.refs("refs/tags/*")?.into_iter().map(|(_, id)| id).collect();
+        let tags_digest = text::digest(tags.iter().map(Oid::to_string));
+        let mut wanted: Vec<Oid> = commits.into_iter().filter(|commit| !record.commits.contains(commit)).collect();
         wanted.extend(tags.into_iter().filter(|_| record.tags != tags_digest));
         // The next agent is told of the last one's stash, which may have been made in another pod.
         if let Some(branch) = &view.branch {
@@ -160,7 +161,7 @@ impl Slot {
     }
 
     /// Makes the repository and the home that a command sees. `absent` files must not show as deleted.
-    pub(super) fn seed(&self, errand: &mut Errand, view: &View, absent: &[&PathBuf]) -> Result<()> {
+    pub(super) fn seed(&self, errand: &mut Errand, view: &CheckoutSpec, absent: &[&PathBuf]) -> Result<()> {
         self.deliver(errand, view)?;
         let stages =
             view.merging.iter().flat_map(|merging| &merging.stages).filter(|file| !absent.contains(&&file.path));
@@ -173,7 +174,7 @@ impl Slot {
         for folder in &self.pod.record().memory.folders {
             errand.parcel.call("restore_folder", &[folder]);
         }
-        let git_config = home_git_config(&self.runtime.who).into_bytes();
+        let git_config = home_git_config(&self.runtime.identity).into_bytes();
         errand.parcel.put("[ -e \"$home/.gitconfig\" ] || put_home", Path::new(".gitconfig"), 0o644, git_config);
         if let Some(npmrc) = std::env::home_dir().and_then(|dir| fs::read(dir.join(".npmrc")).ok()) {
             errand.parcel.put("put_home", Path::new(".npmrc"), 0o400, npmrc);
@@ -182,7 +183,7 @@ impl Slot {
     }
 
     /// The files of `setup.copy` that `view` does not track. From now on they are never committed.
-    pub(super) fn files_to_copy(&self, view: &View) -> Result<Vec<PathBuf>> {
+    pub(super) fn files_to_copy(&self, view: &CheckoutSpec) -> Result<Vec<PathBuf>> {
         let paths = files_to_copy(self.runtime.layout.root(), &self.config);
         let tracked = self.runtime.repo.entries(view.files(), &paths)?;
         let paths: Vec<_> =
@@ -201,7 +202,7 @@ impl Slot {
     }
 
     /// Reads the answer to `survey`. The index was that of the tree or commit `tracked`.
-    pub(super) fn survey(&self, reply: &Reply, tracked: Id) -> Result<Survey> {
+    pub(super) fn survey(&self, reply: &Reply, tracked: Oid) -> Result<Survey> {
         Ok(self.survey_of(reply, self.runtime.repo.files(tracked)?.into_iter().map(|(path, _)| path).collect()))
     }
 

@@ -14,7 +14,7 @@ use super::condition::Condition;
 use super::parcel::Parcel;
 use super::{CLERK, said};
 use crate::error::Unavailable;
-use crate::process::{Stream, Wire};
+use crate::process::{CommandIo, Stream};
 
 /// A connection to a lost node stays open and silent, so the pod's status is read this often.
 const LOOK_AT_POD: Duration = Duration::from_secs(10);
@@ -62,7 +62,7 @@ impl Target<'_> {
     }
 
     /// Returns the script's exit code. `wire.stop` sends it a line.
-    pub async fn run(&self, parcel: Parcel, wire: Wire) -> Result<i32, Unavailable> {
+    pub async fn run(&self, parcel: Parcel, command_io: CommandIo) -> Result<i32, Unavailable> {
         let is_bare = parcel.is_bare;
         let (length, mut archive) = parcel.seal().map_err(|error| self.broken(error))?;
         // What goes to the work container may hold credentials, and stays in memory.
@@ -77,7 +77,7 @@ impl Target<'_> {
         let mut process = self.cluster.exec(self.pod, self.container, &opener, false).await?;
         let (stdin, stdout, stderr) = (process.stdin(), process.stdout(), process.stderr());
         let status = process.take_status().ok_or_else(|| self.broken("it has no status"))?;
-        let Wire { output, stop } = &wire;
+        let CommandIo { output, stop } = &command_io;
         let talk = async {
             let mut stdin = stdin;
             // If a write fails, the status says why.
@@ -121,7 +121,8 @@ impl Target<'_> {
     ) -> anyhow::Result<(i32, String)> {
         let (output, mut chunks) = mpsc::channel::<(Stream, Bytes)>(16);
         let run = async {
-            let run = tokio::time::timeout(limit, self.run(parcel, Wire { output, stop: CancellationToken::new() }));
+            let run =
+                tokio::time::timeout(limit, self.run(parcel, CommandIo { output, stop: CancellationToken::new() }));
             anyhow::Ok(run.await.map_err(|_| self.broken("no answer"))??)
         };
         let read = async {

@@ -29,7 +29,7 @@ use super::{Runtime, Sandbox, scratch};
 use crate::config::{Config, KubernetesConfig};
 use crate::error::Unavailable;
 use crate::events::Events;
-use crate::git::{Id, Identity, Repo};
+use crate::git::{Identity, Oid, Repo};
 use crate::layout::Layout;
 use crate::text;
 
@@ -40,7 +40,7 @@ pub struct Kubernetes {
     image_id: Arc<OnceLock<String>>,
     repo: Repo,
     layout: Layout,
-    who: Identity,
+    identity: Identity,
     events: Events,
 }
 
@@ -68,7 +68,13 @@ pub fn unfollowed(config: &Config) -> Vec<String> {
 }
 
 impl Kubernetes {
-    pub async fn open(repo: &Repo, layout: &Layout, who: &Identity, config: &Config, events: &Events) -> Result<Self> {
+    pub async fn open(
+        repo: &Repo,
+        layout: &Layout,
+        identity: &Identity,
+        config: &Config,
+        events: &Events,
+    ) -> Result<Self> {
         unfollowed(config).into_iter().for_each(|warning| events.warn(warning));
         Ok(Self {
             site: Site::open(layout, config).await?,
@@ -76,7 +82,7 @@ impl Kubernetes {
             image_id: Arc::default(),
             repo: repo.clone(),
             layout: layout.clone(),
-            who: who.clone(),
+            identity: identity.clone(),
             events: events.clone(),
         })
     }
@@ -88,7 +94,7 @@ impl Runtime for Kubernetes {
         self.site.describe()
     }
 
-    fn contains(&self) -> bool {
+    fn is_isolated(&self) -> bool {
         true
     }
 
@@ -107,8 +113,8 @@ impl Runtime for Kubernetes {
         let mut names: Vec<String> = pods.into_iter().filter_map(|pod| pod.metadata.name).collect();
         for slot in Record::slots(&self.layout) {
             let record = Record::read(&self.layout, slot);
-            let is_in_use = scratch::is_side(slot) && scratch::try_claim(&self.layout, slot)?.is_none();
-            if is_in_use || (record.memory.run.is_some() && !scratch::is_side(slot)) {
+            let is_in_use = scratch::is_scratch(slot) && scratch::try_claim(&self.layout, slot)?.is_none();
+            if is_in_use || (record.memory.run.is_some() && !scratch::is_scratch(slot)) {
                 names.retain(|name| Some(name) != record.name.as_ref());
             } else {
                 SlotPod::open(self, slot).forget()?;
@@ -120,7 +126,7 @@ impl Runtime for Kubernetes {
         Ok(names.len())
     }
 
-    async fn probe(&self, _commit: Id, program: Option<&str>) -> Result<()> {
+    async fn probe(&self, _commit: Oid, program: Option<&str>) -> Result<()> {
         match self.site.probe(program).await? {
             Probed::Works(Some(image_id)) => drop(self.image_id.set(image_id)),
             Probed::Works(None) => {}
@@ -134,6 +140,6 @@ impl Runtime for Kubernetes {
     }
 
     fn used_slots(&self) -> Vec<usize> {
-        Record::slots(&self.layout).into_iter().filter(|slot| !scratch::is_side(*slot)).collect()
+        Record::slots(&self.layout).into_iter().filter(|slot| !scratch::is_scratch(*slot)).collect()
     }
 }

@@ -12,7 +12,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::git::Id;
+use crate::git::Oid;
 
 const BLOCK: u64 = 512;
 /// The name of the one file, each way, that need not fit in memory.
@@ -151,7 +151,7 @@ impl Reply {
         self.files.get(name).map(|bytes| super::said(bytes))
     }
 
-    pub fn id(&self, name: &str) -> Result<Id> {
+    pub fn id(&self, name: &str) -> Result<Oid> {
         self.text(name).and_then(|hex| hex.parse().ok()).context("the pod named no commit")
     }
 

@@ -14,7 +14,7 @@ use super::exec::Target;
 use super::parcel::Parcel;
 use super::{CLERK, Kubernetes, Site, random_word};
 use crate::error::Unavailable;
-use crate::git::Id;
+use crate::git::Oid;
 use crate::layout::Layout;
 use crate::sandbox::local::memory::Memory;
 use crate::sandbox::scratch;
@@ -42,7 +42,7 @@ pub struct Record {
     /// Set while no job has it.
     rest: Option<String>,
     /// Recent commits that it has, with their history.
-    pub commits: Vec<Id>,
+    pub commits: Vec<Oid>,
     /// A digest of the tags that it has.
     pub tags: String,
     /// The count of the work container's cgroup.
@@ -169,7 +169,7 @@ impl SlotPod {
         }
         let (Site { cluster, manifest }, began) = (&self.runtime.site, Instant::now());
         // Unlike a job, a command does not try again.
-        let patience = if scratch::is_side(self.slot) { START_TIMEOUT } else { PATIENCE };
+        let patience = if scratch::is_scratch(self.slot) { START_TIMEOUT } else { PATIENCE };
         let name = self.change(|record| {
             if record.name.is_none() {
                 record.design = self.design();

@@ -15,11 +15,11 @@ use super::pod::SlotPod;
 use crate::config::Config;
 use crate::error::Unavailable;
 use crate::events::Purpose;
-use crate::git::Id;
+use crate::git::Oid;
 use crate::patterns::Patterns;
-use crate::process::{Exit, Process, Wire};
+use crate::process::{CommandIo, CommandSpec, Exit};
 use crate::sandbox::local::memory::{Memory, at_the_top, tops};
-use crate::sandbox::{Handout, Harvest, MAX_READ_BACK, Sandbox, Stamps, ToolRun, View, keep_rules};
+use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Sandbox, Stamps, keep_rules};
 use crate::sync::lock;
 
 /// How much longer than `kubernetes.idle_timeout` a resting pod waits for us to delete it.
@@ -37,11 +37,11 @@ pub struct Slot {
 
 #[derive(Default)]
 pub(super) struct Desk {
-    view: Option<View>,
+    view: Option<CheckoutSpec>,
     /// The tree that the tracked files are known to equal.
-    pub written: Option<Id>,
+    pub written: Option<Oid>,
     /// The tree that was written before a person got the files, whose edits one more command may read.
-    visited: Option<Id>,
+    visited: Option<Oid>,
     /// Everything that was ignored when the agent began.
     pub ignored_before: Option<HashSet<PathBuf>>,
     /// Whether a command, or an errand, may still be running, because its end was never seen.
@@ -74,11 +74,11 @@ impl Slot {
         lock(&self.desk)
     }
 
-    pub(super) fn view(&self) -> Result<View> {
+    pub(super) fn view(&self) -> Result<CheckoutSpec> {
         self.desk().view.clone().context("nothing is checked out")
     }
 
-    fn take_written(&self) -> Option<Id> {
+    fn take_written(&self) -> Option<Oid> {
         self.desk().written.take()
     }
 
@@ -110,7 +110,7 @@ impl Slot {
     }
 
     /// Readies the worktree for setup or a check. Before setup, the reply holds a survey.
-    async fn prepare_tool(&self, view: &View, is_setup: bool) -> Result<Reply> {
+    async fn prepare_tool(&self, view: &CheckoutSpec, is_setup: bool) -> Result<Reply> {
         let copied = self.files_to_copy(view)?;
         let mut errand = self.errand().await?;
         if is_setup {
@@ -166,7 +166,7 @@ impl Sandbox for Slot {
         Ok(false)
     }
 
-    async fn checkout(&self, view: &View) -> Result<()> {
+    async fn checkout(&self, view: &CheckoutSpec) -> Result<()> {
         let tree = self.runtime.repo.tree_of(view.files())?;
         if self.desk().written != Some(tree) {
             self.desk().written = None;
@@ -193,12 +193,12 @@ impl Sandbox for Slot {
         self.pod.change(|record| record.memory.stamps = stamps)
     }
 
-    async fn run_tool(&self, purpose: Purpose, process: Process, wire: Wire) -> Result<ToolRun> {
+    async fn run_command(&self, purpose: Purpose, process: CommandSpec, command_io: CommandIo) -> Result<CommandRun> {
         let (view, is_setup) = (self.view()?, purpose == Purpose::Setup);
         let (written, visited) = (self.take_written(), self.desk().visited.take());
         let tree = written.or(visited).context("nothing is checked out")?;
         let before = self.prepare_tool(&view, is_setup).await?;
-        let exit = self.run(process, wire).await?;
+        let exit = self.run(process, command_io).await?;
         let mut errand = self.errand().await?;
         errand.parcel.line("tame").call("restore_tracked", &[&tree.to_string()]);
         errand.parcel.line("untracked >\"$out/untracked\"");
@@ -215,15 +215,15 @@ impl Sandbox for Slot {
             self.pod.change(|record| record.memory.note_setup(&before, &after))?;
         }
         self.desk().written = Some(tree);
-        Ok(ToolRun { exit, changed_tracked: after.text("changed").is_some() })
+        Ok(CommandRun { exit, changed_tracked: after.text("changed").is_some() })
     }
 
-    async fn prepare_agent(&self, handout: Handout) -> Result<()> {
+    async fn prepare_agent(&self, handout: AgentInput) -> Result<()> {
         self.begin_agent_run(handout).await
     }
 
-    async fn run_agent(&self, process: Process, wire: Wire) -> Result<Exit> {
-        let exit = self.run(process, wire).await?;
+    async fn run_agent(&self, process: CommandSpec, command_io: CommandIo) -> Result<Exit> {
+        let exit = self.run(process, command_io).await?;
         self.desk().agent_just_ran = true;
         Ok(exit)
     }
@@ -244,7 +244,7 @@ impl Sandbox for Slot {
         self.send(errand).await.ok()?.take("file")
     }
 
-    async fn collect(&self) -> Result<Option<Harvest>> {
+    async fn collect(&self) -> Result<Option<AgentOutput>> {
         let is_awaited = std::mem::take(&mut self.desk().agent_just_ran);
         let harvest = match self.pod.record().memory.run {
             Some(run) => self.harvest(&run).await.map(Some),
@@ -267,7 +267,7 @@ impl Sandbox for Slot {
         Ok(refuge)
     }
 
-    async fn run_interactive(&self, process: Process) -> Result<i32> {
+    async fn run_interactive(&self, process: CommandSpec) -> Result<i32> {
         let written = self.take_written();
         self.desk().visited = written;
         self.prepare_tool(&self.view()?, false).await?;
@@ -284,10 +284,10 @@ impl Sandbox for Slot {
         if self.pod.is_reusable() && tidy.await.is_ok() {
             return self.pod.rest();
         }
-        self.dismantle().await
+        self.destroy().await
     }
 
-    async fn dismantle(&self) -> Result<()> {
+    async fn destroy(&self) -> Result<()> {
         *self.desk() = Desk::default();
         match self.pod.discard().await {
             // It holds no work, so a cluster that is away must not hold us up. The lease ends the pod.

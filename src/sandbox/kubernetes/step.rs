@@ -11,7 +11,7 @@ use super::parcel::{Parcel, quote};
 use super::slot::Slot;
 use super::{WORK, said};
 use crate::error::Unavailable;
-use crate::process::{CANNOT_RUN, Exit, Process, Stream, Wire};
+use crate::process::{CANNOT_RUN, CommandIo, CommandSpec, Exit, Stream};
 use crate::sandbox::runner::CONTAINER_HOME;
 
 /// A command that is told to stop is killed after two seconds, unless it did away with its watcher.
@@ -24,7 +24,7 @@ pub fn work_parcel() -> Parcel {
 }
 
 /// Shell code that sets the variables of `process`, and makes its argv the shell's arguments.
-pub fn command_script(process: &Process) -> Vec<u8> {
+pub fn command_script(process: &CommandSpec) -> Vec<u8> {
     let home = (&"HOME".to_owned(), &CONTAINER_HOME.to_owned());
     let variables = process.env.iter().map(|(name, value)| (name, value)).chain([home]);
     let exports =
@@ -33,7 +33,7 @@ pub fn command_script(process: &Process) -> Vec<u8> {
     exports.chain([b"set --".to_vec()]).chain(words).flatten().collect()
 }
 
-fn flaw(process: &Process) -> Option<&'static str> {
+fn flaw(process: &CommandSpec) -> Option<&'static str> {
     let is_name = |name: &str| {
         !name.starts_with(|c: char| c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };
@@ -42,29 +42,29 @@ fn flaw(process: &Process) -> Option<&'static str> {
 }
 
 /// Returns the command's exit code. That the script failed before it is an error.
-async fn start(target: Target<'_>, process: Process, wire: Wire) -> Result<i32, Unavailable> {
+async fn start(target: Target<'_>, process: CommandSpec, command_io: CommandIo) -> Result<i32, Unavailable> {
     let mut parcel = work_parcel();
     parcel.file("command", command_script(&process)).file("stdin", process.stdin);
     parcel.call("step", &[&process.stop_signal.as_str().trim_start_matches("SIG")]);
     let (output, mut chunks) = mpsc::channel::<(Stream, Bytes)>(1);
     let run = async {
         tokio::select! {
-            code = target.run(parcel, Wire { output, stop: wire.stop.clone() }) => code,
-            () = async { wire.stop.cancelled().await; tokio::time::sleep(STOP_TIMEOUT).await } => Ok(KILLED),
+            code = target.run(parcel, CommandIo { output, stop: command_io.stop.clone() }) => code,
+            () = async { command_io.stop.cancelled().await; tokio::time::sleep(STOP_TIMEOUT).await } => Ok(KILLED),
         }
     };
     let relay = async {
         let (mut has_begun, mut early) = (false, Vec::new());
         while let Some((stream, chunk)) = chunks.recv().await {
             match stream {
-                _ if has_begun => wire.send(stream, chunk).await,
+                _ if has_begun => command_io.send(stream, chunk).await,
                 // The two streams are not in order, so this may yet turn out to be the command's.
                 Stream::Stderr => keep_end(&mut early, &chunk),
                 Stream::Stdout => {
                     has_begun = true;
                     let first = [(Stream::Stderr, std::mem::take(&mut early).into()), (stream, chunk.slice(1..))];
                     for (stream, chunk) in first.into_iter().filter(|(_, chunk)| !chunk.is_empty()) {
-                        wire.send(stream, chunk).await;
+                        command_io.send(stream, chunk).await;
                     }
                 }
             }
@@ -72,7 +72,7 @@ async fn start(target: Target<'_>, process: Process, wire: Wire) -> Result<i32, 
         (!has_begun).then_some(early)
     };
     match tokio::join!(run, relay) {
-        (Ok(_), Some(early)) if !wire.stop.is_cancelled() => {
+        (Ok(_), Some(early)) if !command_io.stop.is_cancelled() => {
             Err(Unavailable::new(format!("cannot start a command in the pod {}: {}", target.pod, said(&early))))
         }
         (code, _) => code,
@@ -107,15 +107,15 @@ impl Slot {
         Ok(())
     }
 
-    pub(super) async fn run(&self, process: Process, wire: Wire) -> Result<Exit> {
+    pub(super) async fn run(&self, process: CommandSpec, command_io: CommandIo) -> Result<Exit> {
         if let Some(flaw) = flaw(&process) {
-            return Ok(wire.refuse(CANNOT_RUN, flaw).await);
+            return Ok(command_io.refuse(CANNOT_RUN, flaw).await);
         }
         let (pod, before) = self.pod.ready(WORK).await?;
         let target = Target { cluster: &self.runtime.site.cluster, pod: &pod, container: WORK };
         self.desk().may_be_running = true;
         let ended = async {
-            let code = start(target, process, wire).await?;
+            let code = start(target, process, command_io).await?;
             Ok(Exit { code, out_of_memory: self.finish(target).await? && code != 0 })
         };
         let ended: Result<Exit> = ended.await;

@@ -14,7 +14,7 @@ use super::exec::{Target, exit_code};
 use super::slot::Slot;
 use super::step::{command_script, work_parcel};
 use crate::error::Unavailable;
-use crate::process::Process;
+use crate::process::CommandSpec;
 use crate::sandbox::terminal::{RawMode, read_stdin};
 
 /// The command is left in a file first, since stdin is the user's.
@@ -70,7 +70,7 @@ async fn converse(target: Target<'_>, tty: bool) -> Result<i32> {
 }
 
 impl Slot {
-    pub(super) async fn run_on_terminal(&self, mut process: Process) -> Result<i32> {
+    pub(super) async fn run_on_terminal(&self, mut process: CommandSpec) -> Result<i32> {
         let tty = io::stdin().is_terminal() && io::stdout().is_terminal();
         process.env.extend(std::env::var("TERM").ok().filter(|_| tty).map(|term| ("TERM".to_owned(), term)));
         let (pod, _) = self.pod.ready(WORK).await?;

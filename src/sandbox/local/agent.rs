@@ -12,8 +12,8 @@ use super::memory::{AgentRun, is_within, name, tops};
 use super::place::give_away;
 use super::slot::{Desk, Slot};
 use crate::git::worktree::{Snapshot, Survey, private};
-use crate::git::{Id, branch_ref};
-use crate::sandbox::{Aside, Handout, Harvest, MAX_READ_BACK, files_to_copy, is_hidden_from_agents};
+use crate::git::{Oid, branch_ref};
+use crate::sandbox::{AgentInput, AgentOutput, ExtraRefs, MAX_READ_BACK, files_to_copy, is_hidden_from_agents};
 use crate::{files, layout};
 
 impl Slot {
@@ -21,7 +21,7 @@ impl Slot {
         self.folder().join("hidden")
     }
 
-    pub(super) fn begin_agent_run(&self, desk: &mut Desk, handout: &Handout) -> Result<()> {
+    pub(super) fn begin_agent_run(&self, desk: &mut Desk, handout: &AgentInput) -> Result<()> {
         let (dir, view) = (self.worktree.dir(), desk.view.clone().context("nothing is checked out")?);
         let survey = self.survey(&desk.memory)?;
         self.remove(&survey.untracked)?;
@@ -65,7 +65,7 @@ impl Slot {
         Ok(())
     }
 
-    pub(super) fn harvest(&self, desk: &mut Desk) -> Result<Option<Harvest>> {
+    pub(super) fn harvest(&self, desk: &mut Desk) -> Result<Option<AgentOutput>> {
         let Some(run) = desk.memory.run.clone().filter(|_| self.worktree.dir().is_dir()) else { return Ok(None) };
         let (repo, dir) = (&self.local.repo, self.worktree.dir());
         self.relink()?;
@@ -96,7 +96,7 @@ impl Slot {
         // The index only matches the tree if no hidden file had to be put back into it.
         desk.written =
             (run.hidden.is_empty() && survey.untracked.iter().all(|path| !frozen.contains(path))).then_some(tree);
-        Ok(Some(Harvest {
+        Ok(Some(AgentOutput {
             head,
             tree,
             merging: private::is_merging(&self.private_git()),
@@ -108,7 +108,7 @@ impl Slot {
         }))
     }
 
-    fn import_head(&self, run: &AgentRun) -> Result<Id> {
+    fn import_head(&self, run: &AgentRun) -> Result<Oid> {
         let head = private::head(&self.private_git()).context("its HEAD names no commit")?;
         if head != run.commit {
             self.local.repo.import(&private::plain_objects(&self.private_git())?, head, &[run.commit, run.target])?;
@@ -117,20 +117,20 @@ impl Slot {
     }
 
     /// What cannot be taken is left: the run's own work does not depend on it.
-    fn import_aside(&self, run: &AgentRun, head: Id) -> Aside {
+    fn import_aside(&self, run: &AgentRun, head: Oid) -> ExtraRefs {
         let take = |reference: &str| {
             let commit = private::resolve(&self.private_git(), reference).filter(|commit| *commit != head)?;
             let objects = private::plain_objects(&self.private_git()).ok()?;
             self.local.repo.import(&objects, commit, &[run.commit, run.target]).ok().map(|()| commit)
         };
-        Aside {
+        ExtraRefs {
             branch: self.worktree.branch().and_then(|branch| take(&branch_ref(&branch))),
             stash: take("refs/stash"),
         }
     }
 
     /// No commit holds them, so no check may see them.
-    fn remove_empty_folders(&self, tree: Id, survey: &Survey) -> Result<()> {
+    fn remove_empty_folders(&self, tree: Oid, survey: &Survey) -> Result<()> {
         let empty = survey.empty_folders();
         for (folder, gitlink) in empty.iter().zip(self.local.repo.entries(tree, &empty)?).rev() {
             if gitlink.is_none() {

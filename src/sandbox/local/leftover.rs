@@ -22,7 +22,7 @@ impl Leftover {
 }
 
 /// Commits what is uncommitted in the worktree at `dir`, unless it is a slot's or no PRD's.
-pub fn adopt_leftover(repo: &Repo, who: &Identity, dir: &Path) -> Result<Option<Leftover>> {
+pub fn adopt_leftover(repo: &Repo, identity: &Identity, dir: &Path) -> Result<Option<Leftover>> {
     let expected = format!("ralph-{}", dir.file_name().unwrap_or_default().to_string_lossy());
     let adopted = Worktree::adopt(repo, dir)?
         .filter(|(_, branch)| super::slot_number(dir).is_none() && branch.as_ref() == Some(&expected));
@@ -35,7 +35,7 @@ pub fn adopt_leftover(repo: &Repo, who: &Identity, dir: &Path) -> Result<Option<
         repo.changed_paths(tip, tree)?.into_iter().filter(|path| path.starts_with(FOLDER)).collect();
     let tree = repo.restore_paths(tree, tip, &daemon_files)?;
     if tree != repo.tree_of(tip)? {
-        repo.set_ref(&branch_ref(&branch), repo.commit(who, tree, &[tip], "Save uncommitted work")?)?;
+        repo.set_ref(&branch_ref(&branch), repo.commit(identity, tree, &[tip], "Save uncommitted work")?)?;
     }
     Ok(Some(Leftover { branch, worktree }))
 }

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::git::Id;
+use crate::git::Oid;
 use crate::git::worktree::Survey;
 use crate::patterns::Patterns;
-use crate::sandbox::{Stamps, View};
+use crate::sandbox::{CheckoutSpec, Stamps};
 
 /// A folder with more of setup's files than this is excluded as a whole.
 const MANY: usize = 200;
@@ -33,9 +33,9 @@ pub struct Memory {
 /// The state of the worktree before an agent got it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct AgentRun {
-    pub commit: Id,
-    pub files: Id,
-    pub target: Id,
+    pub commit: Oid,
+    pub files: Oid,
+    pub target: Oid,
     /// The n-th is in the slot's `hidden/<n>`.
     pub hidden: Vec<String>,
     pub handed: Vec<PathBuf>,
@@ -45,7 +45,7 @@ pub struct AgentRun {
 
 impl AgentRun {
     pub fn new<'a>(
-        view: &View,
+        view: &CheckoutSpec,
         survey: &Survey,
         hidden: impl IntoIterator<Item = &'a PathBuf>,
         handed: Vec<PathBuf>,

@@ -18,13 +18,13 @@ use nix::sys::signal::Signal;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::runner::{Place, Runner};
+use super::runner::{RunLocation, Runner};
 use super::{Runtime, Sandbox};
 use crate::config::Config;
 use crate::files;
-use crate::git::{Id, Identity, Repo};
+use crate::git::{Identity, Oid, Repo};
 use crate::layout::Layout;
-use crate::process::{Process, Wire};
+use crate::process::{CommandIo, CommandSpec};
 
 #[derive(Clone)]
 pub struct Local {
@@ -32,7 +32,7 @@ pub struct Local {
     pub description: String,
     pub repo: Repo,
     pub layout: Layout,
-    pub who: Identity,
+    pub identity: Identity,
 }
 
 const NO_PROGRAM: i32 = 42;
@@ -51,8 +51,8 @@ impl Runtime for Local {
         self.description.clone()
     }
 
-    fn contains(&self) -> bool {
-        self.runner.contains()
+    fn is_isolated(&self) -> bool {
+        self.runner.is_isolated()
     }
 
     fn identity(&self) -> String {
@@ -63,8 +63,8 @@ impl Runtime for Local {
         Ok(self.runner.sweep(None).await?)
     }
 
-    async fn probe(&self, commit: Id, program: Option<&str>) -> Result<()> {
-        if !self.contains() {
+    async fn probe(&self, commit: Oid, program: Option<&str>) -> Result<()> {
+        if !self.is_isolated() {
             let path = std::env::var_os("PATH").unwrap_or_default();
             return match program.filter(|name| !std::env::split_paths(&path).any(|dir| dir.join(name).is_file())) {
                 Some(name) => bail!("the agent's program `{name}` is not on PATH; install it, or set agent.command"),
@@ -78,7 +78,7 @@ impl Runtime for Local {
         let mut mounts = self.repository_mounts()?;
         mounts.push(place::same_path(&directory, false));
         let objects = self.repo.common_dir().join("objects").to_string_lossy().into_owned();
-        let process = Process {
+        let process = CommandSpec {
             argv: ["sh", "-c", PROBE, "probe", &commit.to_string(), &objects, program.unwrap_or_default()]
                 .map(String::from)
                 .into(),
@@ -97,8 +97,8 @@ impl Runtime for Local {
             linger: Duration::ZERO,
         };
         let (output, mut chunks) = mpsc::channel(64);
-        let place = Place { slot: PROBE_SLOT, directory: directory.clone(), mounts };
-        let run = self.runner.run(&place, process, Wire { output, stop: CancellationToken::new() });
+        let place = RunLocation { slot: PROBE_SLOT, directory: directory.clone(), mounts };
+        let run = self.runner.run(&place, process, CommandIo { output, stop: CancellationToken::new() });
         let read = async {
             let mut said = Vec::new();
             while let Some((_, chunk)) = chunks.recv().await {
@@ -134,7 +134,7 @@ impl Runtime for Local {
         let folders = fs::read_dir(self.layout.worktrees()).into_iter().flatten().flatten();
         folders
             .filter_map(|folder| slot_number(&folder.path()))
-            .filter(|slot| !super::scratch::is_side(*slot))
+            .filter(|slot| !super::scratch::is_scratch(*slot))
             .collect()
     }
 }

@@ -10,8 +10,8 @@ use anyhow::Result;
 use super::Local;
 use super::slot::Slot;
 use crate::config::Mount;
-use crate::process::Process;
-use crate::sandbox::runner::{CONTAINER_HOME, Place};
+use crate::process::CommandSpec;
+use crate::sandbox::runner::{CONTAINER_HOME, RunLocation};
 use crate::{files, text};
 
 /// Not under `/tmp`, where Codex refuses to put its helper programs.
@@ -59,11 +59,11 @@ impl Local {
 
 impl Slot {
     /// Readies the folders for one command, and completes its environment.
-    pub(super) fn place(&self, process: &mut Process, for_agent: bool) -> Result<Place> {
+    pub(super) fn place(&self, process: &mut CommandSpec, for_agent: bool) -> Result<RunLocation> {
         let directory = self.worktree.dir().to_owned();
-        if !self.local.runner.contains() {
+        if !self.local.runner.is_isolated() {
             self.worktree.link_to(&self.private_git())?;
-            return Ok(Place { slot: self.number, directory, mounts: Vec::new() });
+            return Ok(RunLocation { slot: self.number, directory, mounts: Vec::new() });
         }
         process.env.push(("HOME".to_owned(), CONTAINER_HOME.to_owned()));
         let mut mounts = self.local.repository_mounts()?;
@@ -83,15 +83,15 @@ impl Slot {
             self.make_room_in_home(mount)?;
         }
         give_away(&self.private_git(), self.local.runner.owner(), &|_| false)?;
-        Ok(Place { slot: self.number, directory, mounts })
+        Ok(RunLocation { slot: self.number, directory, mounts })
     }
 
     /// Files are copied in: one that is mounted leaves its folder owned by root.
     fn furnish_home(&self) -> Result<PathBuf> {
-        let (home, who) = (self.home(), &self.local.who);
+        let (home, identity) = (self.home(), &self.local.identity);
         fs::create_dir_all(&home)?;
         if fs::symlink_metadata(home.join(".gitconfig")).is_err() {
-            let config = crate::sandbox::home_git_config(who);
+            let config = crate::sandbox::home_git_config(identity);
             files::write_untrusted(&home, Path::new(".gitconfig"), config.as_bytes())?;
         }
         if let Some(npmrc) = std::env::home_dir().and_then(|dir| fs::read(dir.join(".npmrc")).ok()) {

@@ -16,12 +16,14 @@ use super::place::{CONTAINER_AGENT_DIR, give_away};
 use crate::config::Config;
 use crate::events::Purpose;
 use crate::files;
-use crate::git::Id;
+use crate::git::Oid;
 use crate::git::worktree::private::{self, Seed};
 use crate::git::worktree::{Survey, Worktree};
 use crate::patterns::Patterns;
-use crate::process::{Exit, Process, Wire};
-use crate::sandbox::{Handout, Harvest, MAX_READ_BACK, Sandbox, Stamps, ToolRun, View, files_to_copy};
+use crate::process::{CommandIo, CommandSpec, Exit};
+use crate::sandbox::{
+    AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Sandbox, Stamps, files_to_copy,
+};
 use crate::sync::{blocking, lock};
 
 pub struct Slot {
@@ -40,11 +42,11 @@ pub struct Slot {
 #[derive(Default)]
 pub(super) struct Desk {
     pub memory: Memory,
-    pub view: Option<View>,
+    pub view: Option<CheckoutSpec>,
     /// The tree that the tracked files are known to equal.
-    pub written: Option<Id>,
+    pub written: Option<Oid>,
     /// The tree that was written before a person got the files, whose edits one more command may read.
-    pub visited: Option<Id>,
+    pub visited: Option<Oid>,
     /// Everything that was ignored when the agent began.
     pub ignored_before: Option<HashSet<PathBuf>>,
 }
@@ -57,7 +59,7 @@ impl Slot {
             .flatten()
             .unwrap_or_default();
         Ok(Self {
-            worktree: Worktree::at(&local.repo, &local.layout.worktree(number), local.runner.contains())?,
+            worktree: Worktree::at(&local.repo, &local.layout.worktree(number), local.runner.is_isolated())?,
             excludes: format!(
                 "{}/{}/\n{}",
                 local.repo.local_excludes(),
@@ -142,8 +144,8 @@ impl Slot {
 
     pub(super) fn seed(&self, desk: &Desk, hidden: &[PathBuf]) -> Result<()> {
         let view = desk.view.as_ref().context("nothing is checked out")?;
-        let (who, contained) = (&self.local.who, self.local.runner.contains());
-        let seed = Seed { view, who, excludes: &self.excludes(&desk.memory), hidden, contained };
+        let (identity, contained) = (&self.local.identity, self.local.runner.is_isolated());
+        let seed = Seed { view, identity, excludes: &self.excludes(&desk.memory), hidden, contained };
         private::seed(&self.worktree, &self.private_git(), &seed)
     }
 
@@ -164,10 +166,10 @@ impl Slot {
         Ok(())
     }
 
-    async fn run(&self, mut process: Process, wire: Wire, for_agent: bool) -> Result<Exit> {
+    async fn run(&self, mut process: CommandSpec, command_io: CommandIo, for_agent: bool) -> Result<Exit> {
         let place = blocking(|| self.place(&mut process, for_agent))?;
         self.unsure.store(true, Ordering::SeqCst);
-        let exit = self.local.runner.run(&place, process, wire).await?;
+        let exit = self.local.runner.run(&place, process, command_io).await?;
         self.unsure.store(false, Ordering::SeqCst);
         blocking(|| self.relink())?;
         Ok(exit)
@@ -207,7 +209,7 @@ impl Slot {
     }
 
     fn clean_now(&self, desk: &mut Desk, cold: bool) -> Result<bool> {
-        let contained = self.local.runner.contains();
+        let contained = self.local.runner.is_isolated();
         // What the other runtime made may have another owner, or be built for another system.
         if desk.memory.contained == Some(!contained) {
             self.worktree.remove()?;
@@ -242,7 +244,7 @@ impl Slot {
         Ok(warm)
     }
 
-    fn checkout_now(&self, desk: &mut Desk, view: &View) -> Result<()> {
+    fn checkout_now(&self, desk: &mut Desk, view: &CheckoutSpec) -> Result<()> {
         self.ensure_worktree(desk)?;
         let tree = self.local.repo.tree_of(view.files())?;
         if desk.written != Some(tree) {
@@ -256,7 +258,7 @@ impl Slot {
         self.worktree.set_head(view.branch.as_deref(), view.commit)
     }
 
-    fn write_out(&self, desk: &mut Desk, tree: Id) -> Result<()> {
+    fn write_out(&self, desk: &mut Desk, tree: Oid) -> Result<()> {
         self.worktree.write_out(tree)?;
         self.relink()?;
         self.hand_over_worktree()?;
@@ -272,7 +274,7 @@ impl Sandbox for Slot {
     }
 
     fn agent_dir(&self) -> PathBuf {
-        if self.local.runner.contains() { CONTAINER_AGENT_DIR.into() } else { self.agent_state() }
+        if self.local.runner.is_isolated() { CONTAINER_AGENT_DIR.into() } else { self.agent_state() }
     }
 
     async fn clean(&self, cold: bool) -> Result<bool> {
@@ -280,7 +282,7 @@ impl Sandbox for Slot {
         self.at_desk(|desk| self.clean_now(desk, cold))
     }
 
-    async fn checkout(&self, view: &View) -> Result<()> {
+    async fn checkout(&self, view: &CheckoutSpec) -> Result<()> {
         self.make_sure_nothing_runs().await?;
         self.at_desk(|desk| self.checkout_now(desk, view))
     }
@@ -296,7 +298,7 @@ impl Sandbox for Slot {
         })
     }
 
-    async fn run_tool(&self, purpose: Purpose, process: Process, wire: Wire) -> Result<ToolRun> {
+    async fn run_command(&self, purpose: Purpose, process: CommandSpec, command_io: CommandIo) -> Result<CommandRun> {
         let (tree, before) = self.at_desk(|desk| {
             let before = (purpose == Purpose::Setup).then(|| self.survey(&desk.memory)).transpose()?;
             // What a check left must not be taken for setup's.
@@ -306,7 +308,7 @@ impl Sandbox for Slot {
             self.seed(desk, &[])?;
             Ok((desk.written.take().or(desk.visited.take()).context("nothing is checked out")?, before))
         })?;
-        let exit = self.run(process, wire, false).await?;
+        let exit = self.run(process, command_io, false).await?;
         self.at_desk(|desk| {
             let mut after = self.survey(&desk.memory)?;
             if desk.memory.note_kept(&after, &self.keep) {
@@ -322,16 +324,16 @@ impl Sandbox for Slot {
                 self.write_out(desk, tree)?;
             }
             desk.written = Some(tree);
-            Ok(ToolRun { exit, changed_tracked })
+            Ok(CommandRun { exit, changed_tracked })
         })
     }
 
-    async fn prepare_agent(&self, handout: Handout) -> Result<()> {
+    async fn prepare_agent(&self, handout: AgentInput) -> Result<()> {
         self.at_desk(|desk| self.begin_agent_run(desk, &handout))
     }
 
-    async fn run_agent(&self, process: Process, wire: Wire) -> Result<Exit> {
-        self.run(process, wire, true).await
+    async fn run_agent(&self, process: CommandSpec, command_io: CommandIo) -> Result<Exit> {
+        self.run(process, command_io, true).await
     }
 
     async fn last_change(&self) -> Option<SystemTime> {
@@ -342,7 +344,7 @@ impl Sandbox for Slot {
         files::read_untrusted(&self.agent_state(), path, MAX_READ_BACK)
     }
 
-    async fn collect(&self) -> Result<Option<Harvest>> {
+    async fn collect(&self) -> Result<Option<AgentOutput>> {
         self.make_sure_nothing_runs().await?;
         self.at_desk(|desk| self.harvest(desk))
     }
@@ -362,7 +364,7 @@ impl Sandbox for Slot {
         })
     }
 
-    async fn run_interactive(&self, mut process: Process) -> Result<i32> {
+    async fn run_interactive(&self, mut process: CommandSpec) -> Result<i32> {
         let place = self.at_desk(|desk| {
             desk.visited = desk.written.take();
             self.copy_in(desk)?;
@@ -384,7 +386,7 @@ impl Sandbox for Slot {
         })
     }
 
-    async fn dismantle(&self) -> Result<()> {
+    async fn destroy(&self) -> Result<()> {
         self.at_desk(|desk| {
             *desk = Desk::default();
             self.worktree.remove()?;

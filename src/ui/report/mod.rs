@@ -12,7 +12,7 @@ use crate::events::journal;
 use crate::layout::Layout;
 use crate::queue::State;
 use crate::queue::archive::Archived;
-use crate::status::snapshot::{Camera, DoneRows, Row, Snapshot};
+use crate::status::snapshot::{DoneRows, Row, Snapshot, StatusReader};
 use crate::status::words;
 
 pub struct Report {
@@ -27,7 +27,7 @@ pub struct Report {
 
 impl Report {
     pub fn gather(layout: &Layout, zone: TimeZone, since: Timestamp) -> Result<Self> {
-        let (mut snapshot, until) = (Camera::new(layout, zone).take(DoneRows::None)?, Timestamp::now());
+        let (mut snapshot, until) = (StatusReader::new(layout, zone).take(DoneRows::None)?, Timestamp::now());
         let live_pid = snapshot.daemon.as_ref().and_then(|daemon| u32::try_from(daemon.pid).ok());
         let mut history = History::of(journal::read(layout), since, live_pid.map(|pid| (pid, until)));
         let mut open = std::mem::take(&mut history.open);

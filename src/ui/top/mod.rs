@@ -15,7 +15,7 @@ use super::log::{self, Filter};
 use super::paint::Text;
 use crate::events::tail::Tail;
 use crate::queue::{Entry, State};
-use crate::status::snapshot::{Camera, DoneRows, Row, Snapshot};
+use crate::status::snapshot::{DoneRows, Row, Snapshot, StatusReader};
 
 const LOG_LINES: usize = 50_000;
 const NOTICE_TIME: Duration = Duration::from_secs(5);
@@ -39,7 +39,7 @@ enum Mode {
 
 pub struct Top {
     sources: Sources,
-    camera: Camera,
+    camera: StatusReader,
     snapshot: Snapshot,
     selected: usize,
     /// The first row of the list that is on the screen.
@@ -62,7 +62,7 @@ pub struct Top {
 
 impl Top {
     pub fn open(sources: Sources, width: usize) -> Result<Self> {
-        let mut camera = Camera::new(&sources.layout, sources.zone.clone());
+        let mut camera = StatusReader::new(&sources.layout, sources.zone.clone());
         let mut top = Self {
             snapshot: ordered(camera.take(DoneRows::Recent)?),
             tail: Tail::from_start(log::path(&sources.layout)),

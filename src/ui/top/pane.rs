@@ -7,7 +7,7 @@ use regex::{Regex, RegexBuilder};
 use crate::ui::paint::{Text, fitting};
 
 const FOUND: Style = Style::new().fg(Color::Black).bg(Color::Yellow).underlined();
-const MOST_LINES: usize = 20_000;
+const MAX_LINES: usize = 20_000;
 
 #[derive(Default)]
 pub struct Pane {
@@ -33,9 +33,9 @@ impl Pane {
 
     pub fn push(&mut self, line: Text) {
         self.lines.push(line);
-        if self.lines.len() > 2 * MOST_LINES {
-            self.lines.drain(..MOST_LINES);
-            (self.top, self.current) = (self.top.map(|top| top.saturating_sub(MOST_LINES)), None);
+        if self.lines.len() > 2 * MAX_LINES {
+            self.lines.drain(..MAX_LINES);
+            (self.top, self.current) = (self.top.map(|top| top.saturating_sub(MAX_LINES)), None);
         }
     }
 
