@@ -5,6 +5,18 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
+/// The text of a file that a person saved: UTF-8, or the encoding that its byte order mark names.
+pub fn decode(bytes: &[u8]) -> Decoded<'_> {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    Decoded { text, is_damaged }
+}
+
+pub struct Decoded<'a> {
+    pub text: Cow<'a, str>,
+    /// Whether some bytes were not valid, and were replaced.
+    pub is_damaged: bool,
+}
+
 /// Removes terminal escapes and control characters, keeping line breaks and tabs.
 pub fn plain(text: &str) -> Cow<'_, str> {
     if !text.chars().any(|c| is_hidden(c) && c != '\n' && c != '\t') {

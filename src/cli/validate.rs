@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::{Exit, Global, Project, print_err, print_out};
-use crate::config::{Config, Overrides};
+use crate::config::{CheckLevel, Config, Overrides};
 use crate::prd::{self, Prd, PrdError, Story};
 use crate::queue::dependencies::names;
 use crate::queue::{Entry, State, archive, objective};
@@ -189,8 +189,7 @@ fn checks(prd: &Prd, config: Option<&Config>) -> String {
     let Some(Config { checks, .. }) = config else {
         return prd.quality_checks.clone().unwrap_or_else(|| "those of the project's config".into());
     };
-    let own = prd.quality_checks.clone().map(|command| vec![command]);
-    let commands = [own.unwrap_or_else(|| [&checks.fast[..], &checks.full].concat()), checks.always.clone()].concat();
+    let commands = checks.commands(CheckLevel::Gate, prd.quality_checks.as_deref());
     if commands.is_empty() { "none: its work would land unchecked".into() } else { commands.join("; ") }
 }
 

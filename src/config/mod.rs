@@ -1,5 +1,6 @@
 //! The owner's settings: what they are, and how they are read and checked.
 
+mod checks;
 pub(crate) mod guidance;
 mod load;
 mod settings;
@@ -7,6 +8,7 @@ mod spelling;
 mod validate;
 mod values;
 
+pub(crate) use checks::CheckLevel;
 pub(crate) use load::{Overrides, load, user_config_path};
 pub(crate) use settings::*;
 pub use settings::{ContainerConfig, Tool};

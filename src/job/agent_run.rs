@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
-use super::checks::Depth;
 use super::meter::Meter;
 use super::stop::{Flow, Stop};
 use super::template::Prompt;
@@ -14,7 +13,7 @@ use super::verdict::Finished;
 use super::watchdog::{self, Limits};
 use super::{Job, run_file};
 use crate::agent::{self, AgentPreference, Choice, Ending, Launch, Request};
-use crate::config::{Config, Stage};
+use crate::config::{CheckLevel, Config, Stage};
 use crate::error::Problem;
 use crate::events::{EventKind, Phase};
 use crate::layout::FOLDER;
@@ -80,7 +79,7 @@ impl Job {
         PathBuf::from(FOLDER).join(format!("progress-{}.txt", self.entry.slug()))
     }
 
-    pub(super) fn brief(&self, story: Option<&Story>, depth: Depth) -> Brief {
+    pub(super) fn brief(&self, story: Option<&Story>, depth: CheckLevel) -> Brief {
         Brief {
             target: self.context.target.name.clone(),
             prd_path: self.copy_path().to_string_lossy().into_owned(),

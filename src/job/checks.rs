@@ -3,19 +3,13 @@
 use super::Job;
 use super::command::Ran;
 use super::stop::Flow;
+use crate::config::CheckLevel;
 use crate::error::Problem;
 use crate::events::{CommandStatus, EventKind, PauseScope, Phase, Purpose};
 use crate::git::Oid;
 use crate::sandbox::CheckoutSpec;
 use crate::state::pauses::Hold;
 use crate::text;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Depth {
-    Story,
-    Checkpoint,
-    Gate,
-}
 
 pub struct Red {
     pub ran: Ran,
@@ -24,22 +18,11 @@ pub struct Red {
 }
 
 impl Job {
-    fn configured_checks(&self, depth: Depth) -> Vec<String> {
-        let checks = &self.config.checks;
-        let full = if depth == Depth::Story { &[][..] } else { &checks.full };
-        checks.fast.iter().chain(full).cloned().collect()
-    }
-
-    pub(super) fn checks(&self, depth: Depth) -> Vec<String> {
+    pub(super) fn checks(&self, depth: CheckLevel) -> Vec<String> {
         if self.stage().writes_document() {
             return Vec::new();
         }
-        let mut commands =
-            self.prd.quality_checks.clone().map_or_else(|| self.configured_checks(depth), |own| vec![own]);
-        if depth == Depth::Gate {
-            commands.extend(self.config.checks.always.iter().cloned());
-        }
-        commands
+        self.config.checks.commands(depth, self.prd.quality_checks.as_deref())
     }
 
     fn pass_key(&self, tree: Oid, command: &str) -> String {
@@ -105,7 +88,11 @@ impl Job {
     /// `command` has failed this PRD. If it is the project's and fails on the bare target too,
     /// the other PRDs are held, and the explanation says so.
     pub(super) async fn suspect_target(&mut self, mut why: Problem, command: &str) -> Flow<Problem> {
-        let own = if self.prd.quality_checks.is_some() { Vec::new() } else { self.configured_checks(Depth::Gate) };
+        let own = if self.prd.quality_checks.is_some() {
+            Vec::new()
+        } else {
+            self.config.checks.commands(CheckLevel::Checkpoint, None)
+        };
         let mut commands = [own, self.config.checks.always.clone()].concat();
         match commands.iter().position(|check| check == command) {
             Some(position) => commands.truncate(position + 1),

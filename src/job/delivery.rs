@@ -3,9 +3,8 @@
 use anyhow::anyhow;
 
 use super::Job;
-use super::checks::Depth;
 use super::stop::{Flow, Stop};
-use crate::config::MergeMode;
+use crate::config::{CheckLevel, MergeMode};
 use crate::error::{Problem, Unavailable, is_transient};
 use crate::git::remote::Pushed;
 use crate::git::{Oid, branch_ref};
@@ -26,7 +25,7 @@ impl Job {
     pub(super) fn summary(&self, result: Delivery, head: Option<Oid>) -> Summary {
         let mut summary = super::summary(&self.context, &self.record, result, head, self.prd.stories.len());
         if !matches!(result, Delivery::NothingToDo | Delivery::MergedByHand) {
-            summary.checks = self.checks(Depth::Gate);
+            summary.checks = self.checks(CheckLevel::Gate);
             if summary.checks.is_empty() {
                 summary.remarks.push("unchecked".to_owned());
             } else if self.prd.quality_checks.is_some() {

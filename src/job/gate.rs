@@ -3,11 +3,11 @@
 use std::future::pending;
 use std::time::Duration;
 
-use super::checks::{Depth, Red};
+use super::checks::Red;
 use super::stop::{Flow, Stop};
 use super::story::nothing_changed;
 use super::{Context, Job};
-use crate::config::MergeMode;
+use crate::config::{CheckLevel, MergeMode};
 use crate::error::Problem;
 use crate::events::Phase;
 use crate::git::{Conflicts, Merge, Oid, is_attributes_file};
@@ -36,7 +36,7 @@ impl Job {
             return Ok(Some(summary));
         }
         let head = self.fit_to_land(target)?;
-        if !self.checks(Depth::Gate).is_empty() {
+        if !self.checks(CheckLevel::Gate).is_empty() {
             self.set_up_patiently(&self.branch_view()?).await?;
         }
         let context = self.context.clone();
@@ -54,9 +54,12 @@ impl Job {
             }
             match trial {
                 Trial::Green { commit } => {
-                    let checks = self.checks(Depth::Gate);
+                    let checks = self.checks(CheckLevel::Gate);
                     self.reread().await?;
-                    if self.prd.next_story().is_some() || self.checks(Depth::Gate) != checks || self.head()? != head {
+                    if self.prd.next_story().is_some()
+                        || self.checks(CheckLevel::Gate) != checks
+                        || self.head()? != head
+                    {
                         return Ok(None);
                     } else if !lands {
                         return self.deliver(head).await;
@@ -176,7 +179,7 @@ impl Job {
     }
 
     async fn trial(&mut self, ticket: &Ticket<'_>, Position { base, ahead }: Position, head: Oid) -> Flow<Trial> {
-        let (context, commands) = (self.context.clone(), self.checks(Depth::Gate));
+        let (context, commands) = (self.context.clone(), self.checks(CheckLevel::Gate));
         let mut on = format!("{} at {}", context.target.name, base.short());
         if ahead > 0 {
             on = format!("{} and {} ahead", context.target.name, count(ahead, "branch", "branches"));

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::Job;
 use super::agent_run::Task;
-use super::checks::{Depth, Red};
+use super::checks::Red;
 use super::stop::{Flow, Stop};
-use crate::config::Stage;
+use crate::config::{CheckLevel, Stage};
 use crate::error::Problem;
 use crate::git::{CommitInfo, Conflicts, Merge, Oid};
 use crate::prd::Prd;
@@ -34,7 +34,7 @@ impl Job {
         if self.setup.warm || red.after_skipped || self.plain_setup_predates(target) {
             self.events.info("The gate is red in a warm slot; trying once from cold");
             self.start_cold().await?;
-            match self.check(&self.view(None, merged, target), &self.checks(Depth::Gate), false).await? {
+            match self.check(&self.view(None, merged, target), &self.checks(CheckLevel::Gate), false).await? {
                 Some(again) => red = again,
                 None => return Ok(()),
             }
@@ -58,7 +58,7 @@ impl Job {
         self.record.feedback.retain(|item| !item.starts_with("Run by the supervisor"));
         self.record.feedback.push(red.ran.report());
         self.set_up_for_agent(&view).await?;
-        let (title, brief) = (red.ran.headline(), self.brief(None, Depth::Gate));
+        let (title, brief) = (red.ran.headline(), self.brief(None, CheckLevel::Gate));
         self.run_agent(Task { stage: Stage::Fix, story: None, title, attempt: fixes + 1, budget: allowed, view, brief })
             .await
     }
@@ -89,7 +89,7 @@ impl Job {
             other_side: self.other_side(target, head, &paths)?,
             description: prompt::intent(&self.prd),
             outline: Vec::new(),
-            ..self.brief(None, Depth::Story)
+            ..self.brief(None, CheckLevel::Story)
         };
         let view = CheckoutSpec { merging: Some(Merging { tree, stages }), ..on_branch };
         let title = format!("conflicts in {}", some_of(&names(&paths), 3));

@@ -2,11 +2,10 @@
 
 use super::Job;
 use super::agent_run::Task;
-use super::checks::Depth;
 use super::next::MAX_FAILED_RUNS;
 use super::stop::Flow;
 use crate::agent::ends_with_sentinel;
-use crate::config::Stage;
+use crate::config::{CheckLevel, Stage};
 use crate::git::Oid;
 use crate::prompt::{Brief, ReviewBrief};
 use crate::sandbox::CheckoutSpec;
@@ -60,7 +59,7 @@ impl Job {
             title: story.as_ref().map(|story| story.title.clone()).unwrap_or_default(),
             attempt: self.record.steering.reviews + 1,
             budget: self.config.r#loop.review_passes,
-            brief: Brief { review, ..self.brief(story.as_ref(), Depth::Story) },
+            brief: Brief { review, ..self.brief(story.as_ref(), CheckLevel::Story) },
             story,
             view,
         })

@@ -6,9 +6,9 @@ use anyhow::anyhow;
 
 use super::Job;
 use super::agent_run::Task;
-use super::checks::Depth;
 use super::next::{self, MAX_FAILED_RUNS};
 use super::stop::{Flow, Stop};
+use crate::config::CheckLevel;
 use crate::error::Problem;
 use crate::events::EventKind;
 use crate::git::Oid;
@@ -17,9 +17,9 @@ use crate::{failpoint, files, text};
 
 impl Job {
     /// A checkpoint calls for the full checks, unless the gate is about to run them anyway.
-    fn depth_after(&self, marks: &[String]) -> Depth {
+    fn depth_after(&self, marks: &[String]) -> CheckLevel {
         let is_checkpoint = marks.iter().filter_map(|id| self.prd.story(id)).any(|story| story.e2e_checkpoint);
-        if is_checkpoint && !self.completes(marks) { Depth::Checkpoint } else { Depth::Story }
+        if is_checkpoint && !self.completes(marks) { CheckLevel::Checkpoint } else { CheckLevel::Story }
     }
 
     fn completes(&self, marks: &[String]) -> bool {
@@ -35,7 +35,7 @@ impl Job {
             self.set_up_for_agent(&view).await?;
         }
         self.open_review(view.commit)?;
-        let depth = if story.e2e_checkpoint { Depth::Checkpoint } else { Depth::Story };
+        let depth = if story.e2e_checkpoint { CheckLevel::Checkpoint } else { CheckLevel::Story };
         self.run_agent(Task {
             stage: self.stage(),
             title: story.title.clone(),

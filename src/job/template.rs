@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Job;
-use super::checks::Depth;
 use super::stop::{Flow, Stop};
 use super::watchdog::{self, Cut, Limits};
-use crate::config::Stage;
+use crate::config::{CheckLevel, Stage};
 use crate::error::Problem;
 use crate::events::Purpose;
 use crate::layout::FOLDER;
@@ -128,9 +127,9 @@ impl Job {
         let story =
             self.prd.next_story().or(self.prd.stories.last()).filter(|_| !matches!(stage, Stage::Fix | Stage::Resolve));
         let depth = match story {
-            _ if stage == Stage::Fix => Depth::Gate,
-            Some(story) if story.e2e_checkpoint && stage.is_iteration() => Depth::Checkpoint,
-            _ => Depth::Story,
+            _ if stage == Stage::Fix => CheckLevel::Gate,
+            Some(story) if story.e2e_checkpoint && stage.is_iteration() => CheckLevel::Checkpoint,
+            _ => CheckLevel::Story,
         };
         let from = self.record.steering.unreviewed_from.unwrap_or(view.commit).to_string();
         let review = (stage == Stage::Review).then(|| ReviewBrief { from, ..ReviewBrief::default() });

@@ -143,7 +143,7 @@ impl Reader<'_> {
             MAX_BYTES >> 20
         );
         let bytes = fs::read(&real).context("it cannot be read")?;
-        let (source, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
+        let text::Decoded { text: source, is_damaged: damaged } = text::decode(&bytes);
         ensure!(!damaged, "it is not UTF-8 text");
         Ok((real, source.replace("\r\n", "\n")))
     }

@@ -70,9 +70,7 @@ impl Supervisor {
 
     async fn new_settings(&self, forced: bool) -> Result<Settings> {
         let (context, old) = (&self.context, self.context.settings());
-        let has_checks = |config: &Config| {
-            [&config.checks.fast, &config.checks.full, &config.checks.always].iter().any(|list| !list.is_empty())
-        };
+        let has_checks = |config: &Config| !config.checks.is_empty();
         let mut config = config::load(&context.layout.config_file(), &self.options.overrides)?;
         // A branch switch can take a tracked config away.
         if !forced

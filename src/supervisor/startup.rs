@@ -211,7 +211,7 @@ fn give_hints(layout: &Layout, config: &Config, events: &Events) {
     }
     crate::prompt::tags::problems(layout).into_iter().for_each(|problem| events.warn(problem));
     let checks = &config.checks;
-    if checks.fast.is_empty() && checks.full.is_empty() && checks.always.is_empty() {
+    if checks.is_empty() {
         events.warn("no [checks] are configured: a PRD without qualityChecks lands unchecked, on its agent's word");
     }
     for path in config.setup.copy.iter().filter(|path| !layout.root().join(Path::new(path)).exists()) {
