@@ -37,6 +37,7 @@ mod setup;
 mod shell;
 mod shutdown;
 mod size;
+mod snapshots;
 mod startup;
 mod status;
 mod stories;
