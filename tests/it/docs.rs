@@ -24,15 +24,67 @@ fn the_documented_defaults_are_the_defaults() {
     assert_eq!(p.run(&["--print-config"]).exits(0).stdout, defaults);
 }
 
+/// The full name of each key and table under `table`, such as `limits.idle`.
+fn settings(schema: &Value, table: &Value, prefix: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    if let Some(reference) = table["$ref"].as_str() {
+        names.extend(settings(schema, schema.pointer(&reference[1..]).unwrap(), prefix));
+    }
+    // An optional table is a choice between the table and null.
+    for choice in table["anyOf"].as_array().into_iter().flatten() {
+        names.extend(settings(schema, choice, prefix));
+    }
+    for (key, value) in table["properties"].as_object().into_iter().flatten() {
+        names.push(format!("{prefix}{key}"));
+        // The keys of `[agent.models]` are the names of the stages, so the manual does not list them again.
+        if key != "models" {
+            names.extend(settings(schema, value, &format!("{prefix}{key}.")));
+        }
+    }
+    names
+}
+
+/// The full names of the settings that a page documents. A name counts in three places: whole and in backticks,
+/// under its section in a TOML example, or in the first column of a table whose heading is the section.
+fn documented_settings(page: &str) -> Vec<String> {
+    let dotted_name = Regex::new(r"`\[?(\w+(?:\.\w+)+)[]` ]").unwrap();
+    let mut names: Vec<String> = dotted_name.captures_iter(page).map(|found| found[1].to_owned()).collect();
+
+    let example = Regex::new(r"(?s)```toml\n(.*?)```").unwrap();
+    let section = Regex::new(r"^\[+([\w.]+)\]").unwrap();
+    let assignment = Regex::new(r"^(?:# )?([\w.]+) = ").unwrap();
+    for example in example.captures_iter(page) {
+        let mut prefix = String::new();
+        for line in example[1].lines() {
+            if let Some(found) = section.captures(line) {
+                names.push(found[1].to_owned());
+                prefix = format!("{}.", &found[1]);
+            } else if let Some(found) = assignment.captures(line) {
+                names.push(format!("{prefix}{}", &found[1]));
+            }
+        }
+    }
+
+    let table = Regex::new(r"(?m)^\| `\[([\w.]+)\]` \|.*\n((?:\|.*\n)+)").unwrap();
+    let key = Regex::new(r"`(\w+)`").unwrap();
+    for table in table.captures_iter(page) {
+        for first_cell in table[2].lines().filter_map(|row| row.split('|').nth(1)) {
+            names.extend(key.captures_iter(first_cell).map(|found| format!("{}.{}", &table[1], &found[1])));
+        }
+    }
+    names
+}
+
 #[test]
 fn every_setting_is_in_the_manual() {
-    let manual: String = pages().into_iter().map(|(_, text)| text).collect();
+    let documented: Vec<String> = pages().iter().flat_map(|(_, page)| documented_settings(page)).collect();
     let schema = Project::new().run(&["schema", "config"]).exits(0).json();
-    let tables = schema["$defs"].as_object().unwrap().values().chain([&schema]);
-    for key in tables.filter_map(|table| table["properties"].as_object()).flat_map(|keys| keys.keys()) {
-        let spellings = [format!("{key} ="), format!("{key}`"), format!("{key}]")];
-        assert!(spellings.iter().any(|spelling| manual.contains(spelling)), "`{key}` is in no page");
+    let settings = settings(&schema, &schema, "");
+    for known in ["workers", "limits.idle", "github.enabled"] {
+        assert!(settings.iter().any(|name| name == known), "the walk through the schema missed `{known}`");
     }
+    let missing: Vec<_> = settings.iter().filter(|name| !documented.contains(name)).collect();
+    assert!(missing.is_empty(), "no page has these under their section or by their full name: {missing:?}");
 }
 
 #[test]
