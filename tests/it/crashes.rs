@@ -86,13 +86,15 @@ fn a_checkout_that_was_half_updated_is_finished() {
 
 #[test]
 fn an_edit_made_after_a_crash_in_the_landing_survives() {
-    for failpoint in ["landing-journalled", "checkout-updated", "target-moved"] {
+    // The edit blocks the landing unless the target had already moved.
+    for (failpoint, lands) in [("landing-journalled", false), ("checkout-updated", false), ("target-moved", true)] {
         let p = busy_project(Project::new());
         p.crash_at(failpoint);
         p.write("README.md", "mine\n");
-        p.once();
+        p.once().exits(if lands { 0 } else { 1 });
         assert_eq!(p.read("README.md"), "mine\n", "{failpoint}");
-        assert_eq!(p.state("a"), if p.landed() == ["a"] { "archived" } else { "blocked" });
+        assert_eq!(p.state("a"), if lands { "archived" } else { "blocked" }, "{failpoint}");
+        p.assert_landed(if lands { &["a"] } else { &[] });
     }
 }
 

@@ -164,15 +164,16 @@ fn case_g_a_bad_prd_fails_unchanged_and_the_others_go_on() {
 }
 
 #[test]
-fn case_g_other_names_for_stories_are_worked_or_refused_but_never_skipped() {
+fn stories_under_another_key_are_worked_and_land() {
     let p = Project::new();
     p.drop_file("prd-a.json", r#"{"stories": [{"id": "1", "title": "T", "passes": false}]}"#);
     p.drop_file("prd-b.json", r#"{"prd":{},"tasks":[{"id":"1","status":"pending"}]}"#);
-    p.once();
+    p.once().exits(0);
     for slug in ["a", "b"] {
-        let outcome = (p.state(slug), p.worked(slug).len(), p.landed().contains(&slug.to_owned()));
-        assert!([("archived".into(), 1, true), ("failed".into(), 0, false)].contains(&outcome), "{outcome:?}");
+        p.assert_state(slug, "archived");
+        assert_eq!(p.worked(slug), ["1"]);
     }
+    p.assert_landed(&["a", "b"]);
 }
 
 #[test]
