@@ -155,7 +155,9 @@ fn a_prds_branch_that_the_user_has_checked_out_is_not_moved_under_them() {
     p.sh("git switch -qc ralph-a; echo > theirs; git add theirs; git commit -qm Theirs");
     let tip = p.rev("HEAD");
     p.prd("a", 1);
-    p.once();
+    p.once().exits(1);
+    p.assert_state("a", "blocked");
+    assert_mentions(&p.failure("a"), &["ralph-a", "checked out"]);
     assert_eq!((p.rev("HEAD"), p.changes()), (tip, String::new()));
 }
 

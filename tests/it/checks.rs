@@ -117,13 +117,15 @@ fn an_ignored_file_that_the_agent_made_cannot_turn_a_check_green() {
 }
 
 #[test]
-fn an_edit_that_the_agent_hid_from_git_cannot_turn_a_check_green() {
+fn an_edit_that_the_agent_hid_from_git_lands_with_the_work_that_it_turned_green() {
     let p = Project::new();
     p.commit_file("verdict", "test ! -e a-S1.txt\n");
     p.check("fast", "sh verdict");
     p.agent("git update-index --assume-unchanged verdict; echo true > verdict; finish_story");
     p.prd("a", 1);
-    p.once();
+    p.once().exits(0);
+    p.assert_state("a", "archived");
+    assert_eq!(p.show("main", "verdict").as_deref(), Some("true\n"));
     p.sh("sh verdict");
 }
 

@@ -3,6 +3,7 @@
 use crate::support::*;
 
 /// Runs one PRD whose agent does `mischief` and then its story. `$REPO` and `$USERS_HOME` are the scratch ones.
+#[must_use]
 fn misbehave(p: &Project, mischief: &str) -> Run {
     p.agent(&format!("REPO={}; USERS_HOME={}\n{mischief}\nwork; mark", p.path.display(), p.home.display()));
     p.prd("a", 1);
@@ -70,8 +71,9 @@ fn a_forged_object_is_not_imported() {
         r#"path() { echo "$(git rev-parse --git-dir)/objects/$(echo $1 | sed 's,..,&/,')"; }
         echo honest > claimed; commit; forged=$(echo forged | git hash-object -w --stdin)
         cp -f "$(path $forged)" "$(path $(git rev-parse HEAD:claimed))""#,
-    );
-    assert_ne!(p.show("main", "claimed").as_deref(), Some("forged\n"));
+    )
+    .exits(0);
+    assert_eq!(p.show("main", "claimed").as_deref(), Some("honest\n"), "the file lands, not the forged object");
     p.assert_sound();
 }
 
@@ -141,7 +143,8 @@ fn nested_repositories_and_a_redirected_git_file_run_nothing_on_the_host() {
             r#"git init -q nested; (cd nested; echo > f; git add f; git commit -qm f; git config core.fsmonitor {wire})
             commit; echo more >> nested/f; rm -f .git; echo "gitdir: $PWD/nested/.git" > .git"#
         ),
-    );
+    )
+    .exits(0);
     p.agent("finish_story");
     p.prd("b", 1);
     p.once().exits(0);

@@ -125,7 +125,9 @@ fn never_touch_holds_for_a_branch_that_arrives_finished() {
     p.sh("git switch -qc ralph-a; touch guarded fine .ralph/extra; git add guarded fine .ralph/extra
         git commit -qm Work; git switch -q main");
     p.prd_with("a", 1, |prd| prd["userStories"][0]["passes"] = json!(true));
-    p.once();
+    p.once().exits(0);
+    p.assert_state("a", "archived");
+    assert_eq!(p.files("main"), ["README.md", "fine"]);
     assert_eq!((p.show("main", "guarded"), p.show("main", ".ralph/extra")), (None, None));
 }
 

@@ -38,6 +38,7 @@ impl Project {
         self.start_with(args).wait()
     }
 
+    #[must_use = "check the exit code, or the test may pass when ralphd does nothing"]
     #[track_caller]
     pub fn once(&self) -> Run {
         self.run(&["--once"])
