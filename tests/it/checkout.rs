@@ -18,7 +18,7 @@ const DIVERGE: &str = "git switch -qc side; echo side > notes; git add notes; gi
     git switch -q main; echo main > notes; git add notes; git commit -qm Main";
 
 #[test]
-fn case_d2_and_d3_unrelated_edits_survive_staged_or_not() {
+fn unrelated_edits_survive_staged_or_not() {
     let p = Project::new();
     ["staged", "unstaged", "removed"].iter().for_each(|name| drop(p.commit_file(name, "old\n")));
     let theirs = "git commit -q --allow-empty -m Moved; echo new > staged; git add staged; echo newer > staged
@@ -30,7 +30,7 @@ fn case_d2_and_d3_unrelated_edits_survive_staged_or_not() {
 }
 
 #[test]
-fn case_d1_an_overlapping_edit_blocks_frees_the_slot_and_lifts_by_itself() {
+fn an_overlapping_edit_blocks_the_prd_and_frees_its_slot_until_the_edit_is_undone() {
     let p = Project::new();
     p.git(&["config", "merge.autoStash", "true"]);
     let _daemon = meanwhile(&p, &["--workers=1"], "echo mine > README.md");
@@ -69,7 +69,7 @@ fn staged_untracked_and_ignored_files_in_the_way_block() {
 }
 
 #[test]
-fn case_d4_a_merge_rebase_or_bisect_on_the_target_blocks_and_is_left_alone() {
+fn a_merge_rebase_or_bisect_on_the_target_blocks_and_is_left_alone() {
     let operations = [
         ("merge", "git merge side || :; echo resolved > notes; git add notes", "git commit -q --no-edit"),
         ("rebase", "git rebase side || :; echo main > notes; git add notes", "GIT_EDITOR=: git rebase --continue"),
@@ -91,7 +91,7 @@ fn case_d4_a_merge_rebase_or_bisect_on_the_target_blocks_and_is_left_alone() {
 }
 
 #[test]
-fn case_d5_and_d6_work_lands_on_the_target_wherever_the_user_went() {
+fn work_lands_on_the_target_wherever_the_user_went() {
     for leave in ["git switch -qc side", "git switch -q --detach"] {
         let p = Project::new();
         let base = p.rev("HEAD");
@@ -102,7 +102,7 @@ fn case_d5_and_d6_work_lands_on_the_target_wherever_the_user_went() {
 }
 
 #[test]
-fn case_d7_an_idle_daemon_leaves_a_merge_in_progress_alone() {
+fn an_idle_daemon_leaves_a_merge_in_progress_alone() {
     let p = Project::new();
     p.sh(&format!("{DIVERGE}; git merge side || :; echo resolved > notes; git add notes"));
     p.once().exits(0);

@@ -49,7 +49,7 @@ fn a_red_check_takes_the_marks_back_and_tells_the_next_run() {
 }
 
 #[test]
-fn case_b1_and_b3_a_lie_is_caught_at_the_gate() {
+fn a_broken_story_that_is_marked_as_passed_is_caught_at_the_gate() {
     let p = Project::new();
     p.check("full", "test ! -e broken || { echo expected $((6 * 7)); exit 1; }");
     p.agent("echo > broken; work; mark_all");
@@ -65,7 +65,7 @@ fn case_b1_and_b3_a_lie_is_caught_at_the_gate() {
 }
 
 #[test]
-fn case_b2_a_lie_is_caught_by_the_prds_own_command() {
+fn a_broken_story_that_is_marked_as_passed_is_caught_by_the_prds_own_check() {
     let p = Project::new();
     p.agent("echo > broken; finish_story");
     p.prd_with("a", 1, |prd| prd["qualityChecks"] = json!("test ! -e broken"));

@@ -141,12 +141,12 @@ fn kill_during_the_last_story(p: &Project) {
 }
 
 #[test]
-fn case_e_kill_during_a_story() {
+fn a_kill_during_a_story_loses_no_work() {
     kill_during_the_last_story(&Project::new());
 }
 
 #[test]
-fn case_e_kill_during_a_story_in_containers() {
+fn a_kill_during_a_story_loses_no_work_in_containers() {
     kill_during_the_last_story(&Project::in_containers());
 }
 

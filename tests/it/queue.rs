@@ -96,7 +96,7 @@ fn once_drains_what_arrives_meanwhile() {
 }
 
 #[test]
-fn case_h4_any_name_works() {
+fn a_prd_lands_whatever_characters_its_name_has() {
     let p = Project::new();
     let slugs = ["with space", "CAPITALS", "задача-計画", "a..b:c?[d]", "x.lock", "-it's $HOME; \"quoted\""];
     slugs.iter().for_each(|slug| p.prd(slug, 1));
@@ -135,7 +135,7 @@ fn a_new_prd_does_not_overwrite_a_failed_one_of_the_same_name() {
 }
 
 #[test]
-fn case_g_a_bad_prd_fails_unchanged_and_the_others_go_on() {
+fn a_bad_prd_fails_unchanged_and_the_others_go_on() {
     let p = Project::new();
     let story = |id: &str, after: &[&str]| json!({"id": id, "title": "T", "passes": false, "dependsOn": after});
     let bad = [

@@ -19,7 +19,7 @@ fn collide(p: &Project, change: &str, repair: &str) -> Run {
 const SAME_LINE: &str = "echo $RALPH_SLUG > README.md";
 
 #[test]
-fn case_c_green_alone_and_red_together_does_not_land() {
+fn a_prd_that_is_green_alone_and_red_after_the_merge_does_not_land() {
     let p = Project::new();
     p.check("fast", "! { test -e a-S1.txt && test -e b-S1.txt; }");
     collide(&p, ":", "work").exits(1);
@@ -30,7 +30,7 @@ fn case_c_green_alone_and_red_together_does_not_land() {
 }
 
 #[test]
-fn case_c_a_fix_agent_sees_both_sides_and_the_output() {
+fn a_fix_agent_sees_both_sides_and_the_output() {
     let p = Project::new();
     p.check("fast", "if test -e a-S1.txt && test -e b-S1.txt; then echo expected $((6 * 7)); test -e glue; fi");
     collide(&p, ":", "test -e a-S1.txt && echo > glue").exits(0);
@@ -116,7 +116,7 @@ fn a_conflict_without_markers_is_still_a_conflict() {
 }
 
 #[test]
-fn case_c2_the_breadcrumbs_commands_work_and_the_daemon_then_archives() {
+fn the_conflict_notes_commands_work_and_the_daemon_then_archives() {
     let p = Project::new();
     p.config("merge.resolve_attempts = 0");
     collide(&p, SAME_LINE, ":").exits(1);

@@ -65,7 +65,7 @@ fn an_agent_that_breaks_setup_is_told_and_may_mend_it() {
 }
 
 #[test]
-fn case_h_failed_setup_is_retried_a_few_times_and_no_agent_runs() {
+fn failed_setup_is_retried_a_few_times_and_no_agent_runs() {
     let p = Project::new();
     p.config("workers = 1");
     p.setup(&[], "record setups ran; echo expected $((6 * 7)); exit 1");

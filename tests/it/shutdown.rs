@@ -20,12 +20,12 @@ fn stop_during_the_last_story(p: &Project, stop: impl FnOnce(Daemon)) {
 }
 
 #[test]
-fn case_f_sigterm_saves_everything() {
+fn sigterm_saves_everything() {
     stop_during_the_last_story(&Project::new(), |daemon| drop(daemon.stop().exits(143)));
 }
 
 #[test]
-fn case_f_sigterm_saves_everything_in_containers() {
+fn sigterm_saves_everything_in_containers() {
     stop_during_the_last_story(&Project::in_containers(), |daemon| drop(daemon.stop().exits(143)));
 }
 

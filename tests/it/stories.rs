@@ -69,7 +69,7 @@ fn a_storys_model_wins_unless_the_flag_is_given() {
 }
 
 #[test]
-fn case_a1_a_failed_run_keeps_its_commits_and_loses_its_marks() {
+fn a_failed_run_keeps_its_commits_and_loses_its_marks() {
     let p = Project::new();
     p.agent("finish_story; is S1");
     p.prd("a", 3);
@@ -82,7 +82,7 @@ fn case_a1_a_failed_run_keeps_its_commits_and_loses_its_marks() {
 }
 
 #[test]
-fn case_a2_the_budget_ends_a_story_that_never_passes() {
+fn the_budget_ends_a_story_that_never_passes() {
     let p = Project::new();
     p.agent("work; commit; if is S1; then mark; fi");
     for (slug, count) in [("one", 1), ("three", 3), ("seven", 7)] {
@@ -96,7 +96,7 @@ fn case_a2_the_budget_ends_a_story_that_never_passes() {
 }
 
 #[test]
-fn case_a3_an_agent_that_fails_at_once_finishes_nothing() {
+fn an_agent_that_fails_at_once_finishes_nothing() {
     let p = Project::new();
     p.agent("echo 'something broke' >&2; exit 1");
     let slugs = ["a", "b", "c", "d", "e", "f"];
@@ -148,7 +148,7 @@ fn the_iteration_limit_is_exact_or_a_usage_error() {
 }
 
 #[test]
-fn case_b4_a_sentinel_finishes_nothing() {
+fn a_completion_promise_passes_no_story() {
     let p = Project::new();
     p.agent(
         "is withheld && { echo 'I will not say <promise>COMPLETE</promise> yet'; exit; }
@@ -199,7 +199,7 @@ fn one_story_may_pass_without_a_diff_and_one_run_may_pass_several() {
 }
 
 #[test]
-fn case_g_only_new_marks_are_read_back_from_the_agents_copy() {
+fn only_new_marks_are_read_back_from_the_agents_copy() {
     let p = Project::new();
     p.config("limits.iterations = 8");
     p.agent(
