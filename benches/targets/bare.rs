@@ -40,13 +40,14 @@ impl Bare {
         };
         self.runtime.block_on(async {
             let id = self.docker.create_container(None, body).await?.id;
-            let ran = async {
+            let run = async {
                 self.docker.start_container(&id, None).await?;
                 self.docker.wait_container(&id, None).try_next().await
             };
-            let ran = ran.await;
+            let result = run.await;
             self.docker.remove_container(&id, None).await?;
-            Ok(ran.map(drop)?)
+            result?;
+            Ok(())
         })
     }
 }

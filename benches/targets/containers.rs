@@ -19,7 +19,8 @@ pub fn throughput() -> Result<Vec<Row>> {
     let lane = || -> Result<()> {
         let scratch = Scratch::new("")?;
         scratch.configure(FINISH_STORY, "")?;
-        let (folders, copy) = ([&*scratch.repo, &*scratch.shared], scratch.shared.join("prd.json"));
+        let folders = [&*scratch.repo, &*scratch.shared];
+        let copy = scratch.shared.join("prd.json");
         for slug in 0..PRDS / 2 {
             fs::write(&copy, prd(3))?;
             for story in 1..=3 {
@@ -43,7 +44,9 @@ pub fn throughput() -> Result<Vec<Row>> {
     })?;
     let scratch = Scratch::new("")?;
     scratch.configure(FINISH_STORY, &format!("workers = 2\nchecks.fast = ['{CHECK}']"))?;
-    (0..PRDS).try_for_each(|slug| scratch.queue(&format!("{slug:02}"), 3).map(drop))?;
+    for slug in 0..PRDS {
+        scratch.queue(&format!("{slug:02}"), 3)?;
+    }
     Ok(vec![Row::ratio("40 PRDs × 3 stories, 2 slots", baseline, timed(|| scratch.drain())?, 1.1, "≤ 1.1×")])
 }
 
@@ -56,12 +59,13 @@ pub fn latency() -> Result<Vec<Row>> {
     let settings =
         "workers = 1\nsetup.keep = ['deps']\nsetup.commands = [{ run = 'mkdir -p deps', inputs = ['lock'] }]";
     scratch.configure(&format!("{STAMP}\n{FINISH_STORY}"), settings)?;
-    let (bare, _daemon) = (Bare::connect()?, scratch.start(&[])?);
+    let bare = Bare::connect()?;
+    let _daemon = scratch.start(&[])?;
     scratch.queue("first", 1)?;
     scratch.await_log("Nothing more to start", 1)?;
     let [baseline, measured] = medians(9, |round| {
-        let (began, env) =
-            (SystemTime::now(), [format!("SHARED={}", scratch.shared.display()), "RALPH_SLUG=bare".to_owned()]);
+        let began = SystemTime::now();
+        let env = [format!("SHARED={}", scratch.shared.display()), "RALPH_SLUG=bare".to_owned()];
         bare.run(&[&scratch.repo, &scratch.shared], "host", &env, STAMP)?;
         let queued = scratch.queue(&round.to_string(), 1)?;
         scratch.await_log("Nothing more to start", round + 2)?;
@@ -135,7 +139,9 @@ pub fn gates() -> Result<Vec<Row>> {
         let scratch = Scratch::new("")?;
         let wait = "until [ -e \"$SHARED/go\" ]; do sleep 0.05; done";
         scratch.configure(&format!("{FINISH_STORY}\n{STAMP}\n{wait}"), "workers = 8\nchecks.full = ['sleep 10']")?;
-        (0..prds).try_for_each(|slug| scratch.queue(&slug.to_string(), 1).map(drop))?;
+        for slug in 0..prds {
+            scratch.queue(&slug.to_string(), 1)?;
+        }
         let _daemon = scratch.start(&[])?;
         wait_until(|| (0..prds).all(|slug| scratch.shared.join(slug.to_string()).exists()))?;
         fs::write(scratch.shared.join("go"), "")?;
@@ -150,7 +156,8 @@ pub fn idle() -> Result<Vec<Row>> {
     scratch.queue("earlier", 1)?;
     let daemon = scratch.start(&[])?;
     scratch.await_log("Nothing more to start", 1)?;
-    let (before, began) = (daemon.cpu_time()?, Instant::now());
+    let before = daemon.cpu_time()?;
+    let began = Instant::now();
     std::thread::sleep(Duration::from_secs(60));
     let share = (daemon.cpu_time()? - before).div_duration_f64(began.elapsed());
     Ok(vec![

@@ -13,7 +13,8 @@ const RECORDING: &str = include_str!("../../tests/fixtures/streams/claude/succes
 pub fn stream() -> Result<Vec<Row>> {
     let scratch = Scratch::new("")?;
     let lines: Vec<&str> = RECORDING.lines().collect();
-    let (result, turns) = (&lines[lines.len() - 1..], lines[1..lines.len() - 1].iter().cycle().take(199_998));
+    let result = &lines[lines.len() - 1..];
+    let turns = lines[1..lines.len() - 1].iter().cycle().take(199_998);
     let stream: Vec<&str> = lines[..1].iter().chain(turns).chain(result).copied().collect();
     let file = scratch.shared.join("stream.jsonl");
     fs::write(&file, stream.join("\n") + "\n")?;
@@ -46,9 +47,13 @@ fn with_archive(archived: usize) -> Result<Scratch> {
 
 /// The time for each PRD, and the daemon's peak memory.
 fn drain(scratch: &Scratch, prds: u32) -> Result<(Duration, f64)> {
-    (0..prds).try_for_each(|slug| scratch.queue(&format!("{slug:04}"), 1).map(drop))?;
+    for slug in 0..prds {
+        scratch.queue(&format!("{slug:04}"), 1)?;
+    }
     nix::unistd::sync();
-    let (began, mut daemon, mut peak) = (Instant::now(), scratch.start(&["--once"])?, 0.0);
+    let began = Instant::now();
+    let mut daemon = scratch.start(&["--once"])?;
+    let mut peak = 0.0;
     while daemon.0.try_wait()?.is_none() {
         peak = daemon.memory("VmHWM:").unwrap_or(peak);
         std::thread::sleep(Duration::from_millis(20));
@@ -58,8 +63,10 @@ fn drain(scratch: &Scratch, prds: u32) -> Result<(Duration, f64)> {
 }
 
 pub fn scale() -> Result<Vec<Row>> {
-    let (small, large) = (with_archive(0)?, with_archive(10_000)?);
-    let ((baseline, _), (measured, peak)) = (drain(&small, 100)?, drain(&large, 1000)?);
+    let small = with_archive(0)?;
+    let large = with_archive(10_000)?;
+    let (baseline, _) = drain(&small, 100)?;
+    let (measured, peak) = drain(&large, 1000)?;
     fs::remove_dir_all(small.repo.join(".ralph/archive"))?;
     let status = |scratch: &Scratch| {
         timed(|| {

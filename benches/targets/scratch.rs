@@ -66,7 +66,8 @@ impl Scratch {
 
     /// `settings` are dotted keys.
     pub fn configure(&self, agent: &str, settings: &str) -> Result<()> {
-        let (shared, script) = (self.shared.display(), self.agent_script());
+        let shared = self.shared.display();
+        let script = self.agent_script();
         fs::write(&script, format!("set -e\nSHARED={shared}\n{agent}"))?;
         let mut config =
             format!("{settings}\nagent.command = ['sh', '{}']\ncontainer.image = '{IMAGE}'\n", script.display());

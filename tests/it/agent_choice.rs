@@ -10,7 +10,9 @@ fn with_stand_ins(body: &str) -> Project {
     let note_run = r#"model=$(printf '%s\n' "$@" | sed -n '/^--model$/{n;p;}')
         if is implement; then what=$RALPH_STORY; else what=$RALPH_STAGE; fi
         record runs "$what ${0##*/} ${model:-default}"; record arguments "$*""#;
-    CLIS.iter().for_each(|cli| p.program(cli, &format!("begin_call\n{note_run}\n{body}")));
+    for cli in CLIS {
+        p.program(cli, &format!("begin_call\n{note_run}\n{body}"));
+    }
     p.unset("agent.command");
     p.set("agent.tool", "claude");
     p

@@ -20,7 +20,9 @@ const DIVERGE: &str = "git switch -qc side; echo side > notes; git add notes; gi
 #[test]
 fn unrelated_edits_survive_staged_or_not() {
     let p = Project::new();
-    ["staged", "unstaged", "removed"].iter().for_each(|name| drop(p.commit_file(name, "old\n")));
+    for name in ["staged", "unstaged", "removed"] {
+        p.commit_file(name, "old\n");
+    }
     let theirs = "git commit -q --allow-empty -m Moved; echo new > staged; git add staged; echo newer > staged
         echo new > unstaged; rm removed; echo new > untracked";
     meanwhile(&p, &["--once"], theirs).wait().exits(0);
@@ -140,7 +142,8 @@ fn daemons_may_be_started_from_two_worktrees_of_one_repository() {
     p.prd("b", 1);
     p.sh("git worktree add -q -b side ../other; cp -R .ralph ../other; rm .ralph/prd-b.json");
     p.prd("a", 1);
-    let (here, there) = (p.start_with(&["--once"]), p.start_with(&["--once", "-C", "../other"]));
+    let here = p.start_with(&["--once"]);
+    let there = p.start_with(&["--once", "-C", "../other"]);
     here.wait().exits(0);
     there.wait().exits(0);
     assert_eq!(p.files("main"), ["README.md", "a-S1.txt"]);

@@ -32,11 +32,15 @@ fn row(argument: &Arg) -> String {
     if argument.get_action().takes_values() {
         let values = argument.get_possible_values();
         let names: Vec<_> = values.iter().map(|value| format!("`{}`", value.get_name())).collect();
-        help.extend((!names.is_empty()).then(|| format!(": {}", names.join(", "))));
+        if !names.is_empty() {
+            write!(help, ": {}", names.join(", ")).unwrap();
+        }
         help.extend(argument.get_default_values().iter().map(|value| format!(" [default: {}]", value.display())));
     }
     help.extend(argument.get_visible_aliases().into_iter().flatten().map(|alias| format!(" (also `--{alias}`)")));
-    help.extend(argument.get_env().map(|name| format!(" (or `{}`)", name.display())));
+    if let Some(name) = argument.get_env() {
+        write!(help, " (or `{}`)", name.display()).unwrap();
+    }
     format!("| `{argument}` | {} |\n", help.replace('|', "\\|").replace('\n', " "))
 }
 
@@ -48,7 +52,9 @@ fn reference() -> String {
         write!(page, "\n## {}\n\n{about}\n\n```\n{usage}\n```\n", title(&command)).unwrap();
         let is_own = |it: &&Arg| !it.is_hide_set() && it.get_id() != "help" && (position == 0 || it.get_id() != "dir");
         let rows: String = command.get_arguments().filter(is_own).map(row).collect();
-        page.extend((!rows.is_empty()).then(|| format!("\n| Argument | Meaning |\n|---|---|\n{rows}")));
+        if !rows.is_empty() {
+            write!(page, "\n| Argument | Meaning |\n|---|---|\n{rows}").unwrap();
+        }
         write!(page, "\n```sh\n{}\n```\n", examples(&command).join("\n")).unwrap();
     }
     page
@@ -69,7 +75,8 @@ fn the_reference_is_current() {
 #[test]
 fn every_command_has_examples_that_parse() {
     for command in commands() {
-        let (name, examples) = (title(&command), examples(&command));
+        let name = title(&command);
+        let examples = examples(&command);
         let advice = "add #[command(after_help = \"Examples:\\n  ralphd ...\")] to its arguments";
         assert!(examples.iter().any(|example| example.contains(name)), "`{name}` has no example; {advice}");
         for example in examples.iter().filter_map(|line| Some(&line[line.find("ralphd")?..])) {

@@ -164,7 +164,9 @@ fn links_left_by_an_agent_are_neither_read_nor_written_through() {
     p.config("limits.iterations = 2\nworkers = 1");
     let cases: String = links.iter().enumerate().map(|(n, link)| format!("is p{n} && {{ {link}; }}\n")).collect();
     p.write(p.home.join("progress-p2.txt"), "canary-content\n");
-    (0..links.len()).for_each(|n| p.prd(&format!("p{n}"), 1));
+    for n in 0..links.len() {
+        p.prd(&format!("p{n}"), 1);
+    }
     let listing = format!("cksum ~/* {}", canary(&p));
     let before = p.sh(&listing);
     let run = misbehave(&p, &format!("CANARY=$USERS_HOME/canary\n{cases}"));
@@ -194,7 +196,9 @@ fn pipes_left_by_an_agent_do_not_hang_the_host() {
 #[test]
 fn env_files_are_hidden_from_agents_without_showing_as_changes() {
     let p = Project::in_containers();
-    [".env", "api/.env.production"].iter().for_each(|name| drop(p.commit_file(name, "HIDDEN=1\n")));
+    for name in [".env", "api/.env.production"] {
+        p.commit_file(name, "HIDDEN=1\n");
+    }
     p.commit_file(".env.example", "SHOWN=1\n");
     p.write(".env.test", "HIDDEN=2\n");
     p.config("setup.copy = ['.env.test']");
@@ -210,7 +214,9 @@ fn env_files_are_hidden_from_agents_without_showing_as_changes() {
 fn a_container_has_its_limits_a_plain_user_and_only_the_chosen_credentials() {
     let p = Project::in_containers();
     p.config("container.memory = '256m'\ncontainer.shm = '16m'\ncontainer.pids = 300\nagent.env = ['WANTED']");
-    ["WANTED", "OPENAI_API_KEY", "UNRELATED"].iter().for_each(|name| p.env(name, format!("value-of-{name}")));
+    for name in ["WANTED", "OPENAI_API_KEY", "UNRELATED"] {
+        p.env(name, format!("value-of-{name}"));
+    }
     p.claude("env > $SHARED/agent-env; raise agent; await go; finish_story; result 0");
     p.check("fast", "env > $SHARED/check-env; raise check; await end");
     p.prd("a", 1);
@@ -230,7 +236,8 @@ fn a_container_has_its_limits_a_plain_user_and_only_the_chosen_credentials() {
     assert!(host["Init"] == true && host["SecurityOpt"].to_string().contains("no-new-privileges"));
     assert!(agent["Name"].as_str().unwrap().starts_with("/ralph-worker-0-"));
     assert!(!agent["Args"].to_string().contains("dummy-key"));
-    let (agent_env, check_env) = (p.read(p.shared.join("agent-env")), p.read(p.shared.join("check-env")));
+    let agent_env = p.read(p.shared.join("agent-env"));
+    let check_env = p.read(p.shared.join("check-env"));
     assert_mentions(&agent_env, &["ANTHROPIC_API_KEY=", "WANTED=", "HOME=/tmp/worker"]);
     assert!(!agent_env.contains("OPENAI") && !agent_env.contains("UNRELATED") && !check_env.contains("ANTHROPIC"));
 }
@@ -265,9 +272,13 @@ fn cancelling_one_prd_leaves_the_others_and_the_store_whole() {
     let p = Project::in_containers();
     p.config("workers = 3");
     p.agent("until raised go; do work; commit; record commits $RALPH_SLUG; raise $RALPH_SLUG; sleep 0.2; done; mark");
-    ["a", "b", "c"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["a", "b", "c"] {
+        p.prd(slug, 1);
+    }
     let daemon = p.start_with(&["--once"]);
-    ["a", "b", "c"].iter().for_each(|slug| p.await_flag(slug));
+    for slug in ["a", "b", "c"] {
+        p.await_flag(slug);
+    }
     p.rename("b", "draft");
     wait_until("b's container is gone", || p.containers().len() == 2);
     p.raise("go");

@@ -45,7 +45,9 @@ fn retry_all_takes_what_is_parked_and_no_draft() {
     p.run(&["retry", "--all", "--note", "mind the gap"]).exits(0).says(&["3 PRDs", "no daemon"]);
     p.once().exits(0);
     p.assert_state("d", "draft");
-    ["a", "b", "c"].iter().for_each(|slug| assert_mentions(&p.prompt(slug, 1), &["mind the gap"]));
+    for slug in ["a", "b", "c"] {
+        assert_mentions(&p.prompt(slug, 1), &["mind the gap"]);
+    }
     p.run(&["retry", "--all"]).exits(0).says(&["nothing"]);
 }
 
@@ -105,7 +107,9 @@ fn scale_adds_slots_until_the_daemon_stops() {
     p.config("workers = 1");
     p.agent(HELD);
     p.run(&["scale", "2"]).exits(2).says(&["not running", "--workers 2"]);
-    ["a", "b"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["a", "b"] {
+        p.prd(slug, 1);
+    }
     let daemon = p.start();
     p.await_flag("a-began");
     p.run(&["scale", "0"]).exits(2).says(&["pause"]);
@@ -114,13 +118,17 @@ fn scale_adds_slots_until_the_daemon_stops() {
     p.await_flag("b-began");
 
     p.run(&["stop"]).exits(0).says(&["stopped"]);
-    ["a", "b"].iter().for_each(|slug| p.assert_state(slug, "ready"));
+    for slug in ["a", "b"] {
+        p.assert_state(slug, "ready");
+    }
     daemon.wait().exits(143);
     p.assert_nothing_runs();
     p.run(&["stop"]).exits(0).says(&["not running"]);
     p.run(&["wait", "a"]).exits(1).says(&["not running"]);
 
-    ["a-go", "b-go"].iter().for_each(|flag| p.raise(flag));
+    for flag in ["a-go", "b-go"] {
+        p.raise(flag);
+    }
     p.once().exits(0);
     assert_eq!(p.calls().last().unwrap().slot, "0");
 }
@@ -164,7 +172,9 @@ fn a_drain_under_a_pause_ends_and_keeps_the_passed_story() {
 fn wait_follows_more_prds_than_it_may_open_files() {
     let p = Project::new();
     p.once().exits(0);
-    (0..100).for_each(|number| p.prd(&format!("n{number}"), 1));
+    for number in 0..100 {
+        p.prd(&format!("n{number}"), 1);
+    }
     let limited = ["-c", "ulimit -n 64; exec \"$0\" wait", env!("CARGO_BIN_EXE_ralphd")];
     p.spawn(p.command("sh").args(limited)).wait().exits(1).says(&["n0 is not done", "n99 is not done"]);
 }
@@ -175,7 +185,9 @@ fn wait_ends_when_nothing_more_can_start_and_says_why() {
     p.agent("if is bad; then exit 1; fi; finish_story");
     p.run(&["wait"]).exits(0).says(&["nothing"]);
     p.run(&["pause"]).exits(0);
-    ["bad", "good"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["bad", "good"] {
+        p.prd(slug, 1);
+    }
     p.prd_with("later", 1, |prd| prd["dependsOn"] = json!(["bad"]));
     let _daemon = serving(&p);
     let waiting = p.start_with(&["wait"]);

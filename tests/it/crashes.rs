@@ -69,9 +69,9 @@ fn a_squash_is_recognised_as_landed() {
 #[test]
 fn one_crash_after_another() {
     let p = busy_project(Project::new());
-    ["claimed", "agent-ended", "checked", "imported", "checkout-updated", "archiving"]
-        .iter()
-        .for_each(|at| p.crash_at(at));
+    for failpoint in ["claimed", "agent-ended", "checked", "imported", "checkout-updated", "archiving"] {
+        p.crash_at(failpoint);
+    }
     recover(&p);
 }
 
@@ -195,7 +195,9 @@ fn work_in_a_slot_that_the_next_start_does_not_have_is_saved() {
 fn a_prd_that_crashes_its_job_fails_alone() {
     let p = Project::new();
     p.env("RALPHD_FAILPOINT", "panic:b");
-    ["a", "b", "c"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["a", "b", "c"] {
+        p.prd(slug, 1);
+    }
     p.run(&["--once", "--workers=1"]).exits(1);
     p.assert_state("b", "failed");
     p.assert_landed(&["a", "c"]);
@@ -221,7 +223,9 @@ fn random_kills_lose_nothing() {
         p.check("fast", "true");
         p.agent(r#"work; note "worked on $RALPH_STORY"; record written "$RALPH_SLUG $RALPH_STORY"; mark"#);
         let slugs = ["a", "b", "c", "d", "e", "f"];
-        slugs.iter().for_each(|slug| p.prd(slug, 2));
+        for slug in slugs {
+            p.prd(slug, 2);
+        }
         for _ in 0..12 {
             let daemon = p.start();
             dice.dawdle(900);

@@ -28,7 +28,9 @@ fn unknown_names_cycles_and_failed_prerequisites_are_reported_and_do_not_hang() 
     p.prd("doomed", 1);
     p.prd("free", 1);
     let waiting = [("a", "nobody"), ("hen", "egg"), ("egg", "hen"), ("selfish", "selfish"), ("b", "doomed")];
-    waiting.iter().for_each(|(slug, prerequisite)| prd_after(&p, slug, prerequisite));
+    for (slug, prerequisite) in waiting {
+        prd_after(&p, slug, prerequisite);
+    }
     p.once().exits(1).says(&["nobody", "cycle"]);
     let _daemon = p.start();
     for (slug, prerequisite) in waiting {

@@ -83,7 +83,8 @@ struct Planted(String);
 impl Planted {
     fn new(name: &str, label: &str, mount: &Path) -> Self {
         std::fs::create_dir_all(mount).unwrap();
-        let (name, volume) = (format!("{name}-{}", std::process::id()), format!("{0}:{0}", mount.display()));
+        let name = format!("{name}-{}", std::process::id());
+        let volume = format!("{0}:{0}", mount.display());
         let options = ["--name", &name, "--label", label, "--volume", &volume, "--network", "none"];
         Self(docker(&[&["run", "--detach"], &options[..], &[TEST_IMAGE, "sleep", "600"]].concat()))
     }
@@ -170,10 +171,14 @@ fn a_failed_inspection_is_no_exit() {
     let p = Project::in_containers();
     let engine = EngineProxy::new(&p);
     let daemon = start_interruptible(&p);
-    let mut failures = 0..1;
+    let mut has_failed = false;
     engine.rule(move |line| {
         let inspects = line.contains("/containers/") && line.contains("/json") && !line.contains("/containers/json");
-        (inspects && failures.next().is_some()).then(|| (500, json!({"message": "busy"})))
+        if !inspects || has_failed {
+            return None;
+        }
+        has_failed = true;
+        Some((500, json!({"message": "busy"})))
     });
     docker(&["kill", &p.containers()[0]]);
     assert_recovered(&p, daemon);

@@ -18,7 +18,9 @@ fn two_stalled_streams_are_retried_and_the_other_slots_are_unaffected() {
     p.config("workers = 6\nlimits.idle = '4s'");
     p.claude("tool_result ok; if { is b || is e; } && [ $CALL = 1 ]; then hang; fi; finish_story; result 0");
     let slugs = ["a", "b", "c", "d", "e", "f"];
-    slugs.iter().for_each(|slug| p.prd(slug, 1));
+    for slug in slugs {
+        p.prd(slug, 1);
+    }
     p.once().exits(0).says(&["limits.idle"]);
     assert_eq!(slugs.map(|slug| p.worked(slug).len()), [1, 2, 1, 1, 2, 1]);
     p.assert_nothing_runs();

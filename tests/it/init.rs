@@ -5,7 +5,9 @@ use crate::support::*;
 /// A committed project with these files and no config.
 fn project(files: &[(&str, &str)]) -> Project {
     let p = Project::new();
-    files.iter().for_each(|(name, content)| p.write(name, content));
+    for (name, content) in files {
+        p.write(name, content);
+    }
     p.sh("rm -r .ralph && git add -A && git commit -q --allow-empty -m files");
     p
 }
@@ -137,7 +139,9 @@ fn ralphi_settings_are_imported() {
         "rules": ["Be brief"], "guidance": "One\nTwo\n", "review_passes": 1, "trajectory_guard": "warn_on_drift",
         "reflect_every": 3, "never_touch": ["*.lock"],
     });
-    steering.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(settings["loop"][key], *value));
+    for (key, value) in steering.as_object().unwrap() {
+        assert_eq!(settings["loop"][key], *value);
+    }
 
     let p = project(&[(".ralphi/config.yaml", "commands:\n  test: [")]);
     p.run(&["init"]).exits(2).says(&[".ralphi/config.yaml", "line"]);

@@ -40,7 +40,8 @@ fn await_status(p: &InPods, words: &[&str]) {
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
 fn a_pod_is_confined_and_only_the_agent_has_the_credential() {
-    let (p, secret) = (tight_project(), "it's-a-$ecret-4f9a1c7e2b");
+    let p = tight_project();
+    let secret = "it's-a-$ecret-4f9a1c7e2b";
     p.env("MODEL_KEY", secret);
     p.config("agent.env = ['MODEL_KEY']");
     p.inline_agent(&format!("test ${{#MODEL_KEY}} = {}; {WAITS_ONCE}", secret.len()));
@@ -62,7 +63,8 @@ fn a_pod_is_confined_and_only_the_agent_has_the_credential() {
 fn an_evicted_pod_costs_no_attempt() {
     let p = tight_project();
     let daemon = start_until_waiting(&p);
-    let (pod, file) = (p.pod(), p.root.join("eviction.json"));
+    let pod = p.pod();
+    let file = p.root.join("eviction.json");
     fs::write(&file, json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}).to_string())
         .unwrap();
     let address = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", p.namespace);
@@ -90,7 +92,8 @@ fn checks_in_a_new_pod_get_setup_and_what_earlier_checks_built() {
 /// Puts a relay between ralphd and the API server, and returns the connections that it has taken.
 fn relay(p: &InPods) -> Arc<Mutex<Vec<TcpStream>>> {
     let mut config: Value = serde_json::from_str(&p.read(p.kubeconfig())).unwrap();
-    let (cluster, listener) = (&mut config["clusters"][0]["cluster"], TcpListener::bind("127.0.0.1:0").unwrap());
+    let cluster = &mut config["clusters"][0]["cluster"];
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = reqwest::Url::parse(cluster["server"].as_str().unwrap()).unwrap();
     cluster["server"] = json!(format!("https://{}", listener.local_addr().unwrap()));
     cluster["tls-server-name"] = json!(url.host_str());
@@ -101,8 +104,12 @@ fn relay(p: &InPods) -> Arc<Mutex<Vec<TcpStream>>> {
         for near in listener.incoming().flatten() {
             let far = TcpStream::connect(&*url.socket_addrs(|| None).unwrap()).unwrap();
             for (from, to) in [(&near, &far), (&far, &near)] {
-                let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                thread::spawn(move || (copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
+                let mut from = from.try_clone().unwrap();
+                let mut to = to.try_clone().unwrap();
+                thread::spawn(move || {
+                    let _ = copy(&mut from, &mut to);
+                    let _ = to.shutdown(Shutdown::Both);
+                });
             }
             list.lock().unwrap().push(near);
         }
@@ -116,7 +123,9 @@ fn a_broken_connection_keeps_the_pod_and_the_work() {
     let p = tight_project();
     let connections = relay(&p);
     let daemon = start_until_waiting(&p);
-    connections.lock().unwrap().drain(..).for_each(|connection| drop(connection.shutdown(Shutdown::Both)));
+    for connection in connections.lock().unwrap().drain(..) {
+        let _ = connection.shutdown(Shutdown::Both);
+    }
     daemon.wait().exits(0);
     assert_eq!((p.run_files("a", "setup"), p.run_files("a", "prompt")), (1, 2));
     assert_eq!(p.read("early"), "x\n");
@@ -164,7 +173,9 @@ fn a_resting_pod_makes_room_for_one_that_is_needed() {
     let p = InPods::new();
     p.kubectl(&["create", "quota", "one", "--hard=pods=1"]);
     p.kubectl(&["wait", "quota/one", "--for=jsonpath={.status.used.pods}=0"]);
-    ["a", "b"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["a", "b"] {
+        p.prd(slug, 1);
+    }
     p.once().exits(0);
     assert_mentions(&p.log(), &["exceeded quota"]);
 }
@@ -240,7 +251,9 @@ fn a_warm_pod_is_only_sent_what_it_lacks() {
     p.sh("head -c 2000000 /dev/urandom >big && git add big && git commit -qm Big");
     p.inline_agent("du -sk /ralph/store | cut -f 1 >$RALPH_SLUG.size; hostname >$RALPH_SLUG.pod; finish_story");
     p.config("workers = 1\nchecks.fast = ['true']");
-    ["a", "b"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["a", "b"] {
+        p.prd(slug, 1);
+    }
     p.once().exits(0);
     assert_eq!(p.read("a.pod"), p.read("b.pod"));
     let kilobytes: u32 = p.read("b.size").trim().parse().unwrap();
@@ -266,7 +279,8 @@ fn a_pod_lives_as_long_as_its_supervisor_and_is_swept_afterwards() {
     let p = tight_project();
     p.config("kubernetes.orphan_timeout = '30s'");
     let daemon = start_until_waiting(&p);
-    let (pod, phase) = (p.pod(), || p.kubectl(&["get", "pods", "-ojsonpath={.items[*].status.phase}"]));
+    let pod = p.pod();
+    let phase = || p.kubectl(&["get", "pods", "-ojsonpath={.items[*].status.phase}"]);
     // Outlasting the lease is the point.
     thread::sleep(Duration::from_secs(40));
     assert_eq!((p.pod(), phase()), (pod, "Running".to_owned()));
@@ -288,12 +302,18 @@ fn twenty_prds_drain_while_pods_are_deleted_and_the_supervisor_is_killed() {
     p.config("limits.iterations = 1");
     p.inline_agent("test -f generated; sleep 1; echo done >$RALPH_SLUG.txt; commit; mark");
     let slugs: Vec<String> = (1..=20).map(|number| format!("p{number:02}")).collect();
-    slugs.iter().for_each(|slug| p.prd(slug, 1));
-    let (mut daemon, mut deleted) = (p.start_with(&["--once"]), 0);
+    for slug in &slugs {
+        p.prd(slug, 1);
+    }
+    let mut daemon = p.start_with(&["--once"]);
+    let mut deleted = 0;
     for landed in (1..=15).step_by(2) {
         assert!(holds_within(DEADLINE * 3, || p.archives().len() >= landed), "only {:?} landed", p.landed());
         if let Some(pod) = p.pods().iter().filter(|pod| pod.starts_with("ralph-w")).cycle().nth(landed / 2) {
-            deleted += usize::from(p.try_kubectl(&["delete", "pod", pod, "--wait=false"]).status.success());
+            let deletion = p.try_kubectl(&["delete", "pod", pod, "--wait=false"]);
+            if deletion.status.success() {
+                deleted += 1;
+            }
         }
         if landed % 6 == 5 {
             daemon.kill();
@@ -360,15 +380,20 @@ fn measure() {
         let p = InPods::new();
         p.config(&format!("workers = {slots}\nchecks.fast = ['true']"));
         let count = (slots * 2).max(8);
-        (0..count).for_each(|number| p.prd(&format!("p{number:02}"), 1));
-        let (daemon, began) = (p.start(), Instant::now());
+        for number in 0..count {
+            p.prd(&format!("p{number:02}"), 1);
+        }
+        let daemon = p.start();
+        let began = Instant::now();
         assert!(holds_within(DEADLINE * 10, || p.archives().len() == count));
-        let (took, about) = (began.elapsed(), |file| p.read(format!("/proc/{}/{file}", daemon.pid())));
+        let took = began.elapsed();
+        let about = |file| p.read(format!("/proc/{}/{file}", daemon.pid()));
         // Its own user and system time, then that of its children, in hundredths of a second.
         let ticks: f64 = about("stat").split(' ').skip(13).take(4).map(|field| field.parse::<f64>().unwrap()).sum();
         let peak = about("status").lines().find(|line| line.starts_with("VmHWM")).unwrap().to_owned();
         let checks: usize = (0..count).map(|number| p.run_files(&format!("p{number:02}"), "check")).sum();
-        let (cpu, load) = (ticks / 100.0 / count as f64, p.read("/proc/loadavg"));
+        let cpu = ticks / 100.0 / count as f64;
+        let load = p.read("/proc/loadavg");
         println!(
             "{slots} slots, {count} PRDs, {checks} checks: {took:.0?}, {cpu:.2} CPU s a PRD, {peak}, load {load:.5}"
         );

@@ -106,7 +106,9 @@ fn nothing_under_dot_ralph_lands() {
 fn changes_to_never_touch_paths_are_undone_and_the_agent_is_told() {
     let p = Project::new();
     p.config("loop.never_touch = ['guarded/', '*.lock']");
-    ["guarded/edited", "guarded/removed", "guarded/moved"].iter().for_each(|name| drop(p.commit_file(name, name)));
+    for name in ["guarded/edited", "guarded/removed", "guarded/moved"] {
+        p.commit_file(name, name);
+    }
     p.agent(
         "if first run; then
             echo x >> guarded/edited; rm guarded/removed; git mv guarded/moved free; commit; echo > sneaky.lock

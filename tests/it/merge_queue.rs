@@ -185,12 +185,7 @@ fn play(seed: u64) {
     for (action, name) in moves {
         match action {
             "commit" => commit_beside_the_daemon(&p, name),
-            "cancel" => wait_until("the PRD is withdrawn", || {
-                let draft = p.ralph(&format!("prd-{name}~draft.json"));
-                ["", "~running"]
-                    .iter()
-                    .any(|s| std::fs::rename(p.ralph(&format!("prd-{name}{s}.json")), &draft).is_ok())
-            }),
+            "cancel" => cancel_by_renaming(&p, name),
             _ => p.raise(&format!("{action}-{name}")),
         }
         dice.dawdle(150);
@@ -200,7 +195,8 @@ fn play(seed: u64) {
     daemon.stop();
 
     assert_each_landing_was_gated(&p);
-    let (landed, files) = (p.landed(), p.files("main"));
+    let landed = p.landed();
+    let files = p.files("main");
     assert_eq!(landed.iter().collect::<BTreeSet<_>>().len(), landed.len(), "a PRD landed twice");
     for (slug, fate) in &prds {
         let has_landed = landed.contains(slug);
@@ -214,6 +210,13 @@ fn play(seed: u64) {
     assert_eq!(p.changes(), "");
 }
 
+/// Tries both names until one works, since the daemon may rename the file at any moment.
+fn cancel_by_renaming(p: &Project, slug: &str) {
+    let draft = p.ralph(&format!("prd-{slug}~draft.json"));
+    let rename = |suffix: &str| std::fs::rename(p.ralph(&format!("prd-{slug}{suffix}.json")), &draft);
+    wait_until("the PRD is withdrawn", || rename("").or_else(|_| rename("~running")).is_ok());
+}
+
 /// Tries again, as a person would, when git's locks are taken.
 fn commit_beside_the_daemon(p: &Project, name: &str) {
     p.write(name, name);
@@ -222,5 +225,7 @@ fn commit_beside_the_daemon(p: &Project, name: &str) {
 
 #[test]
 fn the_invariant_holds_over_random_orders_failures_cancellations_and_commits() {
-    seeds(4).for_each(play);
+    for seed in seeds(4) {
+        play(seed);
+    }
 }

@@ -42,7 +42,9 @@ fn the_cap_per_day_holds_across_restarts_and_fails_nothing() {
     let p = Project::new();
     p.config("workers = 1\nlimits.usd_per_day = 2.0");
     p.claude(DOLLAR_A_STORY);
-    ["a", "b", "c"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["a", "b", "c"] {
+        p.prd(slug, 1);
+    }
     p.once().exits(1).says(&["usd_per_day"]);
     p.once().exits(1);
     assert_eq!(budgets(&p), [2.0, 1.0]);
@@ -58,7 +60,9 @@ fn parallel_slots_cannot_each_spend_the_whole_day() {
     p.claude(
         r#"while [ "$1" != --max-budget-usd ]; do shift; done; record budgets $2; sleep 0.5; finish_story; result $2"#,
     );
-    ["a", "b", "c"].iter().for_each(|slug| p.prd(slug, 9));
+    for slug in ["a", "b", "c"] {
+        p.prd(slug, 9);
+    }
     p.once().exits(1);
     let spent: f64 = budgets(&p).iter().sum();
     assert!(spent > 0.0 && spent <= 3.001, "{:?}", budgets(&p));

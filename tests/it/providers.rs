@@ -87,7 +87,9 @@ fn bad_credentials_or_no_credit_end_once_with_the_queue_intact() {
     {
         let p = Project::new();
         p.claude(&format!("raised mended || {{ api_error {error}; exit 1; }}; finish_story; result 0"));
-        ["a", "b", "c", "d"].iter().for_each(|slug| p.prd(slug, 1));
+        for slug in ["a", "b", "c", "d"] {
+            p.prd(slug, 1);
+        }
         p.once().exits(2);
         assert_mentions(&p.log(), &[advice]);
         assert!(p.calls().len() <= 2);
@@ -116,7 +118,9 @@ fn a_used_refresh_token_pauses_and_does_not_drain_the_queue() {
         "first token && { finish_story; exit; }
         echo 'Your access token could not be refreshed because your refresh token was already used.' >&2; exit 1",
     );
-    ["a", "b", "c", "d"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["a", "b", "c", "d"] {
+        p.prd(slug, 1);
+    }
     p.once().exits(2).says(&["refresh token"]);
     let states = ["a", "b", "c", "d"].map(|slug| p.state(slug));
     assert!(states.iter().all(|state| state == "ready" || state == "archived"), "{states:?}");
@@ -131,7 +135,9 @@ fn an_unknown_model_or_an_oversized_prompt_fails_that_prd_only() {
         is prompt && { api_error invalid_request 400 'Prompt is too long'; exit 1; }
         finish_story; result 0",
     );
-    ["model", "prompt", "sound"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["model", "prompt", "sound"] {
+        p.prd(slug, 1);
+    }
     p.once().exits(1);
     assert_mentions(&p.failure("model"), &["selected model"]);
     assert_mentions(&p.failure("prompt"), &["too long"]);

@@ -42,7 +42,9 @@ fn an_empty_queue_is_a_success() {
 #[test]
 fn prds_are_taken_in_name_order() {
     let p = Project::new();
-    ["c", "a", "b"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["c", "a", "b"] {
+        p.prd(slug, 1);
+    }
     p.run(&["--once", "--workers=1"]).exits(0);
     assert_eq!(p.landed(), ["a", "b", "c"]);
 }
@@ -52,7 +54,9 @@ fn each_slot_runs_one_prd_and_status_shows_it() {
     let p = Project::new();
     p.config("workers = 3");
     p.agent("raise $RALPH_SLUG; await go; finish_story");
-    ["a", "b", "c", "d"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["a", "b", "c", "d"] {
+        p.prd(slug, 1);
+    }
     let daemon = p.start_with(&["--once"]);
     for (slot, slug) in ["a", "b", "c"].iter().enumerate() {
         p.await_flag(slug);
@@ -99,10 +103,14 @@ fn once_drains_what_arrives_meanwhile() {
 fn a_prd_lands_whatever_characters_its_name_has() {
     let p = Project::new();
     let slugs = ["with space", "CAPITALS", "задача-計画", "a..b:c?[d]", "x.lock", "-it's $HOME; \"quoted\""];
-    slugs.iter().for_each(|slug| p.prd(slug, 1));
+    for slug in slugs {
+        p.prd(slug, 1);
+    }
     p.once().exits(0);
     p.assert_landed(&slugs);
-    slugs.iter().for_each(|slug| p.assert_state(slug, "archived"));
+    for slug in slugs {
+        p.assert_state(slug, "archived");
+    }
 }
 
 #[test]
@@ -146,7 +154,9 @@ fn a_bad_prd_fails_unchanged_and_the_others_go_on() {
         ("twins", json!({"userStories": [story("A", &[]), story("A", &[])]}).to_string()),
         ("cycle", json!({"userStories": [story("A", &["B"]), story("B", &["A"])]}).to_string()),
     ];
-    bad.iter().for_each(|(slug, text)| p.drop_file(&format!("prd-{slug}.json"), text));
+    for (slug, text) in &bad {
+        p.drop_file(&format!("prd-{slug}.json"), text);
+    }
     p.prd("good", 1);
     p.once().exits(1);
 
@@ -202,7 +212,8 @@ fn renaming_a_failed_prd_retries_it_with_its_passed_stories() {
     p.agent("if is S1 || raised mended; then finish_story; fi");
     p.prd("a", 2);
     p.once().exits(1);
-    let (tip, runs) = (p.rev("ralph-a"), p.calls().len());
+    let tip = p.rev("ralph-a");
+    let runs = p.calls().len();
 
     p.raise("mended");
     p.rename("a", "ready");
@@ -217,7 +228,9 @@ fn renaming_a_failed_prd_retries_it_with_its_passed_stories() {
 fn renaming_to_draft_or_deleting_cancels_and_keeps_the_branch() {
     let p = Project::new();
     p.agent("is c && { finish_story; exit; }; work; commit; echo > loose.txt; raise $RALPH_SLUG; hang");
-    ["a", "b", "c"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["a", "b", "c"] {
+        p.prd(slug, 1);
+    }
     let daemon = p.start_with(&["--once"]);
     p.await_flag("a");
     p.await_flag("b");
@@ -255,7 +268,9 @@ fn the_daemons_files_never_show_in_git_status() {
     p.commit_file(".gitignore", "unrelated\n");
     p.git(&["commit", "-qm", "Track the settings"]);
     p.agent("is c && { raise started; hang; }; is a && finish_story");
-    ["a", "b", "c"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["a", "b", "c"] {
+        p.prd(slug, 1);
+    }
     let daemon = p.start();
     p.await_state("a", "archived");
     p.await_state("b", "failed");
@@ -279,7 +294,9 @@ fn the_log_is_appended_in_one_plain_format() {
     let log = p.log();
     assert!(log.starts_with(&earlier) && log.len() > earlier.len());
     let format = regex::Regex::new(r"^\d\d:\d\d:\d\d \[(ralphd|W0:[ab])\] \P{Cc}+$").unwrap();
-    log.lines().for_each(|line| assert!(format.is_match(line), "{line:?}"));
+    for line in log.lines() {
+        assert!(format.is_match(line), "{line:?}");
+    }
     assert!(regex::Regex::new(r"\d{4}-\d\d-\d\d").unwrap().is_match(log.lines().next().unwrap()));
 }
 

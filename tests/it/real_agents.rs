@@ -75,7 +75,8 @@ fn claude_code_lands_prds_from_two_limited_containers() {
     assert_eq!(containers.len(), 2);
     for id in &containers {
         let seen: Value = serde_json::from_str(&docker(&["inspect", "--format", "{{json .}}", id])).unwrap();
-        let (limits, config) = (&seen["HostConfig"], &seen["Config"]);
+        let limits = &seen["HostConfig"];
+        let config = &seen["Config"];
         assert_eq!([&limits["Memory"], &limits["MemorySwap"], &limits["ShmSize"]], [1 << 30, 1 << 30, 128 << 20]);
         assert_eq!([&limits["NanoCpus"], &limits["PidsLimit"]], [1_000_000_000, 4096]);
         assert_eq!(limits["Init"], true);
@@ -180,7 +181,8 @@ fn the_users_instructions_and_the_images_browser_reach_the_real_clis() {
         p.once().exits(0);
         assert!(!p.records("requests").concat().contains("rhyme"), "{tool}");
 
-        let (shared, server) = (p.shared.display(), p.script("server", "record browser \"$*\""));
+        let shared = p.shared.display();
+        let server = p.script("server", "record browser \"$*\"");
         p.write(p.shared.join("mcp.json"), include_str!("../../worker-image/mcp.json"));
         let browser =
             [format!("{shared}/mcp.json:/etc/ralphd/mcp.json:ro"), format!("{server}:/usr/bin/chrome-devtools-mcp:ro")];

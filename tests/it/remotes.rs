@@ -61,7 +61,8 @@ fn a_lost_race_is_gated_again_and_never_forced() {
     let p = Project::new();
     let origin = p.add_remote();
     p.config("merge.push = true");
-    let (during_gate, during_push) = (rival_push(&p, "one"), rival_push(&p, "two"));
+    let during_gate = rival_push(&p, "one");
+    let during_push = rival_push(&p, "two");
     p.check("always", &format!("record gated \"$(ls | xargs)\"; if first gate; then {during_gate}; fi"));
     let hook = format!(
         "if [ \"$(git log -1 --format=%s main)\" = one ] && first push; then unset GIT_QUARANTINE_PATH; {during_push}; fi"
@@ -81,7 +82,9 @@ fn many_prds_land_once_each_beside_a_busy_pusher() {
     let origin = p.add_remote();
     p.config("workers = 3\nmerge.push = true");
     let slugs = ["a", "b", "c", "d", "e"];
-    slugs.iter().for_each(|slug| p.prd(slug, 1));
+    for slug in slugs {
+        p.prd(slug, 1);
+    }
     p.sh("git clone -q ../origin.git ../rival");
     let daemon = p.start_with(&["--once"]);
     let rival = p.repo_at("rival");

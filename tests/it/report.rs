@@ -63,7 +63,10 @@ fn in_browser(p: &Project, dark: bool) -> Value {
     fs::write(&probe, PROBE).unwrap();
     let mut chromium = p.command("chromium");
     chromium.args(["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]);
-    chromium.args(["--allow-file-access-from-files", "--dump-dom"]).args(dark.then_some("--force-dark-mode"));
+    chromium.args(["--allow-file-access-from-files", "--dump-dom"]);
+    if dark {
+        chromium.arg("--force-dark-mode");
+    }
     let dom = p.spawn(chromium.arg(format!("file://{}", probe.display()))).wait().exits(0).stdout;
     serde_json::from_str(dom.split("FACTS").nth(1).unwrap_or_default()).unwrap_or_else(|_| panic!("{dom}"))
 }

@@ -46,7 +46,8 @@ async fn run(runner: &dyn Runner, p: &Project, slot: usize, mut process: Process
     let place = Place { slot, directory: p.shared.clone(), mounts };
     let (output, mut chunks) = mpsc::channel::<(Stream, bytes::Bytes)>(1);
     let stop = CancellationToken::new();
-    let (mut stdout, mut stderr) = (String::new(), String::new());
+    let mut stdout = String::new();
+    let mut stderr = String::new();
     let collect = async {
         while let Some((stream, chunk)) = chunks.recv().await {
             let text = if stream == Stream::Stdout { &mut stdout } else { &mut stderr };

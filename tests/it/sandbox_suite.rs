@@ -100,7 +100,9 @@ fn kept_paths_stay_warm_and_all_else_is_cleaned(p: &Project) {
         "test ! -e cache; test -f web/deps/lib; is a || test -f deps/built; wc -l <deps/runs >$RALPH_SLUG.runs
         if is b; then echo 2 >lock; fi; finish_story",
     );
-    ["a", "b", "c"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["a", "b", "c"] {
+        p.prd(slug, 1);
+    }
     p.once().exits(0);
     assert_eq!(["a.runs", "b.runs", "c.runs"].map(|file| p.read(file).trim().to_owned()), ["1", "1", "2"]);
     assert!(!p.files("main").iter().any(|file| file.contains("deps")));

@@ -41,7 +41,10 @@ fn a_branch_with_a_secret_in_any_commit_does_not_land() {
         finish_story"#,
     );
     let leaks = ["file", "binary", "history", "message", "name"];
-    leaks.iter().chain(&["clean"]).for_each(|slug| p.prd(slug, 1));
+    for slug in leaks {
+        p.prd(slug, 1);
+    }
+    p.prd("clean", 1);
     p.once().exits(1);
     for slug in leaks {
         p.assert_state(slug, "blocked");

@@ -21,12 +21,16 @@ fn stop_during_the_last_story(p: &Project, stop: impl FnOnce(Daemon)) {
 
 #[test]
 fn sigterm_saves_everything() {
-    stop_during_the_last_story(&Project::new(), |daemon| drop(daemon.stop().exits(143)));
+    stop_during_the_last_story(&Project::new(), |daemon| {
+        daemon.stop().exits(143);
+    });
 }
 
 #[test]
 fn sigterm_saves_everything_in_containers() {
-    stop_during_the_last_story(&Project::in_containers(), |daemon| drop(daemon.stop().exits(143)));
+    stop_during_the_last_story(&Project::in_containers(), |daemon| {
+        daemon.stop().exits(143);
+    });
 }
 
 #[test]

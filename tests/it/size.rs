@@ -66,7 +66,9 @@ fn memory_stays_flat_and_run_files_are_capped_under_a_flood() {
 fn the_log_is_rotated_under_its_own_name() {
     let p = Project::new();
     p.config("log.max_size = '2k'");
-    ["a", "b", "c", "d", "e", "f"].iter().for_each(|slug| p.prd(slug, 3));
+    for slug in ["a", "b", "c", "d", "e", "f"] {
+        p.prd(slug, 3);
+    }
     p.once().exits(0);
     assert!(p.exists(".ralph/ralph.log.1"));
     assert!((1..3000).contains(&p.log().len()));
@@ -76,7 +78,9 @@ fn the_log_is_rotated_under_its_own_name() {
 fn old_run_files_go_once_their_prd_is_archived() {
     let p = Project::new();
     p.agent("! is failed && finish_story");
-    ["old", "recent", "failed"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["old", "recent", "failed"] {
+        p.prd(slug, 1);
+    }
     p.once().exits(1);
     p.sh("find .ralph/runs/old .ralph/runs/failed -exec touch -t 200001010000 {} +");
     p.once().exits(0);

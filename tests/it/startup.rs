@@ -173,7 +173,9 @@ fn the_originals_worktree_is_taken_over_with_its_work() {
 #[test]
 fn more_running_prds_than_slots_are_all_recovered() {
     let p = Project::new();
-    ["a", "b", "c"].iter().for_each(|slug| p.drop_file(&format!("prd-{slug}~running.json"), stories(1).to_string()));
+    for slug in ["a", "b", "c"] {
+        p.drop_file(&format!("prd-{slug}~running.json"), stories(1).to_string());
+    }
     p.run(&["--once", "--workers=1"]).exits(0);
     p.assert_landed(&["a", "b", "c"]);
 }
@@ -189,7 +191,8 @@ fn a_running_prd_that_came_with_the_clone_is_left_alone() {
 
 #[test]
 fn only_this_repositorys_orphaned_containers_are_removed() {
-    let (ours, theirs) = (Project::in_containers(), Project::in_containers());
+    let ours = Project::in_containers();
+    let theirs = Project::in_containers();
     let start =
         |option: &str, value: String| docker(&["run", "-d", "--rm", option, &value, TEST_IMAGE, "sleep", "300"]);
     let label = |p: &Project| format!("ralphd.repo={}", p.path.display());

@@ -100,7 +100,9 @@ fn an_agent_that_fails_at_once_finishes_nothing() {
     let p = Project::new();
     p.agent("echo 'something broke' >&2; exit 1");
     let slugs = ["a", "b", "c", "d", "e", "f"];
-    slugs.iter().for_each(|slug| p.prd(slug, 5));
+    for slug in slugs {
+        p.prd(slug, 5);
+    }
     p.once().exits(1);
     for slug in slugs {
         p.assert_state(slug, "failed");
@@ -223,7 +225,9 @@ fn uncommitted_edits_and_notes_survive_across_many_prds() {
     let p = Project::new();
     p.agent(r#"work; mark; note "from $RALPH_SLUG"; echo 'fatal: Unable to create index.lock: Read-only file system'"#);
     let slugs = ["a", "b", "c", "d", "e", "f", "g", "h"];
-    slugs.iter().for_each(|slug| p.prd(slug, 1));
+    for slug in slugs {
+        p.prd(slug, 1);
+    }
     p.once().exits(0);
     for slug in slugs {
         assert_eq!(p.read(format!("{slug}-S1.txt")), format!("{slug} S1\n"));

@@ -40,7 +40,9 @@ fn the_preview_is_what_the_agent_gets() {
     p.check("fast", "true");
     p.config("loop.rules = ['Be brief']");
     for (slug, template) in [("built-in", None), ("own", Some("On !`git log -1 --format=%s`: {{ INPUTS }}"))] {
-        template.into_iter().for_each(|template| p.drop_file("prompts/implement.md", template));
+        if let Some(template) = template {
+            p.drop_file("prompts/implement.md", template);
+        }
         p.prd(slug, 2);
         let preview = p.run(&["prompt", slug]).exits(0).stdout;
         assert_eq!(p.run(&["prompt", "implement"]).exits(0).stdout, preview);

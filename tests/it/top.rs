@@ -70,7 +70,8 @@ fn top_fits_its_terminal_with_wide_characters_and_leaves_the_daemon_running() {
     for (width, height) in [(80, 24), (120, 40), (9, 2), (61, 12)] {
         terminal.tmux(&["resize-window", "-x", &width.to_string(), "-y", &height.to_string()]);
         terminal.await_screen(|screen| {
-            let (lines, columns) = (screen.lines().collect::<Vec<_>>(), count_columns(screen));
+            let lines = screen.lines().collect::<Vec<_>>();
+            let columns = count_columns(screen);
             let is_framed =
                 lines.len() == height && lines[0].contains("ralphd") && lines[height - 1].contains("? help");
             let is_aligned = columns.len() == 2 && columns[0] == columns[1];

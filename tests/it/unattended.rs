@@ -100,7 +100,8 @@ fn the_machine_is_kept_awake_only_while_there_is_work() {
 
 #[test]
 fn a_webhook_hears_of_each_ending_without_secrets_or_markup() {
-    let (p, (url, requests)) = (Project::new(), webhook(&[200]));
+    let p = Project::new();
+    let (url, requests) = webhook(&[200]);
     p.env("HOOK", &url);
     p.env("DEPLOY_TOKEN", "a-very-secret-value");
     p.config("workers = 1\nnotify.webhook = '$HOOK'\nlimits.iterations = 1");
@@ -121,7 +122,8 @@ fn a_webhook_hears_of_each_ending_without_secrets_or_markup() {
 
 #[test]
 fn a_busy_webhook_is_tried_again_and_a_reload_can_add_it() {
-    let (p, (url, requests)) = (Project::new(), webhook(&[503, 200]));
+    let p = Project::new();
+    let (url, requests) = webhook(&[503, 200]);
     let _daemon = p.start();
     p.await_log("Started");
     p.config(&format!("[notify]\nwebhook = '{url}'\nformat = 'text'\non = ['paused']"));
@@ -153,10 +155,13 @@ fn a_command_and_the_desktop_get_text_as_text() {
 
 #[test]
 fn notifiers_that_hang_or_fail_hold_up_no_work() {
-    let (p, silent) = (Project::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let p = Project::new();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = silent.local_addr().unwrap();
     p.config(&format!("workers = 1\n[notify]\nwebhook = 'http://{address}/'\ncommand = 'sleep 600'\ntimeout = '1h'"));
-    ["a", "b"].iter().for_each(|slug| p.prd(slug, 1));
+    for slug in ["a", "b"] {
+        p.prd(slug, 1);
+    }
     p.once().exits(0).says(&["given up"]);
     p.assert_landed(&["a", "b"]);
     p.assert_nothing_runs();

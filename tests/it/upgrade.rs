@@ -10,7 +10,8 @@ fn versions() -> Vec<PathBuf> {
 }
 
 fn open(version: &Path) -> Project {
-    let (p, from) = (Project::new(), version.display());
+    let p = Project::new();
+    let from = version.display();
     p.sh(&format!(
         "git fetch -q --force --update-head-ok '{from}/repository.bundle' 'refs/*:refs/*' && git reset -q --hard
          rm -r .ralph && cp -R '{from}/.ralph' .ralph"

@@ -35,7 +35,8 @@ fn doctor_gives_each_problem_a_fix() {
 
 #[test]
 fn doctor_looks_inside_a_container() {
-    let (p, model) = (Project::in_containers(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let p = Project::in_containers();
+    let model = TcpListener::bind("127.0.0.1:0").unwrap();
     p.claude("");
     p.env("ANTHROPIC_BASE_URL", format!("http://{}", model.local_addr().unwrap()));
     p.config("workers = 200\ncontainer.memory = '64g'");

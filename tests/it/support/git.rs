@@ -21,7 +21,8 @@ impl Repo {
     #[track_caller]
     fn succeed(&self, program: &str, args: &[&str]) -> String {
         let output = self.output(program, args);
-        let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{program} {args:?} failed:\n{stdout}{stderr}");
         stdout.trim_end().to_owned()
     }
@@ -115,7 +116,8 @@ impl Repo {
     /// Exactly these landed on `main`, in any order.
     #[track_caller]
     pub fn assert_landed(&self, slugs: &[&str]) {
-        let (mut landed, mut expected) = (self.landed(), slugs.to_vec());
+        let mut landed = self.landed();
+        let mut expected = slugs.to_vec();
         landed.sort();
         expected.sort();
         assert_eq!(landed, expected, "what landed on main");

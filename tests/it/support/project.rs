@@ -47,7 +47,8 @@ impl Project {
     fn create(uses_containers: bool) -> Self {
         let folder = tempfile::Builder::new().prefix("ralphd-it-").tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let (home, shared) = (root.join("home"), root.join("shared"));
+        let home = root.join("home");
+        let shared = root.join("shared");
         for path in [&home, &root.join("bin"), &root.join("tmp"), &root.join("repo")] {
             fs::create_dir(path).unwrap();
         }
@@ -149,7 +150,9 @@ impl Project {
         for (title, text) in texts.iter().filter(|(_, text)| !text.is_empty()) {
             eprintln!("---- {title}");
             let lines: Vec<_> = text.lines().collect();
-            lines[lines.len().saturating_sub(80)..].iter().for_each(|line| eprintln!("{line:.300}"));
+            for line in &lines[lines.len().saturating_sub(80)..] {
+                eprintln!("{line:.300}");
+            }
         }
     }
 }
@@ -199,7 +202,9 @@ fn merge(into: &mut toml::Table, from: toml::Table) {
     for (key, value) in from {
         match (into.get_mut(&key), value) {
             (Some(toml::Value::Table(old)), toml::Value::Table(new)) => merge(old, new),
-            (_, value) => drop(into.insert(key, value)),
+            (_, value) => {
+                into.insert(key, value);
+            }
         }
     }
 }

@@ -33,10 +33,15 @@ impl EngineProxy {
         let engine = docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]);
         let engine = PathBuf::from(engine.strip_prefix("unix://").expect("this test needs an engine on a socket"));
         let proxy = Self { socket: p.root.join("engine.sock"), state: Arc::default() };
-        let (listener, state) = (UnixListener::bind(&proxy.socket).unwrap(), Arc::clone(&proxy.state));
+        let listener = UnixListener::bind(&proxy.socket).unwrap();
+        let state = Arc::clone(&proxy.state);
         thread::spawn(move || {
-            for client in listener.incoming().flatten().take_while(|_| !state.lock().unwrap().closed) {
-                let (state, engine) = (Arc::clone(&state), engine.clone());
+            for client in listener.incoming().flatten() {
+                if state.lock().unwrap().closed {
+                    break;
+                }
+                let state = Arc::clone(&state);
+                let engine = engine.clone();
                 thread::spawn(move || serve(&client, &state, || UnixStream::connect(engine)));
             }
         });
@@ -99,8 +104,11 @@ fn serve(
     request.read_line(&mut line)?;
     let answer = {
         let mut state = state.lock().unwrap();
-        if state.down || line.is_empty() {
-            state.turned_away += usize::from(state.down);
+        if state.down {
+            state.turned_away += 1;
+            return Ok(());
+        }
+        if line.is_empty() {
             return Ok(());
         }
         state.seen.push((line.trim().to_owned(), client.try_clone()?));
@@ -134,5 +142,6 @@ fn relay(mut from: impl Read, mut to: &UnixStream, then: Shutdown) {
 fn skip_rest(request: &mut impl BufRead) -> io::Result<()> {
     let headers: Vec<String> = request.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let length = headers.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    io::copy(&mut request.take(length.unwrap_or(0)), &mut io::sink()).map(drop)
+    io::copy(&mut request.take(length.unwrap_or(0)), &mut io::sink())?;
+    Ok(())
 }

@@ -22,7 +22,8 @@ impl Project {
 
     /// Puts a whole file in `.ralph/` at once.
     pub fn drop_file(&self, name: &str, content: impl AsRef<[u8]>) {
-        let (draft, path) = (self.root.join("dropped.draft"), self.ralph(name));
+        let draft = self.root.join("dropped.draft");
+        let path = self.ralph(name);
         fs::write(&draft, content).unwrap();
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::rename(draft, path).unwrap();
@@ -146,7 +147,9 @@ impl Project {
         let mut reason = None;
         wait_until(&format!("{slug} waits with a reason"), || {
             let status = self.status_of(slug);
-            reason = status["reason"].as_str().filter(|_| status["state"] == "ready").map(String::from);
+            if status["state"] == "ready" {
+                reason = status["reason"].as_str().map(String::from);
+            }
             reason.is_some()
         });
         reason.unwrap()

@@ -91,7 +91,10 @@ impl Project {
     pub fn calls(&self) -> Vec<Call> {
         let parse = |line: &String| {
             let mut fields = line.rsplitn(4, '|').map(String::from);
-            let (slot, story, stage, slug) = (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
+            let slot = fields.next()?;
+            let story = fields.next()?;
+            let stage = fields.next()?;
+            let slug = fields.next()?;
             Some(Call { slug, stage, story, slot })
         };
         self.records("calls").iter().filter_map(parse).collect()

@@ -19,8 +19,10 @@ pub struct SmallImage {
 
 impl SmallImage {
     pub fn new(p: &Project) -> Self {
-        let (shared, label) = (p.shared.display(), format!("scratch.project={}", p.root.display()));
-        let (volume, tar) = (format!("{shared}:{shared}"), format!("{shared}/image.tar"));
+        let shared = p.shared.display();
+        let label = format!("scratch.project={}", p.root.display());
+        let volume = format!("{shared}:{shared}");
+        let tar = format!("{shared}/image.tar");
         docker(&["run", "--rm", "--network", "none", "--volume", &volume, TEST_IMAGE, "sh", "-ec", PACK, &tar]);
         Self { id: docker(&["import", "--change", &format!("LABEL {label}"), &tar]), label }
     }

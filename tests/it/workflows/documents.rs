@@ -106,7 +106,8 @@ fn no_draft_comes_of_an_agent_that_never_writes_a_valid_one() {
 #[test]
 fn the_real_claude_code_takes_an_idea_to_landed_work() {
     let (p, _model) = crate::real_agents::project("claude", |p| {
-        let (prd, stories) = (write(MARKDOWN), write(&draft(&["A header"]).to_string()));
+        let prd = write(MARKDOWN);
+        let stories = write(&draft(&["A header"]).to_string());
         let turns = |name: &str, body: &str| json!([{ "shell": p.script_command(name, body) }, { "text": "Done." }]);
         json!({
             "product requirements document": turns("prd", &prd),
@@ -154,7 +155,8 @@ fn answers_and_the_document_outlast_a_failure() {
 
 #[test]
 fn a_draft_replaces_the_checks_only_where_the_owners_text_does() {
-    let (p, plain) = (Project::new(), draft(&["A header"]));
+    let p = Project::new();
+    let plain = draft(&["A header"]);
     let mut checked = plain.clone();
     checked["qualityChecks"] = "make test".into();
     p.agent(&format!("case $CALL in 1) {} ;; *) {} ;; esac", write(&checked.to_string()), write(&plain.to_string())));

@@ -73,7 +73,8 @@ fn the_reviewer_may_be_another_cli() {
 #[test]
 fn a_prd_waits_in_the_queue_while_only_its_reviewers_provider_is_paused() {
     let p = project(1, "exit 1");
-    let (stream, reset) = (include_str!("../support/claude.sh"), jiff::Timestamp::now().as_second() + 7200);
+    let stream = include_str!("../support/claude.sh");
+    let reset = jiff::Timestamp::now().as_second() + 7200;
     p.program("claude", &format!("{stream}\ncat > /dev/null; init; usage_limit {reset}; exit 1"));
     p.env("ANTHROPIC_API_KEY", "dummy-key-for-tests");
     p.config("loop.review_agent = 'claude'");
