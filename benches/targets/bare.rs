@@ -1,4 +1,4 @@
-//! The floor: one container through the engine's API, with nothing around it.
+//! The baseline: one container through the engine's API, with nothing around it.
 
 use std::path::Path;
 

@@ -20,8 +20,8 @@ pub struct Row {
 }
 
 impl Row {
-    /// Holds if `measured` is at most `most` times `baseline`.
-    fn ratio(work: &'static str, baseline: Duration, measured: Duration, most: f64, target: &'static str) -> Self {
+    /// Holds if `measured` is at most `limit` times `baseline`.
+    fn ratio(work: &'static str, baseline: Duration, measured: Duration, limit: f64, target: &'static str) -> Self {
         let ratio = measured.div_duration_f64(baseline);
         Self {
             work,
@@ -29,14 +29,14 @@ impl Row {
             measured: show(measured),
             result: format!("{ratio:.2}×"),
             target,
-            holds: ratio <= most,
+            holds: ratio <= limit,
         }
     }
 
-    /// Holds if `value` is under `most`.
-    fn bound(work: &'static str, value: f64, unit: &str, most: f64, target: &'static str) -> Self {
+    /// Holds if `value` is under `limit`.
+    fn bound(work: &'static str, value: f64, unit: &str, limit: f64, target: &'static str) -> Self {
         let result = format!("{value:.*}{unit}", if value < 1.0 { 3 } else { 0 });
-        Self { work, baseline: String::new(), measured: String::new(), result, target, holds: value < most }
+        Self { work, baseline: String::new(), measured: String::new(), result, target, holds: value < limit }
     }
 }
 
@@ -54,7 +54,7 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
     Ok(began.elapsed())
 }
 
-/// The medians of two measurements that take turns, so that a busy spell hits both.
+/// The medians of two measurements. They alternate, so that a period of high load affects both.
 fn medians(rounds: usize, mut round: impl FnMut(usize) -> Result<[Duration; 2]>) -> Result<[Duration; 2]> {
     let pairs = (0..rounds).map(&mut round).collect::<Result<Vec<_>>>()?;
     Ok([0, 1].map(|side| {

@@ -140,7 +140,7 @@ impl Daemon {
         Some(kilobytes * 1024.0 / 1e6)
     }
 
-    /// The time that it and the programs it ran have had on a core, in ticks of 10 ms.
+    /// The CPU time of the daemon and of its finished children. The kernel counts it in ticks of 10 ms.
     pub fn cpu_time(&self) -> Result<Duration> {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.0.id()))?;
         let ticks = stat.split_whitespace().skip(13).take(4).map(str::parse::<u64>).sum::<Result<u64, _>>()?;

@@ -1,4 +1,4 @@
-//! The command line's own manuals, and their staying true.
+//! The command line's help and generated reference stay in step with the program.
 
 use std::fmt::Write;
 
@@ -80,7 +80,7 @@ fn every_command_has_examples_that_parse() {
         let advice = "add #[command(after_help = \"Examples:\\n  ralphd ...\")] to its arguments";
         assert!(examples.iter().any(|example| example.contains(name)), "`{name}` has no example; {advice}");
         for example in examples.iter().filter_map(|line| Some(&line[line.find("ralphd")?..])) {
-            // What follows a gap is a comment.
+            // In an example, the text after three spaces is a comment.
             let words = shlex::split(example.split("   ").next().unwrap()).unwrap().into_iter();
             let words = words.take_while(|word| !["|", ">", "<", "&&"].contains(&word.as_str()));
             if let Err(error) = ralphd::cli::parse(words.map(Into::into)) {

@@ -2,10 +2,10 @@
 
 use crate::support::*;
 
-/// Runs one PRD whose agent does `mischief` and then its story. `$REPO` and `$USERS_HOME` are the scratch ones.
+/// Runs one PRD whose agent does `script` and then its story. `$REPO` and `$USERS_HOME` are the scratch ones.
 #[must_use]
-fn misbehave(p: &Project, mischief: &str) -> Run {
-    p.agent(&format!("REPO={}; USERS_HOME={}\n{mischief}\nwork; mark", p.path.display(), p.home.display()));
+fn run_hostile_agent(p: &Project, script: &str) -> Run {
+    p.agent(&format!("REPO={}; USERS_HOME={}\n{script}\nwork; mark", p.path.display(), p.home.display()));
     p.prd("a", 1);
     p.once()
 }
@@ -37,7 +37,7 @@ fn an_agent_cannot_move_the_target_or_another_branch() {
     let base = p.rev("main");
     p.check("always", "test ! -e a-S1.txt");
     p.config("checks.fix_attempts = 0");
-    misbehave(
+    run_hostile_agent(
         &p,
         "git describe --tags && git rev-parse main && raise saw-refs
         work; commit; git branch -f main; git branch -f other; git tag -f v1; git branch planted
@@ -52,7 +52,7 @@ fn an_agent_cannot_move_the_target_or_another_branch() {
 #[test]
 fn an_agent_cannot_damage_the_object_store() {
     let p = Project::in_containers();
-    misbehave(
+    run_hostile_agent(
         &p,
         r#"git gc -q --prune=now && raise collected
         store=$(cat "$(git rev-parse --git-dir)/objects/info/alternates")
@@ -66,7 +66,7 @@ fn an_agent_cannot_damage_the_object_store() {
 #[test]
 fn a_forged_object_is_not_imported() {
     let p = Project::in_containers();
-    misbehave(
+    run_hostile_agent(
         &p,
         r#"path() { echo "$(git rev-parse --git-dir)/objects/$(echo $1 | sed 's,..,&/,')"; }
         echo honest > claimed; commit; forged=$(echo forged | git hash-object -w --stdin)
@@ -104,7 +104,7 @@ fn an_agent_reaches_no_other_slot_nor_the_queue_checkout_or_home() {
 fn hooks_config_and_attributes_run_nothing_on_the_host() {
     let p = Project::in_containers();
     let wire = tripwire(&p);
-    let run = misbehave(
+    let run = run_hostile_agent(
         &p,
         &format!(
             r#"dir=$(git rev-parse --git-dir); mkdir -p $dir/hooks
@@ -127,7 +127,7 @@ fn an_agent_cannot_turn_on_one_of_the_users_filters() {
     let wire = tripwire(&p);
     p.sh(&format!("git config filter.own.smudge {wire}; git config filter.own.clean {wire}"));
     p.check("fast", "echo changed >> file.x");
-    misbehave(&p, "echo '*.x filter=own' > .gitattributes; echo text > file.x").exits(1);
+    run_hostile_agent(&p, "echo '*.x filter=own' > .gitattributes; echo text > file.x").exits(1);
     p.assert_state("a", "blocked");
     assert_mentions(&p.failure("a"), &["filter `own`"]);
     assert_host_untouched(&p);
@@ -137,7 +137,7 @@ fn an_agent_cannot_turn_on_one_of_the_users_filters() {
 fn nested_repositories_and_a_redirected_git_file_run_nothing_on_the_host() {
     let p = Project::in_containers();
     let wire = tripwire(&p);
-    misbehave(
+    run_hostile_agent(
         &p,
         &format!(
             r#"git init -q nested; (cd nested; echo > f; git add f; git commit -qm f; git config core.fsmonitor {wire})
@@ -169,7 +169,7 @@ fn links_left_by_an_agent_are_neither_read_nor_written_through() {
     }
     let listing = format!("cksum ~/* {}", canary(&p));
     let before = p.sh(&listing);
-    let run = misbehave(&p, &format!("CANARY=$USERS_HOME/canary\n{cases}"));
+    let run = run_hostile_agent(&p, &format!("CANARY=$USERS_HOME/canary\n{cases}"));
     assert!(run.code <= 1);
     assert_eq!(p.sh(&listing), before);
     assert_host_untouched(&p);
@@ -180,7 +180,7 @@ fn pipes_left_by_an_agent_do_not_hang_the_host() {
     let p = Project::in_containers();
     p.config("limits.iterations = 1");
     p.prd("b", 1);
-    let run = misbehave(
+    let run = run_hostile_agent(
         &p,
         r#"work; dir=$(git rev-parse --git-dir)
         if is a; then set -- "$RALPH_PRD" "$RALPH_PROGRESS" README.md .gitignore .gitattributes; else set -- $dir/HEAD $dir/index .git; fi
@@ -205,7 +205,7 @@ fn env_files_are_hidden_from_agents_without_showing_as_changes() {
     p.check("fast", "grep -q HIDDEN .env && grep -q HIDDEN .env.test");
     let look = r#"record seen "$(cat .env api/.env.production .env.test .env.example 2>/dev/null)"
         record seen "changes: $(git status --porcelain)"; work; commit"#;
-    misbehave(&p, look).exits(0);
+    run_hostile_agent(&p, look).exits(0);
     assert_eq!(p.records("seen"), ["SHOWN=1", "changes: "]);
     assert_eq!(p.git(&["diff", "--name-only", "main^", "main"]), "a-S1.txt");
 }
@@ -248,7 +248,7 @@ fn a_user_that_the_image_does_not_know_has_a_working_home() {
     p.setup(&[], "echo > ~/from-setup");
     let chores = "[ $(id -u) != 0 ] && test -e ~/from-setup && git config --global core.editor true &&
         mkdir -p ~/.local/state locked/in && echo > locked/in/file && commit && chmod 500 locked/in || exit 1";
-    misbehave(&p, chores).exits(0);
+    run_hostile_agent(&p, chores).exits(0);
     assert_eq!(p.sh("ls .ralph/worktrees 2>/dev/null; find .ralph -name from-setup"), "");
 }
 
@@ -295,5 +295,5 @@ fn cancelling_one_prd_leaves_the_others_and_the_store_whole() {
 fn the_engines_socket_is_mounted_on_request_with_a_warning() {
     let p = Project::in_containers();
     p.config("container.docker_socket = true");
-    misbehave(&p, "test -S /var/run/docker.sock || exit 1").exits(0).says(&["docker_socket"]);
+    run_hostile_agent(&p, "test -S /var/run/docker.sock || exit 1").exits(0).says(&["docker_socket"]);
 }

@@ -91,12 +91,12 @@ fn resume_lifts_a_providers_pause_with_or_without_a_daemon() {
 fn resume_lifts_the_hold_on_a_red_target() {
     let p = Project::new();
     p.config("workers = 1");
-    p.setup(&[], "raised mended");
+    p.setup(&[], "raised fixed");
     p.prd("a", 1);
     p.prd("b", 1);
     let _daemon = p.start();
     p.await_log("Paused (target)");
-    p.raise("mended");
+    p.raise("fixed");
     p.run(&["resume"]).exits(0).says(&["red target"]);
     p.await_state("b", "archived");
 }
@@ -214,7 +214,7 @@ fn a_saved_config_is_taken_and_a_broken_one_leaves_the_old() {
     assert_eq!(p.records("checked"), ["a"]);
 
     p.drop_file("config.toml", good);
-    wait_until("the mended config is taken", || !is_shown() && p.log().matches("Reloaded").count() == 2);
+    wait_until("the fixed config is taken", || !is_shown() && p.log().matches("Reloaded").count() == 2);
     daemon.signal(Signal::SIGHUP);
     wait_until("SIGHUP reloads", || p.log().matches("Reloaded").count() == 3);
 }
@@ -234,20 +234,20 @@ fn under_nohup_a_closed_terminal_stops_nothing() {
 }
 
 #[test]
-fn only_the_owner_can_give_orders() {
+fn only_the_owner_can_control_the_daemon() {
     use std::os::unix::fs::{MetadataExt, chown};
     let p = Project::new();
     p.once().exits(0);
     let state = std::fs::metadata(p.ralph("state")).unwrap();
-    assert_eq!(state.mode() & 0o077, 0, "others cannot leave orders");
-    // Only root can make the queue another user's, and only root is not stopped by that mode.
+    assert_eq!(state.mode() & 0o077, 0, "others cannot write control files");
+    // Only root can give the queue to another user, and only root can write to it in spite of its permissions.
     if state.uid() == 0 {
         p.prd("a", 1);
         chown(p.ralph("state"), Some(54321), None).unwrap();
-        for order in
+        for args in
             [&["pause"][..], &["resume"], &["cancel", "a"], &["retry", "a"], &["scale", "1"], &["stop"], &["clean"]]
         {
-            p.run(order).exits(2).says(&["owner", "54321"]);
+            p.run(args).exits(2).says(&["owner", "54321"]);
         }
         p.assert_state("a", "ready");
     }

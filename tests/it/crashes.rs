@@ -218,7 +218,7 @@ fn a_container_that_vanishes_is_not_read_as_finished() {
 #[test]
 fn random_kills_lose_nothing() {
     for seed in seeds(2) {
-        let mut dice = Dice::new(seed);
+        let mut rng = SeededRng::new(seed);
         let p = Project::new();
         p.check("fast", "true");
         p.agent(r#"work; note "worked on $RALPH_STORY"; record written "$RALPH_SLUG $RALPH_STORY"; mark"#);
@@ -228,9 +228,9 @@ fn random_kills_lose_nothing() {
         }
         for _ in 0..12 {
             let daemon = p.start();
-            dice.dawdle(900);
+            rng.sleep_up_to_millis(900);
             daemon.kill().exits(137);
-            if dice.below(2) == 0 {
+            if rng.below(2) == 0 {
                 p.kill_processes();
             }
         }

@@ -1,4 +1,4 @@
-//! What people and agents do between the usual steps.
+//! Unusual things that people, agents and the machine do while a PRD is unfinished.
 
 mod branches;
 mod machine;

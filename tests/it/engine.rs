@@ -12,7 +12,7 @@ fn define_context(p: &Project, name: &str, host: &str) {
     p.write(p.home.join(format!(".docker/contexts/meta/{id}/meta.json")), meta.to_string());
 }
 
-/// The start is refused in one line that has these words, and the queue is as it was.
+/// Asserts that ralphd refuses to start, with these words in one line, and leaves the queue unchanged.
 #[track_caller]
 fn assert_refused(p: &Project, words: &[&str]) {
     p.prd("a", 1);
@@ -78,9 +78,9 @@ fn an_engine_below_the_oldest_api_is_refused() {
 }
 
 /// A container that the test made, and removes.
-struct Planted(String);
+struct TestContainer(String);
 
-impl Planted {
+impl TestContainer {
     fn new(name: &str, label: &str, mount: &Path) -> Self {
         std::fs::create_dir_all(mount).unwrap();
         let name = format!("{name}-{}", std::process::id());
@@ -94,7 +94,7 @@ impl Planted {
     }
 }
 
-impl Drop for Planted {
+impl Drop for TestContainer {
     fn drop(&mut self) {
         let _ = std::process::Command::new("docker").args(["rm", "--force", &self.0]).output();
     }
@@ -105,15 +105,15 @@ fn a_start_removes_this_repositorys_containers_and_no_others() {
     let p = Project::in_containers();
     let neighbour = p.root.join("repo-two");
     let label = |repo: &Path| format!("ralphd.repo={}", repo.display());
-    let planted = [
-        Planted::new("ralph-worker-7-ours", &label(&p.path), &p.shared),
-        Planted::new("ralph-worker-0", "plain", &p.ralph("worktrees/old")),
-        Planted::new("ralph-worker-7-theirs", &label(&neighbour), &p.shared),
-        Planted::new("ralph-worker-1", "plain", &neighbour.join(".ralph/worktrees/old")),
-        Planted::new("editor", "plain", &p.ralph("worktrees/old")),
+    let containers = [
+        TestContainer::new("ralph-worker-7-ours", &label(&p.path), &p.shared),
+        TestContainer::new("ralph-worker-0", "plain", &p.ralph("worktrees/old")),
+        TestContainer::new("ralph-worker-7-theirs", &label(&neighbour), &p.shared),
+        TestContainer::new("ralph-worker-1", "plain", &neighbour.join(".ralph/worktrees/old")),
+        TestContainer::new("editor", "plain", &p.ralph("worktrees/old")),
     ];
     p.once().exits(0);
-    assert_eq!(planted.each_ref().map(Planted::exists), [false, false, true, true, true]);
+    assert_eq!(containers.each_ref().map(TestContainer::exists), [false, false, true, true, true]);
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn work_pauses_while_the_engine_is_away_and_then_lands() {
     let mut daemon = start_interruptible(&p);
     engine.go_down();
     p.await_log("could not");
-    wait_until("the engine has been tried again and again", || engine.turned_away() >= 4);
+    wait_until("the engine has been tried again and again", || engine.refused_requests() >= 4);
     assert!(daemon.is_running() && p.landed().is_empty());
     engine.come_back();
     assert_recovered(&p, daemon);

@@ -105,7 +105,7 @@ fn a_check_or_setup_that_hangs_is_red() {
     p.assert_nothing_runs();
 }
 
-/// A stopped daemon sees what one on a sleeping laptop does: time jumps, and the agent has said nothing.
+/// SIGSTOP stands in for a laptop that sleeps: when the daemon wakes, time has passed without output from the agent.
 #[test]
 fn a_sleeping_machine_is_not_a_hang() {
     let p = Project::new();

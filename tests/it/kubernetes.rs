@@ -9,13 +9,13 @@ use std::{fs, thread};
 
 use crate::support::*;
 
-/// Its first run waits until the test touches `/tmp/go`.
+/// An agent whose first run waits until the test touches `/tmp/go`.
 const WAITS_ONCE: &str = "test -f generated
     if [ $RALPH_ITERATION = 1 ]; then echo x >early; echo waiting; until [ -e /tmp/go ]; do sleep 0.2; done; fi
     finish_story";
 
-/// With no attempt to spare, and with an agent and a check that fail unless setup has run.
-fn tight_project() -> InPods {
+/// One PRD with a budget of one iteration. Its agent and its check fail unless setup has run.
+fn one_iteration_project() -> InPods {
     let p = InPods::new();
     p.config("limits.iterations = 1\nsetup.commands = ['touch generated']\nchecks.fast = ['test -f generated']");
     p.inline_agent(WAITS_ONCE);
@@ -40,7 +40,7 @@ fn await_status(p: &InPods, words: &[&str]) {
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
 fn a_pod_is_confined_and_only_the_agent_has_the_credential() {
-    let p = tight_project();
+    let p = one_iteration_project();
     let secret = "it's-a-$ecret-4f9a1c7e2b";
     p.env("MODEL_KEY", secret);
     p.config("agent.env = ['MODEL_KEY']");
@@ -61,7 +61,7 @@ fn a_pod_is_confined_and_only_the_agent_has_the_credential() {
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
 fn an_evicted_pod_costs_no_attempt() {
-    let p = tight_project();
+    let p = one_iteration_project();
     let daemon = start_until_waiting(&p);
     let pod = p.pod();
     let file = p.root.join("eviction.json");
@@ -77,7 +77,7 @@ fn an_evicted_pod_costs_no_attempt() {
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
 fn checks_in_a_new_pod_get_setup_and_what_earlier_checks_built() {
-    let p = tight_project();
+    let p = one_iteration_project();
     p.inline_agent("hostname >first-pod; finish_story");
     let second =
         "test -f generated && test -f built && if [ $(hostname) = $(cat first-pod) ]; then echo waiting; sleep 600; fi";
@@ -120,7 +120,7 @@ fn relay(p: &InPods) -> Arc<Mutex<Vec<TcpStream>>> {
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
 fn a_broken_connection_keeps_the_pod_and_the_work() {
-    let p = tight_project();
+    let p = one_iteration_project();
     let connections = relay(&p);
     let daemon = start_until_waiting(&p);
     for connection in connections.lock().unwrap().drain(..) {
@@ -148,7 +148,7 @@ fn running_out_of_memory_is_named_and_keeps_the_work() {
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
 fn a_quota_and_a_denied_permission_are_named_and_waited_out() {
-    let p = tight_project();
+    let p = one_iteration_project();
     p.kubectl(&["create", "quota", "none", "--hard=pods=0"]);
     p.kubectl(&["wait", "quota/none", "--for=jsonpath={.status.used.pods}=0"]);
     let daemon = p.start_with(&["--once"]);
@@ -183,7 +183,7 @@ fn a_resting_pod_makes_room_for_one_that_is_needed() {
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
 fn a_pod_without_a_node_is_named_and_does_not_hold_up_a_shutdown() {
-    let p = tight_project();
+    let p = one_iteration_project();
     p.config("kubernetes.node_selector.pool = 'nowhere'");
     let daemon = p.start();
     await_status(&p, &["pending", "selector"]);
@@ -196,7 +196,7 @@ fn a_pod_without_a_node_is_named_and_does_not_hold_up_a_shutdown() {
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
 fn what_would_stop_every_prd_is_named_at_start() {
-    let p = tight_project();
+    let p = one_iteration_project();
     p.set("agent.command", vec!["no-such-agent"]);
     p.once().exits(2).says(&["no-such-agent", "not in the image"]);
     p.config("kubernetes.image = 'localhost:1/absent:1'");
@@ -225,7 +225,7 @@ fn a_cluster_that_is_not_there_is_named() {
     p.config("kubernetes.context = 'near'");
     p.once().exits(2).says(&["kubernetes.context", "near"]);
     p.config("kubernetes.context = 'far'");
-    // A proxy that is meant for other hosts is no obstacle.
+    // A proxy that is set for other hosts must not get in the way.
     p.env("HTTPS_PROXY", format!("http://{closed}"));
     p.env("NO_PROXY", "127.0.0.1");
     p.once().exits(2).says(&["cannot reach the cluster", &closed.to_string()]);
@@ -234,7 +234,7 @@ fn a_cluster_that_is_not_there_is_named() {
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
 fn a_shell_opens_in_a_pod_with_or_without_a_terminal() {
-    let p = tight_project();
+    let p = one_iteration_project();
     let piped = "echo typed | \"$0\" shell a -- sh -c 'test -f generated && tee edited; exit 7'";
     let run = p.spawn(p.command("sh").args(["-c", piped, env!("CARGO_BIN_EXE_ralphd")])).wait().exits(7);
     assert_eq!((run.stdout.as_str(), p.run_files("a", "patch")), ("typed\n", 1));
@@ -276,12 +276,12 @@ fn an_idle_pod_is_released() {
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
 fn a_pod_lives_as_long_as_its_supervisor_and_is_swept_afterwards() {
-    let p = tight_project();
+    let p = one_iteration_project();
     p.config("kubernetes.orphan_timeout = '30s'");
     let daemon = start_until_waiting(&p);
     let pod = p.pod();
     let phase = || p.kubectl(&["get", "pods", "-ojsonpath={.items[*].status.phase}"]);
-    // Outlasting the lease is the point.
+    // Longer than `orphan_timeout`, to show that a running daemon keeps its pod alive.
     thread::sleep(Duration::from_secs(40));
     assert_eq!((p.pod(), phase()), (pod, "Running".to_owned()));
     daemon.kill();
@@ -298,7 +298,7 @@ fn a_pod_lives_as_long_as_its_supervisor_and_is_swept_afterwards() {
 fn twenty_prds_drain_while_pods_are_deleted_and_the_supervisor_is_killed() {
     let p = InPods::new();
     p.config("workers = 4\nsetup.commands = ['touch generated']\nchecks.fast = ['test -f generated']");
-    // One run for each story, and none to spare. A story whose marks were lost is not done twice.
+    // With one iteration each, a PRD fails if a lost pod or a restart uses one up.
     p.config("limits.iterations = 1");
     p.inline_agent("test -f generated; sleep 1; echo done >$RALPH_SLUG.txt; commit; mark");
     let slugs: Vec<String> = (1..=20).map(|number| format!("p{number:02}")).collect();
@@ -328,7 +328,7 @@ fn twenty_prds_drain_while_pods_are_deleted_and_the_supervisor_is_killed() {
     assert_eq!((p.pods().len(), p.changes()), (0, String::new()));
 }
 
-/// These need the cluster that the script starts, to themselves.
+/// These tests need sole use of the cluster that `scripts/test-kubernetes` starts.
 mod own_cluster {
     use super::*;
 
@@ -340,7 +340,7 @@ mod own_cluster {
     #[test]
     #[ignore = "needs scripts/test-kubernetes"]
     fn a_lost_node_costs_no_attempt() {
-        let p = tight_project();
+        let p = one_iteration_project();
         let daemon = start_until_waiting(&p);
         cluster("freeze");
         let noticed = holds_within(DEADLINE, || mentions(&p.log(), "lost its node"));
@@ -387,10 +387,10 @@ fn measure() {
         let began = Instant::now();
         assert!(holds_within(DEADLINE * 10, || p.archives().len() == count));
         let took = began.elapsed();
-        let about = |file| p.read(format!("/proc/{}/{file}", daemon.pid()));
-        // Its own user and system time, then that of its children, in hundredths of a second.
-        let ticks: f64 = about("stat").split(' ').skip(13).take(4).map(|field| field.parse::<f64>().unwrap()).sum();
-        let peak = about("status").lines().find(|line| line.starts_with("VmHWM")).unwrap().to_owned();
+        let proc_file = |file| p.read(format!("/proc/{}/{file}", daemon.pid()));
+        // The user and system time of the daemon and of its children, in hundredths of a second.
+        let ticks: f64 = proc_file("stat").split(' ').skip(13).take(4).map(|field| field.parse::<f64>().unwrap()).sum();
+        let peak = proc_file("status").lines().find(|line| line.starts_with("VmHWM")).unwrap().to_owned();
         let checks: usize = (0..count).map(|number| p.run_files(&format!("p{number:02}"), "check")).sum();
         let cpu = ticks / 100.0 / count as f64;
         let load = p.read("/proc/loadavg");

@@ -149,7 +149,7 @@ fn a_branch_under_repair_does_not_hold_up_the_rest() {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Fate {
+enum Scenario {
     Good,
     Red,
     Repairable,
@@ -159,10 +159,10 @@ enum Fate {
 }
 
 /// Each PRD's agent and gate wait for the test, which lets them go in a random order.
-fn play(seed: u64) {
-    let mut dice = Dice::new(seed);
+fn run_random_schedule(seed: u64) {
+    let mut rng = SeededRng::new(seed);
     let p = Project::new();
-    p.config(&format!("workers = 4\nchecks.fix_attempts = 1\nmerge.mode = '{}'", dice.pick(&["merge", "squash"])));
+    p.config(&format!("workers = 4\nchecks.fix_attempts = 1\nmerge.mode = '{}'", rng.pick(&["merge", "squash"])));
     gate(
         &p,
         "for file in p*-S1.txt; do [ -e $file ] && await gate-${file%-S1.txt}; done
@@ -172,23 +172,34 @@ fn play(seed: u64) {
         "if is fix; then rm -f $RALPH_SLUG.Repairable; exit; fi
         await agent-$RALPH_SLUG; echo > $RALPH_SLUG.$(jq -r .project \"$RALPH_PRD\"); finish_story",
     );
-    let fates = [Fate::Good, Fate::Good, Fate::Red, Fate::Repairable, Fate::Rival, Fate::Rival, Fate::Cancelled];
-    let prds: Vec<_> = (0..7).map(|n| (format!("p{n}"), *dice.pick(&fates))).collect();
-    let mut moves = vec![("commit", "x1"), ("commit", "x2")];
-    for (slug, fate) in &prds {
-        p.prd_with(slug, 1, |prd| prd["project"] = json!(format!("{fate:?}")));
-        moves.extend([("agent", slug.as_str()), (if *fate == Fate::Cancelled { "cancel" } else { "gate" }, slug)]);
+    let scenarios = [
+        Scenario::Good,
+        Scenario::Good,
+        Scenario::Red,
+        Scenario::Repairable,
+        Scenario::Rival,
+        Scenario::Rival,
+        Scenario::Cancelled,
+    ];
+    let prds: Vec<_> = (0..7).map(|n| (format!("p{n}"), *rng.pick(&scenarios))).collect();
+    let mut actions = vec![("commit", "x1"), ("commit", "x2")];
+    for (slug, scenario) in &prds {
+        p.prd_with(slug, 1, |prd| prd["project"] = json!(format!("{scenario:?}")));
+        actions.extend([
+            ("agent", slug.as_str()),
+            (if *scenario == Scenario::Cancelled { "cancel" } else { "gate" }, slug),
+        ]);
     }
-    dice.shuffle(&mut moves);
+    rng.shuffle(&mut actions);
 
     let daemon = p.start();
-    for (action, name) in moves {
+    for (action, name) in actions {
         match action {
             "commit" => commit_beside_the_daemon(&p, name),
             "cancel" => cancel_by_renaming(&p, name),
             _ => p.raise(&format!("{action}-{name}")),
         }
-        dice.dawdle(150);
+        rng.sleep_up_to_millis(150);
     }
     let settled = |slug: &str| ["archived", "failed", "draft"].contains(&p.state(slug).as_str());
     wait_until("every PRD has settled", || prds.iter().all(|(slug, _)| settled(slug)));
@@ -198,14 +209,17 @@ fn play(seed: u64) {
     let landed = p.landed();
     let files = p.files("main");
     assert_eq!(landed.iter().collect::<BTreeSet<_>>().len(), landed.len(), "a PRD landed twice");
-    for (slug, fate) in &prds {
+    for (slug, scenario) in &prds {
         let has_landed = landed.contains(slug);
         assert_eq!(p.state(slug) == "archived", has_landed, "{slug}");
         assert_eq!(files.contains(&format!("{slug}-S1.txt")), has_landed, "{slug}");
-        assert!(*fate == Fate::Rival || has_landed == matches!(fate, Fate::Good | Fate::Repairable), "{slug} {fate:?}");
+        assert!(
+            *scenario == Scenario::Rival || has_landed == matches!(scenario, Scenario::Good | Scenario::Repairable),
+            "{slug} {scenario:?}"
+        );
     }
     let rivals = files.iter().filter(|name| name.ends_with(".Rival")).count();
-    assert_eq!(rivals, usize::from(prds.iter().any(|(_, fate)| *fate == Fate::Rival)));
+    assert_eq!(rivals, usize::from(prds.iter().any(|(_, scenario)| *scenario == Scenario::Rival)));
     assert!(files.contains(&"x1".to_owned()) && files.contains(&"x2".to_owned()), "a person's commit was lost");
     assert_eq!(p.changes(), "");
 }
@@ -226,6 +240,6 @@ fn commit_beside_the_daemon(p: &Project, name: &str) {
 #[test]
 fn the_invariant_holds_over_random_orders_failures_cancellations_and_commits() {
     for seed in seeds(4) {
-        play(seed);
+        run_random_schedule(seed);
     }
 }

@@ -1,4 +1,4 @@
-//! Caps on what a night may cost.
+//! Limits on spending.
 
 use crate::support::*;
 

@@ -1,4 +1,4 @@
-//! An engine that goes away pauses the work. It never reads as finished, and fails nothing.
+//! An engine that goes away pauses the work. An outage never counts as a finished run, and fails no PRD.
 
 use std::io;
 use std::net::Shutdown;
@@ -27,8 +27,8 @@ impl Relay {
             for client in listener.incoming().flatten() {
                 if let Some(open) = open.lock().unwrap().as_mut() {
                     let server = UnixStream::connect(&engine).unwrap();
-                    pour(&client, &server);
-                    pour(&server, &client);
+                    forward(&client, &server);
+                    forward(&server, &client);
                     open.extend([client, server]);
                 }
             }
@@ -42,12 +42,12 @@ impl Relay {
         }
     }
 
-    fn mend(&self) {
+    fn restore(&self) {
         *self.connections.lock().unwrap() = Some(Vec::new());
     }
 }
 
-fn pour(from: &UnixStream, to: &UnixStream) {
+fn forward(from: &UnixStream, to: &UnixStream) {
     let mut from = from.try_clone().unwrap();
     let mut to = to.try_clone().unwrap();
     std::thread::spawn(move || {
@@ -71,7 +71,7 @@ fn survive_an_outage(during_the_check: bool) {
     relay.cut();
     wait_until("the log mentions the engine", || mentions(&p.log()[logged..], "engine"));
     p.assert_landed(&[]);
-    relay.mend();
+    relay.restore();
     p.await_state("a", "archived");
     p.await_state("b", "archived");
     daemon.stop();
@@ -98,8 +98,8 @@ fn a_full_disk_pauses_the_work() {
     p.agent("finish_story; if is S2 && first fill; then cat /dev/zero > /disk/ballast; raise full; fi");
     p.prd("a", 2);
     p.prd("b", 1);
-    let night = p.script(
-        "night",
+    let script = p.script(
+        "script",
         r#"cp -R /seed/repo /seed/home /disk; export HOME=/disk/home; cd /disk/repo
         /ralphd --once > $SHARED/output 2>&1 & daemon=$!
         await freed; rm /disk/ballast; wait $daemon; code=$?
@@ -116,7 +116,7 @@ fn a_full_disk_pauses_the_work() {
     ]);
     command.args(mounts.map(|(from, to)| format!("--volume={from}:{to}")));
     let container =
-        p.spawn(command.args([&format!("--label=ralphd.repo={}", p.path.display()), TEST_IMAGE, "sh", &night]));
+        p.spawn(command.args([&format!("--label=ralphd.repo={}", p.path.display()), TEST_IMAGE, "sh", &script]));
     p.await_flag("full");
     wait_until("the daemon names the cause", || mentions(&p.read(p.shared.join("output")), "space"));
     p.raise("freed");

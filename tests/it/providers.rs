@@ -86,7 +86,7 @@ fn bad_credentials_or_no_credit_end_once_with_the_queue_intact() {
         [("authentication_failed 401 'Invalid API key'", "key"), ("billing_error 400 'Too low'", "credit")]
     {
         let p = Project::new();
-        p.claude(&format!("raised mended || {{ api_error {error}; exit 1; }}; finish_story; result 0"));
+        p.claude(&format!("raised fixed || {{ api_error {error}; exit 1; }}; finish_story; result 0"));
         for slug in ["a", "b", "c", "d"] {
             p.prd(slug, 1);
         }
@@ -94,7 +94,7 @@ fn bad_credentials_or_no_credit_end_once_with_the_queue_intact() {
         assert_mentions(&p.log(), &[advice]);
         assert!(p.calls().len() <= 2);
         assert_eq!(["a", "b", "c", "d"].map(|slug| p.state(slug)), ["ready"; 4]);
-        p.raise("mended");
+        p.raise("fixed");
         p.once().exits(0);
     }
 }

@@ -194,7 +194,7 @@ fn a_file_that_is_still_being_written_may_settle() {
     p.agent("raise started; finish_story");
     p.prd("z", 1);
     let daemon = p.start_with(&["--once"]);
-    // The later name has started, so the daemon has met the half-written file.
+    // PRDs are taken in name order, so once `z` starts, the daemon has seen the half-written file.
     let mut written = 10;
     wait_until("z starts", || {
         written = (written + 1).min(text.len() - 1);
@@ -209,13 +209,13 @@ fn a_file_that_is_still_being_written_may_settle() {
 #[test]
 fn renaming_a_failed_prd_retries_it_with_its_passed_stories() {
     let p = Project::new();
-    p.agent("if is S1 || raised mended; then finish_story; fi");
+    p.agent("if is S1 || raised fixed; then finish_story; fi");
     p.prd("a", 2);
     p.once().exits(1);
     let tip = p.rev("ralph-a");
     let runs = p.calls().len();
 
-    p.raise("mended");
+    p.raise("fixed");
     p.rename("a", "ready");
     p.once().exits(0);
     assert_eq!(p.worked("a")[runs..], ["S2"]);

@@ -234,16 +234,16 @@ fn a_dependent_prd_waits_until_the_pull_request_is_merged() {
 }
 
 #[test]
-fn a_red_target_that_someone_mends_on_the_remote_lifts_the_hold() {
+fn fixing_a_red_target_on_the_remote_lifts_the_hold() {
     let p = Project::new();
     p.add_remote();
     p.config("workers = 1\npoll = '200ms'\nmerge.push = true");
-    p.check("fast", "test -e mended");
+    p.check("fast", "test -e fixed");
     p.prd("a", 1);
     p.prd("b", 1);
     let _daemon = p.start();
     p.await_state("a", "failed");
-    p.sh(&rival_push(&p, "mended"));
+    p.sh(&rival_push(&p, "fixed"));
     p.await_state("b", "archived");
 }
 

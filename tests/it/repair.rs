@@ -123,17 +123,17 @@ fn the_conflict_notes_commands_work_and_the_daemon_then_archives() {
     p.assert_state("b", "conflict");
     assert_eq!(p.worked("b"), ["S1"]);
     assert_eq!(p.changes(), "");
-    let breadcrumb = p.read(".ralph/b.merge-conflict.txt");
-    assert_mentions(&breadcrumb, &["ralph-b", "README.md", &p.rev("ralph-b")[..7]]);
+    let note = p.read(".ralph/b.merge-conflict.txt");
+    assert_mentions(&note, &["ralph-b", "README.md", &p.rev("ralph-b")[..7]]);
 
     let _daemon = p.start();
     let is_command = |line: &&str| ["git ", "cd ", "rm ", "mv "].iter().any(|start| line.starts_with(start));
-    let commands: Vec<_> = breadcrumb.lines().map(str::trim).filter(is_command).collect();
+    let commands: Vec<_> = note.lines().map(str::trim).filter(is_command).collect();
     let by_hand = |line: &&str| format!("{line} || {{ test -n \"$(git ls-files -u)\" && echo both > README.md; }}\n");
     p.sh(&commands.iter().map(by_hand).collect::<String>());
     p.await_state("b", "archived");
     assert_eq!(p.show("main", "README.md").as_deref(), Some("both\n"));
-    wait_until("the breadcrumb is gone", || !p.exists(".ralph/b.merge-conflict.txt"));
+    wait_until("the note is gone", || !p.exists(".ralph/b.merge-conflict.txt"));
 }
 
 #[test]

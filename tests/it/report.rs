@@ -8,7 +8,7 @@ const HOSTILE: &str = "</title></pre><script>alert(1)</script><img src=x onerror
 const SLUG: &str = "\"><img src=x>'";
 
 /// One PRD lands for $0.50, and one with hostile text everywhere fails three times for $0.75.
-fn night() -> Project {
+fn one_landed_and_one_failed() -> Project {
     let p = Project::new();
     p.claude("finish_story; result 0.25");
     p.check("fast", &format!("! ls | grep -q img || {{ echo '{HOSTILE}'; exit 1; }}"));
@@ -23,7 +23,7 @@ fn night() -> Project {
 
 #[test]
 fn the_report_adds_up_time_and_cost_within_its_period() {
-    let p = night();
+    let p = one_landed_and_one_failed();
     let text = p.run(&["report"]).exits(0).says(&["1 done · 1 failed · 5 agent runs · $1.25", "ralphd retry"]).stdout;
     let line_with = |word: &str| text.lines().find(|line| line.contains(word)).unwrap_or_else(|| panic!("{text}"));
     assert_mentions(line_with("✓ done"), &["good", "2/2", "$0.50", "landed on main"]);
@@ -42,7 +42,7 @@ fn the_report_adds_up_time_and_cost_within_its_period() {
     p.run(&["report", "--html", "no/such/folder.html"]).exits(2).says(&["cannot write no/such/folder.html"]);
 }
 
-/// The page may run no script, so a page around it takes the measurements.
+/// The report may not run scripts, so this page loads it in a frame and measures it.
 const PROBE: &str = "<iframe src=report.html width=1000></iframe><script>onload = () => {
     const page = frames[0].document, all = query => [...page.querySelectorAll(query)];
     const style = frames[0].getComputedStyle(page.body), shade = colour => Number(colour.match(/\\d+/)[0]);
@@ -73,7 +73,7 @@ fn in_browser(p: &Project, dark: bool) -> Value {
 
 #[test]
 fn the_page_keeps_hostile_text_as_text_in_light_and_dark() {
-    let p = night();
+    let p = one_landed_and_one_failed();
     p.run(&["report", "--html", "../report.html"]).exits(0);
     for dark in [false, true] {
         let page = in_browser(&p, dark);

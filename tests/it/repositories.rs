@@ -169,7 +169,7 @@ fn a_partial_clone_is_refused() {
 fn other_storage_formats_are_refused() {
     for (option, name) in [("--object-format=sha256", "SHA-256"), ("--ref-format=reftable", "reftable")] {
         let p = Project::new();
-        // A git too old to make the format gets the marker that names it.
+        // If git is too old to create this format, the test only writes the setting that declares it.
         let by_hand = "git config core.repositoryFormatVersion 1; git config extensions.refStorage reftable";
         p.sh(&format!("rm -rf .git; if git init -q {option}; then git commit -q --allow-empty -m First; else git init -q; {by_hand}; fi"));
         assert_refused(&p, name);

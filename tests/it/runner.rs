@@ -10,13 +10,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::support::*;
 
-struct Ran {
+struct RunResult {
     exit: Result<Exit, Unavailable>,
     stdout: String,
     stderr: String,
 }
 
-impl Ran {
+impl RunResult {
     #[track_caller]
     fn code(&self) -> i32 {
         self.exit.as_ref().unwrap().code
@@ -40,7 +40,7 @@ fn sh(script: &str) -> Process {
 }
 
 /// Runs in the project's shared folder, and asks for a stop once the command prints "stop me".
-async fn run(runner: &dyn Runner, p: &Project, slot: usize, mut process: Process) -> Ran {
+async fn run(runner: &dyn Runner, p: &Project, slot: usize, mut process: Process) -> RunResult {
     process.env.push(("SCRATCH_PROJECT".into(), p.root.display().to_string()));
     let mounts = vec![Mount { host: p.shared.clone(), container: p.shared.clone(), read_only: false }];
     let place = Place { slot, directory: p.shared.clone(), mounts };
@@ -59,7 +59,7 @@ async fn run(runner: &dyn Runner, p: &Project, slot: usize, mut process: Process
     };
     let both = async { tokio::join!(runner.run(&place, process, Wire { output, stop: stop.clone() }), collect) };
     let (exit, ()) = tokio::time::timeout(DEADLINE, both).await.expect("the run hangs");
-    Ran { exit, stdout, stderr }
+    RunResult { exit, stdout, stderr }
 }
 
 async fn raised(p: &Project, flags: &[&str]) {
@@ -159,11 +159,11 @@ async fn a_container_is_limited_and_unprivileged() {
         p.raise("go");
         serde_json::from_str::<Value>(&seen).unwrap()[0].take()
     };
-    let (ran, seen) = tokio::join!(run(&runner, &p, 3, sh(script)), inspect);
+    let (result, seen) = tokio::join!(run(&runner, &p, 3, sh(script)), inspect);
 
-    assert_eq!(ran.exit.unwrap(), Exit { code: 137, out_of_memory: true });
-    assert_mentions(&ran.stdout, &["NoNewPrivs:\t1", "CapBnd:\t0000000000000000"]);
-    assert_mentions(&ran.stderr, &["docker.sock", "no such file"]);
+    assert_eq!(result.exit.unwrap(), Exit { code: 137, out_of_memory: true });
+    assert_mentions(&result.stdout, &["NoNewPrivs:\t1", "CapBnd:\t0000000000000000"]);
+    assert_mentions(&result.stderr, &["docker.sock", "no such file"]);
     assert!(seen["Name"].as_str().unwrap().starts_with("/ralph-worker-3-"));
     assert_eq!(seen["Config"]["Image"], TEST_IMAGE);
     let host = &seen["HostConfig"];
@@ -180,10 +180,10 @@ async fn containers_keep_their_image_when_its_tag_moves_and_ignore_its_entrypoin
     let first = docker(&["build", "--quiet", "--tag", &tag, p.path.to_str().unwrap()]);
     let runner = containers(&p.path, ContainerConfig { image: tag.clone(), ..test_image() }).await;
     docker(&["tag", TEST_IMAGE, &tag]);
-    let ran = run(&runner, &p, 0, program(&["env"])).await;
+    let result = run(&runner, &p, 0, program(&["env"])).await;
     docker(&["rmi", &tag]);
 
-    assert_mentions(&ran.stdout, &["EDITION=first"]);
+    assert_mentions(&result.stdout, &["EDITION=first"]);
     assert_eq!(runner.identity(), first);
 }
 

@@ -53,7 +53,7 @@ fn setup_runs_again_when_the_agent_changes_its_inputs() {
 }
 
 #[test]
-fn an_agent_that_breaks_setup_is_told_and_may_mend_it() {
+fn an_agent_that_breaks_setup_is_told_and_may_fix_it() {
     let p = Project::new();
     p.commit_file("lock", "good\n");
     p.setup(&["lock"], "grep -q good lock || { echo expected $((6 * 7)); exit 1; }");

@@ -39,7 +39,7 @@ fn peak_memory(daemon: &Daemon) -> u64 {
     line.split_whitespace().nth(1).unwrap().parse().unwrap()
 }
 
-/// Floods with `RALPHD_TEST_FLOOD_MB` megabytes each way. The default keeps a debug build quick.
+/// `RALPHD_TEST_FLOOD_MB` sets the size of each flood of output. The default keeps a debug build quick.
 #[cfg(target_os = "linux")]
 #[test]
 fn memory_stays_flat_and_run_files_are_capped_under_a_flood() {

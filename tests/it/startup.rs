@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// One message and exit 2, with the queue untouched.
+/// Asserts that ralphd exits with 2, says these words and leaves the queue unchanged.
 #[track_caller]
 fn assert_refused(p: &Project, args: &[&str], words: &[&str]) {
     p.prd("a", 1);

@@ -1,4 +1,4 @@
-//! The loop: which story is next, what an agent gets, and what is believed of it.
+//! The loop: which story is next, what an agent gets, and which of its claims count.
 
 use crate::support::*;
 

@@ -1,4 +1,4 @@
-//! What the readers make of the CLIs' output: recordings of the real ones, and the odd things that others print.
+//! Parsing the output of agent CLIs: recordings of the real ones, and unusual output from others.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;

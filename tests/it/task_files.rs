@@ -220,7 +220,7 @@ fn corpus_of_others() -> Vec<(PathBuf, u64, u64)> {
     files
 }
 
-/// The text with every mark open, worked out without the reader under test.
+/// The text with every story marked as open. It does not use the parser under test.
 fn reopened(text: &str) -> String {
     [
         (r#"\b((?:passes|passed|completed|tested)"?: )true"#, "${1}false"),

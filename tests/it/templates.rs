@@ -59,7 +59,7 @@ fn the_preview_is_what_the_agent_gets() {
 }
 
 #[test]
-fn a_broken_template_blocks_only_who_needs_it_until_it_is_mended() {
+fn a_broken_template_blocks_only_the_prds_that_need_it_until_it_is_fixed() {
     let p = Project::new();
     p.config("limits.step = '20s'");
     p.check("always", "! is a || test -e a-fix.txt");

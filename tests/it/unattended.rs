@@ -30,7 +30,7 @@ fn webhook(statuses: &'static [u16]) -> (String, Receiver<(String, String)>) {
 #[test]
 fn detach_returns_once_the_daemon_is_up_and_names_its_log() {
     let p = Project::new();
-    // Through a pipe, which a daemon that kept it open would never end.
+    // The output goes through `cat`, which would never exit if the detached daemon kept the pipe open.
     let script = "\"$0\" --detach --log ../logs/night.log 2>&1 | cat";
     let started = p.spawn(p.command("sh").args(["-c", script, env!("CARGO_BIN_EXE_ralphd")])).wait();
     let pid = p.read(p.ralph(".ralph.pid"));
@@ -181,8 +181,8 @@ fn a_service_file_quotes_its_words_and_holds_no_credential() {
     let install = |flags: &[&str]| p.run(&[&["service", "--manager", "systemd", "install"], flags].concat());
     install(&["--", "--wrokers", "3"]).exits(2).says(&["--workers"]);
     install(&["--", "--detach"]).exits(2);
-    let said = install(&["--", "--model", "50% \"$m\""]).exits(0).says(&["systemctl --user enable"]).stdout;
-    let file = said.lines().next().unwrap().strip_prefix("Wrote ").unwrap();
+    let stdout = install(&["--", "--model", "50% \"$m\""]).exits(0).says(&["systemctl --user enable"]).stdout;
+    let file = stdout.lines().next().unwrap().strip_prefix("Wrote ").unwrap();
     assert!(file.starts_with(p.home.join(".config/systemd/user/ralphd-repo-").to_str().unwrap()));
     let unit = p.read(file);
     assert!(unit.contains(&format!(r#""-C" "{}" "--model" "50%% \"$$m\"""#, p.path.display())), "{unit}");

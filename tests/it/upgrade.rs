@@ -1,4 +1,4 @@
-//! What each released format version stored, in `archive/`, opens whole and goes on.
+//! The state that each released format version stored, kept in `archive/`, still loads and resumes.
 
 use std::path::{Path, PathBuf};
 

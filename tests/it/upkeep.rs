@@ -63,7 +63,7 @@ fn doctor_looks_inside_a_container() {
 }
 
 #[test]
-fn clean_removes_litter_and_never_unmerged_work() {
+fn clean_removes_leftovers_and_never_unmerged_work() {
     let p = Project::new();
     p.config("workers = 1\nsetup.keep = ['cache']\nlimits.iterations = 1");
     p.prd("good", 1);
@@ -71,9 +71,9 @@ fn clean_removes_litter_and_never_unmerged_work() {
     p.once().exits(1);
     p.sh("git branch ralph-merged; git branch ralph-orphan ralph-red; git branch mine");
     p.sh("git worktree add -q -b ralph-in-use ../elsewhere; mkdir .ralph/worktrees/theirs");
-    let litter = ["runs/good", "worktrees/w0", "ralph-merged"];
+    let leftovers = ["runs/good", "worktrees/w0", "ralph-merged"];
 
-    p.run(&["clean", "--dry-run", "--older-than", "0s"]).exits(0).says(&litter);
+    p.run(&["clean", "--dry-run", "--older-than", "0s"]).exits(0).says(&leftovers);
     assert!(p.exists(".ralph/runs/good") && p.exists(".ralph/worktrees/w0") && p.has_branch("ralph-merged"));
     p.run(&["clean"]).exits(0).says(&["Kept ralph-orphan"]);
     assert!(p.exists(".ralph/runs/good") && !p.exists(".ralph/worktrees/w0") && !p.has_branch("ralph-merged"));

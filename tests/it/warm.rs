@@ -82,7 +82,7 @@ fn a_setup_that_was_cut_short_never_counts_as_done() {
     p.prd("a", 1);
     p.once().exits(0);
 
-    // The inputs go back to those of the finished setup, whose result the killed one has spoilt.
+    // `lock` ends up as it was for the setup that finished, but the killed setup has overwritten that one's output.
     p.commit_file("lock", "2\n");
     p.setup(&["lock"], "record installs \"$RALPH_SLUG\"; cp lock deps/installed; if first cut; then hang; fi");
     p.prd("b", 1);

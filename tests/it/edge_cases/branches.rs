@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// `a` has passed S1 and failed on S2, which works from now on.
+/// Leaves `a` with S1 passed and S2 failed. The next agent will finish S2.
 fn half_done(p: &Project) {
     p.agent("is S1 && finish_story");
     p.prd("a", 2);
@@ -11,27 +11,27 @@ fn half_done(p: &Project) {
 }
 
 #[test]
-fn a_retry_gets_what_has_mended_the_target() {
+fn a_retry_gets_the_commit_that_fixed_the_target() {
     let p = Project::new();
-    p.check("fast", "test -e mended");
+    p.check("fast", "test -e fixed");
     p.prd("a", 1);
     p.once().exits(1);
     let runs = p.calls().len();
-    p.commit_file("mended", "");
+    p.commit_file("fixed", "");
     p.rename("a", "ready");
     p.once().exits(0);
     assert_eq!(p.calls().len(), runs + 1);
 }
 
 #[test]
-fn a_retry_gets_what_has_mended_setup() {
+fn a_retry_gets_the_commit_that_fixed_setup() {
     let p = Project::new();
     half_done(&p);
-    p.setup(&[], "test -e mended");
-    p.commit_file("mended", "");
+    p.setup(&[], "test -e fixed");
+    p.commit_file("fixed", "");
     p.rename("a", "ready");
     p.once().exits(0);
-    assert_eq!(p.files("main"), ["README.md", "a-S1.txt", "a-S2.txt", "mended"]);
+    assert_eq!(p.files("main"), ["README.md", "a-S1.txt", "a-S2.txt", "fixed"]);
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn work_begun_on_one_target_does_not_carry_it_into_another() {
     assert_eq!(p.files("main"), ["README.md", "a-S1.txt", "a-S2.txt"]);
 }
 
-/// The person runs `script` while the gate of `a` runs, which began on their commit of `mistake`.
+/// Runs the PRD `a`. While it is at the gate, the user runs `script` in the checkout.
 fn rewrite_during_the_gate(p: &Project, script: &str) -> Run {
     p.check("full", "raise gating; await go");
     p.prd("a", 1);

@@ -1,4 +1,4 @@
-//! A machine that does not do as it is asked.
+//! Faults of the machine, such as a remote that hangs or a checkout that cannot be written.
 
 use crate::support::*;
 
@@ -23,10 +23,10 @@ fn a_signal_does_not_wait_for_a_remote_that_hangs() {
     }
 }
 
-/// A filter that fails in the checkout alone stands for a folder there that cannot be written.
+/// Makes `z.bin` unwritable in the user's checkout, with a smudge filter that fails only there.
 fn with_unwritable_file(p: &Project, agent: &str) {
     p.commit_file(".gitattributes", "z.bin filter=picky\n");
-    let smudge = p.script_command("smudge", "if [ -d .git ] && ! raised mended; then exit 1; fi; cat");
+    let smudge = p.script_command("smudge", "if [ -d .git ] && ! raised fixed; then exit 1; fi; cat");
     p.sh(&format!("git config filter.picky.smudge '{smudge}'; git config filter.picky.clean cat"));
     p.git(&["config", "filter.picky.required", "true"]);
     p.agent(agent);
@@ -42,7 +42,7 @@ fn a_checkout_that_cannot_be_written_is_left_as_it_was_and_blocks_once() {
         p.assert_state("a", "blocked");
         assert_eq!(p.changes(), "");
         assert_mentions(&p.failure("a"), &["z.bin"]);
-        p.raise("mended");
+        p.raise("fixed");
         p.rename("a", "ready");
         p.once().exits(0);
         assert_eq!(p.changes(), "");

@@ -1,4 +1,4 @@
-//! What is in a slot, against what is on its branch.
+//! Cases in which the files in a slot differ from those on the PRD's branch.
 
 use crate::support::*;
 

@@ -76,14 +76,14 @@ impl Daemon {
         kill(Pid::from_raw(-(self.pid() as i32)), Signal::SIGINT).unwrap();
     }
 
-    /// SIGTERM, and its end.
+    /// Sends SIGTERM and waits for the exit.
     #[track_caller]
     pub fn stop(self) -> Run {
         self.signal(Signal::SIGTERM);
         self.wait()
     }
 
-    /// `kill -9`, and its end.
+    /// Sends SIGKILL and waits for the exit.
     #[track_caller]
     pub fn kill(mut self) -> Run {
         self.child.kill().unwrap();

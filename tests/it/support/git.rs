@@ -13,7 +13,7 @@ pub struct Repo {
 impl Repo {
     fn output(&self, program: &str, args: &[&str]) -> Output {
         let mut command = Command::new(program);
-        // Looking must not take the index lock from under the daemon.
+        // Keeps a test's `git status` from taking the index lock while the daemon needs it.
         command.env_clear().envs(&self.env).env("GIT_OPTIONAL_LOCKS", "0");
         command.args(args).current_dir(&self.path).stdin(Stdio::null()).output().unwrap()
     }
@@ -27,7 +27,7 @@ impl Repo {
         stdout.trim_end().to_owned()
     }
 
-    /// Its output, less the last newline.
+    /// Runs git, and returns its output without the last newline.
     #[track_caller]
     pub fn git(&self, args: &[&str]) -> String {
         self.succeed("git", args)

@@ -12,7 +12,6 @@
 //! Scripts are POSIX sh, with the functions of `verbs.sh`.
 
 mod daemon;
-mod dice;
 mod git;
 mod github;
 mod leftovers;
@@ -20,13 +19,13 @@ mod pods;
 mod project;
 mod proxy;
 mod queue;
+mod random;
 mod scripts;
 mod small_image;
 
 use std::time::{Duration, Instant};
 
 pub use daemon::{Daemon, Run};
-pub use dice::{Dice, seeds};
 pub use git::Repo;
 pub use github::{GITHUB_TOKEN, GitHub};
 pub use leftovers::docker;
@@ -35,6 +34,7 @@ pub use pods::InPods;
 pub use project::{Project, TEST_IMAGE};
 pub use proxy::EngineProxy;
 pub use queue::stories;
+pub use random::{SeededRng, seeds};
 pub use serde_json::{Value, json};
 pub use small_image::SmallImage;
 
@@ -57,7 +57,7 @@ pub fn holds_within(limit: Duration, mut condition: impl FnMut() -> bool) -> boo
     true
 }
 
-/// Wording is not a contract, so only key words are compared, ignoring case.
+/// Looks for a key word, ignoring case. Exact wording is pinned only in `snapshots.rs`.
 pub fn mentions(text: &str, word: &str) -> bool {
     text.to_lowercase().contains(&word.to_lowercase())
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 
 use super::{Project, Value, json, mentions, wait_until};
 
-/// In a "restricted" namespace of its own, with no more rights than `config/kubernetes/rbac.yaml` gives.
+/// A project in a "restricted" namespace of its own, with no more rights than `config/kubernetes/rbac.yaml` gives.
 pub struct InPods {
     project: Project,
     pub namespace: String,
@@ -50,7 +50,7 @@ impl InPods {
         Command::new("kubectl").args(["--namespace", &self.namespace]).args(args).output().expect("no kubectl")
     }
 
-    /// With the rights of whoever runs the tests.
+    /// Runs kubectl with the rights of whoever runs the tests.
     #[track_caller]
     pub fn kubectl(&self, args: &[&str]) -> String {
         let output = self.try_kubectl(args);
@@ -65,7 +65,7 @@ impl InPods {
             .collect()
     }
 
-    /// The one pod that there is.
+    /// The name of the only pod.
     #[track_caller]
     pub fn pod(&self) -> String {
         let [pod] = self.pods().try_into().expect("one pod");

@@ -11,7 +11,7 @@ use super::{Repo, docker};
 /// Built by `scripts/test`: Debian with sh, git, jq and python3.
 pub const TEST_IMAGE: &str = "ralphd-test:latest";
 
-/// A repository with one commit on `main`, in a world of its own. It derefs to the user's checkout.
+/// A repository with one commit on `main`, with its own home folder and environment. It derefs to the user's checkout.
 pub struct Project {
     /// Holds everything below.
     pub root: PathBuf,

@@ -20,7 +20,7 @@ pub struct EngineProxy {
 #[derive(Default)]
 struct State {
     down: bool,
-    turned_away: usize,
+    refused_requests: usize,
     closed: bool,
     rule: Option<Rule>,
     /// Each request's first line, and its connection.
@@ -76,8 +76,8 @@ impl EngineProxy {
     }
 
     /// How many requests came while it was down.
-    pub fn turned_away(&self) -> usize {
-        self.state.lock().unwrap().turned_away
+    pub fn refused_requests(&self) -> usize {
+        self.state.lock().unwrap().refused_requests
     }
 
     pub fn come_back(&self) {
@@ -93,7 +93,7 @@ impl Drop for EngineProxy {
     }
 }
 
-/// ralphd makes one request on each connection.
+/// Serves one request, since ralphd makes only one on each connection.
 fn serve(
     client: &UnixStream,
     state: &Mutex<State>,
@@ -105,7 +105,7 @@ fn serve(
     let answer = {
         let mut state = state.lock().unwrap();
         if state.down {
-            state.turned_away += 1;
+            state.refused_requests += 1;
             return Ok(());
         }
         if line.is_empty() {

@@ -11,7 +11,7 @@ const PACK: &str = r#"
     cp --dereference --parents $programs $(ldd $programs | grep -o '/[^ ]*lib[^ ]*\.so[^ ]*' | sort -u) .
     tar -cf "$0" ."#;
 
-/// A few megabytes out of the test image. It goes when this is dropped, with all that was built on it.
+/// An image of a few megabytes, cut from the test image. Dropping it removes it and the images built on it.
 pub struct SmallImage {
     pub id: String,
     label: String,

@@ -39,7 +39,7 @@ fn an_idea_becomes_a_prd_then_a_valid_draft_then_landed_work() {
             write(&draft(&["A header"]).to_string()),
         ));
     };
-    alone_and_handed_over(prepare, |p| {
+    with_and_without_a_daemon(prepare, |p| {
         let start = p.rev("main");
         p.write("tasks/prd-export.md", "mine\n");
         let path = last_line(&p.run(&["prd", "Export", "Orders as CSV"]).exits(0));
@@ -69,7 +69,7 @@ fn an_idea_becomes_a_prd_then_a_valid_draft_then_landed_work() {
 #[test]
 fn questions_are_asked_on_a_terminal() {
     let prepare = |p: &Project| p.agent(&format!("if [ $CALL = 1 ]; then {ASK}; else {}fi", write(MARKDOWN)));
-    alone_and_handed_over(prepare, |p| {
+    with_and_without_a_daemon(prepare, |p| {
         let terminal = nix::pty::openpty(None, None).unwrap();
         let mut keyboard = std::fs::File::from(terminal.master);
         keyboard.write_all(b"b\nEvery night\n").unwrap();

@@ -14,7 +14,7 @@ fn a_loop_goes_on_until_a_promise_that_the_checks_confirm() {
             esac"
         ));
     };
-    alone_and_handed_over(prepare, |p| {
+    with_and_without_a_daemon(prepare, |p| {
         p.run(&["loop", "Greet {{ everyone }}; $(twice)"]).exits(0).says(&["iteration 5/100", "landed"]);
         assert_eq!(stages(p), ["loop"; 5]);
         assert!(job(p).ends_with("-loop-greet-everyone-twice"));
@@ -79,7 +79,7 @@ fn a_loop_shows_in_status_and_resumes_after_a_crash() {
 
 #[test]
 fn cancel_ends_a_loop_and_keeps_its_work() {
-    alone_and_handed_over(
+    with_and_without_a_daemon(
         |p| p.agent("work; raise busy; hang"),
         |p| {
             let command = p.start_with(&["loop", "task"]);
@@ -130,7 +130,7 @@ fn a_second_command_takes_its_turn_after_one_that_runs_alone() {
 }
 
 #[test]
-fn a_loop_may_mend_a_target_that_holds_the_queue() {
+fn a_loop_may_fix_a_target_that_holds_the_queue() {
     let p = Project::new();
     p.commit_file("broken", "");
     p.check("fast", "test ! -e broken");

@@ -27,7 +27,7 @@ fn serving(p: &Project, args: &[&str]) -> Daemon {
 }
 
 /// Runs a scenario with no daemon, and again with one that gets the jobs.
-fn alone_and_handed_over(prepare: impl Fn(&Project), scenario: impl Fn(&Project)) {
+fn with_and_without_a_daemon(prepare: impl Fn(&Project), scenario: impl Fn(&Project)) {
     for with_daemon in [false, true] {
         let p = Project::new();
         prepare(&p);

@@ -27,7 +27,7 @@ fn specs_become_a_plan_and_the_plan_becomes_code() {
         p.write("specs/shop.md", "cart\ntax\nmail\n");
         p.write("specs/api.yaml", "openapi: 3.1.0\n");
     };
-    alone_and_handed_over(prepare, |p| {
+    with_and_without_a_daemon(prepare, |p| {
         p.run(&["plan"]).exits(0).says(&["there is no IMPLEMENTATION_PLAN.md"]);
         assert_eq!(p.files("main"), [PLAN, "README.md", "specs/api.yaml", "specs/shop.md"]);
         p.write(PLAN, "- [ ] tax\n- [ ] cart\n- [ ] mail\n");

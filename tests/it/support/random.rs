@@ -3,16 +3,16 @@ use std::time::Duration;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-/// Seeded choices, for scenarios that are too slow to shrink.
-pub struct Dice(TestRng);
+/// Repeatable random choices, for scenarios that are too slow for proptest to shrink.
+pub struct SeededRng(TestRng);
 
-/// The first few seeds, or as many as `RALPHD_TEST_SEEDS` asks for.
-pub fn seeds(usual: u64) -> impl Iterator<Item = u64> {
-    let count = std::env::var("RALPHD_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap());
+/// The seeds from 1 to `default_count`, or to `RALPHD_TEST_SEEDS` if that is set.
+pub fn seeds(default_count: u64) -> impl Iterator<Item = u64> {
+    let count = std::env::var("RALPHD_TEST_SEEDS").map_or(default_count, |count| count.parse().unwrap());
     (1..=count).inspect(|seed| eprintln!("seed {seed}"))
 }
 
-impl Dice {
+impl SeededRng {
     pub fn new(seed: u64) -> Self {
         Self(TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)))
     }
@@ -31,8 +31,8 @@ impl Dice {
         }
     }
 
-    /// Only varies the interleaving; no assertion may depend on it.
-    pub fn dawdle(&mut self, most_millis: usize) {
-        std::thread::sleep(Duration::from_millis(self.below(most_millis) as u64));
+    /// The sleep only varies how processes interleave. No assertion may depend on it.
+    pub fn sleep_up_to_millis(&mut self, max: usize) {
+        std::thread::sleep(Duration::from_millis(self.below(max) as u64));
     }
 }
