@@ -1,4 +1,4 @@
-//! How much changed between two commits.
+//! What changed between two commits.
 
 use anyhow::Result;
 use git2::Patch;
@@ -19,20 +19,22 @@ impl Repo {
         self.git().args(flags).args([from.to_string(), to.to_string()]).text()
     }
 
-    pub fn first_parent(&self, commit: Oid) -> Result<Option<Oid>> {
-        self.with(|repo| Ok(repo.find_commit(commit.0)?.parent_ids().next().map(Oid)))
-    }
-
     pub fn diffstat(&self, from: Oid, to: Oid) -> Result<Vec<FileChange>> {
         self.with(|repo| {
-            let (old, new) = (repo.find_commit(from.0)?.tree()?, repo.find_commit(to.0)?.tree()?);
+            let old = repo.find_commit(from.0)?.tree()?;
+            let new = repo.find_commit(to.0)?.tree()?;
             let diff = repo.diff_tree_to_tree(Some(&old), Some(&new), None)?;
             let mut changes = Vec::new();
             for (index, delta) in diff.deltas().enumerate() {
                 let path = String::from_utf8_lossy(delta.new_file().path_bytes().unwrap_or_default()).into_owned();
-                let patch = Patch::from_diff(&diff, index)?.filter(|patch| !patch.delta().flags().is_binary());
-                let stats = patch.map(|patch| patch.line_stats()).transpose()?;
-                changes.push(FileChange { path, lines: stats.map(|(_, added, removed)| (added, removed)) });
+                let lines = match Patch::from_diff(&diff, index)? {
+                    Some(patch) if !patch.delta().flags().is_binary() => {
+                        let (_context, added, removed) = patch.line_stats()?;
+                        Some((added, removed))
+                    }
+                    _ => None,
+                };
+                changes.push(FileChange { path, lines });
             }
             Ok(changes)
         })

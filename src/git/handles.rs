@@ -1,4 +1,4 @@
-//! Open repositories, kept for a moment: opening one and warming its cache costs more than most reads.
+//! A pool of open repositories. To open one and fill its cache costs more than most reads do.
 
 use std::fmt;
 use std::path::Path;
@@ -10,28 +10,45 @@ use git2::Repository;
 
 use crate::sync::lock;
 
-/// A handle never rereads `shallow`, and its cache only grows, so none is used for long.
-const LIFETIME: Duration = Duration::from_secs(2);
-const MAX_KEPT: usize = 4;
+/// A handle never reads the file `shallow` again, and its cache only grows, so none is used for long.
+const MAX_AGE: Duration = Duration::from_secs(2);
+const MAX_IDLE: usize = 4;
+
+struct Handle {
+    opened: Instant,
+    repo: Repository,
+}
 
 #[derive(Default)]
-pub struct Handles(Mutex<Vec<(Instant, Repository)>>);
+pub struct HandlePool {
+    idle: Mutex<Vec<Handle>>,
+}
 
-impl Handles {
-    pub fn lend<T>(&self, git_dir: &Path, work: impl FnOnce(&Repository) -> Result<T>) -> Result<T> {
-        let kept = std::iter::from_fn(|| lock(&self.0).pop()).find(|(opened, _)| opened.elapsed() < LIFETIME);
-        let (opened, repo) = kept.map_or_else(|| Repository::open(git_dir).map(|repo| (Instant::now(), repo)), Ok)?;
-        let result = work(&repo);
-        let mut kept = lock(&self.0);
-        if kept.len() < MAX_KEPT {
-            kept.push((opened, repo));
+impl HandlePool {
+    pub fn with<T>(&self, git_dir: &Path, work: impl FnOnce(&Repository) -> Result<T>) -> Result<T> {
+        let handle = self.take_or_open(git_dir)?;
+        let result = work(&handle.repo);
+        let mut idle = lock(&self.idle);
+        if idle.len() < MAX_IDLE {
+            idle.push(handle);
         }
         result
     }
+
+    fn take_or_open(&self, git_dir: &Path) -> Result<Handle> {
+        loop {
+            let idle = lock(&self.idle).pop();
+            match idle {
+                Some(handle) if handle.opened.elapsed() < MAX_AGE => return Ok(handle),
+                Some(_expired) => {}
+                None => return Ok(Handle { repo: Repository::open(git_dir)?, opened: Instant::now() }),
+            }
+        }
+    }
 }
 
-impl fmt::Debug for Handles {
+impl fmt::Debug for HandlePool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Handles")
+        f.write_str("HandlePool")
     }
 }

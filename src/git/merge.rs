@@ -1,4 +1,4 @@
-//! Merges in memory, with git's own strategy: libgit2 misses folder renames and merge drivers.
+//! Merges without a worktree. The git program does this, because libgit2 misses folder renames and merge drivers.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -19,7 +19,7 @@ pub struct Conflicts {
     /// The result, with conflict markers.
     pub tree: Oid,
     pub stages: Vec<StagedFile>,
-    /// What git says about them.
+    /// Git's messages about the conflicts.
     pub report: String,
 }
 
@@ -41,11 +41,11 @@ impl Conflicts {
 }
 
 /// Before 2.43, `merge-tree` crashes when it is given a source of attributes.
-static TAKES_ATTRIBUTE_SOURCE: LazyLock<bool> =
-    LazyLock::new(|| program::version().is_ok_and(|found| found >= (2, 43)));
+static SUPPORTS_ATTRIBUTE_SOURCE: LazyLock<bool> =
+    LazyLock::new(|| program::version().is_ok_and(|version| version >= (2, 43)));
 
 impl Repo {
-    /// Merges two commits. Merge drivers are chosen by the attributes in `trusted`, not an agent's.
+    /// Merges two commits. The attributes in `trusted` choose the merge drivers, so that an agent cannot.
     pub fn merge(&self, ours: Oid, theirs: Oid, trusted: Oid) -> Result<Merge> {
         for (newer, older) in [(ours, theirs), (theirs, ours)] {
             if self.is_ancestor(older, newer)? {
@@ -53,14 +53,13 @@ impl Repo {
             }
         }
         let mut git = self.git().args(["merge-tree", "--write-tree", "-z", &ours.to_string(), &theirs.to_string()]);
-        if *TAKES_ATTRIBUTE_SOURCE {
+        if *SUPPORTS_ATTRIBUTE_SOURCE {
             git = git.env("GIT_ATTR_SOURCE", trusted.to_string());
         }
         let output = git.output()?;
         if output.status.code() == Some(1) && !output.stdout.is_empty() {
-            return parse_conflicts(&output.stdout)
-                .map(Merge::Conflicted)
-                .context("cannot read what git merge-tree said");
+            let conflicts = parse_conflicts(&output.stdout).context("cannot read what git merge-tree said")?;
+            return Ok(Merge::Conflicted(conflicts));
         }
         let stdout = succeeded("merge-tree", output)?;
         Ok(Merge::Clean { tree: String::from_utf8_lossy(&stdout).trim_end_matches('\0').parse()? })
@@ -71,14 +70,16 @@ fn parse_conflicts(output: &[u8]) -> Option<Conflicts> {
     let mut fields = output.split(|byte| *byte == 0);
     let tree = str::from_utf8(fields.next()?).ok()?.parse().ok()?;
     let stages = fields.by_ref().take_while(|field| !field.is_empty()).map(parse_stage).collect::<Option<_>>()?;
-    // Each message is: a count, that many paths, a kind, and the sentence.
+    // The fields of each message are a count, that many paths, a kind, and the text.
     let mut report = String::new();
-    while let Some(paths) = fields.next().and_then(|count| str::from_utf8(count).ok()?.parse::<usize>().ok()) {
-        report += &String::from_utf8_lossy(fields.nth(paths + 1).unwrap_or_default());
+    while let Some(path_count) = fields.next().and_then(|count| str::from_utf8(count).ok()?.parse::<usize>().ok()) {
+        let text = fields.nth(path_count + 1).unwrap_or_default();
+        report += &String::from_utf8_lossy(text);
     }
     Some(Conflicts { tree, stages, report })
 }
 
+/// Reads `<mode> <id> <stage>\t<path>`.
 fn parse_stage(field: &[u8]) -> Option<StagedFile> {
     let (head, path) = field.split_at(memchr::memchr(b'\t', field)?);
     let mut words = str::from_utf8(head).ok()?.split(' ');

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Oid(pub(crate) git2::Oid);
+pub struct Oid(pub(super) git2::Oid);
 
 impl Oid {
     pub fn short(self) -> String {
@@ -19,10 +19,12 @@ impl FromStr for Oid {
     type Err = git2::Error;
 
     fn from_str(hex: &str) -> Result<Self, git2::Error> {
-        match hex.trim() {
-            whole if whole.len() == 40 => whole.parse().map(Self),
-            _ => Err(git2::Error::from_str("not an object id")),
+        let hex = hex.trim();
+        // libgit2 would accept a shorter id, and fill it up with zeros.
+        if hex.len() != 40 {
+            return Err(git2::Error::from_str("not an object id"));
         }
+        hex.parse().map(Self)
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use nix::sys::signal::Signal;
 
-use crate::error::from_tool_message;
+use crate::error::{Problem, from_tool_message};
 use crate::process::ProcessGroupGuard;
 use crate::sync::blocking;
 
@@ -24,7 +24,7 @@ const SETTINGS: [&str; 6] = [
     "core.useReplaceRefs=false",
 ];
 
-/// Set when ralphd is started from a hook, and wrong for every call of ours.
+/// Git sets these for a hook. If a hook started ralphd, they would send every git call to the wrong place.
 pub const HOOK_VARIABLES: [&str; 7] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -35,24 +35,30 @@ pub const HOOK_VARIABLES: [&str; 7] = [
     "GIT_NAMESPACE",
 ];
 
+/// One call of the git program.
 pub struct Git {
     command: Command,
     input: Vec<u8>,
-    verb: String,
+    /// The first argument, for messages.
+    subcommand: String,
 }
 
 impl Git {
     pub fn in_dir(dir: &Path) -> Self {
         let mut command = Command::new("git");
-        // In a group of its own, Ctrl+C cannot stop it halfway through the user's files.
+        // Git gets its own process group, so that Ctrl+C cannot stop it halfway through the user's files.
         command.current_dir(dir).process_group(0).env("LC_ALL", "C").env("GIT_TERMINAL_PROMPT", "0");
         for name in HOOK_VARIABLES {
             command.env_remove(name);
         }
-        SETTINGS.into_iter().fold(Self { command, input: Vec::new(), verb: String::new() }, Self::setting)
+        let mut git = Self { command, input: Vec::new(), subcommand: String::new() };
+        for setting in SETTINGS {
+            git = git.setting(setting);
+        }
+        git
     }
 
-    /// `key=value`. Settings go before the arguments.
+    /// Adds `-c key=value`. Call this before [`Self::args`].
     pub fn setting(mut self, setting: &str) -> Self {
         self.command.args(["-c", setting]);
         self
@@ -60,8 +66,8 @@ impl Git {
 
     pub fn args<T: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = T>) -> Self {
         for arg in args {
-            if self.verb.is_empty() {
-                self.verb = arg.as_ref().to_string_lossy().into_owned();
+            if self.subcommand.is_empty() {
+                self.subcommand = arg.as_ref().to_string_lossy().into_owned();
             }
             self.command.arg(arg);
         }
@@ -77,64 +83,76 @@ impl Git {
         Self { input: input.into(), ..self }
     }
 
-    /// Paths for `-z --stdin`.
+    /// Sets the input to a list of paths, in the form that `-z --stdin` reads.
     pub fn input_paths<'a>(self, paths: impl IntoIterator<Item = &'a PathBuf>) -> Self {
-        self.input(paths.into_iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect::<Vec<_>>())
+        let mut input = Vec::new();
+        for path in paths {
+            input.extend_from_slice(path.as_os_str().as_bytes());
+            input.push(0);
+        }
+        self.input(input)
     }
 
-    /// With all three streams piped, for a caller that talks to it.
+    /// The command with all three streams piped, for a caller that reads and writes them itself.
     pub fn into_command(mut self) -> Command {
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         self.command
     }
 
-    /// Runs it, whatever its exit status.
+    /// Runs git. An exit status that is not zero is no error here.
     pub fn output(mut self) -> Result<Output> {
-        let (input, verb, began) = (std::mem::take(&mut self.input), self.verb.clone(), Instant::now());
+        let input = std::mem::take(&mut self.input);
+        let subcommand = self.subcommand.clone();
+        let began = Instant::now();
         let output = blocking(|| {
             let mut child = self.into_command().spawn()?;
-            let mut stdin = child.stdin.take();
+            let stdin = child.stdin.take();
             std::thread::scope(|scope| {
-                // If git stops reading, its exit status says why.
-                let mut feed = move || stdin.take().map(|mut stdin| stdin.write_all(&input));
-                scope.spawn(move || drop(feed()));
+                if let Some(mut stdin) = stdin {
+                    scope.spawn(move || {
+                        // If git stops reading, its exit status says why.
+                        let _ = stdin.write_all(&input);
+                    });
+                }
                 child.wait_with_output()
             })
         });
-        tracing::debug!(took = ?began.elapsed(), "git {verb}");
+        tracing::debug!(took = ?began.elapsed(), "git {subcommand}");
         output.context("cannot run git")
     }
 
-    /// Its stdout, or an error with its own words.
+    /// Runs git and returns its stdout. If git fails, the error holds its stderr.
     pub fn run(self) -> Result<Vec<u8>> {
-        let verb = self.verb.clone();
-        succeeded(&verb, self.output()?)
+        let subcommand = self.subcommand.clone();
+        succeeded(&subcommand, self.output()?)
     }
 
+    /// Like [`Self::run`], as trimmed text.
     pub fn text(self) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.run()?).trim().to_owned())
     }
 
-    /// For calls over the network, which may never return.
-    pub async fn output_within(self, limit: Duration) -> Result<Output> {
-        let verb = self.verb.clone();
+    /// Like [`Self::output`], for a call over the network, which may never return.
+    pub async fn output_within(self, timeout: Duration) -> Result<Output> {
+        let subcommand = self.subcommand.clone();
         let mut command = tokio::process::Command::from(self.into_command());
         let child = command.stdin(Stdio::null()).spawn().context("cannot run git")?;
         // SIGTERM lets git remove its locks. A git that asked for a password on the terminal is stopped,
         // and needs SIGCONT before it can end.
         let group = ProcessGroupGuard::new(&child, &[Signal::SIGTERM, Signal::SIGCONT]);
-        let output = tokio::time::timeout(limit, child.wait_with_output()).await;
-        let output = output.map_err(|_| anyhow!("git {verb} timed out"))?;
+        let output = tokio::time::timeout(timeout, child.wait_with_output()).await;
+        let output = output.map_err(|_| anyhow!("git {subcommand} timed out"))?;
         group.disarm();
         output.context("cannot run git")
     }
 }
 
-pub fn succeeded(verb: &str, output: Output) -> Result<Vec<u8>> {
+/// The stdout of a local git command that succeeded. The error is transient if git reports a shortage.
+pub fn succeeded(subcommand: &str, output: Output) -> Result<Vec<u8>> {
     if output.status.success() {
         return Ok(output.stdout);
     }
-    Err(from_tool_message(format!("git {verb} failed: {}", String::from_utf8_lossy(&output.stderr).trim())))
+    Err(from_tool_message(format!("git {subcommand} failed: {}", String::from_utf8_lossy(&output.stderr).trim())))
 }
 
 pub fn path_from(bytes: &[u8]) -> PathBuf {
@@ -143,7 +161,8 @@ pub fn path_from(bytes: &[u8]) -> PathBuf {
 
 /// The major and minor version of the git on `PATH`.
 pub fn version() -> Result<(u32, u32)> {
-    let text = Git::in_dir(Path::new("/")).args(["version"]).text().context("ralphd needs git; install it")?;
+    let git = Git::in_dir(Path::new("/")).args(["version"]);
+    let text = git.text().context(Problem::new("ralphd needs git", "install it"))?;
     let mut numbers = text.split([' ', '.']).filter_map(|part| part.parse().ok());
     numbers.next().zip(numbers.next()).with_context(|| format!("cannot read the version in \"{text}\""))
 }

@@ -4,25 +4,31 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use git2::{Index, IndexEntry, IndexTime, ObjectType, Repository, Tree};
+use git2::{Index, IndexEntry, IndexTime, ObjectType, Repository, Tree, TreeEntry};
 
 use super::program::path_from;
 use super::{Oid, Repo};
 
+/// The file mode of a submodule.
 pub const GITLINK: u32 = 0o160_000;
 
 /// A tree, or a commit's tree.
-fn tree(repo: &Repository, id: Oid) -> Result<Tree<'_>> {
+fn find_tree(repo: &Repository, id: Oid) -> Result<Tree<'_>> {
     Ok(repo.find_object(id.0, None)?.peel_to_tree()?)
 }
 
-/// The mode and content of the file at `path`. A folder is no file.
+/// The mode and id of the file at `path`. It is `None` for a folder.
 pub(super) fn entry(tree: &Tree<'_>, path: &Path) -> Option<(u32, Oid)> {
-    let entry = tree.get_path(path).ok().filter(|entry| entry.kind() != Some(ObjectType::Tree))?;
+    let entry = tree.get_path(path).ok().filter(|entry| !is_folder(entry))?;
     Some((entry.filemode().cast_unsigned(), Oid(entry.id())))
 }
 
-pub(super) fn changed(repo: &Repository, from: Option<&Tree<'_>>, to: &Tree<'_>) -> Result<Vec<PathBuf>> {
+fn is_folder(entry: &TreeEntry<'_>) -> bool {
+    entry.kind() == Some(ObjectType::Tree)
+}
+
+/// The files that differ between two trees, sorted.
+pub(super) fn differing_paths(repo: &Repository, from: Option<&Tree<'_>>, to: &Tree<'_>) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     compare(repo, from, Some(to), Path::new(""), &mut paths)?;
     paths.sort();
@@ -30,7 +36,8 @@ pub(super) fn changed(repo: &Repository, from: Option<&Tree<'_>>, to: &Tree<'_>)
     Ok(paths)
 }
 
-/// Unlike libgit2's diff, this skips equal subtrees, and no setting of the user's changes its answer.
+/// Adds the files that differ below `folder` to `paths`. Unlike libgit2's diff, this skips equal subtrees,
+/// and none of the user's settings changes its result.
 fn compare(
     repo: &Repository,
     from: Option<&Tree<'_>>,
@@ -38,27 +45,43 @@ fn compare(
     folder: &Path,
     paths: &mut Vec<PathBuf>,
 ) -> Result<()> {
-    let in_from =
-        from.into_iter().flatten().map(|old| (to.and_then(|to| to.get_name_bytes(old.name_bytes())), Some(old)));
-    let added =
-        to.into_iter().flatten().filter(|new| from.is_none_or(|from| from.get_name_bytes(new.name_bytes()).is_none()));
-    for (new, old) in in_from.chain(added.map(|new| (Some(new), None))) {
-        let sides = [old, new];
-        let [before, after] = sides.each_ref().map(|side| side.as_ref().map(|entry| (entry.id(), entry.filemode())));
-        let Some(name) = sides.iter().flatten().next().filter(|_| before != after) else { continue };
-        let path = folder.join(path_from(name.name_bytes()));
-        let is_tree = |entry: &&git2::TreeEntry<'_>| entry.kind() == Some(ObjectType::Tree);
-        let [old, new] =
-            sides.each_ref().map(|side| side.as_ref().filter(is_tree).map(|e| repo.find_tree(e.id())).transpose());
-        compare(repo, old?.as_ref(), new?.as_ref(), &path, paths)?;
-        if !sides.iter().flatten().all(|entry| is_tree(&entry)) {
-            paths.push(path);
+    for old in from.into_iter().flatten() {
+        let new = to.and_then(|to| to.get_name_bytes(old.name_bytes()));
+        let is_same = new.as_ref().is_some_and(|new| new.id() == old.id() && new.filemode() == old.filemode());
+        if !is_same {
+            compare_entries(repo, Some(&old), new.as_ref(), folder.join(path_from(old.name_bytes())), paths)?;
+        }
+    }
+    for new in to.into_iter().flatten() {
+        let is_added = from.is_none_or(|from| from.get_name_bytes(new.name_bytes()).is_none());
+        if is_added {
+            compare_entries(repo, None, Some(&new), folder.join(path_from(new.name_bytes())), paths)?;
         }
     }
     Ok(())
 }
 
-/// An entry without stat data, which git therefore takes for unchecked.
+/// Adds the files at or below `path`, whose two entries differ. Each entry is a file, a folder or absent.
+fn compare_entries(
+    repo: &Repository,
+    old: Option<&TreeEntry<'_>>,
+    new: Option<&TreeEntry<'_>>,
+    path: PathBuf,
+    paths: &mut Vec<PathBuf>,
+) -> Result<()> {
+    let subtree = |entry: Option<&TreeEntry<'_>>| match entry {
+        Some(entry) if is_folder(entry) => repo.find_tree(entry.id()).map(Some),
+        _ => Ok(None),
+    };
+    compare(repo, subtree(old)?.as_ref(), subtree(new)?.as_ref(), &path, paths)?;
+    let is_file = |entry: Option<&TreeEntry<'_>>| entry.is_some_and(|entry| !is_folder(entry));
+    if is_file(old) || is_file(new) {
+        paths.push(path);
+    }
+    Ok(())
+}
+
+/// An index entry without stat data, so git has to read the file to know whether it changed.
 pub(super) fn index_entry(path: &Path, mode: u32, id: Oid, stage: u16) -> IndexEntry {
     let never = IndexTime::new(0, 0);
     let path = path.as_os_str().as_bytes().to_vec();
@@ -80,18 +103,18 @@ pub(super) fn index_entry(path: &Path, mode: u32, id: Oid, stage: u16) -> IndexE
 
 impl Repo {
     pub fn tree_of(&self, commit: Oid) -> Result<Oid> {
-        self.with(|repo| Ok(Oid(tree(repo, commit)?.id())))
+        self.with(|repo| Ok(Oid(find_tree(repo, commit)?.id())))
     }
 
     /// The files that differ between two trees or commits.
     pub fn changed_paths(&self, from: Oid, to: Oid) -> Result<Vec<PathBuf>> {
-        self.with(|repo| changed(repo, Some(&tree(repo, from)?), &tree(repo, to)?))
+        self.with(|repo| differing_paths(repo, Some(&find_tree(repo, from)?), &find_tree(repo, to)?))
     }
 
-    /// The mode and content of each of `paths` in a tree or commit.
+    /// The mode and id of each of `paths` in a tree or commit.
     pub fn entries(&self, id: Oid, paths: &[PathBuf]) -> Result<Vec<Option<(u32, Oid)>>> {
         self.with(|repo| {
-            let tree = tree(repo, id)?;
+            let tree = find_tree(repo, id)?;
             Ok(paths.iter().map(|path| entry(&tree, path)).collect())
         })
     }
@@ -100,14 +123,14 @@ impl Repo {
     pub fn files(&self, id: Oid) -> Result<Vec<(PathBuf, Oid)>> {
         self.with(|repo| {
             let mut index = Index::new()?;
-            index.read_tree(&tree(repo, id)?)?;
+            index.read_tree(&find_tree(repo, id)?)?;
             Ok(index.iter().map(|entry| (path_from(&entry.path), Oid(entry.id))).collect())
         })
     }
 
     pub fn read_file(&self, id: Oid, path: &Path) -> Result<Option<Vec<u8>>> {
         self.with(|repo| {
-            let blob = entry(&tree(repo, id)?, path).and_then(|(_, blob)| repo.find_blob(blob.0).ok());
+            let blob = entry(&find_tree(repo, id)?, path).and_then(|(_, blob)| repo.find_blob(blob.0).ok());
             Ok(blob.map(|blob| blob.content().to_vec()))
         })
     }
@@ -115,8 +138,9 @@ impl Repo {
     /// The tree of `id`, with `paths` as they are in `source`.
     pub fn restore_paths(&self, id: Oid, source: Oid, paths: &[PathBuf]) -> Result<Oid> {
         self.with(|repo| {
-            let (mut index, source) = (Index::new()?, tree(repo, source)?);
-            index.read_tree(&tree(repo, id)?)?;
+            let mut index = Index::new()?;
+            let source = find_tree(repo, source)?;
+            index.read_tree(&find_tree(repo, id)?)?;
             for path in paths {
                 match entry(&source, path) {
                     Some((mode, blob)) => index.add(&index_entry(path, mode, blob, 0))?,

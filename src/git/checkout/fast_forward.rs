@@ -1,0 +1,177 @@
+//! The move itself: lock the ref, update the files of each checkout, then update the ref.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::obstacles::SavedFile;
+use super::ref_lock::RefLock;
+use super::{BranchMove, Checkout};
+use crate::failpoint;
+use crate::git::Oid;
+use crate::git::scratch_index::ScratchIndex;
+
+const INDEX_LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Moved {
+    Yes,
+    /// The branch was not at the expected commit.
+    Raced,
+    /// The user's work or another git command is in the way.
+    Obstructed(String),
+    /// Git failed while it wrote the files. No check can show that the cause is gone; only another try can.
+    Unwritable(String),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    /// Only ask git whether it would refuse.
+    DryRun,
+    Write,
+}
+
+impl BranchMove<'_> {
+    /// Moves the branch if it is still at `from`. `write_journal` is called just before anything changes.
+    /// After an error, the caller must keep the journal and call [`Self::recover`].
+    pub fn apply(&self, write_journal: impl FnOnce() -> Result<()>) -> Result<Moved> {
+        if let Some(obstacle) = self.work_in_the_way()? {
+            return Ok(if self.has_raced()? { Moved::Raced } else { Moved::Obstructed(obstacle) });
+        }
+        write_journal()?;
+        let lock = match RefLock::acquire(self) {
+            Ok(lock) => lock,
+            Err(error) => return self.explain_lock_failure(error),
+        };
+        for checkout in &self.checkouts_on_branch()? {
+            match self.update_checkout(checkout, Mode::Write) {
+                Ok(None) => {}
+                Ok(Some(refusal)) => return Ok(Moved::Obstructed(refusal)),
+                Err(error) if is_out_of_space(&error) => return Err(error),
+                Err(error) => {
+                    let dir = checkout.dir.display();
+                    return Ok(Moved::Unwritable(format!("the files in {dir} cannot be updated: {error:#}")));
+                }
+            }
+        }
+        failpoint::hit("checkout-updated");
+        lock.commit()?;
+        Ok(Moved::Yes)
+    }
+
+    fn has_raced(&self) -> Result<bool> {
+        Ok(self.repo.tip(self.branch)? != Some(self.from))
+    }
+
+    fn explain_lock_failure(&self, error: anyhow::Error) -> Result<Moved> {
+        if self.has_raced()? {
+            return Ok(Moved::Raced);
+        }
+        // Git says this when another git command holds a lock file.
+        if error.to_string().contains("File exists") {
+            return Ok(Moved::Obstructed(error.to_string()));
+        }
+        Err(error)
+    }
+
+    /// Updates the files and the index of one checkout. Returns git's message if git refuses.
+    pub(super) fn update_checkout(&self, checkout: &Checkout, mode: Mode) -> Result<Option<String>> {
+        // Git overwrites a saved file only if it looks unedited. So the move starts from a tree that has
+        // the saved files, and they are staged first.
+        let mut start = self.from;
+        let mut saved = Vec::new();
+        let overlapping = self.overlapping_files(checkout)?;
+        for SavedFile { path, commit } in self.saved_files(checkout, &overlapping)? {
+            start = self.repo.restore_paths(start, commit, std::slice::from_ref(&path))?;
+            saved.push(path);
+        }
+        // A dry run comes first, so that a refusal leaves nothing staged.
+        if mode == Mode::Write
+            && !saved.is_empty()
+            && let Some(refusal) = checkout.update_files(start, self.to, &saved, Mode::DryRun)?
+        {
+            return Ok(Some(refusal));
+        }
+        let error = match checkout.update_files(start, self.to, &saved, mode) {
+            Ok(refusal) => return Ok(refusal),
+            Err(error) => error,
+        };
+        // On a full disk the journal stays, and recovery finishes the move later.
+        if is_out_of_space(&error) {
+            return Err(error);
+        }
+        match self.roll_back(checkout, start) {
+            Ok(()) => Err(error),
+            Err(_) => Err(error.context("some are left changed")),
+        }
+    }
+
+    /// Puts back, as they are in `start`, the files that git wrote or removed before it failed.
+    fn roll_back(&self, checkout: &Checkout, start: Oid) -> Result<()> {
+        let changing = self.repo.changed_paths(start, self.to)?;
+        let as_new = checkout.paths_matching(self.repo, self.to, &changing)?;
+        let edited = checkout.edited_files()?;
+        let (mut written, mut removed): (Vec<_>, Vec<_>) =
+            changing.into_iter().partition(|path| fs::symlink_metadata(checkout.dir.join(path)).is_ok());
+        written.retain(|path| as_new.contains(path));
+        // A file that a sparse checkout leaves out is absent too, but git does not list it as edited.
+        removed.retain(|path| edited.contains(path));
+        checkout.overwrite_paths(self.repo, start, &written)?;
+        checkout.overwrite_paths(self.repo, start, &removed)
+    }
+}
+
+impl Checkout {
+    /// Updates the files as a fast-forward does. If an edit is in the way, git refuses and changes nothing,
+    /// and its message is returned. `saved` are uncommitted files that the tree `from` holds.
+    fn update_files(&self, from: Oid, to: Oid, saved: &[PathBuf], mode: Mode) -> Result<Option<String>> {
+        let counts_as_refusal = |error: &anyhow::Error| mode == Mode::DryRun || is_refusal(error);
+        match self.read_tree(from, to, saved, mode) {
+            Ok(()) => return Ok(None),
+            Err(error) if counts_as_refusal(&error) => {}
+            Err(error) => return Err(error),
+        }
+        // A file that was only touched counts as edited until the index is refreshed, so try once more.
+        self.wait_for_index(INDEX_LOCK_TIMEOUT);
+        self.git().args(["update-index", "-q", "--ignore-submodules", "--refresh"]).output()?;
+        match self.read_tree(from, to, saved, mode) {
+            Ok(()) => Ok(None),
+            Err(error) if counts_as_refusal(&error) => Ok(Some(error.to_string())),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Stages `saved`, then runs `git read-tree`. A dry run stages them in a copy of the index.
+    fn read_tree(&self, from: Oid, to: Oid, saved: &[PathBuf], mode: Mode) -> Result<()> {
+        let index_copy = if mode == Mode::DryRun && !saved.is_empty() {
+            Some(ScratchIndex::copy_of(&self.dir, &self.git_dir.join("index"))?)
+        } else {
+            None
+        };
+        let git = || index_copy.as_ref().map_or_else(|| self.git(), ScratchIndex::git);
+        if !saved.is_empty() {
+            git().args(["update-index", "--add", "-z", "--stdin"]).input_paths(saved).run()?;
+        }
+        let mut read_tree = git().args(["read-tree", "-m", "-u"]);
+        if mode == Mode::DryRun {
+            read_tree = read_tree.args(["-n"]);
+        }
+        read_tree.args([from.to_string(), to.to_string()]).run()?;
+        Ok(())
+    }
+}
+
+/// Whether git or the system reported a full disk. After any other error, the files are rolled back.
+fn is_out_of_space(error: &anyhow::Error) -> bool {
+    format!("{error:#}").contains("No space left")
+}
+
+/// Whether `git read-tree` stopped before it wrote anything, for a reason that a dry run finds too.
+fn is_refusal(error: &anyhow::Error) -> bool {
+    const REFUSALS: [&str; 5] =
+        ["not uptodate", "would be", "would lose", "resolve your current index", "index.lock': File exists"];
+    let message = error.to_string();
+    REFUSALS.iter().any(|refusal| message.contains(refusal))
+}

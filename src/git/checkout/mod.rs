@@ -1,0 +1,215 @@
+//! Moves a branch together with the user's checkouts of it, and never touches the user's own work.
+//!
+//! `obstacles` finds what is in the way, `fast_forward` does the move under a `ref_lock`, and
+//! `recovery` finishes or undoes a move that was interrupted.
+
+mod fast_forward;
+mod obstacles;
+mod recovery;
+mod ref_lock;
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+pub use fast_forward::Moved;
+
+use super::program::path_from;
+use super::scratch_index::ScratchIndex;
+use super::{Git, Oid, Repo, branch_ref};
+use crate::files;
+use crate::sync::blocking;
+
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// A file in the git directory that names the branch of an operation that detaches `HEAD`, and that operation.
+const DETACHING_OPERATIONS: [(&str, &str); 3] =
+    [("rebase-merge/head-name", "rebase"), ("rebase-apply/head-name", "rebase"), ("BISECT_START", "bisect")];
+
+/// A file in the git directory that shows an unfinished operation on the current branch, and that operation.
+const UNFINISHED_OPERATIONS: [(&str, &str); 4] = [
+    ("MERGE_HEAD", "merge"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+    ("rebase-apply", "git am"),
+];
+
+/// A fast-forward of `branch`, and of the files in every checkout that is on it.
+pub struct BranchMove<'a> {
+    pub repo: &'a Repo,
+    pub branch: &'a str,
+    pub from: Oid,
+    pub to: Oid,
+}
+
+impl BranchMove<'_> {
+    fn checkouts_on_branch(&self) -> Result<Vec<Checkout>> {
+        let mut checkouts = Checkout::list(self.repo)?;
+        checkouts.retain(|checkout| checkout.is_on(self.branch));
+        Ok(checkouts)
+    }
+
+    /// The lock files that git takes to move the branch.
+    fn ref_lock_files(&self, checkouts: &[Checkout]) -> Vec<PathBuf> {
+        let mut locks: Vec<PathBuf> = checkouts.iter().map(|checkout| checkout.git_dir.join("HEAD.lock")).collect();
+        locks.push(self.repo.common.join(branch_ref(self.branch)).with_added_extension("lock"));
+        locks
+    }
+}
+
+impl Repo {
+    /// The folder in which a person has `branch` checked out. Worktrees under `ours` do not count.
+    pub fn checked_out_at(&self, branch: &str, ours: &Path) -> Result<Option<PathBuf>> {
+        let uses_branch = |checkout: &Checkout| checkout.is_on(branch) || checkout.operation_on(branch).is_some();
+        let checkouts = Checkout::list(self)?;
+        let found = checkouts.into_iter().find(|checkout| !checkout.dir.starts_with(ours) && uses_branch(checkout));
+        Ok(found.map(|checkout| checkout.dir))
+    }
+}
+
+fn first_line(path: &Path) -> Option<String> {
+    Some(fs::read_to_string(path).ok()?.lines().next()?.to_owned())
+}
+
+/// The branch that `HEAD` in `git_dir` names.
+pub(super) fn branch_of(git_dir: &Path) -> Option<String> {
+    first_line(&git_dir.join("HEAD"))?.strip_prefix("ref: refs/heads/").map(str::to_owned)
+}
+
+/// The branch that a rebase or a bisect will return to, and the name of that operation.
+pub(super) fn suspended_branch(git_dir: &Path) -> Option<(String, &'static str)> {
+    DETACHING_OPERATIONS.into_iter().find_map(|(file, operation)| {
+        let branch = first_line(&git_dir.join(file))?.replacen("refs/heads/", "", 1);
+        Some((branch, operation))
+    })
+}
+
+/// The main worktree of the repository, or a linked one.
+struct Checkout {
+    dir: PathBuf,
+    git_dir: PathBuf,
+}
+
+impl Checkout {
+    fn list(repo: &Repo) -> Result<Vec<Self>> {
+        let mut checkouts = Vec::new();
+        if let Some(dir) = repo.with(|repo| Ok(repo.workdir().map(Path::to_owned)))? {
+            checkouts.push(Self { dir, git_dir: repo.common.clone() });
+        }
+        for item in files::if_exists(fs::read_dir(repo.common.join("worktrees")))?.into_iter().flatten() {
+            let git_dir = item?.path();
+            if let Some(link) = first_line(&git_dir.join("gitdir"))
+                && let Some(dir) = git_dir.join(link).parent()
+                && dir.is_dir()
+            {
+                checkouts.push(Self { dir: dir.to_owned(), git_dir });
+            }
+        }
+        Ok(checkouts)
+    }
+
+    fn git(&self) -> Git {
+        Git::in_dir(&self.dir)
+    }
+
+    fn is_on(&self, branch: &str) -> bool {
+        branch_of(&self.git_dir).as_deref() == Some(branch)
+    }
+
+    /// The name of the git operation that the user has begun on `branch` and not finished.
+    fn operation_on(&self, branch: &str) -> Option<&'static str> {
+        if let Some((suspended, operation)) = suspended_branch(&self.git_dir)
+            && suspended == branch
+        {
+            return Some(operation);
+        }
+        if !self.is_on(branch) {
+            return None;
+        }
+        let unfinished = UNFINISHED_OPERATIONS.into_iter().find(|(file, _)| self.git_dir.join(file).exists());
+        unfinished.map(|(_, operation)| operation)
+    }
+
+    fn index_lock(&self) -> PathBuf {
+        self.git_dir.join("index.lock")
+    }
+
+    /// Waits for another git command, such as an editor's `git status`. Returns whether the index is unlocked.
+    fn wait_for_index(&self, timeout: Duration) -> bool {
+        let began = Instant::now();
+        while self.index_lock().exists() {
+            if began.elapsed() > timeout {
+                return false;
+            }
+            blocking(|| std::thread::sleep(LOCK_POLL_INTERVAL));
+        }
+        true
+    }
+
+    /// Whether `path` exists and is not a folder. A symbolic link counts as a file.
+    fn has_file(&self, path: &Path) -> bool {
+        fs::symlink_metadata(self.dir.join(path)).is_ok_and(|metadata| !metadata.is_dir())
+    }
+
+    /// The tracked files that the user has changed, staged or not.
+    fn edited_files(&self) -> Result<Vec<PathBuf>> {
+        let status = ["status", "--porcelain", "-z", "--untracked-files=no", "--no-renames", "--ignore-submodules=all"];
+        let listed = self.git().env("GIT_OPTIONAL_LOCKS", "0").args(status).run()?;
+        Ok(listed.split(|byte| *byte == 0).filter_map(|line| line.get(3..)).map(path_from).collect())
+    }
+
+    /// Those of `paths` that are on disk exactly as in `commit`. A path that is absent from both matches too.
+    fn paths_matching(&self, repo: &Repo, commit: Oid, paths: &[PathBuf]) -> Result<HashSet<PathBuf>> {
+        let index = ScratchIndex::empty(&self.dir)?;
+        let present = paths.iter().filter(|path| files::is_plain_below(&self.dir, path) && self.has_file(path));
+        index.git().args(["update-index", "--add", "-z", "--stdin"]).input_paths(present).run()?;
+        let tree_on_disk = index.git().args(["write-tree"]).text()?.parse()?;
+
+        let on_disk = repo.entries(tree_on_disk, paths)?;
+        let in_commit = repo.entries(commit, paths)?;
+        let mut matching = HashSet::new();
+        for ((path, on_disk), in_commit) in paths.iter().zip(on_disk).zip(in_commit) {
+            if on_disk == in_commit {
+                matching.insert(path.clone());
+            }
+        }
+        Ok(matching)
+    }
+
+    /// Makes `paths` on disk and in the index what they are in `commit`, whatever they hold now.
+    fn overwrite_paths(&self, repo: &Repo, commit: Oid, paths: &[PathBuf]) -> Result<()> {
+        let (to_write, to_remove) = partition_by_presence(repo, commit, paths)?;
+        let unstage = self.git().args(["update-index", "--force-remove", "-z", "--stdin"]);
+        unstage.input_paths(to_remove.iter().copied()).run()?;
+        for path in to_remove {
+            if files::is_plain_below(&self.dir, path) && !self.dir.join(path).is_dir() {
+                files::remove_any(&self.dir.join(path))?;
+            }
+        }
+        if !to_write.is_empty() {
+            let restore = ["checkout", "-q", &commit.to_string(), "--pathspec-from-file=-", "--pathspec-file-nul"];
+            self.git().env("GIT_LITERAL_PATHSPECS", "1").args(restore).input_paths(to_write).run()?;
+        }
+        Ok(())
+    }
+}
+
+/// Splits `paths` into those that are files in `commit`, and the others.
+fn partition_by_presence<'a>(
+    repo: &Repo,
+    commit: Oid,
+    paths: &'a [PathBuf],
+) -> Result<(Vec<&'a PathBuf>, Vec<&'a PathBuf>)> {
+    let mut present = Vec::new();
+    let mut absent = Vec::new();
+    for (path, entry) in paths.iter().zip(repo.entries(commit, paths)?) {
+        if entry.is_some() {
+            present.push(path);
+        } else {
+            absent.push(path);
+        }
+    }
+    Ok((present, absent))
+}
