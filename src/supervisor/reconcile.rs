@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::scheduler::Outlook;
 use super::{Supervisor, recovery};
 use crate::events::EventKind;
-use crate::git::Oid;
+use crate::git::{BranchMove, Oid};
 use crate::job;
 use crate::prd::Prd;
 use crate::queue::archive::Delivery;
@@ -95,7 +95,7 @@ impl Supervisor {
             Some(BlockCause::Checkout { from, to }) => {
                 context.target.local_tip()? != *from
                     || !repo.has_commit(*to)?
-                    || repo.obstacle(&context.target.name, *from, *to)?.is_none()
+                    || BranchMove { repo, branch: &context.target.name, from: *from, to: *to }.obstacle()?.is_none()
             }
         };
         if is_clear {

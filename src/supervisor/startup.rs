@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::agent::{self, AgentPreference, Host};
 use crate::config::{Config, MergeMode, RuntimeKind, Stage, Tool};
 use crate::events::Events;
-use crate::git::{Identity, Oid, Repo};
+use crate::git::{self, Identity, Oid, Repo};
 use crate::github::gh;
 use crate::job::{Context, Settings};
 use crate::landing::{MergeQueue, Target};
@@ -40,7 +40,7 @@ pub fn preflight(repo: Repo, config: Config) -> Result<(Preflight, Lock)> {
     let (store, contained) = (Store::new(&layout), config.runtime != RuntimeKind::Host);
     let target = Target::find(&repo, &store, &config)?;
     let identity = repo.identity()?;
-    repo.check_support(target.local_tip()?, contained)?;
+    git::check_support(&repo, target.local_tip()?, contained)?;
     agent::access(&config, &host, config.agent.tool, contained)?;
     check_target(&target, &store)?;
     check_agent_path(&repo, &target, &config)?;

@@ -10,7 +10,7 @@ use super::parcel::Reply;
 use super::slot::Slot;
 use crate::error::Unavailable;
 use crate::files;
-use crate::git::Oid;
+use crate::git::{Oid, transfer};
 use crate::sandbox::local::memory::{AgentRun, is_within, name, tops};
 use crate::sandbox::{AgentInput, AgentOutput, ExtraRefs, MAX_READ_BACK, files_to_copy, is_hidden_from_agents};
 
@@ -59,7 +59,7 @@ impl Slot {
         let mut reply = self.send(errand).await?;
         let Some(pack) = reply.pack.take() else { return Ok((run.commit, reply.text("damage"), reply)) };
         let head = reply.id("head")?;
-        match repo.import_pack(pack, head) {
+        match transfer::import_pack(repo, pack, head) {
             Ok(()) => self.note_commits(&[head]).map(|()| (head, None, reply)),
             Err(error) if files::disk_is_full(repo.common_dir()) => Err(error),
             Err(error) => {
@@ -79,7 +79,7 @@ impl Slot {
             Err(error) if error.is::<Unavailable>() => return Err(error),
             reply => reply.ok().and_then(|reply| reply.pack),
         };
-        match pack.map(|pack| self.runtime.repo.import_pack(pack, commit)) {
+        match pack.map(|pack| transfer::import_pack(&self.runtime.repo, pack, commit)) {
             Some(Ok(())) => self.note_commits(&[commit]).map(|()| Some(commit)),
             _ => Ok(None),
         }
@@ -119,7 +119,7 @@ impl Slot {
         errand.parcel.list("expected", expected).line("report_missing");
         let mut reply = self.send(errand).await?;
         let snapshot = reply.id("head")?;
-        repo.import_pack(reply.pack.take().context("the pod sent no files")?, snapshot)?;
+        transfer::import_pack(repo, reply.pack.take().context("the pod sent no files")?, snapshot)?;
         let tree = repo.restore_paths(repo.tree_of(snapshot)?, run.files, &frozen)?;
 
         let read = |(number, path): (usize, &PathBuf)| {

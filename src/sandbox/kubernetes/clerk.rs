@@ -15,9 +15,9 @@ use super::exec::Target;
 use super::parcel::{Parcel, Reply};
 use super::slot::Slot;
 use crate::error::Unavailable;
-use crate::git::Oid;
 use crate::git::worktree::Survey;
 use crate::git::worktree::private::{self, Seed};
+use crate::git::{Oid, transfer};
 use crate::sandbox::local::memory::name;
 use crate::sandbox::{CheckoutSpec, files_to_copy, home_git_config, keep_rules, stash_ref};
 use crate::sync::blocking;
@@ -152,7 +152,7 @@ impl Slot {
         }
         if !wanted.is_empty() {
             let pack = tempfile::tempfile_in(self.pod.folder()?)?;
-            repo.export_pack(&wanted, &record.commits, File::try_clone(&pack)?)?;
+            transfer::export_pack(repo, &wanted, &record.commits, File::try_clone(&pack)?)?;
             errand.parcel.pack = Some(pack);
         }
         errand.parcel.line("take_objects");

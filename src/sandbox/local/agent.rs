@@ -12,7 +12,7 @@ use super::memory::{AgentRun, is_within, name, tops};
 use super::place::give_away;
 use super::slot::{Desk, Slot};
 use crate::git::worktree::{Snapshot, Survey, private};
-use crate::git::{Oid, branch_ref};
+use crate::git::{Oid, branch_ref, transfer};
 use crate::sandbox::{AgentInput, AgentOutput, ExtraRefs, MAX_READ_BACK, files_to_copy, is_hidden_from_agents};
 use crate::{files, layout};
 
@@ -111,7 +111,12 @@ impl Slot {
     fn import_head(&self, run: &AgentRun) -> Result<Oid> {
         let head = private::head(&self.private_git()).context("its HEAD names no commit")?;
         if head != run.commit {
-            self.local.repo.import(&private::plain_objects(&self.private_git())?, head, &[run.commit, run.target])?;
+            transfer::import_objects(
+                &self.local.repo,
+                &private::plain_objects(&self.private_git())?,
+                head,
+                &[run.commit, run.target],
+            )?;
         }
         Ok(head)
     }
@@ -121,7 +126,9 @@ impl Slot {
         let take = |reference: &str| {
             let commit = private::resolve(&self.private_git(), reference).filter(|commit| *commit != head)?;
             let objects = private::plain_objects(&self.private_git()).ok()?;
-            self.local.repo.import(&objects, commit, &[run.commit, run.target]).ok().map(|()| commit)
+            transfer::import_objects(&self.local.repo, &objects, commit, &[run.commit, run.target])
+                .ok()
+                .map(|()| commit)
         };
         ExtraRefs {
             branch: self.worktree.branch().and_then(|branch| take(&branch_ref(&branch))),
