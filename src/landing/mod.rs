@@ -21,7 +21,7 @@ use crate::text::{one_line, shorten};
 pub fn message(slug: &str, prd: &Prd, head: Oid) -> String {
     let mut paragraphs = vec![format!("Land {}", shorten(&one_line(objective(slug)), 66))];
     if !prd.description.trim().is_empty() {
-        // Indented, so that no text of the PRD's can pose as a trailer.
+        // The description is indented, so that git cannot read it as a trailer.
         paragraphs.push(format!("  {}", shorten(&one_line(prd.description.trim()), 600)));
     }
     let stories =
@@ -31,12 +31,14 @@ pub fn message(slug: &str, prd: &Prd, head: Oid) -> String {
     paragraphs.join("\n\n")
 }
 
-/// `tree`, with `.ralph/` and `loop.never_touch` as they are in `base`, and the paths put back.
+/// Undoes the changes that `tree` makes to `.ralph/` and `loop.never_touch`, compared with `base`.
+/// Returns the new tree, and the paths that were restored.
 pub fn undo_protected(repo: &Repo, config: &Config, base: Oid, tree: Oid) -> Result<(Oid, Vec<PathBuf>)> {
     let never_touch = Patterns::new(&config.r#loop.never_touch)?;
     // On a disk that ignores case, `.Ralph/` is the queue too.
     let in_queue = |path: &Path| path.iter().next().is_some_and(|top| top.eq_ignore_ascii_case(FOLDER));
     let mut paths = repo.changed_paths(base, tree)?;
     paths.retain(|path| in_queue(path) || never_touch.covers(path, false));
-    Ok((if paths.is_empty() { tree } else { repo.restore_paths(tree, base, &paths)? }, paths))
+    let restored = if paths.is_empty() { tree } else { repo.restore_paths(tree, base, &paths)? };
+    Ok((restored, paths))
 }

@@ -1,4 +1,4 @@
-//! The branch that work lands on: here, or on a remote with the local branch following.
+//! The branch that work lands on. It is a local branch, or a remote's branch that the local one follows.
 
 use std::fs;
 use std::path::PathBuf;
@@ -10,45 +10,45 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, MergeMode};
-use crate::error::Unavailable;
-use crate::git::remote::{Pushed, tracking_ref};
-use crate::git::{Moved, Oid, Repo, branch_ref};
+use crate::error::{Problem, Unavailable};
+use crate::git::remote::{self, Pushed, tracking_ref};
+use crate::git::{BranchMove, Moved, Oid, Repo, branch_ref};
+use crate::json_file::{read_json, write_json};
 use crate::state::Store;
-use crate::sync::blocking;
+use crate::sync::{blocking, lock};
 use crate::{failpoint, files};
+
+/// How long a shutdown waits for a call to the remote.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Target {
     pub name: String,
-    /// Set where work goes to a remote, whose tip is then the one that counts.
+    /// The remote that work is pushed to. If there is one, its tip is the tip of the target.
     pub remote: Option<String>,
-    /// Gives up on a remote that does not answer.
+    /// When this is cancelled, calls to a remote that does not answer are given up.
     pub shutdown: CancellationToken,
     repo: Repo,
     journal: PathBuf,
-    /// Two fetches would fight over the tracking ref.
+    /// Held during each call to the remote, because two fetches cannot update the tracking ref at once.
     network: Mutex<()>,
 }
 
 pub enum Landing {
     /// `remark` says why the local branch did not follow the remote's.
-    Landed {
-        remark: Option<String>,
-    },
+    Landed { remark: Option<String> },
     /// The target is no longer the commit that was tested on.
     Raced,
-    Obstructed {
-        reason: String,
-        from: Oid,
-    },
+    /// The user's work or another git command keeps the local branch at `from`.
+    Obstructed { reason: String, from: Oid },
     /// The files of a checkout could not be written.
     Unwritable(String),
-    /// The remote said no, for a reason other than a race.
+    /// The remote rejected the push, for a reason other than a race.
     Refused(String),
 }
 
-/// A move of the local branch that is under way.
+/// The journal's content: a move of the local branch that has begun and not ended.
 #[derive(Serialize, Deserialize)]
-struct Move {
+struct PendingMove {
     branch: String,
     from: Oid,
     to: Oid,
@@ -56,64 +56,59 @@ struct Move {
 
 impl Target {
     pub fn find(repo: &Repo, store: &Store, config: &Config) -> Result<Self> {
-        let Some(name) = config.merge.target.clone().or_else(|| repo.current_branch()) else {
-            bail!("HEAD is detached, so there is no branch to land on; check one out, or set merge.target");
-        };
-        if repo.tip(&name).ok().flatten().is_none() {
-            match config.merge.target {
-                Some(_) => {
-                    bail!("merge.target is `{name}`, but there is no such branch; create it, or correct the setting")
-                }
-                None => bail!("the branch {name} has no commit yet; make a first commit, then start ralphd"),
-            }
-        }
-        let remote = (config.merge.push || config.merge.mode == MergeMode::Pr).then(|| {
-            let upstream = || repo.setting(&format!("branch.{name}.remote")).filter(|remote| remote != ".");
-            config.merge.remote.clone().or_else(upstream).unwrap_or_else(|| "origin".to_owned())
-        });
-        if let Some(remote) = remote.as_ref().filter(|remote| repo.setting(&format!("remote.{remote}.url")).is_none()) {
-            bail!("work is to be pushed, but there is no remote `{remote}`; add it, or set merge.remote");
-        }
-        let (shutdown, journal) = (CancellationToken::new(), store.file("landing.json"));
-        Ok(Self { name, remote, shutdown, repo: repo.clone(), journal, network: Mutex::new(()) })
+        let name = find_branch(repo, config)?;
+        let remote = find_remote(repo, config, &name)?;
+        Ok(Self {
+            name,
+            remote,
+            shutdown: CancellationToken::new(),
+            repo: repo.clone(),
+            journal: store.file("landing.json"),
+            network: Mutex::new(()),
+        })
     }
 
     pub fn local_tip(&self) -> Result<Oid> {
-        Ok(self
-            .repo
-            .tip(&self.name)?
-            .ok_or_else(|| Unavailable::new(format!("the target branch {} is gone", self.name)))?)
+        let Some(tip) = self.repo.tip(&self.name)? else {
+            bail!(Unavailable::new(format!("the target branch {} is gone", self.name)));
+        };
+        Ok(tip)
     }
 
-    /// The tip as far as is known without the network.
+    /// The tip, as far as it is known without the network.
     pub fn known_tip(&self) -> Result<Oid> {
-        let tracked =
-            self.remote.as_ref().map(|remote| self.repo.resolve(&tracking_ref(remote, &self.name))).transpose()?;
-        tracked.flatten().map_or_else(|| self.local_tip(), Ok)
+        if let Some(remote) = &self.remote
+            && let Some(tip) = self.repo.resolve(&tracking_ref(remote, &self.name))?
+        {
+            return Ok(tip);
+        }
+        self.local_tip()
     }
 
-    /// Makes one call to the remote. It can be repeated, so a shutdown waits only a moment for it.
+    /// Makes one call to the remote. The call must be safe to repeat, because a shutdown may interrupt it.
     pub async fn over_network<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
-        let in_turn = async {
-            let _turn = self.network.lock().await;
+        let locked_call = async {
+            let _guard = self.network.lock().await;
             call.await
         };
-        let too_late = async {
+        let shutdown_deadline = async {
             self.shutdown.cancelled().await;
-            tokio::time::sleep(Duration::from_secs(2)).await;
+            tokio::time::sleep(SHUTDOWN_GRACE).await;
         };
         tokio::select! {
-            result = in_turn => result,
-            () = too_late => Err(Unavailable::new("ralphd is stopping".to_owned()).into()),
+            result = locked_call => result,
+            () = shutdown_deadline => Err(Unavailable::new("ralphd is stopping").into()),
         }
     }
 
+    /// The current tip. If there is a remote, it is fetched.
     pub async fn tip(&self) -> Result<Oid> {
         let Some(remote) = &self.remote else { return self.local_tip() };
-        let fetched = self.over_network(self.repo.fetch(remote, &self.name)).await;
-        fetched
-            .map_err(|error| Unavailable::new(format!("cannot fetch from {remote}: {error:#}")))?
-            .map_or_else(|| self.local_tip(), Ok)
+        match self.over_network(remote::fetch(&self.repo, remote, &self.name)).await {
+            Ok(Some(tip)) => Ok(tip),
+            Ok(None) => self.local_tip(),
+            Err(error) => bail!(Unavailable::new(format!("cannot fetch from {remote}: {error:#}"))),
+        }
     }
 
     /// Moves the target from `base` to `commit`, if it is still at `base`.
@@ -126,13 +121,13 @@ impl Target {
                 Moved::Unwritable(reason) => Landing::Unwritable(reason),
             });
         };
-        // The push alone would succeed on a branch that was set back, and undo that.
+        // If someone has reset the remote's branch to an older commit, the push would succeed and undo that.
         if self.tip().await? != base {
             return Ok(Landing::Raced);
         }
         let from = self.local_tip()?;
         if self.repo.is_ancestor(from, commit)?
-            && let Some(reason) = self.repo.obstacle(&self.name, from, commit)?
+            && let Some(reason) = self.local_move(from, commit).obstacle()?
         {
             return Ok(Landing::Obstructed { reason, from });
         }
@@ -140,40 +135,46 @@ impl Target {
             return Ok(if self.tip().await? == base { Landing::Refused(reason) } else { Landing::Raced });
         }
         failpoint::hit("pushed");
-        let _turn = self.network.lock().await;
+        let _guard = self.network.lock().await;
         self.repo.set_ref(&tracking_ref(remote, &self.name), commit)?;
         Ok(Landing::Landed { remark: self.follow(commit)? })
     }
 
     pub async fn push(&self, commit: Oid, reference: &str) -> Result<Pushed> {
         let remote = self.remote.as_ref().context("there is no remote to push to")?;
-        self.over_network(self.repo.push(remote, commit, reference)).await
+        self.over_network(remote::push(&self.repo, remote, commit, reference)).await
     }
 
-    /// Brings the local branch up to `commit`, or says why it stays behind.
+    /// Moves the local branch forward to `commit`. If it stays behind, returns a message that says why.
     pub fn follow(&self, commit: Oid) -> Result<Option<String>> {
         let local = self.local_tip()?;
-        let reason = if self.repo.is_ancestor(commit, local)? {
+        if self.repo.is_ancestor(commit, local)? {
             return Ok(None);
-        } else if !self.repo.is_ancestor(local, commit)? {
-            "it has commits that are not pushed".to_owned()
-        } else {
+        }
+        let reason = if self.repo.is_ancestor(local, commit)? {
             match self.move_local(local, commit)? {
                 Moved::Yes => return Ok(None),
                 Moved::Raced => "it moved meanwhile".to_owned(),
                 Moved::Obstructed(reason) | Moved::Unwritable(reason) => reason,
             }
+        } else {
+            "it has commits that are not pushed".to_owned()
         };
         Ok(Some(format!("your local {} was left behind, since {reason}; pull when it suits you", self.name)))
     }
 
+    fn local_move(&self, from: Oid, to: Oid) -> BranchMove<'_> {
+        BranchMove { repo: &self.repo, branch: &self.name, from, to }
+    }
+
+    /// Moves the local branch and the user's files. After an error the journal stays, for [`Self::recover`].
     fn move_local(&self, from: Oid, to: Oid) -> Result<Moved> {
         static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
         blocking(|| {
-            let _turn = crate::sync::lock(&ONE_AT_A_TIME);
+            let _guard = lock(&ONE_AT_A_TIME);
             self.recover()?;
-            let moved = self.repo.move_branch(&self.name, from, to, || {
-                crate::json_file::write_json(&self.journal, &Move { branch: self.name.clone(), from, to })?;
+            let moved = self.local_move(from, to).apply(|| {
+                write_json(&self.journal, &PendingMove { branch: self.name.clone(), from, to })?;
                 failpoint::hit("landing-journalled");
                 Ok(())
             })?;
@@ -185,16 +186,49 @@ impl Target {
         })
     }
 
-    /// Finishes or takes back a move that a crash or an error cut short.
+    /// Finishes or undoes a move that a crash or an error interrupted.
     pub fn recover(&self) -> Result<()> {
-        if let Some(Move { branch, from, to }) = crate::json_file::read_json(&self.journal)? {
-            let began = fs::metadata(&self.journal)?.modified()?;
-            // A person's git command may take a lock or move the branch meanwhile; each try looks afresh.
-            let settle = || self.repo.settle_move(&branch, from, to, began);
-            let settled = settle().or_else(|_| settle()).or_else(|_| settle());
-            settled.context("cannot finish the landing that was cut short")?;
-            files::remove_any(&self.journal)?;
-        }
-        Ok(())
+        let Some(PendingMove { branch, from, to }) = read_json(&self.journal)? else { return Ok(()) };
+        let began = fs::metadata(&self.journal)?.modified()?;
+        let interrupted = BranchMove { repo: &self.repo, branch: &branch, from, to };
+        // The user's git command may take a lock or move the branch meanwhile. So recovery gets three
+        // attempts, and each one reads the state again.
+        let attempt = || interrupted.recover(began);
+        let recovered = attempt().or_else(|_| attempt()).or_else(|_| attempt());
+        recovered.context("cannot finish the landing that was cut short")?;
+        Ok(files::remove_any(&self.journal)?)
     }
+}
+
+/// The name of the target: `merge.target`, or else the branch that the user is on.
+fn find_branch(repo: &Repo, config: &Config) -> Result<String> {
+    let Some(name) = config.merge.target.clone().or_else(|| repo.current_branch()) else {
+        bail!(Problem::new("HEAD is detached, so there is no branch to land on", "check one out, or set merge.target"));
+    };
+    if let Ok(Some(_)) = repo.tip(&name) {
+        return Ok(name);
+    }
+    if config.merge.target.is_some() {
+        bail!(Problem::new(
+            format!("merge.target is `{name}`, but there is no such branch"),
+            "create it, or correct the setting",
+        ));
+    }
+    bail!(Problem::new(format!("the branch {name} has no commit yet"), "make a first commit, then start ralphd"))
+}
+
+/// The remote to push to, if work is pushed: `merge.remote`, the upstream of `branch`, or `origin`.
+fn find_remote(repo: &Repo, config: &Config, branch: &str) -> Result<Option<String>> {
+    if !config.merge.push && config.merge.mode != MergeMode::Pr {
+        return Ok(None);
+    }
+    let upstream = || repo.setting(&format!("branch.{branch}.remote")).filter(|remote| remote != ".");
+    let remote = config.merge.remote.clone().or_else(upstream).unwrap_or_else(|| "origin".to_owned());
+    if repo.setting(&format!("remote.{remote}.url")).is_none() {
+        bail!(Problem::new(
+            format!("work is to be pushed, but there is no remote `{remote}`"),
+            "add it, or set merge.remote",
+        ));
+    }
+    Ok(Some(remote))
 }
