@@ -9,11 +9,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::gh::gh_output;
+use crate::error::Problem;
 use crate::json_file::{read_json, write_json};
 use crate::layout::Layout;
 use crate::text::{one_line, shorten};
 
 const MAX_PAGES: usize = 200;
+const MAX_HEADERS: usize = 256;
+/// The wait after a rate limit for which GitHub names no time.
+const DEFAULT_WAIT_SECONDS: i64 = 60;
+/// GitHub resets its limits every hour.
+const MAX_WAIT_SECONDS: i64 = 3660;
 
 #[derive(Debug, thiserror::Error)]
 #[error("GitHub's rate limit is reached until {until:.0}")]
@@ -22,31 +28,41 @@ pub struct RateLimited {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("GitHub answered {status} to {request}: {message}{}", advice(*status))]
-pub struct Refused {
+#[error("{problem}")]
+pub struct RequestRefused {
     pub status: u16,
-    request: String,
-    message: String,
+    problem: Problem,
 }
 
-fn advice(status: u16) -> &'static str {
-    match status {
-        401 => "; run `gh auth login`",
-        403 | 404 => "; see that github.repo is right, and that `gh auth status` shows a login that may write issues",
-        _ => "",
+impl RequestRefused {
+    fn new(method: &str, path: &str, response: &Response) -> Self {
+        let status = response.status;
+        let endpoint = path.split('?').next().unwrap_or_default();
+        let body: Value = serde_json::from_str(&response.body).unwrap_or_default();
+        let message = one_line(body["message"].as_str().unwrap_or("no reason given"));
+        let cause = format!("GitHub answered {status} to {method} {endpoint}: {}", shorten(&message, 200));
+        let problem = match status {
+            401 => Problem::new(cause, "run `gh auth login`"),
+            403 | 404 => Problem::new(
+                cause,
+                "see that github.repo is right, and that `gh auth status` shows a login that may write issues",
+            ),
+            _ => Problem::without_hint(cause),
+        };
+        Self { status, problem }
     }
 }
 
 /// A repository on GitHub.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Address {
-    /// By default, gh's own.
+pub struct RepoAddress {
+    /// `None` stands for gh's default host.
     pub host: Option<String>,
     /// `owner/name`, or the placeholders that gh fills in from the git remotes.
     pub name: String,
 }
 
-impl Address {
+impl RepoAddress {
     pub fn parse(setting: Option<&str>) -> Result<Self> {
         let Some(text) = setting else { return Ok(Self { host: None, name: "{owner}/{repo}".to_owned() }) };
         let bare = text.trim().trim_start_matches("https://").trim_end_matches('/').trim_end_matches(".git");
@@ -54,18 +70,23 @@ impl Address {
         let is_name = |part: &&str| {
             !part.trim_matches('.').is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
+        let is_valid = parts.iter().all(is_name);
         match parts[..] {
-            [ref host @ .., owner, name] if host.len() <= 1 && parts.iter().all(is_name) => {
-                Ok(Self { host: host.first().map(|host| (*host).to_owned()), name: format!("{owner}/{name}") })
+            [owner, name] if is_valid => Ok(Self { host: None, name: format!("{owner}/{name}") }),
+            [host, owner, name] if is_valid => {
+                Ok(Self { host: Some(host.to_owned()), name: format!("{owner}/{name}") })
             }
-            _ => bail!("`{text}` is not a repository; write it like \"owner/name\" or \"host/owner/name\""),
+            _ => bail!(Problem::new(
+                format!("`{text}` is not a repository"),
+                "write it like \"owner/name\" or \"host/owner/name\"",
+            )),
         }
     }
 }
 
 #[derive(Deserialize)]
 pub struct Issue {
-    /// It outlasts a renaming of the repository.
+    /// The id stays the same when the repository is renamed.
     #[serde(default)]
     pub id: u64,
     pub number: u64,
@@ -74,7 +95,7 @@ pub struct Issue {
     pub repository_url: Option<String>,
     #[serde(default)]
     pub html_url: String,
-    /// The list of issues holds pull requests too.
+    /// Set if this is a pull request. GitHub lists those among the issues.
     pub pull_request: Option<Value>,
     #[serde(flatten)]
     pub post: Post,
@@ -109,100 +130,140 @@ pub struct User {
 
 struct Response {
     status: u16,
-    head: String,
+    headers: Vec<(String, String)>,
     body: String,
 }
 
 impl Response {
+    /// Reads what `gh api --include` prints.
     fn parse(output: &str) -> Option<Self> {
-        let output = output.replace("\r\n", "\n");
-        let (head, body) = output.split_once("\n\n").unwrap_or((&output, ""));
-        let status = head.strip_prefix("HTTP/")?.split_whitespace().nth(1)?.parse().ok()?;
-        Some(Self { status, head: head.to_owned(), body: body.to_owned() })
+        // gh prints a status line such as "HTTP/2.0 200 OK", and httparse accepts only HTTP/1.
+        let (status_line, rest) = output.split_once('\n')?;
+        let status = status_line.strip_prefix("HTTP/")?.split_whitespace().nth(1)?.parse().ok()?;
+
+        let mut buffer = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let parsed = httparse::parse_headers(rest.as_bytes(), &mut buffer).ok()?;
+        let httparse::Status::Complete((body_start, headers)) = parsed else { return None };
+        let headers = headers
+            .iter()
+            .map(|header| (header.name.to_owned(), String::from_utf8_lossy(header.value).into_owned()))
+            .collect();
+        Some(Self { status, headers, body: rest.get(body_start..)?.to_owned() })
     }
 
     fn header(&self, name: &str) -> Option<&str> {
-        let mut headers = self.head.lines().filter_map(|line| line.split_once(':'));
-        headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
+        self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
 
-    /// Only its query is used, so that a request never goes where an answer says.
-    fn next_query(&self) -> Option<&str> {
+    /// The query of the link to the next page. The rest of the link is not used, so that a response cannot
+    /// send a request to another address.
+    fn next_page_query(&self) -> Option<&str> {
         let link = self.header("link")?.split('<').find(|link| link.contains("rel=\"next\""))?;
-        Some(link.split_once('>')?.0.split_once('?')?.1)
+        let (url, _) = link.split_once('>')?;
+        let (_, query) = url.split_once('?')?;
+        Some(query)
     }
 
-    /// How long GitHub wants to be left alone, if that is why it refuses.
-    fn rest(&self) -> Option<SignedDuration> {
+    /// How long to wait before the next request, if GitHub refused this one because of a rate limit.
+    fn rate_limit_wait(&self) -> Option<SignedDuration> {
+        if !matches!(self.status, 403 | 429) {
+            return None;
+        }
         let number = |name| self.header(name)?.parse::<i64>().ok();
-        let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
-        let until_reset = reset.map(|reset| reset.saturating_sub(Timestamp::now().as_second()).saturating_add(1));
-        let unspecified = (self.status == 429 || self.body.to_lowercase().contains("rate limit")).then_some(60);
-        let seconds = number("retry-after").or(until_reset).or(unspecified)?;
-        matches!(self.status, 403 | 429).then(|| SignedDuration::from_secs(seconds.clamp(1, 3660)))
+        let seconds = if let Some(seconds) = number("retry-after") {
+            seconds
+        } else if number("x-ratelimit-remaining") == Some(0)
+            && let Some(reset) = number("x-ratelimit-reset")
+        {
+            reset.saturating_sub(Timestamp::now().as_second()).saturating_add(1)
+        } else if self.status == 429 || self.body.to_lowercase().contains("rate limit") {
+            DEFAULT_WAIT_SECONDS
+        } else {
+            return None;
+        };
+        Some(SignedDuration::from_secs(seconds.clamp(1, MAX_WAIT_SECONDS)))
     }
 }
 
 pub struct Api<'a> {
     pub layout: &'a Layout,
-    pub address: &'a Address,
+    pub address: &'a RepoAddress,
 }
 
 impl Api<'_> {
-    /// Kept on disk, so that a restart does not ask too early either.
-    fn rest_file(&self) -> PathBuf {
+    /// The file that says when the rate limit ends. With it, ralphd does not ask too early after a restart.
+    fn rate_limit_file(&self) -> PathBuf {
         self.layout.state().join("github-rest.json")
     }
 
     async fn request(&self, method: &str, path: &str, body: Option<Value>) -> Result<Response> {
-        let rest: Option<Timestamp> = read_json(&self.rest_file()).unwrap_or_default();
-        if let Some(until) = rest.filter(|until| *until > Timestamp::now()) {
-            return Err(RateLimited { until }.into());
+        let limited_until: Option<Timestamp> = read_json(&self.rate_limit_file()).unwrap_or_default();
+        if let Some(until) = limited_until
+            && until > Timestamp::now()
+        {
+            bail!(RateLimited { until });
         }
         let path = format!("repos/{}/{path}", self.address.name);
         let mut args = vec!["api", "--include", "--method", method, &path];
-        args.extend(self.address.host.iter().flat_map(|host| ["--hostname", host]));
-        args.extend(body.iter().flat_map(|_| ["--input", "-"]));
-        let output = gh_output(self.layout.root(), &args, &body.map(|it| it.to_string()).unwrap_or_default()).await?;
+        if let Some(host) = &self.address.host {
+            args.extend(["--hostname", host]);
+        }
+        if body.is_some() {
+            args.extend(["--input", "-"]);
+        }
+        let input = body.map(|body| body.to_string()).unwrap_or_default();
+        let output = gh_output(self.layout.root(), &args, &input).await?;
         let Some(response) = Response::parse(&String::from_utf8_lossy(&output.stdout)) else {
             bail!("gh failed: {}", shorten(&one_line(String::from_utf8_lossy(&output.stderr).trim()), 400));
         };
-        if let Some(rest) = response.rest() {
-            let until = Timestamp::now() + rest;
-            write_json(&self.rest_file(), &until)?;
-            return Err(RateLimited { until }.into());
-        } else if response.status >= 300 {
-            let said: Value = serde_json::from_str(&response.body).unwrap_or_default();
-            let message = shorten(&one_line(said["message"].as_str().unwrap_or("no reason given")), 200).into_owned();
-            let request = format!("{method} {}", path.split('?').next().unwrap_or_default());
-            return Err(Refused { status: response.status, request, message }.into());
+        if let Some(wait) = response.rate_limit_wait() {
+            let until = Timestamp::now() + wait;
+            write_json(&self.rate_limit_file(), &until)?;
+            bail!(RateLimited { until });
+        }
+        if response.status >= 300 {
+            bail!(RequestRefused::new(method, &path, &response));
         }
         Ok(response)
     }
 
     pub async fn send(&self, method: &str, path: &str, body: Value) -> Result<()> {
-        self.request(method, path, Some(body)).await.map(drop)
+        self.request(method, path, Some(body)).await?;
+        Ok(())
     }
 
-    /// Every page of a list.
+    /// Reads every page of a list.
     pub async fn list<T: DeserializeOwned>(&self, path: &str, filters: &[(&str, &str)]) -> Result<Vec<T>> {
-        let encode = |text: &str| -> String {
-            let byte = |b: u8| if b.is_ascii_alphanumeric() { char::from(b).to_string() } else { format!("%{b:02X}") };
-            text.bytes().map(byte).collect()
-        };
-        let mut query = "per_page=100".to_owned();
-        query.extend(filters.iter().map(|(name, value)| format!("&{name}={}", encode(value))));
+        let mut query = form_urlencoded::Serializer::new(String::new())
+            .append_pair("per_page", "100")
+            .extend_pairs(filters)
+            .finish();
         let mut items = Vec::new();
         for _ in 0..MAX_PAGES {
             let response = self.request("GET", &format!("{path}?{query}"), None).await?;
             let page: Vec<T> = serde_json::from_str(&response.body)
                 .with_context(|| format!("cannot read GitHub's answer about {path}"))?;
             items.extend(page);
-            match response.next_query() {
+            match response.next_page_query() {
                 Some(next) => next.clone_into(&mut query),
                 None => return Ok(items),
             }
         }
         bail!("GitHub's list of {path} has more than {MAX_PAGES} pages")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_response_is_read_as_gh_prints_it() {
+        let output = "HTTP/2.0 200 OK\nLink: <https://example.com/issues?page=2>; rel=\"next\"\r\nVary: \r\n\r\n[]";
+        let response = Response::parse(output).unwrap();
+        assert_eq!(response.status, 200);
+        assert_eq!(response.next_page_query(), Some("page=2"));
+        assert_eq!(response.body, "[]");
+        assert!(Response::parse("").is_none());
     }
 }

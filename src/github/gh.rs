@@ -8,16 +8,18 @@ use anyhow::{Context, Result, bail};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+use crate::error::Problem;
 
-/// Runs `gh` in the repository at `root`, whatever its exit status.
-pub async fn gh_output(root: &Path, args: &[&str], input: &str) -> Result<Output> {
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Runs `gh` in the repository at `root`. An exit status that is not zero is no error here.
+pub(super) async fn gh_output(root: &Path, args: &[&str], input: &str) -> Result<Output> {
     let mut command = Command::new("gh");
     command.args(args).current_dir(root).env("GH_PROMPT_DISABLED", "1").env("NO_COLOR", "1").kill_on_drop(true);
-    // These would have it colour its JSON.
+    // With these variables, gh would colour its JSON.
     command.env_remove("CLICOLOR_FORCE").env_remove("GH_FORCE_TTY");
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn();
-    let mut child = spawned.context("cannot run gh; install the GitHub CLI and run `gh auth login`")?;
+    let mut child = spawned.context(Problem::new("cannot run gh", "install the GitHub CLI and run `gh auth login`"))?;
     let finished = async {
         if let Some(mut stdin) = child.stdin.take() {
             // If gh stops reading, its exit status says why.
@@ -25,10 +27,11 @@ pub async fn gh_output(root: &Path, args: &[&str], input: &str) -> Result<Output
         }
         child.wait_with_output().await
     };
-    Ok(tokio::time::timeout(PATIENCE, finished).await.context("gh timed out")??)
+    Ok(tokio::time::timeout(TIMEOUT, finished).await.context("gh timed out")??)
 }
 
-/// What a `gh` that succeeded printed.
+/// Runs `gh` and returns its stdout. A failure that gh reports is never transient: words such as
+/// "quota exceeded" come from GitHub, and are not about this machine.
 pub async fn gh(root: &Path, args: &[&str], input: &str) -> Result<String> {
     let output = gh_output(root, args, input).await?;
     if !output.status.success() {

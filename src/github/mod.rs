@@ -1,17 +1,18 @@
-//! GitHub issues as a source of PRDs: taking them in, and telling each how its work ended.
+//! Pull requests, and GitHub issues as a source of PRDs. Each issue gets a comment on how its PRD ended.
 
 mod api;
 pub mod gh;
 mod intake;
 mod ledger;
 pub mod pull_request;
+mod render;
 mod report;
 mod trust;
-mod wording;
 
 use anyhow::Result;
 pub use api::RateLimited;
 pub use intake::{IntakeOptions, Standing};
+pub use ledger::Ledger;
 
 use crate::config::{Config, GithubConfig};
 use crate::events::Events;
@@ -19,11 +20,11 @@ use crate::git::Repo;
 use crate::landing::Target;
 use crate::layout::Layout;
 use crate::queue::{Entry, Queue, State, objective};
-pub use ledger::Ledger;
 
-const TOKENS: [&str; 4] = ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
+const TOKEN_VARIABLES: [&str; 4] = ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
 
-/// One repository's dealings with its issues. The daemon and a command may each have one at the same time.
+/// Queues a repository's issues and reports on them. The daemon and a command may each have one at the
+/// same time.
 pub struct Tracker<'a> {
     pub layout: &'a Layout,
     pub repo: &'a Repo,
@@ -39,22 +40,23 @@ impl Tracker<'_> {
 
     /// The issues' PRDs that are ready or running.
     pub async fn under_way(&self) -> Result<Vec<Entry>> {
-        let tickets = Ledger::open(self.layout).await?.tickets;
+        let records = Ledger::open(self.layout).await?.records;
         let mut entries = Queue::new(self.layout).scan()?.entries;
         entries.retain(|entry| {
-            matches!(entry.state, State::Ready | State::Running) && tickets.iter().any(|it| it.slug == entry.id.slug)
+            let is_from_issue = records.iter().any(|record| record.slug == entry.id.slug);
+            is_from_issue && matches!(entry.state, State::Ready | State::Running)
         });
         Ok(entries)
     }
 }
 
 /// The number of the issue that a PRD is named after.
-fn number_in(slug: &str) -> Option<u64> {
+fn issue_number(slug: &str) -> Option<u64> {
     objective(slug).strip_prefix("gh-")?.split('-').next()?.parse().ok()
 }
 
-/// Variables that a job's processes on the host must not inherit. A container gets none unasked.
+/// The variables that a job's processes on the host must not inherit. A container inherits none anyway.
 pub fn withheld_variables(config: &Config, slug: &str) -> Vec<String> {
-    let uses_issues = config.github.is_some() || number_in(slug).is_some();
-    TOKENS.into_iter().filter(|_| uses_issues).map(String::from).collect()
+    let uses_issues = config.github.is_some() || issue_number(slug).is_some();
+    if uses_issues { TOKEN_VARIABLES.map(String::from).to_vec() } else { Vec::new() }
 }

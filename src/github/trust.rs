@@ -1,4 +1,4 @@
-//! Whose words may reach an agent. On a public repository anyone can open an issue, or comment on one.
+//! Decides whose text may reach an agent. On a public repository, anyone can open an issue or comment on one.
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -19,32 +19,39 @@ struct Label {
     name: String,
 }
 
-/// `github.trust`.
-pub struct Trust<'a>(pub &'a [String]);
+/// Trusts the repository's collaborators, and the logins in `github.trust`.
+pub struct Trust<'a> {
+    pub logins: &'a [String],
+}
 
 impl Trust<'_> {
-    fn names(&self, login: &str) -> bool {
-        self.0.iter().any(|name| name == "*" || name.trim_start_matches('@').eq_ignore_ascii_case(login))
+    fn lists(&self, login: &str) -> bool {
+        self.logins.iter().any(|name| name == "*" || name.trim_start_matches('@').eq_ignore_ascii_case(login))
     }
 
-    pub fn covers(&self, post: &Post) -> bool {
-        ["OWNER", "MEMBER", "COLLABORATOR"].contains(&post.author_association.as_str()) || self.names(post.author())
+    pub fn trusts_author(&self, post: &Post) -> bool {
+        ["OWNER", "MEMBER", "COLLABORATOR"].contains(&post.author_association.as_str()) || self.lists(post.author())
     }
 
-    /// When a maintainer vouched for an outsider's issue by labelling it. An issue template labels in the
-    /// author's name and a bot on the author's word, so neither counts.
-    pub fn approval(&self, issue: &Issue, events: &[IssueEvent], label: &str) -> Option<Timestamp> {
-        let is_about =
-            |event: &IssueEvent| event.label.as_ref().is_some_and(|it| it.name.to_lowercase() == label.to_lowercase());
-        let last = events.iter().rfind(|event| event.event == "labeled" && is_about(event))?;
+    /// The time at which a maintainer approved an outsider's issue by adding `label`. A label from the
+    /// author or a bot does not count: an issue template adds labels in the author's name, and a bot may
+    /// add them because the author asks.
+    pub fn approval_time(&self, issue: &Issue, events: &[IssueEvent], label: &str) -> Option<Timestamp> {
+        let adds_label = |event: &&IssueEvent| {
+            event.event == "labeled"
+                && event.label.as_ref().is_some_and(|added| added.name.to_lowercase() == label.to_lowercase())
+        };
+        let last = events.iter().rfind(adds_label)?;
         let actor = last.actor.as_ref()?;
         let is_maintainer = actor.kind != "Bot" && !actor.login.eq_ignore_ascii_case(issue.post.author());
-        last.created_at.filter(|_| is_maintainer || self.names(&actor.login))
+        if is_maintainer || self.lists(&actor.login) { last.created_at } else { None }
     }
 
-    /// Besides trusted people's, the comments that the issue's author had made when it was vouched for.
-    pub fn admits(&self, comment: &Post, issue: &Issue, approved: Option<Timestamp>) -> bool {
-        let was_there = comment.updated_at.zip(approved).is_some_and(|(written, approved)| written < approved);
-        self.covers(comment) || (was_there && comment.user.is_some() && comment.author() == issue.post.author())
+    /// A comment is allowed if its author is trusted. The issue's author may be an outsider, whose comments
+    /// are allowed if they were last changed before the issue was approved.
+    pub fn allows_comment(&self, comment: &Post, issue: &Issue, approved: Option<Timestamp>) -> bool {
+        let is_by_issue_author = comment.user.is_some() && comment.author() == issue.post.author();
+        let precedes_approval = comment.updated_at.zip(approved).is_some_and(|(updated, approved)| updated < approved);
+        self.trusts_author(comment) || (is_by_issue_author && precedes_approval)
     }
 }

@@ -214,6 +214,19 @@ fn a_pull_request_that_cannot_be_opened_is_not_delivered() {
 }
 
 #[test]
+fn a_quota_at_github_blocks_the_prd_after_the_retries() {
+    let p = Project::new();
+    p.add_remote();
+    p.program("gh", r#"[ "$1" = --version ] && exit; record gh-calls "$*"; echo 'API quota exceeded' >&2; exit 1"#);
+    p.config("merge.mode = 'pr'\nlimits.retry_delays = ['10ms', '10ms']");
+    p.prd("a", 1);
+    p.once().exits(1);
+    p.assert_state("a", "blocked");
+    assert_mentions(&p.failure("a"), &["quota exceeded"]);
+    assert_eq!(p.records("gh-calls").len(), 3);
+}
+
+#[test]
 fn a_dependent_prd_waits_until_the_pull_request_is_merged() {
     let p = Project::new();
     let origin = p.add_remote();
