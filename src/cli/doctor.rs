@@ -24,28 +24,31 @@ pub struct DoctorArgs {
 }
 
 pub async fn run(global: &Global, args: &DoctorArgs) -> Result<Exit> {
-    let (signals, dir) = (Signals::install()?, global.dir.clone().unwrap_or_else(|| ".".into()));
-    let on_finding: fn(&Finding) = if args.json { |_| () } else { show };
+    let signals = Signals::install()?;
+    let dir = global.dir.clone().unwrap_or_else(|| ".".into());
+    let on_finding: fn(&Finding) = if args.json { |_| () } else { print_finding };
     let findings = doctor::examine(&dir, &args.settings.overrides(), &signals.shutdown, on_finding).await;
     if let Some(exit) = signals.exit() {
         return Ok(exit);
     }
-    let number = |level| findings.iter().filter(|finding| finding.level == level).count();
-    let (problems, warnings) = (number(Level::Problem), number(Level::Warning));
-    print_out(&match args.json {
-        true => format!("{:#}", json!({ "problems": problems, "warnings": warnings, "findings": findings })),
-        false => format!("\n{}, {}", count(problems, "problem", "problems"), count(warnings, "warning", "warnings")),
-    });
+    let count_at = |level| findings.iter().filter(|finding| finding.level == level).count();
+    let problems = count_at(Level::Problem);
+    let warnings = count_at(Level::Warning);
+    if args.json {
+        print_out(&format!("{:#}", json!({ "problems": problems, "warnings": warnings, "findings": findings })));
+    } else {
+        print_out(&format!("\n{}, {}", count(problems, "problem", "problems"), count(warnings, "warning", "warnings")));
+    }
     Ok(Exit::from_success(problems == 0))
 }
 
-fn show(finding: &Finding) {
-    let mark = match finding.level {
+fn print_finding(finding: &Finding) {
+    let label = match finding.level {
         Level::Ok => "ok",
         Level::Warning => "warning",
         Level::Problem => "PROBLEM",
     };
-    print_out(&format!("{mark:<8} {:<12} {}", finding.topic, one_line(&finding.text)));
+    print_out(&format!("{label:<8} {:<12} {}", finding.topic, one_line(&finding.text)));
     if let Some(fix) = &finding.fix {
         print_out(&format!("{:<21} fix: {}", "", one_line(fix)));
     }

@@ -1,4 +1,4 @@
-//! Tools that, run in the user's checkout, would take the slots' worktrees for the user's own files.
+//! Finds the tools that would scan the slots' worktrees too when the user runs them in their checkout.
 
 use std::fs;
 use std::path::Path;
@@ -6,70 +6,77 @@ use std::path::Path;
 use super::Findings;
 use crate::layout::FOLDER;
 
-/// A tool that enters dot folders, and does not go by `.git/info/exclude`.
-struct Scanner {
+/// A tool that enters dot folders, and does not read `.git/info/exclude`.
+struct Linter {
     name: &'static str,
-    /// How the names of its settings files start.
-    settings: &'static [&'static str],
-    /// Other files in which `.ralph` can be ruled out.
-    ignores: &'static [&'static str],
+    /// How the names of its config files start.
+    config_prefixes: &'static [&'static str],
+    /// Other files in which `.ralph` can be excluded.
+    ignore_files: &'static [&'static str],
     fix: &'static str,
 }
 
-const SCANNERS: [Scanner; 7] = [
-    Scanner {
+const LINTERS: [Linter; 7] = [
+    Linter {
         name: "eslint",
-        settings: &["eslint.config."],
-        ignores: &[],
+        config_prefixes: &["eslint.config."],
+        ignore_files: &[],
         fix: "add { ignores: [\".ralph/**\"] } to its config",
     },
-    Scanner {
+    Linter {
         name: "prettier",
-        settings: &[".prettierrc", "prettier.config."],
-        ignores: &[".prettierignore", ".gitignore"],
+        config_prefixes: &[".prettierrc", "prettier.config."],
+        ignore_files: &[".prettierignore", ".gitignore"],
         fix: "add the line .ralph/ to .prettierignore",
     },
-    Scanner {
+    Linter {
         name: "knip",
-        settings: &["knip.", ".knip."],
-        ignores: &[".gitignore"],
+        config_prefixes: &["knip.", ".knip."],
+        ignore_files: &[".gitignore"],
         fix: "add \".ralph/**\" to `ignore` in its config",
     },
-    Scanner {
+    Linter {
         name: "jest",
-        settings: &["jest.config."],
-        ignores: &["package.json"],
+        config_prefixes: &["jest.config."],
+        ignore_files: &["package.json"],
         fix: "add \"<rootDir>/.ralph/\" to `modulePathIgnorePatterns` in its config",
     },
-    Scanner {
+    Linter {
         name: "vitest",
-        settings: &["vitest.config."],
-        ignores: &[],
+        config_prefixes: &["vitest.config."],
+        ignore_files: &[],
         fix: "add \".ralph/**\" to `test.exclude` in its config",
     },
-    Scanner {
+    Linter {
         name: "biome",
-        settings: &["biome.json"],
-        ignores: &[".gitignore"],
+        config_prefixes: &["biome.json"],
+        ignore_files: &[".gitignore"],
         fix: "add \"!.ralph\" to `files.includes` in its config",
     },
-    Scanner { name: "flake8", settings: &[".flake8"], ignores: &[], fix: "add `extend-exclude = .ralph` to .flake8" },
+    Linter {
+        name: "flake8",
+        config_prefixes: &[".flake8"],
+        ignore_files: &[],
+        fix: "add `extend-exclude = .ralph` to .flake8",
+    },
 ];
 
-pub(super) fn examine(root: &Path, found: &mut Findings) {
+pub(super) fn examine(root: &Path, findings: &mut Findings) {
     let items = fs::read_dir(root).into_iter().flatten().flatten();
     let names: Vec<String> = items.map(|item| item.file_name().to_string_lossy().into_owned()).collect();
-    let rules_it_out = |name: &str| fs::read_to_string(root.join(name)).is_ok_and(|text| text.contains(FOLDER));
-    let before = found.all.len();
-    for Scanner { name, settings, ignores, fix } in SCANNERS {
-        let is_own = |file: &&str| settings.iter().any(|start| file.starts_with(start));
-        let own: Vec<&str> = names.iter().map(String::as_str).filter(is_own).collect();
-        if !own.is_empty() && !own.iter().chain(ignores).any(|file| rules_it_out(file)) {
-            let text = format!("{name} ({}) may scan .ralph/worktrees when you run it in your checkout", own[0]);
-            found.warning("linters", &text, fix);
+    let mentions_ralph = |file: &str| fs::read_to_string(root.join(file)).is_ok_and(|text| text.contains(FOLDER));
+    let mut has_warned = false;
+    for Linter { name, config_prefixes, ignore_files, fix } in LINTERS {
+        let is_config = |file: &&str| config_prefixes.iter().any(|prefix| file.starts_with(prefix));
+        let configs: Vec<&str> = names.iter().map(String::as_str).filter(is_config).collect();
+        let Some(config) = configs.first() else { continue };
+        if !configs.iter().chain(ignore_files).any(|file| mentions_ralph(file)) {
+            let text = format!("{name} ({config}) may scan .ralph/worktrees when you run it in your checkout");
+            findings.warning("linters", &text, fix);
+            has_warned = true;
         }
     }
-    if found.all.len() == before {
-        found.ok("linters", "none that is known to scan .ralph/worktrees");
+    if !has_warned {
+        findings.ok("linters", "none that is known to scan .ralph/worktrees");
     }
 }

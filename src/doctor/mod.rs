@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::{self, Host};
 use crate::config::{self, Config, Overrides, RuntimeKind};
+use crate::error::Problem;
 use crate::git::Repo;
 use crate::layout::Layout;
 use crate::redact::Secrets;
@@ -33,7 +34,7 @@ pub struct Finding {
     pub fix: Option<String>,
 }
 
-/// What has been found so far.
+/// The findings so far. Each one is redacted, and passed to `on_finding` as it is added.
 struct Findings {
     all: Vec<Finding>,
     secrets: Secrets,
@@ -42,8 +43,8 @@ struct Findings {
 
 impl Findings {
     fn add(&mut self, topic: &'static str, level: Level, text: &str, fix: Option<&str>) {
-        let clean = |text| self.secrets.redact(text).into_owned();
-        let finding = Finding { topic, level, text: clean(text), fix: fix.map(clean) };
+        let redact = |text| self.secrets.redact(text).into_owned();
+        let finding = Finding { topic, level, text: redact(text), fix: fix.map(redact) };
         (self.on_finding)(&finding);
         self.all.push(finding);
     }
@@ -60,24 +61,34 @@ impl Findings {
         self.add(topic, Level::Problem, text, Some(fix));
     }
 
-    /// Our messages read "cause; what to do". `fix` is for one that names only a cause.
-    fn add_message(&mut self, topic: &'static str, level: Level, message: &str, fix: &str) {
-        let (text, fix) = message.split_once("; ").unwrap_or((message, fix));
-        self.add(topic, level, text, Some(fix));
+    /// Adds `problem`, with its hint as the fix. `default_fix` is for a problem without a hint.
+    fn add_problem(&mut self, topic: &'static str, level: Level, problem: &Problem, default_fix: &str) {
+        self.add(topic, level, &problem.cause, Some(problem.hint.as_deref().unwrap_or(default_fix)));
     }
 
-    /// The value, or else the error as a problem.
+    /// Adds a message that has no hint of its own.
+    fn add_message(&mut self, topic: &'static str, level: Level, message: &str, fix: &str) {
+        self.add(topic, level, message, Some(fix));
+    }
+
+    /// Returns the value of `result`. An error is added as a problem.
     fn require<T, E: Into<anyhow::Error>>(
         &mut self,
         topic: &'static str,
         result: Result<T, E>,
-        fix: &str,
+        default_fix: &str,
     ) -> Option<T> {
-        result.map_err(|error| self.add_message(topic, Level::Problem, &format!("{:#}", error.into()), fix)).ok()
+        match result {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.add_problem(topic, Level::Problem, &Problem::from_error(&error.into()), default_fix);
+                None
+            }
+        }
     }
 }
 
-/// What is examined.
+/// The project that is examined.
 struct Subject {
     repo: Repo,
     layout: Layout,
@@ -85,54 +96,57 @@ struct Subject {
     host: Host,
 }
 
-/// Calls `on_finding` as it goes, since a container can take a while.
+/// Runs every examination. `on_finding` gets each finding at once, because those in a container are slow.
 pub async fn examine(
     dir: &Path,
     flags: &Overrides,
     stop: &CancellationToken,
     on_finding: fn(&Finding),
 ) -> Vec<Finding> {
-    let mut found = Findings { all: Vec::new(), secrets: Secrets::default(), on_finding };
-    if let Some(subject) = open(dir, flags, &mut found) {
-        let start = project::repository(&subject, &mut found);
-        let access = project::credentials(&subject, &mut found);
-        project::checks(&subject, &mut found);
-        linters::examine(subject.layout.root(), &mut found);
-        project::disk(&subject, &mut found);
-        let can_run = stop.run_until_cancelled(runtime(&subject, &mut found)).await.unwrap_or(false);
-        if let Some(start) = start.filter(|_| can_run) {
-            inside::examine(&subject, &start, access.as_ref(), stop, &mut found).await;
+    let mut findings = Findings { all: Vec::new(), secrets: Secrets::default(), on_finding };
+    if let Some(subject) = open(dir, flags, &mut findings) {
+        let start = project::examine_repository(&subject, &mut findings);
+        let access = project::examine_credentials(&subject, &mut findings);
+        project::examine_checks(&subject, &mut findings);
+        linters::examine(subject.layout.root(), &mut findings);
+        project::examine_disk(&subject, &mut findings);
+        let can_run = stop.run_until_cancelled(examine_runtime(&subject, &mut findings)).await.unwrap_or(false);
+        if let Some(start) = start
+            && can_run
+        {
+            inside::examine(&subject, &start, access.as_ref(), stop, &mut findings).await;
         }
     }
-    found.all
+    findings.all
 }
 
-fn open(dir: &Path, flags: &Overrides, found: &mut Findings) -> Option<Subject> {
-    let repo = found.require("repository", Repo::discover(dir), "run ralphd in a git checkout, or name one with -C")?;
-    let (layout, host) = (Layout::new(repo.root()), Host::current());
+fn open(dir: &Path, flags: &Overrides, findings: &mut Findings) -> Option<Subject> {
+    let repo =
+        findings.require("repository", Repo::discover(dir), "run ralphd in a git checkout, or name one with -C")?;
+    let layout = Layout::new(repo.root());
+    let host = Host::current();
     let file = layout.config_file();
-    let config = found.require("config", config::load(&file, flags), "correct that setting")?;
-    found.ok(
-        "config",
-        &if file.exists() { layout.show(&file) } else { "no .ralph/config.toml, so the defaults".into() },
-    );
-    found.secrets = Secrets::new(agent::secrets(&config, &host));
+    let config = findings.require("config", config::load(&file, flags), "correct that setting")?;
+    let source = if file.exists() { layout.show(&file) } else { "no .ralph/config.toml, so the defaults".into() };
+    findings.ok("config", &source);
+    findings.secrets = Secrets::new(agent::secrets(&config, &host));
     Some(Subject { repo, layout, config, host })
 }
 
-/// What is particular to a runtime. Returns whether a sandbox can be opened as things are.
-async fn runtime(subject: &Subject, found: &mut Findings) -> bool {
+/// Examines what is specific to the configured runtime. Returns whether a sandbox can be opened now.
+async fn examine_runtime(subject: &Subject, findings: &mut Findings) -> bool {
     match subject.config.runtime {
-        RuntimeKind::Docker => docker::examine(subject, found).await.unwrap_or(false),
-        RuntimeKind::Kubernetes => kubernetes::examine(subject, found).await.unwrap_or(false),
+        RuntimeKind::Docker => docker::examine(subject, findings).await.unwrap_or(false),
+        RuntimeKind::Kubernetes => kubernetes::examine(subject, findings).await.unwrap_or(false),
         RuntimeKind::Host => {
             let text = "the host runtime has no containment: agents can change anything that you can";
-            found.warning("runtime", text, "use runtime = \"docker\" where you can");
+            findings.warning("runtime", text, "use runtime = \"docker\" where you can");
             true
         }
     }
 }
 
+/// A size such as "1.5 GiB".
 fn gigabytes(bytes: u128) -> String {
     format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30))
 }
