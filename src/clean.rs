@@ -1,4 +1,4 @@
-//! Finds and removes what is no longer needed. Whatever may hold unmerged work stays.
+//! Finds and removes what is no longer needed. Anything that may hold unmerged work stays.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -16,9 +16,9 @@ use crate::queue::{Entry, Queue, branch_name};
 use crate::sandbox::scratch;
 use crate::state::{Record, Store};
 
-pub enum Litter {
+pub enum Garbage {
     Runs(PathBuf),
-    /// `_lock` keeps commands out of a scratch slot meanwhile.
+    /// For a scratch slot, `_lock` keeps other commands from using it until it is removed.
     Worktree {
         slot: usize,
         _lock: Option<File>,
@@ -30,13 +30,13 @@ pub enum Litter {
 }
 
 #[derive(Default)]
-pub struct Sweep {
-    pub litter: Vec<Litter>,
-    /// What stays, and why.
+pub struct CleanPlan {
+    pub garbage: Vec<Garbage>,
+    /// A line for each thing that stays, with the reason.
     pub kept: Vec<String>,
 }
 
-impl Litter {
+impl Garbage {
     pub fn describe(&self, layout: &Layout) -> String {
         match self {
             Self::Runs(folder) => format!("the run files {}", layout.show(folder)),
@@ -57,7 +57,7 @@ impl Litter {
     }
 }
 
-fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+fn sorted_children(folder: &Path) -> Result<Vec<PathBuf>> {
     let items = files::if_exists(fs::read_dir(folder))?.into_iter().flatten();
     let mut paths = items.map(|item| Ok(item?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
@@ -67,68 +67,84 @@ fn children(folder: &Path) -> Result<Vec<PathBuf>> {
 /// The run folders of PRDs that have left the queue, and that are older than `age`.
 pub fn old_runs(layout: &Layout, entries: &[Entry], age: Duration) -> Result<Vec<PathBuf>> {
     let queued: HashSet<_> = entries.iter().map(|entry| layout.runs(entry.slug())).collect();
-    let oldest = SystemTime::now() - age;
-    let is_old =
-        |folder: &PathBuf| fs::symlink_metadata(folder).and_then(|it| it.modified()).is_ok_and(|at| at < oldest);
-    Ok(children(&layout.all_runs())?.into_iter().filter(|folder| !queued.contains(folder) && is_old(folder)).collect())
+    let cutoff = SystemTime::now() - age;
+    let is_old = |folder: &PathBuf| {
+        let modified = fs::symlink_metadata(folder).and_then(|metadata| metadata.modified());
+        modified.is_ok_and(|modified| modified < cutoff)
+    };
+    let mut folders = sorted_children(&layout.all_runs())?;
+    folders.retain(|folder| !queued.contains(folder) && is_old(folder));
+    Ok(folders)
 }
 
-/// `is_served` says that a daemon runs, to which the slots belong.
-pub fn survey(repo: &Repo, layout: &Layout, target: &Target, runs_age: Duration, is_served: bool) -> Result<Sweep> {
-    // In this order: a job has its file and its record before it has a branch.
+/// Finds what can be removed, and removes nothing. While a daemon runs, the slots belong to it.
+pub fn plan(repo: &Repo, layout: &Layout, target: &Target, runs_age: Duration, daemon_runs: bool) -> Result<CleanPlan> {
+    // Branches are read first. A job has its queue file and its record before it has a branch, so every
+    // branch that is seen here has its job seen below.
     let branches = repo.refs(&branch_ref("ralph-*"))?;
     let records = Store::new(layout).records()?.into_iter().collect::<Result<Vec<Record>>>()?;
     let entries = Queue::new(layout).scan()?.entries;
 
-    let mut sweep = Sweep::default();
-    sweep.litter.extend(old_runs(layout, &entries, runs_age)?.into_iter().map(Litter::Runs));
-    for dir in children(&layout.worktrees())? {
-        match judge_worktree(layout, &dir, &records, is_served)? {
-            Ok(litter) => sweep.litter.push(litter),
-            Err(why) => sweep.kept.push(format!("{}: {why}", layout.show(&dir))),
+    let mut plan = CleanPlan::default();
+    plan.garbage.extend(old_runs(layout, &entries, runs_age)?.into_iter().map(Garbage::Runs));
+    for dir in sorted_children(&layout.worktrees())? {
+        match classify_worktree(layout, &dir, &records, daemon_runs)? {
+            WorktreeUse::Idle(garbage) => plan.garbage.push(garbage),
+            WorktreeUse::Needed(reason) => plan.kept.push(format!("{}: {reason}", layout.show(&dir))),
         }
     }
-    let is_live = |record: &&Record| {
-        is_served && record.ending.is_none()
-            || record.open_run.is_some()
-            || entries.iter().any(|entry| entry.id == record.id)
-    };
-    let mut needed: HashSet<String> = records.iter().filter(is_live).map(|record| record.branch.clone()).collect();
-    needed.extend(entries.iter().map(|entry| branch_name(entry.slug())).chain([target.name.clone()]));
+    let needed = job_branches(&records, &entries, daemon_runs);
     for (reference, tip) in branches {
         let name = reference.trim_start_matches("refs/heads/").to_owned();
-        if needed.contains(&name) {
+        if name == target.name || needed.contains(&name) {
             continue;
-        } else if !repo.has_landed(target.known_tip()?, tip)? {
-            sweep.kept.push(format!("{name}: it has commits that {} lacks", target.name));
-        } else if let Some(place) = repo.checked_out_at(&name, &layout.state())? {
-            sweep.kept.push(format!("{name}: it is checked out in {}", place.display()));
+        }
+        if !repo.has_landed(target.known_tip()?, tip)? {
+            plan.kept.push(format!("{name}: it has commits that {} lacks", target.name));
+        } else if let Some(dir) = repo.checked_out_at(&name, &layout.state())? {
+            plan.kept.push(format!("{name}: it is checked out in {}", dir.display()));
         } else {
-            sweep.litter.push(Litter::Branch { name, tip });
+            plan.garbage.push(Garbage::Branch { name, tip });
         }
     }
-    Ok(sweep)
+    Ok(plan)
 }
 
-/// The folder as litter, or why it stays.
-fn judge_worktree(
-    layout: &Layout,
-    dir: &Path,
-    records: &[Record],
-    is_served: bool,
-) -> Result<Result<Litter, &'static str>> {
+/// The branches of the PRDs in the queue, and of the jobs that have not finished.
+fn job_branches(records: &[Record], entries: &[Entry], daemon_runs: bool) -> HashSet<String> {
+    let mut branches: HashSet<String> = entries.iter().map(|entry| branch_name(entry.slug())).collect();
+    for record in records {
+        let is_running = daemon_runs && record.ending.is_none();
+        let is_queued = entries.iter().any(|entry| entry.id == record.id);
+        if is_running || is_queued || record.open_run.is_some() {
+            branches.insert(record.branch.clone());
+        }
+    }
+    branches
+}
+
+enum WorktreeUse {
+    Idle(Garbage),
+    /// The worktree stays, for this reason.
+    Needed(&'static str),
+}
+
+fn classify_worktree(layout: &Layout, dir: &Path, records: &[Record], daemon_runs: bool) -> Result<WorktreeUse> {
     let number = dir.file_name().and_then(|name| name.to_str()?.strip_prefix('w')?.parse().ok());
     let Some(slot) = number.filter(|slot| layout.worktree(*slot) == dir) else {
-        return Ok(Err("it is no slot, and may hold work"));
+        return Ok(WorktreeUse::Needed("it is no slot, and may hold work"));
     };
-    Ok(if scratch::is_scratch(slot) {
-        let claim = scratch::try_claim(layout, slot)?;
-        if claim.is_some() { Ok(Litter::Worktree { slot, _lock: claim }) } else { Err("a command is using it") }
-    } else if is_served {
-        Err("it belongs to the running daemon")
-    } else if records.iter().filter_map(|record| record.open_run.as_ref()).any(|run| run.slot == slot) {
-        Err("it holds an agent's work, which the next start of ralphd saves")
-    } else {
-        Ok(Litter::Worktree { slot, _lock: None })
-    })
+    if scratch::is_scratch(slot) {
+        return Ok(match scratch::try_claim(layout, slot)? {
+            Some(lock) => WorktreeUse::Idle(Garbage::Worktree { slot, _lock: Some(lock) }),
+            None => WorktreeUse::Needed("a command is using it"),
+        });
+    }
+    if daemon_runs {
+        return Ok(WorktreeUse::Needed("it belongs to the running daemon"));
+    }
+    if records.iter().filter_map(|record| record.open_run.as_ref()).any(|run| run.slot == slot) {
+        return Ok(WorktreeUse::Needed("it holds an agent's work, which the next start of ralphd saves"));
+    }
+    Ok(WorktreeUse::Idle(Garbage::Worktree { slot, _lock: None }))
 }

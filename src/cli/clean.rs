@@ -29,27 +29,31 @@ pub fn run(global: &Global, args: &CleanArgs) -> Result<Exit> {
     let Project { repo, layout, store, .. } = &project;
     control::require_owner(layout)?;
     let config = project.config(&Overrides::default())?;
-    let (target, is_served) = (Target::find(repo, store, &config)?, lock::holder(layout).is_some());
-    // So that no daemon starts to use a worktree that is going.
-    let needs_lock = !is_served && !args.dry_run && layout.ralph().exists();
-    let _lock = needs_lock.then(|| Lock::acquire(layout)).transpose()?;
-    let sweep = clean::survey(repo, layout, &target, args.older_than.unwrap_or(config.log.keep_runs).0, is_served)?;
+    let target = Target::find(repo, store, &config)?;
+    let daemon_runs = lock::holder(layout).is_some();
+    // The lock keeps a new daemon from using a worktree that is being removed.
+    let needs_lock = !daemon_runs && !args.dry_run && layout.ralph().exists();
+    let _lock = if needs_lock { Some(Lock::acquire(layout)?) } else { None };
+    let runs_age = args.older_than.unwrap_or(config.log.keep_runs).0;
+    let plan = clean::plan(repo, layout, &target, runs_age, daemon_runs)?;
 
     let mut exit = Exit::Success;
-    for litter in &sweep.litter {
-        let what = one_line(&litter.describe(layout)).into_owned();
+    for garbage in &plan.garbage {
+        let description = one_line(&garbage.describe(layout)).into_owned();
         if args.dry_run {
-            print_out(&format!("Would remove {what}"));
-        } else if let Err(error) = litter.remove(repo, layout) {
-            print_err(&format!("error: cannot remove {what}: {error:#}"));
+            print_out(&format!("Would remove {description}"));
+        } else if let Err(error) = garbage.remove(repo, layout) {
+            print_err(&format!("error: cannot remove {description}: {error:#}"));
             exit = Exit::Failure;
         } else {
-            print_out(&format!("Removed {what}"));
+            print_out(&format!("Removed {description}"));
         }
     }
-    if sweep.litter.is_empty() {
+    if plan.garbage.is_empty() {
         print_out("Nothing to remove");
     }
-    sweep.kept.iter().for_each(|kept| print_out(&format!("Kept {}", one_line(kept))));
+    for kept in &plan.kept {
+        print_out(&format!("Kept {}", one_line(kept)));
+    }
     Ok(exit)
 }

@@ -7,8 +7,9 @@ use clap::Args;
 
 use super::{Exit, Global, Project, print_err, print_out};
 use crate::config::{Overrides, Tool};
+use crate::error::Problem;
 use crate::init::hook::{self, Hook};
-use crate::init::{self, Wishes};
+use crate::init::{self, InitOptions};
 use crate::layout::EXCLUDES;
 use crate::{files, text};
 
@@ -38,30 +39,31 @@ pub struct InitArgs {
 
 pub fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
     if args.tool == Some(Tool::Command) {
-        bail!("the agent `command` needs agent.command too; run `ralphd init` alone, then set both in the file");
+        bail!(Problem::new(
+            "the agent `command` needs agent.command too",
+            "run `ralphd init` alone, then set both in the file",
+        ));
     }
     let project = Project::open(global)?;
-    let (path, wishes) = (project.layout.config_file(), Wishes { tool: args.tool, no_docker: args.no_docker });
+    let path = project.layout.config_file();
     let name = project.layout.show(&path);
     if path.symlink_metadata().is_ok() && !args.print {
         print_out(&format!("{name} exists, and is left as it is. `ralphd init --print` shows what would be written."));
         return offer_hook(&project, args);
     }
-    let proposal = init::propose(&project.repo, wishes)?;
+    let proposal = init::propose(&project.repo, InitOptions { tool: args.tool, no_docker: args.no_docker })?;
     if args.print {
         print_out(proposal.text.trim_end());
-    } else {
-        match files::create_durably(&path, proposal.text.as_bytes()) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("{name} has just been written by another"),
-            written => written.with_context(|| format!("cannot write {name}"))?,
-        }
-        project.repo.exclude(EXCLUDES)?;
-        describe(&project, &name, &proposal.sources)?;
-    }
-    proposal.warnings.iter().for_each(|warning| print_err(&format!("warning: {warning}")));
-    if args.print {
+        print_warnings(&proposal.warnings);
         return Ok(Exit::Success);
     }
+    match files::create_durably(&path, proposal.text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("{name} has just been written by another"),
+        written => written.with_context(|| format!("cannot write {name}"))?,
+    }
+    project.repo.exclude(EXCLUDES)?;
+    print_summary(&project, &name, &proposal.sources)?;
+    print_warnings(&proposal.warnings);
     let exit = offer_hook(&project, args)?;
     print_out(
         "Next: `ralphd check --full` tries the checks, `ralphd add FILE` queues a PRD, and `ralphd` starts work.",
@@ -69,32 +71,49 @@ pub fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
     Ok(exit)
 }
 
-fn describe(project: &Project, name: &str, sources: &[&str]) -> Result<()> {
-    print_out(&match sources {
-        [] => format!("Wrote {name}. No known stack was found at the repository's root."),
-        _ => format!("Wrote {name}, for {}.", sources.join(", ")),
-    });
+fn print_warnings(warnings: &[String]) {
+    for warning in warnings {
+        print_err(&format!("warning: {warning}"));
+    }
+}
+
+fn print_summary(project: &Project, name: &str, sources: &[&str]) -> Result<()> {
+    if sources.is_empty() {
+        print_out(&format!("Wrote {name}. No known stack was found at the repository's root."));
+    } else {
+        print_out(&format!("Wrote {name}, for {}.", sources.join(", ")));
+    }
     let config = project.config(&Overrides::default())?;
-    let show = |kind: &str, command: &str| print_out(&format!("  {kind:<6} {}", text::one_line(command)));
-    config.setup.commands.iter().for_each(|command| show("setup", command.run()));
-    config.checks.fast.iter().for_each(|command| show("fast", command));
-    config.checks.full.iter().for_each(|command| show("full", command));
+    let print_command = |kind: &str, command: &str| print_out(&format!("  {kind:<6} {}", text::one_line(command)));
+    for command in &config.setup.commands {
+        print_command("setup", command.run());
+    }
+    for command in &config.checks.fast {
+        print_command("fast", command);
+    }
+    for command in &config.checks.full {
+        print_command("full", command);
+    }
     Ok(())
 }
 
 fn offer_hook(project: &Project, args: &InitArgs) -> Result<Exit> {
-    if args.no_hook || (!args.hook && !project.config(&Overrides::default()).is_ok_and(|it| !it.checks.fast.is_empty()))
-    {
+    let has_fast_checks = || project.config(&Overrides::default()).is_ok_and(|config| !config.checks.fast.is_empty());
+    if args.no_hook || (!args.hook && !has_fast_checks()) {
         return Ok(Exit::Success);
     }
     match hook::find(&project.repo) {
-        Hook::Missing(path) if args.hook || agrees("Run the fast checks before each of your own commits?") => {
-            hook::install(&path)?;
-            print_out(&format!("Wrote {}.", project.layout.show(&path)));
+        Hook::Missing(path) => {
+            let is_wanted = args.hook || confirm("Run the fast checks before each of your own commits?");
+            if is_wanted {
+                hook::install(&path)?;
+                print_out(&format!("Wrote {}.", project.layout.show(&path)));
+            } else {
+                print_out("`ralphd init --hook` installs a pre-commit hook that runs the fast checks.");
+            }
         }
-        Hook::Missing(_) => print_out("`ralphd init --hook` installs a pre-commit hook that runs the fast checks."),
         Hook::Installed => print_out("The pre-commit hook runs `ralphd check` already."),
-        Hook::Theirs(path) => {
+        Hook::UserOwned(path) => {
             let path = project.layout.show(&path);
             print_out(&format!("Your hooks are left alone. To check each commit, add `ralphd check` to {path}."));
             return Ok(Exit::from_success(!args.hook));
@@ -103,12 +122,13 @@ fn offer_hook(project: &Project, args: &InitArgs) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-/// No, where there is nobody to ask.
-fn agrees(question: &str) -> bool {
+/// Asks a yes-or-no question. Without a terminal, the answer is no.
+fn confirm(question: &str) -> bool {
     if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
         return false;
     }
     let _ = write!(std::io::stderr(), "{question} [y/N] ");
     let mut reply = String::new();
-    std::io::stdin().read_line(&mut reply).is_ok() && matches!(reply.trim().to_lowercase().as_str(), "y" | "yes")
+    let read = std::io::stdin().read_line(&mut reply);
+    read.is_ok() && matches!(reply.trim().to_lowercase().as_str(), "y" | "yes")
 }

@@ -7,8 +7,9 @@ use clap::{Args, Parser, Subcommand};
 
 use super::run::RunArgs;
 use super::{Exit, Global, Project, print_out};
+use crate::error::Problem;
 use crate::files;
-use crate::service::{Manager, Service};
+use crate::service::{Service, ServiceManager};
 
 /// Run the daemon as a systemd user unit or a launchd agent
 #[derive(Args)]
@@ -16,13 +17,13 @@ use crate::service::{Manager, Service};
 pub struct ServiceArgs {
     /// The service manager [default: this system's]
     #[arg(long, value_name = "NAME", global = true)]
-    manager: Option<Manager>,
+    manager: Option<ServiceManager>,
     #[command(subcommand)]
-    action: Action,
+    action: ServiceAction,
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum ServiceAction {
     /// Write the service file for this repository, and say how to start it
     #[command(after_help = "Examples:\n  ralphd service install -- --workers 4\n  ralphd service install --print")]
     Install {
@@ -51,25 +52,31 @@ struct DaemonFlags {
 pub fn run(global: &Global, args: &ServiceArgs) -> Result<Exit> {
     let project = Project::open(global)?;
     let service = Service::new(args.manager, project.layout.root())?;
-    let file = service.file.display();
-    let Action::Install { print, force, flags } = &args.action else {
-        let installed = service.installed_files();
-        installed.iter().try_for_each(fs::remove_file)?;
-        print_out(&match installed.is_empty() {
-            true => format!("No service is installed for this repository ({file})"),
-            false => format!("Removed {file}\nIf it is running, end it with:\n  {}", service.how_to_stop()),
-        });
-        return Ok(Exit::Success);
-    };
-    // A mistake shows now, rather than in a service that restarts for ever.
+    match &args.action {
+        ServiceAction::Install { print, force, flags } => {
+            let text = render(&project, &service, flags)?;
+            if *print {
+                print_out(text.trim_end());
+            } else {
+                install(&service, &text, *force)?;
+            }
+        }
+        ServiceAction::Uninstall => uninstall(&service)?,
+    }
+    Ok(Exit::Success)
+}
+
+fn render(project: &Project, service: &Service, flags: &[String]) -> Result<String> {
+    // The flags and the config are checked now, because a service with a mistake would restart for ever.
     let daemon = DaemonFlags::try_parse_from(flags).unwrap_or_else(|error| error.exit()).run;
     project.config(&daemon.for_service()?)?;
-    let text = service.render(flags)?;
-    if *print {
-        print_out(text.trim_end());
-        return Ok(Exit::Success);
-    } else if !force && files::if_exists(fs::read(&service.file))?.is_some_and(|old| old != text.as_bytes()) {
-        bail!("{file} exists and differs; --print shows the new one, and --force replaces it");
+    service.render(flags)
+}
+
+fn install(service: &Service, text: &str, force: bool) -> Result<()> {
+    let file = service.file.display();
+    if !force && files::if_exists(fs::read(&service.file))?.is_some_and(|old| old != text.as_bytes()) {
+        bail!(Problem::new(format!("{file} exists and differs"), "--print shows the new one, and --force replaces it"));
     }
     files::write_durably(&service.file, text.as_bytes()).with_context(|| format!("cannot write {file}"))?;
     print_out(&format!("Wrote {file}"));
@@ -78,6 +85,20 @@ pub fn run(global: &Global, args: &ServiceArgs) -> Result<Exit> {
          {} as NAME=value lines, readable by you alone.",
         service.credentials.display()
     ));
-    print_out(&format!("Then start it with:\n  {}", service.how_to_start().join("\n  ")));
-    Ok(Exit::Success)
+    print_out(&format!("Then start it with:\n  {}", service.start_commands().join("\n  ")));
+    Ok(())
+}
+
+fn uninstall(service: &Service) -> Result<()> {
+    let file = service.file.display();
+    let installed = service.installed_files();
+    if installed.is_empty() {
+        print_out(&format!("No service is installed for this repository ({file})"));
+        return Ok(());
+    }
+    for path in installed {
+        fs::remove_file(path)?;
+    }
+    print_out(&format!("Removed {file}\nIf it is running, end it with:\n  {}", service.stop_command()));
+    Ok(())
 }

@@ -4,7 +4,8 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand, ValueEnum};
 
 use super::{Exit, Global, Project, print_out};
-use crate::init::skills::{self, Cli, Outcome, Scope};
+use crate::error::Problem;
+use crate::init::skills::{self, AgentCli, InstallOutcome, Scope};
 use crate::text;
 
 const EXAMPLES: &str = "Examples:\n  ralphd skills install\n  ralphd skills install --global --tool claude --tool pi";
@@ -14,17 +15,17 @@ const EXAMPLES: &str = "Examples:\n  ralphd skills install\n  ralphd skills inst
 #[command(after_help = EXAMPLES)]
 pub struct SkillsArgs {
     #[command(subcommand)]
-    action: Action,
+    action: SkillsAction,
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum SkillsAction {
     /// Write a skill, and the commands ralph-prd, ralph-loop, ralph-cancel and ralph-help
     #[command(after_help = EXAMPLES)]
     Install {
         /// Only for this CLI; repeat it for several
         #[arg(long, visible_alias = "agent", value_name = "NAME", ignore_case = true, value_delimiter = ',')]
-        tool: Vec<Cli>,
+        tool: Vec<AgentCli>,
         /// In your home folder, for every project, instead of in this repository
         #[arg(long)]
         global: bool,
@@ -34,20 +35,23 @@ enum Action {
     },
 }
 
-pub fn run(place: &Global, args: SkillsArgs) -> Result<Exit> {
-    let Action::Install { tool, global, force } = args.action;
-    let clis = if tool.is_empty() { Cli::value_variants() } else { &tool };
-    let top = match global {
-        true => std::env::home_dir().context("there is no home folder; set HOME")?,
-        false => Project::open(place)?.layout.root().to_owned(),
+pub fn run(global: &Global, args: SkillsArgs) -> Result<Exit> {
+    let SkillsAction::Install { tool, global: in_home, force } = args.action;
+    let clis = if tool.is_empty() { AgentCli::value_variants() } else { &tool };
+    let root = if in_home {
+        std::env::home_dir().context(Problem::new("there is no home folder", "set HOME"))?
+    } else {
+        Project::open(global)?.layout.root().to_owned()
     };
-    for (path, content) in skills::files_for(clis, if global { Scope::User(&top) } else { Scope::Project(&top) }) {
-        let name = path.strip_prefix(&top).ok().filter(|_| !global).unwrap_or(&path).to_string_lossy();
+    let scope = if in_home { Scope::User(&root) } else { Scope::Project(&root) };
+    for (path, content) in skills::files_for(clis, scope) {
+        let shown_path = if in_home { &path } else { path.strip_prefix(&root).unwrap_or(&path) };
+        let name = shown_path.to_string_lossy();
         let name = text::one_line(&name);
         print_out(&match skills::install(&path, &content, force)? {
-            Outcome::Written => format!("wrote      {name}"),
-            Outcome::UpToDate => format!("unchanged  {name}"),
-            Outcome::Kept => format!("kept       {name} (it has your edits; --force replaces it)"),
+            InstallOutcome::Written => format!("wrote      {name}"),
+            InstallOutcome::UpToDate => format!("unchanged  {name}"),
+            InstallOutcome::Kept => format!("kept       {name} (it has your edits; --force replaces it)"),
         });
     }
     print_out("Restart the agent, then try /ralph-help (in Codex, $ralph-help).");

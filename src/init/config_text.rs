@@ -3,15 +3,15 @@
 use anyhow::Result;
 use toml::Value;
 
-use super::Wishes;
-use super::stacks::Recipe;
+use super::InitOptions;
+use super::stacks::{Recipe, SetupStep};
 
 fn quoted(text: &str) -> String {
     Value::from(text).to_string()
 }
 
-/// Items that are TOML already, on one line if they fit.
-fn list(items: impl IntoIterator<Item = String>) -> String {
+/// A TOML array of items that are already TOML. It is on one line if they fit.
+fn array(items: impl IntoIterator<Item = String>) -> String {
     let items: Vec<String> = items.into_iter().collect();
     let line = items.join(", ");
     if line.len() <= 80 {
@@ -20,26 +20,31 @@ fn list(items: impl IntoIterator<Item = String>) -> String {
     format!("[\n{}]", items.iter().map(|item| format!("  {item},\n")).collect::<String>())
 }
 
-fn strings<T: AsRef<str>>(items: &[T]) -> String {
-    list(items.iter().map(|item| quoted(item.as_ref())))
+fn string_array<T: AsRef<str>>(items: &[T]) -> String {
+    array(items.iter().map(|item| quoted(item.as_ref())))
 }
 
-pub fn write(recipe: &Recipe, steering: &[(&str, Value)], wishes: Wishes) -> String {
-    let runtime = if wishes.no_docker { "runtime = \"host\"" } else { "# runtime = \"host\"" };
-    // Left unset, these come from the user's own config.
-    let tool = wishes.tool.map_or("# tool = \"claude\"".to_owned(), |tool| format!("tool = {}", quoted(tool.name())));
-    let commands = list(
-        recipe
-            .setup
-            .iter()
-            .map(|(run, inputs)| format!("{{ run = {}, inputs = {} }}", quoted(run), Value::from(inputs.clone()))),
-    );
-    let (keep, caches) = (strings(&recipe.keep), strings(&recipe.caches));
-    let (fast, full) = (strings(&recipe.fast), strings(&recipe.full));
-    let mut steering: String = steering.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
-    if steering.is_empty() {
-        steering = "# Changes to these paths are undone.\n# never_touch = [\"/LICENSE\"]\n".to_owned();
-    }
+fn setup_table(step: &SetupStep) -> String {
+    format!("{{ run = {}, inputs = {} }}", quoted(&step.command), Value::from(step.inputs.clone()))
+}
+
+pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOptions) -> String {
+    // A setting that no flag asks for stays a comment, so that the user's own config can set it.
+    let runtime = if options.no_docker { "runtime = \"host\"" } else { "# runtime = \"host\"" };
+    let tool = match options.tool {
+        Some(tool) => format!("tool = {}", quoted(tool.name())),
+        None => "# tool = \"claude\"".to_owned(),
+    };
+    let commands = array(recipe.setup.iter().map(setup_table));
+    let keep = string_array(&recipe.keep);
+    let caches = string_array(&recipe.caches);
+    let fast = string_array(&recipe.fast);
+    let full = string_array(&recipe.full);
+    let loop_settings: String = if loop_settings.is_empty() {
+        "# Changes to these paths are undone.\n# never_touch = [\"/LICENSE\"]\n".to_owned()
+    } else {
+        loop_settings.iter().map(|(key, value)| format!("{key} = {value}\n")).collect()
+    };
     format!(
         r#"# The settings of ralphd for this repository. `ralphd --print-config` shows all that are in effect.
 
@@ -82,19 +87,21 @@ full = {full}
 # usd_per_day = 100.0
 
 [loop]
-{steering}"#
+{loop_settings}"#
     )
 }
 
-/// A finished config, with what the flags ask for.
-pub fn with_wishes(text: &str, wishes: Wishes) -> Result<String> {
+/// Applies the flags to the text of a complete config.
+pub fn with_options(text: &str, options: InitOptions) -> Result<String> {
     let mut document: toml_edit::DocumentMut = text.parse()?;
-    if wishes.no_docker {
+    if options.no_docker {
         document["runtime"] = toml_edit::value("host");
     }
-    if let Some(tool) = wishes.tool.filter(|tool| document["agent"]["tool"].as_str() != Some(tool.name())) {
+    if let Some(tool) = options.tool
+        && document["agent"]["tool"].as_str() != Some(tool.name())
+    {
         document["agent"]["tool"] = toml_edit::value(tool.name());
-        // It names a model of the agent that is replaced.
+        // The model belongs to the agent that is replaced.
         document["agent"]["model"] = toml_edit::Item::None;
     }
     Ok(document.to_string())

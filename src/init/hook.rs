@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -23,23 +23,23 @@ pub enum Hook {
     Missing(PathBuf),
     Installed,
     /// The file is the user's own, or in a folder that a hook manager or other repositories use.
-    Theirs(PathBuf),
+    UserOwned(PathBuf),
 }
 
 pub fn find(repo: &Repo) -> Hook {
-    let managed = repo.setting("core.hooksPath").map(|folder| repo.root().join(folder));
-    let path = managed.clone().unwrap_or_else(|| repo.common_dir().join("hooks")).join("pre-commit");
+    let hooks_path = repo.setting("core.hooksPath").map(|folder| repo.root().join(folder));
+    let path = hooks_path.clone().unwrap_or_else(|| repo.common_dir().join("hooks")).join("pre-commit");
     let text = fs::read_to_string(&path).unwrap_or_default();
     if text.contains("ralphd check") || text.contains("ralphd -C . check") {
         Hook::Installed
-    } else if managed.is_some() || fs::symlink_metadata(&path).is_ok() {
-        Hook::Theirs(path)
+    } else if hooks_path.is_some() || fs::symlink_metadata(&path).is_ok() {
+        Hook::UserOwned(path)
     } else {
         Hook::Missing(path)
     }
 }
 
-pub fn install(path: &std::path::Path) -> Result<()> {
+pub fn install(path: &Path) -> Result<()> {
     files::create_durably(path, SCRIPT.as_bytes())
         .and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o755)))
         .with_context(|| format!("cannot write {}", path.display()))

@@ -1,4 +1,4 @@
-//! Getting a repository ready: a first config, a pre-commit hook, and skills for the agent CLIs.
+//! Prepares a repository: a first config, a pre-commit hook, and skills for the agent CLIs.
 
 pub mod check;
 mod config_text;
@@ -12,15 +12,15 @@ mod stacks;
 use std::fs;
 
 use anyhow::Result;
-use stacks::{Files, Recipe};
+use stacks::{MissingTool, ProjectFiles};
 
-use crate::config::Tool;
+use crate::config::{DEFAULT_IMAGE, Tool};
 use crate::git::Repo;
 use crate::layout::Layout;
 
-/// What flags say should go into the config.
+/// The settings that the flags of `ralphd init` ask for.
 #[derive(Clone, Copy, Default)]
-pub struct Wishes {
+pub struct InitOptions {
     pub tool: Option<Tool>,
     pub no_docker: bool,
 }
@@ -28,54 +28,54 @@ pub struct Wishes {
 /// A config for this repository, and what its owner should know about it.
 pub struct Proposal {
     pub text: String,
-    /// What it was made from, such as `npm`.
+    /// What the config was made from, such as `npm`.
     pub sources: Vec<&'static str>,
     pub warnings: Vec<String>,
 }
 
-pub fn propose(repo: &Repo, mut wishes: Wishes) -> Result<Proposal> {
+pub fn propose(repo: &Repo, mut options: InitOptions) -> Result<Proposal> {
     let layout = Layout::new(repo.root());
     let script = fs::read_to_string(layout.ralph().join("ralph.sh")).unwrap_or_default();
     if script.contains("plugins/e2e-test") {
-        let text = config_text::with_wishes(include_str!("../../config/examples/opentabs.toml"), wishes)?;
+        let text = config_text::with_options(include_str!("../../config/examples/opentabs.toml"), options)?;
         return Ok(Proposal { text, sources: vec!["opentabs' ralph.sh"], warnings: Vec::new() });
     }
 
-    let files = Files::list(repo)?;
+    let files = ProjectFiles::list(repo)?;
     let mut recipe = stacks::detect(&files);
-    let mut steering = Vec::new();
+    let mut loop_settings = Vec::new();
     if let Some(import) = ralphi::import(repo.root())? {
         recipe.sources.push(ralphi::FILE);
         if !import.commands.is_empty() {
-            (recipe.fast, recipe.full) = (import.commands, Vec::new());
+            recipe.fast = import.commands;
+            recipe.full.clear();
         }
-        wishes.tool = wishes.tool.or(import.tool);
+        options.tool = options.tool.or(import.tool);
         recipe.warnings.extend(import.warnings);
-        steering = import.settings;
+        loop_settings = import.settings;
     }
     let mut warnings = std::mem::take(&mut recipe.warnings);
-    if !wishes.no_docker && !layout.ralph().join("Dockerfile").exists() {
-        warnings.extend(image_warning(&recipe));
+    let uses_default_image = !options.no_docker && !layout.ralph().join("Dockerfile").exists();
+    if uses_default_image && !recipe.missing_tools.is_empty() {
+        warnings.push(image_warning(&recipe.missing_tools));
     }
-    let uncommitted = files.uncommitted_among_those_read();
+    let uncommitted = files.consulted_but_untracked();
     if !uncommitted.is_empty() {
         warnings.push(format!("agents and checks see only what is committed, so commit {}", uncommitted.join(", ")));
     }
     if recipe.fast.is_empty() && recipe.full.is_empty() {
         warnings.push("found no tests or linters; until you fill in [checks], work lands unchecked".to_owned());
     }
-    Ok(Proposal { text: config_text::write(&recipe, &steering, wishes), sources: recipe.sources, warnings })
+    Ok(Proposal { text: config_text::render(&recipe, &loop_settings, options), sources: recipe.sources, warnings })
 }
 
-fn image_warning(recipe: &Recipe) -> Option<String> {
-    let names: Vec<&str> = recipe.lacking.iter().map(|tool| tool.name).collect();
-    let lines = recipe.lacking.iter().flat_map(|tool| tool.dockerfile.lines());
-    (!names.is_empty()).then(|| {
-        format!(
-            "the default image has no {}, so setup would fail. Save this as .ralph/Dockerfile:\n\n    FROM {}\n{}",
-            names.join(" and no "),
-            crate::config::DEFAULT_IMAGE,
-            lines.map(|line| format!("    {line}\n")).collect::<String>(),
-        )
-    })
+fn image_warning(missing_tools: &[MissingTool]) -> String {
+    let names: Vec<&str> = missing_tools.iter().map(|tool| tool.name).collect();
+    let names = names.join(" and no ");
+    let lines = missing_tools.iter().flat_map(|tool| tool.dockerfile.lines());
+    let instructions: String = lines.map(|line| format!("    {line}\n")).collect();
+    format!(
+        "the default image has no {names}, so setup would fail. Save this as .ralph/Dockerfile:\n\n    \
+         FROM {DEFAULT_IMAGE}\n{instructions}"
+    )
 }

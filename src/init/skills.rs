@@ -1,4 +1,4 @@
-//! A skill and commands that let an agent CLI drive ralphd, each where that CLI looks for them.
+//! Installs a skill and commands with which an agent CLI can control ralphd.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,10 +18,12 @@ macro_rules! commands {
 
 const COMMANDS: [(&str, &str); 4] = commands!["ralph-prd", "ralph-loop", "ralph-cancel", "ralph-help"];
 
-const SEAL: &str = "\n<!-- Written by `ralphd skills install`, which leaves this file alone once it is edited: ";
+/// Each file ends with this and a digest of its text, which shows whether the user has edited the file.
+const FOOTER_PREFIX: &str =
+    "\n<!-- Written by `ralphd skills install`, which leaves this file alone once it is edited: ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Cli {
+pub enum AgentCli {
     Claude,
     Codex,
     Opencode,
@@ -35,28 +37,29 @@ pub enum Scope<'a> {
     User(&'a Path),
 }
 
-impl Cli {
-    /// The folder of its own settings.
-    fn folder(self, scope: Scope<'_>) -> PathBuf {
-        let named = |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+impl AgentCli {
+    /// The folder that holds this CLI's settings.
+    fn config_dir(self, scope: Scope<'_>) -> PathBuf {
+        let from_env = |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
         match (self, scope) {
             (Self::Codex, Scope::Project(top) | Scope::User(top)) => top.join(".agents"),
             (Self::Claude, Scope::Project(root)) => root.join(".claude"),
             (Self::Opencode, Scope::Project(root)) => root.join(".opencode"),
             (Self::Pi, Scope::Project(root)) => root.join(".pi"),
-            (Self::Claude, Scope::User(home)) => named("CLAUDE_CONFIG_DIR").unwrap_or_else(|| home.join(".claude")),
+            (Self::Claude, Scope::User(home)) => from_env("CLAUDE_CONFIG_DIR").unwrap_or_else(|| home.join(".claude")),
             (Self::Opencode, Scope::User(home)) => {
-                named("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("opencode")
+                from_env("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("opencode")
             }
-            (Self::Pi, Scope::User(home)) => named("PI_CODING_AGENT_DIR").unwrap_or_else(|| home.join(".pi/agent")),
+            (Self::Pi, Scope::User(home)) => from_env("PI_CODING_AGENT_DIR").unwrap_or_else(|| home.join(".pi/agent")),
         }
     }
 
-    fn command(self, folder: &Path, name: &str, text: &str) -> (PathBuf, String) {
+    /// The path and text of one command, in the form that this CLI reads.
+    fn command_file(self, folder: &Path, name: &str, text: &str) -> (PathBuf, String) {
         match self {
             Self::Claude | Self::Opencode => (folder.join(format!("commands/{name}.md")), text.to_owned()),
             Self::Pi => (folder.join(format!("prompts/{name}.md")), text.to_owned()),
-            // Its commands are skills, called as `$name`, and these take no arguments.
+            // In Codex, a command is a skill that is called as `$name`, and it takes no arguments.
             Self::Codex => {
                 let lines = text.lines().skip(1).filter(|line| !line.starts_with("argument-hint:"));
                 let rest = lines.map(|line| format!("{line}\n")).collect::<String>();
@@ -68,40 +71,48 @@ impl Cli {
 }
 
 /// Every file for these CLIs, with its text.
-pub fn files_for(clis: &[Cli], scope: Scope<'_>) -> BTreeMap<PathBuf, String> {
+pub fn files_for(clis: &[AgentCli], scope: Scope<'_>) -> BTreeMap<PathBuf, String> {
     let mut all = BTreeMap::new();
     for cli in clis {
-        // opencode and pi read Codex's skills too, and complain of a second copy.
-        let home_of_skills = if *cli == Cli::Claude { Cli::Claude } else { Cli::Codex }.folder(scope);
-        all.insert(home_of_skills.join("skills/ralphd/SKILL.md"), SKILL.to_owned());
-        all.extend(COMMANDS.map(|(name, text)| cli.command(&cli.folder(scope), name, text)));
+        // opencode and pi read Codex's skills too, and warn if there is a second copy.
+        let skill_owner = if *cli == AgentCli::Claude { AgentCli::Claude } else { AgentCli::Codex };
+        all.insert(skill_owner.config_dir(scope).join("skills/ralphd/SKILL.md"), SKILL.to_owned());
+        all.extend(COMMANDS.map(|(name, text)| cli.command_file(&cli.config_dir(scope), name, text)));
     }
     all
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum InstallOutcome {
     Written,
     UpToDate,
-    /// The file there is the user's, or has their edits.
+    /// The existing file is the user's own, or has their edits.
     Kept,
 }
 
-fn sealed(text: &str) -> String {
-    format!("{text}{SEAL}{} -->\n", &text::digest([text])[..8])
+fn with_footer(text: &str) -> String {
+    format!("{text}{FOOTER_PREFIX}{} -->\n", &text::digest([text])[..8])
 }
 
-pub fn install(path: &Path, text: &str, force: bool) -> Result<Outcome> {
-    let install = || -> io::Result<Outcome> {
-        let old = files::if_exists(fs::read(path))?.map(|bytes| String::from_utf8_lossy(&bytes).replace("\r\n", "\n"));
-        let is_unedited = |old: &str| old.rsplit_once(SEAL).is_some_and(|(text, _)| sealed(text) == old);
-        match old {
-            Some(old) if old == sealed(text) => Ok(Outcome::UpToDate),
-            Some(old) if !force && !is_unedited(&old) => Ok(Outcome::Kept),
-            _ => files::write_atomically(path, sealed(text).as_bytes()).map(|()| Outcome::Written),
+pub fn install(path: &Path, text: &str, force: bool) -> Result<InstallOutcome> {
+    write_unless_edited(path, text, force).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn write_unless_edited(path: &Path, text: &str, force: bool) -> io::Result<InstallOutcome> {
+    let new = with_footer(text);
+    if let Some(bytes) = files::if_exists(fs::read(path))? {
+        // The bytes are compared with a digest, so a new encoding counts as an edit. New line endings do not.
+        let old = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+        if old == new {
+            return Ok(InstallOutcome::UpToDate);
         }
-    };
-    install().with_context(|| format!("cannot write {}", path.display()))
+        let is_unedited = old.rsplit_once(FOOTER_PREFIX).is_some_and(|(body, _)| with_footer(body) == old);
+        if !force && !is_unedited {
+            return Ok(InstallOutcome::Kept);
+        }
+    }
+    files::write_atomically(path, new.as_bytes())?;
+    Ok(InstallOutcome::Written)
 }
 
 #[cfg(test)]
@@ -112,9 +123,9 @@ mod tests {
     fn an_earlier_release_is_replaced_unless_it_was_edited() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("SKILL.md");
-        assert_eq!(install(&path, "old\n", false).unwrap(), Outcome::Written);
-        assert_eq!(install(&path, "new\n", false).unwrap(), Outcome::Written);
-        fs::write(&path, sealed("new\n").replace("new", "mine")).unwrap();
-        assert_eq!(install(&path, "newer\n", false).unwrap(), Outcome::Kept);
+        assert_eq!(install(&path, "old\n", false).unwrap(), InstallOutcome::Written);
+        assert_eq!(install(&path, "new\n", false).unwrap(), InstallOutcome::Written);
+        fs::write(&path, with_footer("new\n").replace("new", "mine")).unwrap();
+        assert_eq!(install(&path, "newer\n", false).unwrap(), InstallOutcome::Kept);
     }
 }
