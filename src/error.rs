@@ -95,10 +95,13 @@ pub fn is_transient(error: &anyhow::Error) -> bool {
 
 /// Whether `error` means that the machine is short of a resource.
 pub fn is_shortage(error: &io::Error) -> bool {
-    // A library that adds a path to an error keeps its kind, but not its number.
-    use ErrorKind::{OutOfMemory, QuotaExceeded, StorageFull, WouldBlock};
-    matches!(error.kind(), StorageFull | QuotaExceeded | OutOfMemory | WouldBlock)
-        || error.raw_os_error().is_some_and(|code| SHORTAGES.contains(&Errno::from_raw(code)))
+    if let Some(code) = error.raw_os_error() {
+        return SHORTAGES.contains(&Errno::from_raw(code));
+    }
+    // A library that adds a path to an error, as tempfile does, keeps the number only in its text.
+    let text = error.to_string();
+    SHORTAGES.iter().any(|errno| text.starts_with(&io::Error::from(*errno).to_string()))
+        || matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::OutOfMemory)
 }
 
 /// The error for a local tool, such as git, that reports system errors only as text. It is
@@ -153,5 +156,15 @@ mod tests {
         assert!(is_transient(&from_tool_message("git add failed: No space left on device".into())));
         assert!(!is_transient(&from_tool_message("git add failed: bad object".into())));
         assert!(!is_transient(&anyhow!("gh failed: quota exceeded")));
+    }
+
+    #[test]
+    fn a_shortage_is_still_one_after_a_library_has_added_a_path() {
+        let with_path = |errno: Errno| {
+            let error = io::Error::from(errno);
+            io::Error::new(error.kind(), format!("{error} at path \"/a\""))
+        };
+        assert!(SHORTAGES.iter().all(|errno| is_shortage(&with_path(*errno))));
+        assert!(!is_shortage(&with_path(Errno::EACCES)));
     }
 }

@@ -6,14 +6,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::getpid;
 
-static SETTING: LazyLock<String> =
-    LazyLock::new(|| std::env::var("RALPHD_FAILPOINT").ok().filter(|_| cfg!(debug_assertions)).unwrap_or_default());
+static SETTING: LazyLock<String> = LazyLock::new(|| {
+    if cfg!(debug_assertions) { std::env::var("RALPHD_FAILPOINT").unwrap_or_default() } else { String::new() }
+});
 
-/// With `RALPHD_FAILPOINT=<name>[:<n>]`, dies by SIGKILL at the n-th hit.
+/// With `RALPHD_FAILPOINT=<name>[:<n>]`, kills this process with SIGKILL at the n-th hit of `name`.
 pub fn hit(name: &str) {
     static HITS: AtomicUsize = AtomicUsize::new(0);
-    let (wanted, nth) = SETTING.split_once(':').unwrap_or((&SETTING, "1"));
-    if wanted == name && nth.parse() == Ok(HITS.fetch_add(1, Ordering::Relaxed) + 1) {
+    let (wanted, fatal_hit) = SETTING.split_once(':').unwrap_or((&SETTING, "1"));
+    if wanted != name {
+        return;
+    }
+    let hits = HITS.fetch_add(1, Ordering::Relaxed) + 1;
+    if fatal_hit.parse() == Ok(hits) {
         let _ = kill(getpid(), Signal::SIGKILL);
         std::process::abort();
     }

@@ -1,4 +1,4 @@
-//! File operations that survive a crash, and reads of places that an agent could write.
+//! File writes that survive a crash, and safe access to folders that an agent can write to.
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
@@ -7,43 +7,56 @@ use std::path::{Component, Path};
 
 use nix::fcntl::OFlag;
 
-/// Replaces `path` in one step: write, sync, rename. An existing file's mode is kept.
+use crate::sync::blocking;
+
+/// The name of a file that is still being written starts with this.
+pub const TEMPORARY_PREFIX: &str = ".ralphd-tmp";
+
+/// Replaces `path` in one step: write, sync, rename. An existing file keeps its mode.
+///
+/// A sync can be slow, so every synced write here runs in [`blocking`]. Callers need not do that.
 pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let file = stage(path, bytes)?;
-    file.as_file().sync_data()?;
-    file.persist(path)?;
-    sync_parent(path)
+    blocking(|| {
+        write_synced_temporary(path, bytes)?.persist(path)?;
+        sync_parent(path)
+    })
 }
 
-/// Replaces `path` in one step without syncing, for what can be worked out again.
+/// Replaces `path` in one step without a sync. This is for data that can be computed again.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    stage(path, bytes)?.persist(path)?;
+    write_temporary(path, bytes)?.persist(path)?;
     Ok(())
 }
 
 /// Like [`write_durably`], but fails with `AlreadyExists` instead of replacing a file.
 pub fn create_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let file = stage(path, bytes)?;
-    file.as_file().sync_data()?;
-    file.persist_noclobber(path)?;
-    sync_parent(path)
+    blocking(|| {
+        write_synced_temporary(path, bytes)?.persist_noclobber(path)?;
+        sync_parent(path)
+    })
 }
 
-/// Like [`write_durably`], unless the file no longer holds `expected`. Returns whether it wrote.
+/// Like [`write_durably`], but writes only if the file still holds `expected`. Returns whether it wrote.
 pub fn replace_if_unchanged(path: &Path, expected: &[u8], bytes: &[u8]) -> io::Result<bool> {
-    let file = stage(path, bytes)?;
-    file.as_file().sync_data()?;
-    if if_exists(fs::read(path))?.as_deref() != Some(expected) {
-        return Ok(false);
-    }
-    file.persist(path)?;
-    sync_parent(path).map(|()| true)
+    blocking(|| {
+        let file = write_synced_temporary(path, bytes)?;
+        if if_exists(fs::read(path))?.as_deref() != Some(expected) {
+            return Ok(false);
+        }
+        file.persist(path)?;
+        sync_parent(path)?;
+        Ok(true)
+    })
 }
 
-/// What a half-written file's name starts with.
-pub const TEMPORARY_PREFIX: &str = ".ralphd-tmp";
+fn write_synced_temporary(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+    let file = write_temporary(path, bytes)?;
+    file.as_file().sync_data()?;
+    Ok(file)
+}
 
-fn stage(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+/// Writes a temporary file beside `path`, so that a rename can put it in place.
+fn write_temporary(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     let folder = parent(path);
     fs::create_dir_all(folder)?;
     let mode = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file).map(|meta| meta.permissions());
@@ -63,7 +76,7 @@ fn sync_parent(path: &Path) -> io::Result<()> {
     File::open(parent(path))?.sync_all()
 }
 
-/// Renames, or fails with `AlreadyExists`.
+/// Renames a file, or fails with `AlreadyExists` if `to` exists.
 pub fn rename_no_replace(from: &Path, to: &Path) -> io::Result<()> {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
@@ -74,7 +87,7 @@ pub fn rename_no_replace(from: &Path, to: &Path) -> io::Result<()> {
             other => return Ok(other?),
         }
     }
-    // Link-then-unlink would leave two names after a crash, which is worse than this small race.
+    // This check leaves a small race. A link followed by an unlink is worse: a crash would leave two names.
     if fs::symlink_metadata(to).is_ok() {
         return Err(ErrorKind::AlreadyExists.into());
     }
@@ -83,10 +96,10 @@ pub fn rename_no_replace(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Whether the disk that holds `path` has too little room left to work on.
 pub fn disk_is_full(path: &Path) -> bool {
-    const LEAST: u128 = 1 << 20;
+    const MIN_FREE_BYTES: u128 = 1 << 20;
     nix::sys::statvfs::statvfs(path).is_ok_and(|disk| {
         let free = if nix::unistd::geteuid().is_root() { disk.blocks_free() } else { disk.blocks_available() };
-        disk.blocks() > 0 && u128::from(free) * u128::from(disk.fragment_size()) < LEAST
+        disk.blocks() > 0 && u128::from(free) * u128::from(disk.fragment_size()) < MIN_FREE_BYTES
     })
 }
 
@@ -98,11 +111,12 @@ pub fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// Removes whatever is at `path`, following no link, even if its folders are read-only.
+/// Removes whatever is at `path`, even if it has read-only folders. It follows no link.
 pub fn remove_any(path: &Path) -> io::Result<()> {
     let Some(meta) = if_exists(fs::symlink_metadata(path))? else { return Ok(()) };
     if !meta.is_dir() {
-        return if_exists(fs::remove_file(path)).map(drop);
+        if_exists(fs::remove_file(path))?;
+        return Ok(());
     }
     if fs::remove_dir_all(path).is_ok() {
         return Ok(());
@@ -126,20 +140,24 @@ pub fn read_untrusted(root: &Path, relative: &Path, max: u64) -> Option<Vec<u8>>
     }
     let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
     let file = OpenOptions::new().read(true).custom_flags(flags.bits()).open(path).ok()?;
+    // The path may have been replaced since the check above.
+    if !file.metadata().ok()?.is_file() {
+        return None;
+    }
     let mut bytes = Vec::new();
-    file.metadata().ok()?.is_file().then_some(())?;
     file.take(max).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }
 
-/// Whether every folder between `root` and `relative` is a real folder.
+/// Whether `relative` stays below `root`, and every folder on the way is a real folder and not a link.
 pub fn is_plain_below(root: &Path, relative: &Path) -> bool {
-    relative.components().all(|part| matches!(part, Component::Normal(_)))
-        && relative
-            .ancestors()
-            .skip(1)
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .all(|folder| fs::symlink_metadata(root.join(folder)).is_ok_and(|meta| meta.is_dir()))
+    let stays_below = relative.components().all(|part| matches!(part, Component::Normal(_)));
+    let mut folders = relative.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+    stays_below && folders.all(|folder| is_real_folder(&root.join(folder)))
+}
+
+fn is_real_folder(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|meta| meta.is_dir())
 }
 
 /// Makes `root/relative` a real folder, replacing links and files that are in the way.
@@ -148,7 +166,7 @@ pub fn make_plain_folder(root: &Path, relative: &Path) -> io::Result<()> {
     for part in relative.components() {
         let Component::Normal(name) = part else { return Err(ErrorKind::InvalidInput.into()) };
         path.push(name);
-        if !fs::symlink_metadata(&path).is_ok_and(|meta| meta.is_dir()) {
+        if !is_real_folder(&path) {
             remove_any(&path)?;
             fs::create_dir(&path)?;
         }
@@ -172,7 +190,8 @@ mod tests {
     #[test]
     fn links_and_pipes_are_neither_read_nor_written_through() {
         let dir = tempfile::tempdir().unwrap();
-        let (root, outside) = (dir.path().join("root"), dir.path().join("outside"));
+        let root = dir.path().join("root");
+        let outside = dir.path().join("outside");
         fs::create_dir(&root).unwrap();
         write_durably(&outside.join("secret"), b"theirs").unwrap();
         symlink(&outside, root.join("folder")).unwrap();
@@ -190,10 +209,30 @@ mod tests {
     #[test]
     fn a_rename_never_overwrites() {
         let dir = tempfile::tempdir().unwrap();
-        let (a, b) = (dir.path().join("a"), dir.path().join("b"));
+        let a = dir.path().join("a");
+        let b = dir.path().join("b");
         write_durably(&a, b"a").unwrap();
         write_durably(&b, b"b").unwrap();
         assert_eq!(rename_no_replace(&a, &b).unwrap_err().kind(), ErrorKind::AlreadyExists);
         assert_eq!(fs::read(b).unwrap(), b"b");
+    }
+
+    #[test]
+    fn a_synced_write_works_on_every_kind_of_thread() {
+        use tokio::runtime::Builder;
+
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("file");
+        let write = move || write_durably(&path, b"a").unwrap();
+        write();
+        for mut builder in [Builder::new_current_thread(), Builder::new_multi_thread()] {
+            let write = write.clone();
+            builder.build().unwrap().block_on(async move {
+                write();
+                blocking(&write);
+                tokio::task::spawn_blocking(write.clone()).await.unwrap();
+                tokio::spawn(async move { write() }).await.unwrap();
+            });
+        }
     }
 }

@@ -7,14 +7,17 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::error::Problem;
 use crate::files;
 
+/// Returns `None` if the file does not exist.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let bytes = files::if_exists(fs::read(path)).with_context(|| format!("cannot read {}", path.display()))?;
-    bytes
-        .map(|bytes| serde_json::from_slice(&bytes))
-        .transpose()
-        .with_context(|| format!("{} is damaged; remove it (branches and PRDs are not affected)", path.display()))
+    let Some(bytes) = bytes else { return Ok(None) };
+    let value = serde_json::from_slice(&bytes).with_context(|| {
+        Problem::new(format!("{} is damaged", path.display()), "remove it (branches and PRDs are not affected)")
+    })?;
+    Ok(Some(value))
 }
 
 pub fn write_json<T: Serialize>(path: &Path, value: &T) -> Result<()> {

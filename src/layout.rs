@@ -1,4 +1,4 @@
-//! Where things are under `.ralph/`.
+//! The paths of the files under `.ralph/`.
 
 use std::path::{Path, PathBuf};
 
@@ -62,7 +62,7 @@ impl Layout {
         self.state().join("events.jsonl")
     }
 
-    /// A slot's private git directory, home folder and notes to itself.
+    /// The folder with a slot's private git directory, its home folder and its stored state.
     pub fn slot(&self, slot: usize) -> PathBuf {
         self.state().join("slots").join(slot.to_string())
     }
@@ -80,7 +80,7 @@ impl Layout {
     }
 
     pub fn runs(&self, slug: &str) -> PathBuf {
-        // `prd-...json` must not name the folder above.
+        // The slug of `prd-...json` is `..`, which must not name the parent folder.
         let only_dots = slug.chars().all(|c| c == '.');
         self.all_runs().join(if only_dots { format!("_{slug}") } else { slug.to_owned() })
     }

@@ -6,33 +6,34 @@ use std::sync::Arc;
 
 use aho_corasick::AhoCorasick;
 
-/// What stands in a secret's place.
-pub const MARK: &str = "[REDACTED]";
+/// The text that replaces a secret.
+const PLACEHOLDER: &str = "[REDACTED]";
 
-/// The values to hide. Cheap to clone, and without `Debug` on purpose.
+/// The values to hide. It is cheap to clone, and has no `Debug` so that it cannot be logged by mistake.
 #[derive(Clone, Default)]
-pub struct Secrets(Option<Arc<Known>>);
+pub struct Secrets(Option<Arc<SecretMatcher>>);
 
-struct Known {
-    forms: Vec<String>,
+struct SecretMatcher {
+    /// Each secret, in each of its spellings.
+    patterns: Vec<String>,
     finder: AhoCorasick,
 }
 
 impl Secrets {
-    /// Each value is also hidden as JSON spells it, and as JSON inside a JSON string does.
+    /// Each value is also hidden when it is escaped as JSON, and when it is escaped twice (JSON inside JSON).
     pub fn new(values: Vec<String>) -> Self {
-        let mut forms = Vec::new();
+        let mut patterns = Vec::new();
         for value in values.into_iter().filter(|value| !value.is_empty()) {
             let escaped = json_escaped(&value);
-            forms.extend([json_escaped(&escaped), escaped, value]);
+            patterns.extend([json_escaped(&escaped), escaped, value]);
         }
-        forms.sort();
-        forms.dedup();
-        if forms.is_empty() {
+        patterns.sort();
+        patterns.dedup();
+        if patterns.is_empty() {
             return Self(None);
         }
-        let finder = AhoCorasick::new(&forms).expect("only gigabytes of patterns are refused");
-        Self(Some(Arc::new(Known { forms, finder })))
+        let finder = AhoCorasick::new(&patterns).expect("only gigabytes of patterns are refused");
+        Self(Some(Arc::new(SecretMatcher { patterns, finder })))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -40,7 +41,7 @@ impl Secrets {
     }
 
     pub fn found_in(&self, bytes: &[u8]) -> bool {
-        self.0.as_ref().is_some_and(|known| known.finder.is_match(bytes))
+        self.0.as_ref().is_some_and(|matcher| matcher.finder.is_match(bytes))
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -48,25 +49,31 @@ impl Secrets {
         if spans.is_empty() {
             return Cow::Borrowed(text);
         }
-        let (mut out, mut done) = (String::with_capacity(text.len()), 0);
+        let mut out = String::with_capacity(text.len());
+        let mut position = 0;
         for span in spans {
-            out.extend([&text[done..span.start], MARK]);
-            done = span.end;
+            out.push_str(&text[position..span.start]);
+            out.push_str(PLACEHOLDER);
+            position = span.end;
         }
-        Cow::Owned(out + &text[done..])
+        Cow::Owned(out + &text[position..])
     }
 
     /// Redacts one stream of bytes, however it is cut into chunks.
     pub fn stream(&self) -> Redactor {
-        Redactor { secrets: self.clone(), held: Vec::new(), covered: 0 }
+        Redactor { secrets: self.clone(), pending: Vec::new(), already_redacted: 0 }
     }
 
     /// Where the secrets are, in order, with overlapping ones merged.
     fn spans(&self, bytes: &[u8]) -> Vec<Range<usize>> {
-        let Some(known) = self.0.as_ref().filter(|known| known.finder.is_match(bytes)) else { return Vec::new() };
+        let Some(matcher) = &self.0 else { return Vec::new() };
+        // Most text holds no secret, and this search is faster than the overlapping one.
+        if !matcher.finder.is_match(bytes) {
+            return Vec::new();
+        }
         let mut spans: Vec<Range<usize>> = Vec::new();
         // Matches come in the order of their ends.
-        for found in known.finder.find_overlapping_iter(bytes) {
+        for found in matcher.finder.find_overlapping_iter(bytes) {
             let mut start = found.start();
             while let Some(earlier) = spans.pop_if(|earlier| earlier.end > start) {
                 start = start.min(earlier.start);
@@ -76,13 +83,14 @@ impl Secrets {
         spans
     }
 
-    /// Where the longest tail starts that more bytes could turn into a secret.
-    fn undecided_from(&self, bytes: &[u8]) -> usize {
-        let starts = self.0.iter().flat_map(|known| &known.forms).map(String::as_bytes).filter_map(|form| {
-            let window = bytes.len().saturating_sub(form.len() - 1);
-            memchr::memchr_iter(form[0], &bytes[window..])
-                .map(|at| window + at)
-                .find(|&at| form.starts_with(&bytes[at..]))
+    /// Where the longest suffix of `bytes` starts that more bytes could turn into a secret.
+    fn partial_match_start(&self, bytes: &[u8]) -> usize {
+        let Some(matcher) = &self.0 else { return bytes.len() };
+        let starts = matcher.patterns.iter().map(String::as_bytes).filter_map(|pattern| {
+            let earliest = bytes.len().saturating_sub(pattern.len() - 1);
+            memchr::memchr_iter(pattern[0], &bytes[earliest..])
+                .map(|offset| earliest + offset)
+                .find(|&start| pattern.starts_with(&bytes[start..]))
         });
         starts.min().unwrap_or(bytes.len())
     }
@@ -93,39 +101,43 @@ fn json_escaped(value: &str) -> String {
     quoted[1..quoted.len() - 1].to_owned()
 }
 
+/// Redacts a stream, even where a secret is split between two chunks.
 pub struct Redactor {
     secrets: Secrets,
-    held: Vec<u8>,
-    /// How much of `held` belongs to a secret whose mark is already out.
-    covered: usize,
+    /// The bytes that were held back.
+    pending: Vec<u8>,
+    /// How many bytes at the start of `pending` belong to a secret whose placeholder was already returned.
+    already_redacted: usize,
 }
 
 impl Redactor {
-    /// Returns what is safe so far. Only a tail that could start a secret is held back.
+    /// Returns the bytes that are safe so far. Only a suffix that could start a secret is held back.
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
-        self.held.extend_from_slice(chunk);
-        self.release(self.secrets.undecided_from(&self.held))
+        self.pending.extend_from_slice(chunk);
+        self.release(self.secrets.partial_match_start(&self.pending))
     }
 
     pub fn finish(mut self) -> Vec<u8> {
-        self.release(self.held.len())
+        self.release(self.pending.len())
     }
 
-    fn release(&mut self, up_to: usize) -> Vec<u8> {
-        let (mut out, mut done) = (Vec::with_capacity(up_to), self.covered);
-        for span in self.secrets.spans(&self.held) {
-            if span.start >= done {
-                if span.start >= up_to {
+    /// Removes the first `length` pending bytes, and returns them redacted.
+    fn release(&mut self, length: usize) -> Vec<u8> {
+        let mut out = Vec::with_capacity(length);
+        let mut position = self.already_redacted;
+        for span in self.secrets.spans(&self.pending) {
+            if span.start >= position {
+                if span.start >= length {
                     break;
                 }
-                out.extend_from_slice(&self.held[done..span.start]);
-                out.extend_from_slice(MARK.as_bytes());
+                out.extend_from_slice(&self.pending[position..span.start]);
+                out.extend_from_slice(PLACEHOLDER.as_bytes());
             }
-            done = done.max(span.end);
+            position = position.max(span.end);
         }
-        out.extend_from_slice(&self.held[done.min(up_to)..up_to]);
-        self.covered = done.saturating_sub(up_to);
-        self.held.drain(..up_to);
+        out.extend_from_slice(&self.pending[position.min(length)..length]);
+        self.already_redacted = position.saturating_sub(length);
+        self.pending.drain(..length);
         out
     }
 }
@@ -143,7 +155,7 @@ mod tests {
     }
 
     #[test]
-    fn overlapping_secrets_become_one_mark() {
+    fn overlapping_secrets_become_one_placeholder() {
         let secrets = secrets(&["abcdef", "defghi", "cd"]);
         assert_eq!(secrets.redact("<abcdefghi> é cd"), "<[REDACTED]> é [REDACTED]");
     }
@@ -159,7 +171,7 @@ mod tests {
         let mut stream = secrets(&["sk-123456"]).stream();
         assert_eq!(stream.push(b"a whole line\n"), b"a whole line\n");
         assert_eq!(stream.push(b"key sk-12"), b"key ");
-        assert_eq!(stream.push(b"3456"), MARK.as_bytes());
+        assert_eq!(stream.push(b"3456"), PLACEHOLDER.as_bytes());
         assert_eq!(stream.push(b" sk-1"), b" ");
         assert_eq!(stream.finish(), b"sk-1");
     }
@@ -176,7 +188,9 @@ mod tests {
             sizes in vec(1..9usize, 1..6),
         ) {
             let secrets = Secrets::new(values.clone());
-            let (mut stream, mut out, mut rest) = (secrets.stream(), Vec::new(), text.as_bytes());
+            let mut stream = secrets.stream();
+            let mut out = Vec::new();
+            let mut rest = text.as_bytes();
             for size in sizes.iter().cycle().take(text.len()) {
                 let (chunk, later) = rest.split_at(rest.len().min(*size));
                 out.extend(stream.push(chunk));

@@ -1,13 +1,16 @@
-//! Other people's text, made safe and short enough to show.
+//! Helpers for text: encodings, short forms for messages, and making untrusted text safe to show.
 
 use std::borrow::Cow;
+use std::iter::Peekable;
+use std::str::Chars;
 use std::time::Duration;
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use sha2::{Digest, Sha256};
 
 /// The text of a file that a person saved: UTF-8, or the encoding that its byte order mark names.
 pub fn decode(bytes: &[u8]) -> Decoded<'_> {
-    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    let (text, _, is_damaged) = UTF_8.decode(bytes);
     Decoded { text, is_damaged }
 }
 
@@ -15,6 +18,18 @@ pub struct Decoded<'a> {
     pub text: Cow<'a, str>,
     /// Whether some bytes were not valid, and were replaced.
     pub is_damaged: bool,
+}
+
+/// Encodes `text` as UTF-16 if `encoding` says so, and otherwise as UTF-8. It adds no byte order mark.
+pub fn encode(text: &str, encoding: &'static Encoding) -> Vec<u8> {
+    // `encoding_rs` reads UTF-16, but does not write it.
+    if encoding == UTF_16LE {
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+    } else if encoding == UTF_16BE {
+        text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+    } else {
+        text.as_bytes().to_vec()
+    }
 }
 
 /// Removes terminal escapes and control characters, keeping line breaks and tabs.
@@ -26,16 +41,7 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
         match c {
-            '\x1b' if chars.next_if_eq(&'[').is_some() => {
-                while chars.next_if(|c| (' '..='?').contains(c)).is_some() {}
-                chars.next_if(|c| ('@'..='~').contains(c));
-            }
-            '\x1b' if chars.next_if_eq(&']').is_some() => {
-                while chars.next_if(|c| !c.is_control()).is_some() {}
-                if chars.next_if_eq(&'\x1b').is_some() {
-                    chars.next_if_eq(&'\\');
-                }
-            }
+            '\x1b' => skip_escape_sequence(&mut chars),
             '\r' if chars.peek() == Some(&'\n') => {}
             '\r' | '\n' | '\u{85}' | '\u{2028}' | '\u{2029}' => out.push('\n'),
             c if c == '\t' || !is_hidden(c) => out.push(c),
@@ -45,19 +51,38 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     Cow::Owned(out)
 }
 
-/// Controls, Unicode line breaks, and the overrides that reorder what a reader sees.
+/// Skips what follows an escape character, if that is a CSI sequence (such as a colour) or an OSC sequence
+/// (such as a window title).
+fn skip_escape_sequence(chars: &mut Peekable<Chars>) {
+    match chars.next_if(|c| matches!(c, '[' | ']')) {
+        Some('[') => {
+            while chars.next_if(|c| (' '..='?').contains(c)).is_some() {}
+            chars.next_if(|c| ('@'..='~').contains(c));
+        }
+        Some(_) => {
+            while chars.next_if(|c| !c.is_control()).is_some() {}
+            let terminator = chars.next_if_eq(&'\x1b');
+            if terminator.is_some() {
+                chars.next_if_eq(&'\\');
+            }
+        }
+        None => {}
+    }
+}
+
+/// Whether `c` is a control character, a Unicode line break, or an override that reorders what a reader sees.
 fn is_hidden(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// [`plain`] text on a single line, so that it cannot pose as a line of ours.
+/// [`plain`] text on a single line, so that it cannot pass for a line that ralphd wrote.
 pub fn one_line(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_hidden) {
         return Cow::Borrowed(text);
     }
     let plain = plain(text);
-    let parts: Vec<&str> = plain.split(['\n', '\t']).map(str::trim).collect();
-    Cow::Owned(parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" "))
+    let parts: Vec<&str> = plain.split(['\n', '\t']).map(str::trim).filter(|part| !part.is_empty()).collect();
+    Cow::Owned(parts.join(" "))
 }
 
 /// At most `max` characters, with an ellipsis where some were cut.
@@ -73,7 +98,14 @@ pub fn tail(text: &str, max: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(max))..]
 }
 
-/// "a, b, c and 4 more".
+/// The line and the column, both from 1, of the character that follows `before`.
+pub fn position_after(before: &str) -> (usize, usize) {
+    let line = before.matches('\n').count() + 1;
+    let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+    (line, column)
+}
+
+/// Lists at most `max` items, as in "a, b, c and 4 more".
 pub fn some_of<T: AsRef<str>>(items: &[T], max: usize) -> String {
     let shown: Vec<&str> = items.iter().take(max).map(AsRef::as_ref).collect();
     match items.len().saturating_sub(max) {
@@ -82,12 +114,12 @@ pub fn some_of<T: AsRef<str>>(items: &[T], max: usize) -> String {
     }
 }
 
-/// "1 story", "2 stories".
+/// A number with its noun, as in "1 story" and "2 stories".
 pub fn count(n: usize, one: &str, many: &str) -> String {
     format!("{n} {}", if n == 1 { one } else { many })
 }
 
-/// "0.4s", "42s", "3m 05s", "2h 07m".
+/// A short form of `time`, such as "0.4s", "42s", "3m 05s" or "2h 07m".
 pub fn duration(time: Duration) -> String {
     match time.as_secs() {
         0..10 => format!("{:.1}s", time.as_secs_f64()),
@@ -97,7 +129,7 @@ pub fn duration(time: Duration) -> String {
     }
 }
 
-/// One word for `sh`, whatever it holds.
+/// Quotes `word` as one word for `sh`. NUL characters cannot be quoted, so they are left out.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
     shlex::try_quote(word).unwrap_or_else(|_| Cow::Owned(shell_word(&word.replace('\0', "")).into_owned()))
 }
@@ -112,17 +144,20 @@ pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
     hasher.finalize().iter().take(16).map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// The candidate of which `word` is most likely a misspelling.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const MIN_SIMILARITY: f64 = 0.75;
+    const SUBSTRING_SIMILARITY: f64 = 0.85;
     let word = word.to_lowercase();
+    let similarity = |candidate: &str| {
+        let score = strsim::jaro_winkler(&word, candidate);
+        let is_substring = candidate.len() > 3 && word.contains(candidate);
+        if is_substring { score.max(SUBSTRING_SIMILARITY) } else { score }
+    };
     candidates
         .into_iter()
-        .map(|candidate| {
-            let contained = candidate.len() > 3 && word.contains(candidate);
-            let likeness = strsim::jaro_winkler(&word, candidate);
-            (if contained { likeness.max(0.85) } else { likeness }, candidate)
-        })
-        .filter(|(likeness, _)| *likeness > 0.75)
+        .map(|candidate| (similarity(candidate), candidate))
+        .filter(|(score, _)| *score > MIN_SIMILARITY)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }

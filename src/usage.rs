@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
-    /// Cached input included.
+    /// This includes cached input.
     pub input_tokens: u64,
     pub output_tokens: u64,
-    /// `None` is unknown, which is not the same as free.
+    /// `None` means that the cost is unknown, which is not the same as free.
     pub cost_usd: Option<f64>,
 }
 
@@ -18,6 +18,9 @@ impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
-        self.cost_usd = [self.cost_usd, other.cost_usd].into_iter().flatten().reduce(|a, b| a + b);
+        self.cost_usd = match (self.cost_usd, other.cost_usd) {
+            (Some(own), Some(added)) => Some(own + added),
+            (own, added) => own.or(added),
+        };
     }
 }

@@ -1,4 +1,4 @@
-//! What the daemon's machine offers an agent.
+//! The variables, files and programs of the daemon's machine that an agent may need.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -51,9 +51,11 @@ impl Host {
 
     /// The variables that one of `patterns` names. A pattern that ends in `*` is a prefix.
     pub(super) fn matching<'a>(&'a self, patterns: &'a [&str]) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.variables().filter(|(name, _)| {
-            patterns.iter().any(|pattern| pattern.strip_suffix('*').map_or(name == pattern, |p| name.starts_with(p)))
-        })
+        let matches = |name: &str, pattern: &str| match pattern.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => name == pattern,
+        };
+        self.variables().filter(move |(name, _)| patterns.iter().any(|pattern| matches(name, pattern)))
     }
 
     pub(super) fn in_home(&self, relative: &str) -> PathBuf {
@@ -65,7 +67,7 @@ impl Host {
         self.get(variable).map_or_else(|| self.in_home(default), PathBuf::from)
     }
 
-    /// A relative path is not judged: it may only exist in a worktree.
+    /// Whether `program` is certainly missing. A relative path never is, because it may exist only in a worktree.
     pub(super) fn lacks_program(&self, program: &str) -> bool {
         if program.contains('/') {
             return program.starts_with('/') && !Path::new(program).exists();

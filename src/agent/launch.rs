@@ -1,4 +1,4 @@
-//! The description of a run, and the steps that every adapter builds it from.
+//! The description of a run, and the builder with which each adapter makes one.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -6,45 +6,46 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::signal::Signal;
 use serde_json::Value;
+use url::Url;
 
 use super::{Host, WriteBack};
 use crate::config::{Config, Tool};
+use crate::error::Problem;
 use crate::text::shell_word;
 
-/// In an image with a browser, the MCP servers that it offers, in Claude Code's format.
+/// The file in which an image with a browser lists its MCP servers, in Claude Code's format.
 pub(super) const IMAGE_MCP_FILE: &str = "/etc/ralphd/mcp.json";
 pub(super) const BROWSER_SERVER: &str = "chrome-devtools";
 
-const PROXIES: &[&str] = &["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"];
-const LARGEST_SETTINGS_FILE: u64 = 1 << 20;
+const PROXY_VARIABLES: &[&str] = &["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"];
+const MAX_SETTINGS_FILE_BYTES: u64 = 1 << 20;
 
 pub struct Request<'a> {
     pub config: &'a Config,
     pub host: &'a Host,
     pub tool: Tool,
     pub model: Option<&'a str>,
-    /// In a container or a pod.
-    pub contained: bool,
-    /// Passed to CLIs that can enforce it.
+    /// Whether the agent runs in a container or a pod.
+    pub is_isolated: bool,
+    /// The most that the run may cost. Only CLIs that can enforce it are told.
     pub budget_usd: Option<f64>,
-    /// An empty, private, writable folder as the agent sees it, deleted after the run.
+    /// An empty, private, writable folder, as the agent sees it. It is deleted after the run.
     pub state_dir: &'a Path,
 }
 
-/// The prompt goes to stdin. Only `argv` may be shown: the rest holds credentials.
+/// How to start an agent. The prompt goes to stdin. Only `argv` may be shown, because the rest holds credentials.
 pub struct Launch {
     pub argv: Vec<String>,
     pub env: Vec<(String, String)>,
     /// Variables that a host process must not inherit.
     pub without_env: Vec<String>,
-    /// Written before the run, at these paths relative to `state_dir`.
+    /// Files to write before the run, at paths relative to [`Request::state_dir`].
     pub files: Vec<(PathBuf, Vec<u8>)>,
     pub write_back: Option<WriteBack>,
     pub stop_signal: Signal,
 }
 
-/// A launch in the making.
-pub(super) struct Plan<'a> {
+pub(super) struct LaunchBuilder<'a> {
     pub request: &'a Request<'a>,
     /// The request's host, plus the variables that the CLI's own settings add.
     pub host: Host,
@@ -53,31 +54,32 @@ pub(super) struct Plan<'a> {
     argv: Vec<String>,
     env: BTreeMap<String, String>,
     files: BTreeMap<PathBuf, Vec<u8>>,
-    /// Shell code that offers the image's browser, run only where the image has one.
-    browser: Option<String>,
+    /// Shell code that tells the CLI about the image's browser. It runs only if the image has one.
+    browser_script: Option<String>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> LaunchBuilder<'a> {
     pub fn new(request: &'a Request<'a>) -> Self {
         let agent = &request.config.agent;
-        let replaced = agent.tool == request.tool && !agent.command.is_empty();
+        let has_own_command = agent.tool == request.tool && !agent.command.is_empty();
         Self {
             request,
             host: request.host.clone(),
             write_back: None,
             stop_signal: Signal::SIGTERM,
-            argv: if replaced { agent.command.clone() } else { vec![request.tool.name().into()] },
+            argv: if has_own_command { agent.command.clone() } else { vec![request.tool.name().into()] },
             env: BTreeMap::new(),
             files: BTreeMap::new(),
-            browser: None,
+            browser_script: None,
         }
     }
 
-    pub fn user_config(&self) -> bool {
+    /// Whether the agent gets the user's own CLI settings.
+    pub fn uses_user_config(&self) -> bool {
         self.request.config.agent.user_config
     }
 
-    /// `agent.args`, which were written for the configured tool and no other.
+    /// `agent.args`. They were written for the configured tool, so no other tool gets them.
     pub fn user_args(&self) -> &'a [String] {
         let agent = &self.request.config.agent;
         if agent.tool == self.request.tool { &agent.args } else { &[] }
@@ -93,92 +95,103 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub fn set(&mut self, name: &str, value: &str) {
+    pub fn env(&mut self, name: &str, value: &str) {
         self.env.insert(name.into(), value.into());
     }
 
-    /// Sets a variable, unless the user did.
-    pub fn default(&mut self, name: &str, value: &str) {
-        self.env.insert(name.into(), self.host.get(name).unwrap_or(value).into());
+    /// Sets a variable to the host's value, or to `default` if the host has none.
+    pub fn env_default(&mut self, name: &str, default: &str) {
+        self.env.insert(name.into(), self.host.get(name).unwrap_or(default).into());
     }
 
-    /// Hands on the host's variables with these names; `NAME_*` is a prefix.
-    pub fn pass(&mut self, patterns: &[&str]) {
+    /// Passes on the host's variables with these names. `NAME_*` matches a prefix.
+    pub fn inherit_env(&mut self, patterns: &[&str]) {
         self.env.extend(self.host.matching(patterns).map(|(name, value)| (name.into(), value.into())));
     }
 
-    /// Where the agent sees a path of its state folder.
+    /// A path in the state folder, as the agent sees it.
     pub fn state_path(&self, relative: &str) -> String {
         self.request.state_dir.join(relative).to_string_lossy().into_owned()
     }
 
-    /// Points a variable at a path of the state folder.
-    pub fn point(&mut self, variable: &str, relative: &str) {
-        self.set(variable, &self.state_path(relative));
+    /// Sets a variable to a path in the state folder.
+    pub fn env_path(&mut self, variable: &str, relative: &str) {
+        self.env(variable, &self.state_path(relative));
     }
 
+    /// Adds a file to the state folder.
     pub fn file(&mut self, relative: &str, bytes: impl Into<Vec<u8>>) {
         self.files.insert(relative.into(), bytes.into());
     }
 
-    /// Gives a container its own copy of the file that a variable names.
-    pub fn carry(&mut self, variable: &str) -> Result<(), String> {
-        let Some(path) = self.host.get(variable).filter(|_| self.request.contained) else { return Ok(()) };
-        let bytes =
-            fs::read(path).map_err(|error| format!("{variable} names {path}, which cannot be read: {error}"))?;
-        self.file_in(variable, bytes);
+    /// Adds a file to the state folder, and sets a variable to its path.
+    pub fn env_file(&mut self, variable: &str, bytes: impl Into<Vec<u8>>) {
+        let relative = format!("files/{}", variable.to_lowercase());
+        self.file(&relative, bytes);
+        self.env_path(variable, &relative);
+    }
+
+    /// Gives a container its own copy of the file that a variable of the host names.
+    pub fn copy_env_file(&mut self, variable: &str) -> Result<(), Problem> {
+        if self.request.is_isolated
+            && let Some(path) = self.host.get(variable)
+        {
+            let bytes = fs::read(path).map_err(|error| {
+                Problem::without_hint(format!("{variable} names {path}, which cannot be read: {error}"))
+            })?;
+            self.env_file(variable, bytes);
+        }
         Ok(())
     }
 
-    /// Writes a file, and names it in a variable.
-    pub fn file_in(&mut self, variable: &str, bytes: impl Into<Vec<u8>>) {
-        let relative = format!("files/{}", variable.to_lowercase());
-        self.file(&relative, bytes);
-        self.point(variable, &relative);
-    }
-
-    /// Copies those of the user's files and folders in `from` that exist.
-    pub fn copy(&mut self, from: &Path, names: &[&str], to: &str) {
+    /// Copies the files and folders `names` from `from` to `to` in the state folder. Missing ones are skipped.
+    pub fn copy_user_files(&mut self, from: &Path, names: &[&str], to: &str) {
         for path in names.iter().map(|name| from.join(name)).filter(|path| path.exists()) {
             let walk = ignore::WalkBuilder::new(path)
                 .standard_filters(false)
                 .follow_links(true)
-                .max_filesize(Some(LARGEST_SETTINGS_FILE))
+                .max_filesize(Some(MAX_SETTINGS_FILE_BYTES))
                 .filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != "node_modules")
                 .build();
             for entry in walk.flatten().filter(|entry| entry.path().is_file()) {
-                if let (Ok(relative), Ok(bytes)) = (entry.path().strip_prefix(from), fs::read(entry.path())) {
+                if let Ok(relative) = entry.path().strip_prefix(from)
+                    && let Ok(bytes) = fs::read(entry.path())
+                {
                     self.files.insert(Path::new(to).join(relative), bytes);
                 }
             }
         }
     }
 
-    pub fn offer_browser_by_args(&mut self, words: [&str; 2]) {
-        self.browser = Some(format!("set -- \"$@\" {}", words.map(shell_word).join(" ")));
+    /// Adds these arguments if the image has a browser.
+    pub fn browser_args(&mut self, words: [&str; 2]) {
+        self.browser_script = Some(format!("set -- \"$@\" {}", words.map(shell_word).join(" ")));
     }
 
-    pub fn offer_browser_by_file(&mut self, variable: &str, content: String) {
+    /// Sets a variable to a file with this content if the image has a browser.
+    pub fn browser_env_file(&mut self, variable: &str, content: String) {
         self.file("browser.json", content);
-        self.browser = Some(format!("export {variable}={}", shell_word(&self.state_path("browser.json"))));
+        self.browser_script = Some(format!("export {variable}={}", shell_word(&self.state_path("browser.json"))));
     }
 
-    pub fn finish(mut self) -> Launch {
+    pub fn build(mut self) -> Launch {
         self.argv.extend_from_slice(self.user_args());
-        let mut named: Vec<&str> = self.request.config.agent.env.iter().map(String::as_str).collect();
-        named.extend(PROXIES);
-        // An adapter's own value stays: it may point at the container's copy of a file.
-        for (name, value) in self.host.matching(&named) {
+        let mut inherited: Vec<&str> = self.request.config.agent.env.iter().map(String::as_str).collect();
+        inherited.extend(PROXY_VARIABLES);
+        // A value that the adapter set wins, because it may be the path of the container's copy of a file.
+        for (name, value) in self.host.matching(&inherited) {
             self.env.entry(name.into()).or_insert_with(|| value.into());
         }
-        if let Some(offer) = self.browser.filter(|_| self.request.contained) {
-            let script = format!("if [ -f {IMAGE_MCP_FILE} ]; then {offer}; fi; exec \"$@\"");
+        if self.request.is_isolated
+            && let Some(browser_script) = self.browser_script
+        {
+            let script = format!("if [ -f {IMAGE_MCP_FILE} ]; then {browser_script}; fi; exec \"$@\"");
             self.argv.splice(..0, ["sh".into(), "-c".into(), script, "sh".into()]);
         }
         Launch {
             argv: self.argv,
             env: self.env.into_iter().collect(),
-            // Claude Code refuses to start inside what it takes for another session of its own.
+            // With this variable, Claude Code believes that it runs inside another session, and refuses to start.
             without_env: vec!["CLAUDECODE".into()],
             files: self.files.into_iter().collect(),
             write_back: self.write_back,
@@ -187,16 +200,24 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// The `command` and `args` of the browser image's server, for CLIs that cannot read [`IMAGE_MCP_FILE`].
+/// The `command` and `args` of the browser's MCP server, for CLIs that cannot read [`IMAGE_MCP_FILE`].
 pub(super) fn browser_server() -> Value {
     let file: Value = serde_json::from_str(include_str!("../../worker-image/mcp.json")).unwrap_or_default();
     file["mcpServers"][BROWSER_SERVER].clone()
 }
 
-/// A URL without its user, password and query.
+/// `url` without its user, password and query.
+///
+/// The rest stays as it was written. [`Url`] would print it differently, for example with an added slash, so it only
+/// decides how far the credentials can reach.
 pub(super) fn without_credentials(url: &str) -> String {
-    let url = url.split('?').next().unwrap_or(url);
-    let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
-    let authority = rest.split('/').next().unwrap_or(rest);
-    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
+    let scheme_length = url.find(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c)).unwrap_or(0);
+    let has_scheme = url[scheme_length..].starts_with("://");
+    let (scheme, rest) = url.split_at(if has_scheme { scheme_length + "://".len() } else { 0 });
+    // In a valid URL, the credentials come before the path. In any other text, a password may hold `/` and `?`.
+    let is_valid = has_scheme && !rest.starts_with('/') && Url::parse(url).is_ok();
+    let authority = if is_valid { rest.split(['/', '?']).next().unwrap_or(rest) } else { rest };
+    let start = authority.rfind('@').map_or(0, |index| index + 1);
+    let end = rest.find('?').unwrap_or(rest.len());
+    format!("{scheme}{}", rest.get(start..end).unwrap_or_default())
 }

@@ -1,4 +1,4 @@
-//! The coding-agent CLIs behind one interface. An adapter describes a launch and reads output; it starts nothing.
+//! The coding-agent CLIs behind one interface. An adapter describes a launch and parses output. It starts no process.
 
 mod choice;
 mod host;
@@ -21,64 +21,72 @@ pub(crate) use tools::codex_login::WriteBack;
 
 use crate::config::{Config, Stage, Tool};
 use crate::error::Problem;
-use launch::Plan;
-use output::JsonLines;
+use launch::LaunchBuilder;
+use output::JsonLinesReader;
 use tools::{amp, claude, claude_events, codex, command, opencode, pi};
 
 /// How an agent will reach its model.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Access {
-    /// The kind of credential and where it is from, never its value.
+    /// The kind of credential and where it comes from, but never its value.
     pub credential: String,
     /// Whether the reported cost is only an estimate of what an API key would have paid.
     pub subscription: bool,
-    pub warnings: Vec<String>,
+    /// What the user should know, although it does not stop a run.
+    pub warnings: Vec<Problem>,
     pub base_url: Option<String>,
 }
 
 impl Access {
-    fn by(credential: impl Into<String>) -> Self {
+    fn new(credential: impl Into<String>) -> Self {
         Self { credential: credential.into(), ..Self::default() }
     }
 
     fn by_subscription(credential: impl Into<String>) -> Self {
-        Self { subscription: true, ..Self::by(credential) }
+        Self { subscription: true, ..Self::new(credential) }
+    }
+
+    fn warn(&mut self, problem: Problem) {
+        self.warnings.push(problem);
     }
 }
 
 /// Describes one run.
 pub(crate) fn launch(request: &Request) -> Result<Launch, Problem> {
-    plan(request).map(|(launch, _)| launch).map_err(Problem::without_hint)
+    let (launch, _) = prepare(request)?;
+    Ok(launch)
 }
 
-/// The start-up check. It plans a run, so that what it reports is what a run gets.
-pub(crate) fn access(config: &Config, host: &Host, tool: Tool, contained: bool) -> Result<Access, Problem> {
-    let wish = AgentPreference { agent: Some(tool), model: None };
-    let model = choose(config, host, Stage::Implement, wish, AgentPreference::default()).model;
-    let model = model.as_deref();
-    let request = Request { config, host, tool, model, contained, budget_usd: None, state_dir: "state".as_ref() };
-    let (launch, mut access) = plan(&request).map_err(Problem::without_hint)?;
-    if let Some(program) = launch.argv.first().filter(|program| !contained && host.lacks_program(program)) {
-        return Err(Problem::new(
-            format!("`{program}` is not on PATH"),
-            "install it, or give its path in `agent.command`",
-        ));
+/// Checks that `tool` can be started and can reach its model. It prepares a real launch, so that it reports exactly
+/// what a run would get.
+pub(crate) fn access(config: &Config, host: &Host, tool: Tool, is_isolated: bool) -> Result<Access, Problem> {
+    let preference = AgentPreference { agent: Some(tool), model: None };
+    let choice = choose(config, host, Stage::Implement, preference, AgentPreference::default());
+    let model = choice.model.as_deref();
+    let request = Request { config, host, tool, model, is_isolated, budget_usd: None, state_dir: "state".as_ref() };
+    let (launch, mut access) = prepare(&request)?;
+    if !is_isolated
+        && let Some(program) = launch.argv.first()
+        && host.lacks_program(program)
+    {
+        let hint = "install it, or give its path in `agent.command`";
+        return Err(Problem::new(format!("`{program}` is not on PATH"), hint));
     }
     access.base_url = access.base_url.as_deref().map(launch::without_credentials);
     Ok(access)
 }
 
-fn plan(request: &Request) -> Result<(Launch, Access), String> {
-    let mut plan = Plan::new(request);
+fn prepare(request: &Request) -> Result<(Launch, Access), Problem> {
+    let mut builder = LaunchBuilder::new(request);
     let access = match request.tool {
-        Tool::Claude => claude::prepare(&mut plan),
-        Tool::Codex => codex::prepare(&mut plan),
-        Tool::Opencode => opencode::prepare(&mut plan),
-        Tool::Pi => pi::prepare(&mut plan),
-        Tool::Amp => amp::prepare(&mut plan),
-        Tool::Command => command::prepare(&mut plan),
+        Tool::Claude => claude::prepare(&mut builder),
+        Tool::Codex => codex::prepare(&mut builder),
+        Tool::Opencode => opencode::prepare(&mut builder),
+        Tool::Pi => pi::prepare(&mut builder),
+        Tool::Amp => amp::prepare(&mut builder),
+        Tool::Command => command::prepare(&mut builder),
     }?;
-    Ok((plan.finish(), access))
+    Ok((builder.build(), access))
 }
 
 /// A reader for the output of one run that [`launch`] described.
@@ -86,13 +94,13 @@ pub(crate) fn reader(tool: Tool) -> Box<dyn Reader> {
     reader_in(tool, if tool == Tool::Codex { codex::ZONE } else { TimeZone::system() })
 }
 
-/// A reader for a CLI whose clock was in `zone`, which is how times without a zone are read.
+/// Like [`reader`], for a CLI that ran in the time zone `zone`. A time that names no zone is read in that one.
 pub fn reader_in(tool: Tool, zone: TimeZone) -> Box<dyn Reader> {
     match tool {
-        Tool::Claude | Tool::Amp => JsonLines::<claude_events::Events>::boxed(zone),
-        Tool::Codex => JsonLines::<codex::Events>::boxed(zone),
-        Tool::Opencode => JsonLines::<opencode::Events>::boxed(zone),
-        Tool::Pi => JsonLines::<pi::Events>::boxed(zone),
-        Tool::Command => Box::new(command::Output::new(zone)),
+        Tool::Claude | Tool::Amp => JsonLinesReader::boxed(claude_events::ClaudeParser, zone),
+        Tool::Codex => JsonLinesReader::boxed(codex::CodexParser, zone),
+        Tool::Opencode => JsonLinesReader::boxed(opencode::OpencodeParser::default(), zone),
+        Tool::Pi => JsonLinesReader::boxed(pi::PiParser, zone),
+        Tool::Command => Box::new(command::PlainTextReader::new(zone)),
     }
 }

@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 
 use super::Access;
 use super::host::read_json;
-use super::launch::Plan;
+use super::launch::LaunchBuilder;
+use crate::error::Problem;
 
 /// Providers that cannot be used without a key, and the variables that may hold it.
 pub(super) const KEYS: &[(&str, &[&str])] = &[
@@ -22,133 +23,155 @@ pub(super) const KEYS: &[(&str, &[&str])] = &[
     ("cerebras", &["CEREBRAS_API_KEY"]),
 ];
 
-/// Gives the run the key of its model's provider, or every provider's if the model names none.
-///
-/// `logins` is the CLI's own file of them. A container gets its plain keys, as `copy`, but no OAuth login: a refresh
-/// there would spend the token that the user's own copy holds.
-pub(super) fn by_model(plan: &mut Plan, logins: &Path, copy: &str) -> Result<Access, String> {
-    let (tool, contained) = (plan.request.tool, plan.request.contained);
-    let provider = named(plan);
-    let wanted = |name: &str| provider.is_none_or(|provider| provider == name);
-    let mut names: Vec<&str> =
-        KEYS.iter().filter(|(name, _)| wanted(name)).flat_map(|(_, keys)| *keys).copied().collect();
-    let needs_key = provider.is_some() && !names.is_empty();
-    let usual_name = format!("{}_API_KEY", provider.unwrap_or(tool.name()).to_uppercase().replace('-', "_"));
-    names.push(&usual_name);
-    plan.pass(&names);
-
-    let saved = read_json(logins);
-    let (oauth, keys): (Map<String, Value>, Map<String, Value>) = (saved.as_object().into_iter().flatten())
-        .filter(|(name, _)| wanted(name))
-        .map(|(name, login)| (name.clone(), login.clone()))
-        .partition(|(_, login)| login["type"] == "oauth");
-    let has_saved_key = !keys.is_empty();
-    if contained && has_saved_key {
-        plan.file(copy, Value::Object(keys).to_string());
-    }
-
-    let variable = names.iter().find(|name| plan.host.has(name));
-    let mut access = match (provider, variable) {
-        (Some("amazon-bedrock"), _) => bedrock(plan)?,
-        (Some("google-vertex" | "google-vertex-anthropic"), _) => vertex(plan)?,
-        _ if !oauth.is_empty() && !contained => Access::by_subscription(format!("login ({})", logins.display())),
-        _ if has_saved_key => Access::by(format!("API key ({})", logins.display())),
-        (_, Some(name)) => Access::by(format!("API key ({name})")),
-        _ if !oauth.is_empty() => {
-            return Err(format!(
-                "{tool}'s login cannot go into a container, because refreshing it there would log you out; \
-                 set {}, or use --no-docker",
-                names[0]
-            ));
-        }
-        _ if contained
-            && needs_key
-            && !plan.user_config()
-            && !plan.user_args().iter().any(|arg| arg == "--api-key") =>
-        {
-            return Err(format!("{tool} has no credentials for the model's provider; set {}", names[0]));
-        }
-        _ => Access::by(format!("whatever {tool} finds by itself")),
-    };
-    access.base_url = base_urls(plan).into_iter().next().map(|(_, url)| url);
-    Ok(access)
-}
-
-fn named<'a>(plan: &Plan<'a>) -> Option<&'a str> {
-    Some(plan.request.model?.split_once('/')?.0)
-}
-
-/// The gateways that the providers' usual variables name, by provider.
-pub(super) fn base_urls(plan: &Plan) -> Vec<(&'static str, String)> {
-    [("anthropic", "ANTHROPIC_BASE_URL"), ("openai", "OPENAI_BASE_URL")]
-        .into_iter()
-        .filter(|(provider, _)| named(plan).is_none_or(|named| named == *provider))
-        .filter_map(|(provider, variable)| Some((provider, plan.host.get(variable)?.trim_end_matches('/').to_owned())))
-        .collect()
-}
-
-pub(super) fn bedrock(plan: &mut Plan) -> Result<Access, String> {
-    plan.pass(&["AWS_*"]);
-    plan.carry("AWS_WEB_IDENTITY_TOKEN_FILE")?;
-    plan.carry("AWS_CA_BUNDLE")?;
-    let direct = ["AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID"].into_iter().find(|name| plan.host.has(name));
-    let profile = plan.host.get("AWS_PROFILE").unwrap_or("default").to_owned();
-    let mut access =
-        Access::by(format!("Amazon Bedrock ({})", direct.map_or(format!("profile {profile}"), String::from)));
-    if !plan.request.contained || (direct.is_some() && !plan.host.has("AWS_PROFILE")) {
-        return Ok(access);
-    }
-    let files = [("AWS_CONFIG_FILE", ".aws/config"), ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")].map(
-        |(variable, default)| (variable, fs::read_to_string(plan.host.path(variable, default)).unwrap_or_default()),
-    );
-    let both = format!("{}\n{}", files[0].1, files[1].1);
-    // The user's other profiles are none of the agent's business, bar those that this one gets its role from.
-    let mut profiles = vec![profile];
-    while let Some(source) = source_profiles(&aws_sections(&both, &profiles)).find(|name| !profiles.contains(name)) {
-        profiles.push(source);
-    }
-    if ["sso_", "credential_process"].iter().any(|key| aws_sections(&both, &profiles).contains(key)) {
-        access.warnings.push(format!(
-            "the AWS profile {} needs SSO or a program of this machine, which a container lacks; \
-             export its keys with `aws configure export-credentials --format env`",
-            profiles[0]
-        ));
-    }
-    for (variable, text) in files {
-        plan.file_in(variable, aws_sections(&text, &profiles));
-    }
-    Ok(access)
-}
-
-fn aws_sections(text: &str, profiles: &[String]) -> String {
-    let mut wanted = false;
-    let lines = text.split_inclusive('\n').filter(|line| {
-        if let Some((header, _)) = line.trim().strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-            wanted = profiles.iter().any(|name| name == header.trim_start_matches("profile ").trim());
-        }
-        wanted
-    });
-    lines.collect()
-}
-
-fn source_profiles(sections: &str) -> impl Iterator<Item = String> + use<> {
-    let pairs = sections.lines().filter_map(|line| line.split_once('='));
-    let sources = pairs.filter(|(key, _)| key.trim() == "source_profile").map(|(_, name)| name.trim().to_owned());
-    sources.collect::<Vec<_>>().into_iter()
-}
-
+/// The file of Google's application default credentials, below the home folder.
 pub(super) const GOOGLE_LOGIN: &str = ".config/gcloud/application_default_credentials.json";
 
-pub(super) fn vertex(plan: &mut Plan) -> Result<Access, String> {
-    const FILE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
-    plan.pass(&["CLOUD_ML_REGION", "VERTEX_*", "GOOGLE_CLOUD_*", "GCLOUD_PROJECT", FILE]);
-    if plan.host.has(FILE) {
-        plan.carry(FILE)?;
-        return Ok(Access::by(format!("Google Vertex AI ({FILE})")));
+/// Gives the run the key of its model's provider, or the keys of all providers if the model names none.
+///
+/// `login_file` is where the CLI saves its logins. A container gets the plain keys from it, in the file `copy`. It
+/// gets no OAuth login, because a refresh in the container would use up the token in the user's own file.
+pub(super) fn credentials_for_model(
+    builder: &mut LaunchBuilder,
+    login_file: &Path,
+    copy: &str,
+) -> Result<Access, Problem> {
+    let tool = builder.request.tool;
+    let is_isolated = builder.request.is_isolated;
+    let provider = model_provider(builder);
+    let is_wanted = |name: &str| provider.is_none_or(|provider| provider == name);
+    let mut variables: Vec<&str> =
+        KEYS.iter().filter(|(name, _)| is_wanted(name)).flat_map(|(_, keys)| *keys).copied().collect();
+    let needs_key = provider.is_some() && !variables.is_empty();
+    let usual_variable = format!("{}_API_KEY", provider.unwrap_or(tool.name()).to_uppercase().replace('-', "_"));
+    variables.push(&usual_variable);
+    builder.inherit_env(&variables);
+
+    let logins: Map<String, Value> = serde_json::from_value(read_json(login_file)).unwrap_or_default();
+    let (oauth_logins, saved_keys): (Map<String, Value>, Map<String, Value>) =
+        logins.into_iter().filter(|(name, _)| is_wanted(name)).partition(|(_, login)| login["type"] == "oauth");
+    let has_oauth_login = !oauth_logins.is_empty();
+    let has_saved_key = !saved_keys.is_empty();
+    if is_isolated && has_saved_key {
+        builder.file(copy, Value::Object(saved_keys).to_string());
     }
-    // Google's refresh tokens can be used again, so a copy is safe.
-    if let Some(login) = plan.request.contained.then(|| fs::read(plan.host.in_home(GOOGLE_LOGIN)).ok()).flatten() {
-        plan.file_in(FILE, login);
+
+    let may_have_own_key = builder.uses_user_config() || builder.user_args().iter().any(|arg| arg == "--api-key");
+    let mut access = if provider == Some("amazon-bedrock") {
+        bedrock(builder)?
+    } else if matches!(provider, Some("google-vertex" | "google-vertex-anthropic")) {
+        vertex(builder)?
+    } else if has_oauth_login && !is_isolated {
+        Access::by_subscription(format!("login ({})", login_file.display()))
+    } else if has_saved_key {
+        Access::new(format!("API key ({})", login_file.display()))
+    } else if let Some(variable) = variables.iter().find(|name| builder.host.has(name)) {
+        Access::new(format!("API key ({variable})"))
+    } else {
+        if has_oauth_login {
+            let cause =
+                format!("{tool}'s login cannot go into a container, because refreshing it there would log you out");
+            return Err(Problem::new(cause, format!("set {}, or use --no-docker", variables[0])));
+        }
+        if is_isolated && needs_key && !may_have_own_key {
+            let cause = format!("{tool} has no credentials for the model's provider");
+            return Err(Problem::new(cause, format!("set {}", variables[0])));
+        }
+        Access::new(format!("whatever {tool} finds by itself"))
+    };
+    access.base_url = base_urls(builder).into_iter().next().map(|(_, url)| url);
+    Ok(access)
+}
+
+/// The provider in a model name such as `openai/gpt-5`.
+fn model_provider<'a>(builder: &LaunchBuilder<'a>) -> Option<&'a str> {
+    let (provider, _) = builder.request.model?.split_once('/')?;
+    Some(provider)
+}
+
+/// Each provider that the run may use, with the base URL from its usual variable, if that is set.
+pub(super) fn base_urls(builder: &LaunchBuilder) -> Vec<(&'static str, String)> {
+    let mut urls = Vec::new();
+    for (provider, variable) in [("anthropic", "ANTHROPIC_BASE_URL"), ("openai", "OPENAI_BASE_URL")] {
+        if model_provider(builder).is_none_or(|wanted| wanted == provider)
+            && let Some(url) = builder.host.get(variable)
+        {
+            urls.push((provider, url.trim_end_matches('/').to_owned()));
+        }
     }
-    Ok(Access::by("Google Vertex AI (application default credentials)"))
+    urls
+}
+
+pub(super) fn bedrock(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
+    builder.inherit_env(&["AWS_*"]);
+    builder.copy_env_file("AWS_WEB_IDENTITY_TOKEN_FILE")?;
+    builder.copy_env_file("AWS_CA_BUNDLE")?;
+    let host = &builder.host;
+    let key_variable = ["AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID"].into_iter().find(|name| host.has(name));
+    let profile = host.get("AWS_PROFILE").unwrap_or("default").to_owned();
+    let source = key_variable.map_or(format!("profile {profile}"), String::from);
+    let mut access = Access::new(format!("Amazon Bedrock ({source})"));
+    let uses_profile = key_variable.is_none() || host.has("AWS_PROFILE");
+    if !builder.request.is_isolated || !uses_profile {
+        return Ok(access);
+    }
+
+    let read = |variable, default| fs::read_to_string(host.path(variable, default)).unwrap_or_default();
+    let config = read("AWS_CONFIG_FILE", ".aws/config");
+    let credentials = read("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials");
+    let both_files = format!("{config}\n{credentials}");
+    // The agent gets only the profiles that it needs, and none of the user's others.
+    let profiles = with_source_profiles(&both_files, &profile);
+    let sections = aws_sections(&both_files, &profiles);
+    if sections.contains("sso_") || sections.contains("credential_process") {
+        access.warn(Problem::new(
+            format!("the AWS profile {profile} needs SSO or a program of this machine, which a container lacks"),
+            "export its keys with `aws configure export-credentials --format env`",
+        ));
+    }
+    builder.env_file("AWS_CONFIG_FILE", aws_sections(&config, &profiles));
+    builder.env_file("AWS_SHARED_CREDENTIALS_FILE", aws_sections(&credentials, &profiles));
+    Ok(access)
+}
+
+/// The sections of an AWS config or credentials file that belong to these profiles.
+fn aws_sections(text: &str, profiles: &[String]) -> String {
+    let mut sections = String::new();
+    let mut is_wanted = false;
+    for line in text.split_inclusive('\n') {
+        if let Some((header, _)) = line.trim().strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            is_wanted = profiles.iter().any(|name| name == header.trim_start_matches("profile ").trim());
+        }
+        if is_wanted {
+            sections.push_str(line);
+        }
+    }
+    sections
+}
+
+/// `profile`, and every profile from which it gets its role through `source_profile`.
+fn with_source_profiles(text: &str, profile: &str) -> Vec<String> {
+    let mut profiles = vec![profile.to_owned()];
+    loop {
+        let sections = aws_sections(text, &profiles);
+        let settings = sections.lines().filter_map(|line| line.split_once('='));
+        let mut sources = settings.filter(|(key, _)| key.trim() == "source_profile").map(|(_, name)| name.trim());
+        let Some(source) = sources.find(|source| profiles.iter().all(|known| known != source)) else { return profiles };
+        profiles.push(source.to_owned());
+    }
+}
+
+pub(super) fn vertex(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
+    const FILE_VARIABLE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
+    builder.inherit_env(&["CLOUD_ML_REGION", "VERTEX_*", "GOOGLE_CLOUD_*", "GCLOUD_PROJECT", FILE_VARIABLE]);
+    if builder.host.has(FILE_VARIABLE) {
+        builder.copy_env_file(FILE_VARIABLE)?;
+        return Ok(Access::new(format!("Google Vertex AI ({FILE_VARIABLE})")));
+    }
+    // Google's refresh tokens can be used many times, so a copy is safe.
+    if builder.request.is_isolated
+        && let Ok(login) = fs::read(builder.host.in_home(GOOGLE_LOGIN))
+    {
+        builder.env_file(FILE_VARIABLE, login);
+    }
+    Ok(Access::new("Google Vertex AI (application default credentials)"))
 }

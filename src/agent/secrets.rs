@@ -1,5 +1,6 @@
-//! Which of the host's values are secret, and which variables open a model account.
+//! Finds the host's secret values, and the variables that give access to a model account.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -10,8 +11,8 @@ use super::tools::{amp, claude, codex_login, opencode, pi};
 use super::{Host, providers};
 use crate::config::Config;
 
-/// Shorter values turn up in ordinary text.
-const SHORTEST: usize = 12;
+/// A shorter value is not treated as a secret, because it may appear in ordinary text.
+const MIN_SECRET_CHARS: usize = 12;
 
 const CREDENTIALS: &[&str] = &[
     "ANTHROPIC_*",
@@ -23,14 +24,14 @@ const CREDENTIALS: &[&str] = &[
     "AMP_API_KEY",
 ];
 
-/// A cloud's credentials are the model's only where the model runs there.
+/// A cloud's credentials count as model credentials only if the variable beside them says that the model runs there.
 const CLOUD_CREDENTIALS: &[(&str, &[&str])] = &[
     (claude::BEDROCK, &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]),
     (claude::VERTEX, &["GOOGLE_APPLICATION_CREDENTIALS"]),
     (claude::FOUNDRY, &["AZURE_CLIENT_SECRET"]),
 ];
 
-/// Every tool's model credentials among the host's variables. Setup and checks do not inherit them.
+/// The host's variables that hold model credentials, for any tool. Setup and checks do not inherit them.
 pub fn credential_names(host: &Host) -> Vec<String> {
     let with_settings = host.overlaid(claude::settings_env(host));
     let clouds = CLOUD_CREDENTIALS.iter().filter(|(switch, _)| with_settings.is_on(switch));
@@ -39,84 +40,99 @@ pub fn credential_names(host: &Host) -> Vec<String> {
     host.matching(&patterns).map(|(name, _)| name.into()).collect()
 }
 
-/// The values to redact, and to keep from landing.
+/// The values that are redacted from all output, and that must not land.
 pub fn secrets(config: &Config, host: &Host) -> Vec<String> {
-    let mut found = Found::default();
-    let settings = claude::settings_env(host);
-    for (name, value) in host.variables().chain(settings.iter().map(|(name, value)| (name.as_str(), value.as_str()))) {
-        found.variable(name, value);
+    let mut collector = SecretCollector::default();
+    for (name, value) in host.variables() {
+        collector.scan_variable(name, value);
     }
-    let host = &host.overlaid(settings);
-    let google = host.path("GOOGLE_APPLICATION_CREDENTIALS", providers::GOOGLE_LOGIN);
-    let logins = [claude::login, codex_login::path, opencode::logins, pi::logins, amp::login].map(|path| path(host));
-    for path in logins.iter().chain([&google]) {
-        found.json("", &read_json(path));
+    let settings_env = claude::settings_env(host);
+    for (name, value) in &settings_env {
+        collector.scan_variable(name, value);
+    }
+    let host = &host.overlaid(settings_env);
+    for path in [
+        claude::login_file(host),
+        codex_login::login_file(host),
+        opencode::login_file(host),
+        pi::login_file(host),
+        amp::login_file(host),
+        host.path("GOOGLE_APPLICATION_CREDENTIALS", providers::GOOGLE_LOGIN),
+    ] {
+        collector.scan_json("", &read_json(&path));
     }
     if config.agent.user_config {
-        found.json("", &claude::mcp_servers(host));
+        collector.scan_json("", &claude::mcp_servers(host));
     }
     for path in [host.in_home(".npmrc"), host.path("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")] {
-        found.ini(&fs::read_to_string(path).unwrap_or_default());
+        collector.scan_ini(&fs::read_to_string(path).unwrap_or_default());
     }
-    found.0.sort();
-    found.0.dedup();
-    found.0
+    collector.values.into_iter().collect()
 }
 
 #[derive(Default)]
-struct Found(Vec<String>);
+struct SecretCollector {
+    values: BTreeSet<String>,
+}
 
-impl Found {
+impl SecretCollector {
     fn add(&mut self, value: &str) {
         let value = value.trim();
         let value = value.strip_prefix("Bearer ").unwrap_or(value);
         let is_path = value.starts_with("~/") || (value.starts_with('/') && Path::new(value).exists());
-        if value.chars().count() >= SHORTEST && !is_path && !value.starts_with("${") {
-            self.0.push(value.into());
+        let is_variable_reference = value.starts_with("${");
+        if value.chars().count() >= MIN_SECRET_CHARS && !is_path && !is_variable_reference {
+            self.values.insert(value.into());
         }
     }
 
-    fn variable(&mut self, name: &str, value: &str) {
+    fn scan_variable(&mut self, name: &str, value: &str) {
         if name == "ANTHROPIC_CUSTOM_HEADERS" {
             for (header, value) in value.lines().filter_map(|line| line.split_once(':')) {
-                self.variable(header, value);
+                self.scan_variable(header, value);
             }
-        } else if sounds_secret(name) {
+        } else if is_secret_name(name) {
             self.add(value);
         }
     }
 
-    fn json(&mut self, key: &str, value: &Value) {
+    fn scan_json(&mut self, key: &str, value: &Value) {
         match value {
-            Value::Object(fields) => fields.iter().for_each(|(key, value)| self.json(key, value)),
+            Value::Object(fields) => {
+                for (key, value) in fields {
+                    self.scan_json(key, value);
+                }
+            }
             Value::String(text) if matches!(key, "access" | "refresh") => self.add(text),
             // Amp's keys look like `apiKey@https://host/`.
-            Value::String(text) => self.variable(key.split('@').next().unwrap_or(key), text),
+            Value::String(text) => self.scan_variable(key.split('@').next().unwrap_or(key), text),
             _ => {}
         }
     }
 
-    fn ini(&mut self, text: &str) {
+    fn scan_ini(&mut self, text: &str) {
         for (key, value) in text.lines().filter_map(|line| line.split_once('=')) {
             // npm's keys look like `//registry/:_authToken`.
             let key = key.rsplit(':').next().unwrap_or(key).trim();
-            if key == "_auth" || sounds_secret(key) {
+            if key == "_auth" || is_secret_name(key) {
                 self.add(value.trim().trim_matches(['"', '\'']));
             }
         }
     }
 }
 
-/// Judged by whole words, since a harmless value taken for a secret keeps a branch from landing.
-fn sounds_secret(name: &str) -> bool {
+/// Whether `name` says that its value is a secret. It compares whole words, because a harmless value that is taken
+/// for a secret keeps a branch from landing.
+fn is_secret_name(name: &str) -> bool {
     const ENDINGS: &[&str] = &["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "AUTHORIZATION"];
-    const ABOUT_A_SECRET: &[&str] =
+    /// A name such as `TOKEN_FILE` holds a fact about a secret, and not the secret.
+    const METADATA_WORDS: &[&str] =
         &["FILE", "PATH", "DIR", "NAME", "URL", "URI", "ENDPOINT", "TYPE", "CMD", "COMMAND"];
     let name = name.to_uppercase();
     let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty()).collect();
-    let secret = |word: &&str| ENDINGS.iter().any(|ending| word.trim_end_matches('S').ends_with(ending));
-    words.iter().any(secret)
-        && !words.last().is_some_and(|last| ABOUT_A_SECRET.contains(last))
+    let is_secret_word = |word: &&str| ENDINGS.iter().any(|ending| word.trim_end_matches('S').ends_with(ending));
+    words.iter().any(is_secret_word)
+        && !words.last().is_some_and(|last| METADATA_WORDS.contains(last))
         && !words.iter().any(|word| matches!(*word, "PUBLIC" | "PUBLISHABLE"))
         && !name.starts_with("GIT_CONFIG_KEY_")
 }

@@ -29,13 +29,14 @@ impl Machine {
         self
     }
 
-    fn launch(&self, tool: Tool, model: Option<&str>, contained: bool) -> Launch {
-        let (config, host, state_dir) = (&self.config, &self.host, Path::new("/state"));
-        launch(&Request { config, host, tool, model, contained, budget_usd: Some(1.25), state_dir }).unwrap()
+    fn launch(&self, tool: Tool, model: Option<&str>, is_isolated: bool) -> Launch {
+        let Self { config, host, .. } = self;
+        let state_dir = Path::new("/state");
+        launch(&Request { config, host, tool, model, is_isolated, budget_usd: Some(1.25), state_dir }).unwrap()
     }
 
-    fn access(&self, tool: Tool, contained: bool) -> Result<Access, String> {
-        access(&self.config, &self.host, tool, contained).map_err(|problem| problem.to_string())
+    fn access(&self, tool: Tool, is_isolated: bool) -> Result<Access, Problem> {
+        access(&self.config, &self.host, tool, is_isolated)
     }
 }
 
@@ -77,8 +78,8 @@ fn no_login_with_a_single_use_token_goes_into_parallel_containers() {
         .with(".codex/auth.json", &CHATGPT.replace("r1", "single-use"))
         .with(".local/share/opencode/auth.json", oauth)
         .with(".pi/agent/auth.json", oauth);
-    for (tool, advice) in ALL.into_iter().zip(["claude setup-token", "--workers 1", "--no-docker", "--no-docker"]) {
-        assert!(machine.access(tool, true).unwrap_err().contains(advice), "{tool}");
+    for (tool, hint) in ALL.into_iter().zip(["claude setup-token", "--workers 1", "--no-docker", "--no-docker"]) {
+        assert!(machine.access(tool, true).unwrap_err().hint.unwrap().contains(hint), "{tool}");
         assert!(machine.access(tool, false).unwrap().subscription, "{tool}");
     }
     let keys = Machine::new(KEYS, "").host.variables().map(|(a, b)| (a.into(), b.into())).collect::<Vec<_>>();
@@ -87,7 +88,7 @@ fn no_login_with_a_single_use_token_goes_into_parallel_containers() {
 }
 
 #[test]
-fn a_refreshed_codex_login_is_saved_only_if_it_is_sound() {
+fn a_refreshed_codex_login_is_saved_only_if_it_is_valid() {
     let machine = Machine::new("", "workers = 1").with(".codex/auth.json", CHATGPT);
     let path = machine.home.path().join(".codex/auth.json");
     fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
@@ -101,7 +102,7 @@ fn a_refreshed_codex_login_is_saved_only_if_it_is_sound() {
     write_back.save(json!({ "tokens": tokens, "OPENAI_API_KEY": "planted" }).to_string().as_bytes()).unwrap();
     assert_eq!(host::read_json(&path), json!({ "tokens": tokens }));
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
-    assert!(write_back.save(CHATGPT.replace("r1", "r3").as_bytes()).is_err(), "the user's file has moved on");
+    assert!(write_back.save(CHATGPT.replace("r1", "r3").as_bytes()).is_err(), "the user's file has changed");
 }
 
 #[test]
@@ -113,7 +114,8 @@ fn claudes_settings_give_credentials_and_the_last_default_model() {
     assert_eq!(access.credential, "bearer token (ANTHROPIC_AUTH_TOKEN)");
     assert_eq!(access.base_url.as_deref(), Some("https://gate/x"));
     let launch = machine.launch(Tool::Claude, None, true);
-    assert_eq!((launch.variable("CLAUDE_CODE_MAX_RETRIES"), launch.variable("PATH")), (Some("9"), None));
+    assert_eq!(launch.variable("CLAUDE_CODE_MAX_RETRIES"), Some("9"));
+    assert_eq!(launch.variable("PATH"), None);
     assert!(launch.argv.join(" ").contains("--max-budget-usd 1.25"));
     let choice =
         choose(&machine.config, &machine.host, Stage::Fix, AgentPreference::default(), AgentPreference::default());
@@ -130,30 +132,32 @@ fn cloud_credential_files_reach_a_container_without_other_profiles() {
     assert_eq!(launch.file_in("AWS_SHARED_CREDENTIALS_FILE"), "[base]\nkey = yes\n");
 
     let vertex = Machine::new("CLAUDE_CODE_USE_VERTEX=1 GOOGLE_APPLICATION_CREDENTIALS=~/g.json", "");
-    assert!(vertex.access(Tool::Claude, true).unwrap_err().contains("g.json"));
+    assert!(vertex.access(Tool::Claude, true).unwrap_err().cause.contains("g.json"));
     let launch = vertex.with("g.json", "{}").launch(Tool::Claude, None, true);
     assert_eq!(launch.file_in("GOOGLE_APPLICATION_CREDENTIALS"), "{}");
 }
 
 #[test]
 fn a_model_goes_only_to_a_tool_that_it_fits() {
-    let wish =
+    let prefer =
         |agent, model: &'static str| AgentPreference { agent, model: Some(model).filter(|name| !name.is_empty()) };
-    let (none, codex, claude) = (wish(None, ""), Some(Tool::Codex), Some(Tool::Claude));
+    let none = prefer(None, "");
+    let codex = Some(Tool::Codex);
+    let claude = Some(Tool::Claude);
     let aliased = "tool = 'codex'\naliases.opus = 'gpt-big'";
     for (agent, prd, story, expected) in [
         ("model = 'a'", none, none, Some("a")),
         ("model = 'a'\nmodels.fix = 'b'", none, none, Some("b")),
-        ("models.fix = 'b'", wish(None, "c"), none, Some("c")),
-        ("", wish(None, "c"), wish(None, "d"), Some("d")),
-        ("aliases.opus = 'claude-opus-9'", none, wish(None, "Opus"), Some("claude-opus-9")),
-        ("tool = 'codex'\nmodel = 'gpt-5'", none, wish(None, "sonnet[1m]"), Some("gpt-5")),
-        ("tool = 'pi'", none, wish(None, "anthropic/claude-x"), Some("anthropic/claude-x")),
-        ("tool = 'command'", none, wish(None, "opus"), Some("opus")),
-        ("model = 'a'", wish(None, "b"), wish(codex, ""), None),
-        ("tool = 'codex'\nmodel = 'gpt-5'", wish(claude, ""), none, None),
-        (aliased, none, wish(None, "opus"), Some("gpt-big")),
-        (aliased, none, wish(claude, "opus"), Some("opus")),
+        ("models.fix = 'b'", prefer(None, "c"), none, Some("c")),
+        ("", prefer(None, "c"), prefer(None, "d"), Some("d")),
+        ("aliases.opus = 'claude-opus-9'", none, prefer(None, "Opus"), Some("claude-opus-9")),
+        ("tool = 'codex'\nmodel = 'gpt-5'", none, prefer(None, "sonnet[1m]"), Some("gpt-5")),
+        ("tool = 'pi'", none, prefer(None, "anthropic/claude-x"), Some("anthropic/claude-x")),
+        ("tool = 'command'", none, prefer(None, "opus"), Some("opus")),
+        ("model = 'a'", prefer(None, "b"), prefer(codex, ""), None),
+        ("tool = 'codex'\nmodel = 'gpt-5'", prefer(claude, ""), none, None),
+        (aliased, none, prefer(None, "opus"), Some("gpt-big")),
+        (aliased, none, prefer(claude, "opus"), Some("opus")),
     ] {
         let machine = Machine::new("", &format!("[agent]\n{agent}"));
         let choice = choose(&machine.config, &machine.host, Stage::Fix, prd, story);
@@ -168,11 +172,27 @@ fn the_command_and_arguments_are_the_configured_tools_alone() {
     assert!(claude.starts_with("npx cc -p ") && claude.ends_with(" --extra"), "{claude}");
     let codex = machine.launch(Tool::Codex, None, false).argv.join(" ");
     assert!(codex.starts_with("codex exec ") && !codex.contains("--extra"), "{codex}");
-    assert!(Machine::new("PATH=~", "").access(Tool::Pi, false).unwrap_err().contains("not on PATH"));
+    assert!(Machine::new("PATH=~", "").access(Tool::Pi, false).unwrap_err().cause.contains("not on PATH"));
 }
 
 #[test]
-fn secrets_are_told_from_what_only_sounds_like_one() {
+fn a_url_is_shown_as_written_but_without_its_credentials() {
+    for (url, shown) in [
+        ("https://Gate.example:443", "https://Gate.example:443"),
+        ("http://gate/v1/@team/", "http://gate/v1/@team/"),
+        ("https://user:p@ss@gate?key=a@b", "https://gate"),
+        ("gate:8080/v1", "gate:8080/v1"),
+        ("user:pass@gate/v1", "gate/v1"),
+        ("https://user:pa/ss@gate/v1", "https://gate/v1"),
+        ("https://user:pa?ss@gate/v1", "https://"),
+        ("https:///user:pass@gate", "https://gate"),
+    ] {
+        assert_eq!(launch::without_credentials(url), shown);
+    }
+}
+
+#[test]
+fn a_value_is_secret_only_if_its_name_and_its_form_say_so() {
     let variables = "A_KEY=secret-number-1 PGPASSWORD=secret-number-2 npm_token=secret-number-3 B_KEY=short \
         SSH_KEY=~/id TOKEN_FILE=/run/no/such/file GIT_CONFIG_KEY_0=safe.directory KEYBOARD=international-layout \
         STRIPE_PUBLISHABLE_KEY=pk_live_123456789";

@@ -1,5 +1,7 @@
-//! Layers the settings: flag, environment, the project's file, the user's file, default.
+//! Loads the settings. The first of these that sets a value wins: a flag, the environment, the project's file,
+//! the user's file, the default.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -7,23 +9,12 @@ use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 use toml::{Table, Value};
 
-use super::{Config, RuntimeKind, Span, Tool, spelling, validate};
+use super::validate::{self, InvalidSetting};
+use super::{Config, RuntimeKind, Span, Tool, normalize, values};
+use crate::error::Problem;
 use crate::{files, text};
 
-#[derive(Debug, thiserror::Error)]
-#[error("{place}: {cause}")]
-pub struct ConfigError {
-    place: String,
-    cause: String,
-}
-
-impl ConfigError {
-    fn new(place: impl ToString, cause: impl ToString) -> Self {
-        Self { place: place.to_string(), cause: cause.to_string() }
-    }
-}
-
-/// What flags say.
+/// The settings that command-line flags give.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
     pub workers: Option<usize>,
@@ -39,49 +30,63 @@ pub struct Overrides {
 
 pub fn user_config_path() -> Option<PathBuf> {
     let xdg = variable("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(xdg.or_else(|| Some(env::home_dir()?.join(".config")))?.join("ralphd/config.toml"))
+    let folder = xdg.or_else(|| Some(env::home_dir()?.join(".config")))?;
+    Some(folder.join("ralphd/config.toml"))
 }
 
-pub fn load(project_file: &Path, flags: &Overrides) -> Result<Config, ConfigError> {
+/// An error starts with the file, the key or the variable that is at fault.
+pub fn load(project_file: &Path, flags: &Overrides) -> Result<Config, Problem> {
     let mut merged = Table::new();
     for path in user_config_path().as_deref().into_iter().chain([project_file]) {
         if let Some(layer) = read_layer(path)? {
             overlay(&mut merged, layer);
         }
     }
-    let mut config: Config = merged.try_into().map_err(|e| ConfigError::new(project_file.display(), e))?;
+    let mut config: Config = merged.try_into().map_err(|error| file_problem(project_file, error))?;
     apply_environment(&mut config)?;
     apply_flags(&mut config, flags);
-    match validate::value_problem(&config).or_else(|| validate::combination_problem(&config)) {
-        Some((key, cause)) => Err(ConfigError::new(key, cause)),
-        None => Ok(config),
-    }
+    validate::check_values(&config)
+        .and_then(|()| validate::check_combination(&config))
+        .map_err(|invalid| invalid.problem.with_context(invalid.key))?;
+    Ok(config)
 }
 
 /// Reads one file, and checks it alone so that an error can name its line.
-fn read_layer(path: &Path) -> Result<Option<Table>, ConfigError> {
-    let Some(bytes) = files::if_exists(fs::read(path)).map_err(|e| ConfigError::new(path.display(), e))? else {
-        return Ok(None);
-    };
-    let (source, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
-    if damaged {
-        return Err(ConfigError::new(path.display(), "this is not UTF-8 text; save it as UTF-8"));
+fn read_layer(path: &Path) -> Result<Option<Table>, Problem> {
+    let bytes = files::if_exists(fs::read(path)).map_err(|error| file_problem(path, error))?;
+    let Some(bytes) = bytes else { return Ok(None) };
+    let decoded = text::decode(&bytes);
+    if decoded.is_damaged {
+        return Err(Problem::new("this is not UTF-8 text", "save it as UTF-8").with_context(path.display()));
     }
-    let at = |offset: Option<usize>| match offset.and_then(|offset| source.get(..offset)) {
+    let source = &*decoded.text;
+    let toml_problem = |error: toml::de::Error| {
+        let offset = error.span().map(|span| span.start);
+        explain(error.message()).with_context(location(path, source, offset))
+    };
+    let mut document = DeTable::parse(source).map_err(toml_problem)?;
+    normalize::document(document.get_mut(), source);
+    let config = Config::deserialize(Deserializer::from(document.clone())).map_err(toml_problem)?;
+    if let Err(InvalidSetting { key, mut problem }) = validate::check_values(&config) {
+        problem.cause = format!("{key} {}", problem.cause);
+        return Err(problem.with_context(location(path, source, offset_of(document.get_ref(), key))));
+    }
+    Table::deserialize(Deserializer::from(document)).map(Some).map_err(toml_problem)
+}
+
+fn file_problem(path: &Path, error: impl Display) -> Problem {
+    Problem::without_hint(error.to_string()).with_context(path.display())
+}
+
+/// `path:line:column`, or the path alone if the offset is unknown.
+fn location(path: &Path, source: &str, offset: Option<usize>) -> String {
+    match offset.and_then(|offset| source.get(..offset)) {
         Some(before) => {
-            let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-            format!("{}:{}:{column}", path.display(), before.matches('\n').count() + 1)
+            let (line, column) = text::position_after(before);
+            format!("{}:{line}:{column}", path.display())
         }
         None => path.display().to_string(),
-    };
-    let located = |e: toml::de::Error| ConfigError::new(at(e.span().map(|span| span.start)), explain(e.message()));
-    let mut document = DeTable::parse(&source).map_err(located)?;
-    spelling::respell(document.get_mut(), &source);
-    let alone = Config::deserialize(Deserializer::from(document.clone())).map_err(located)?;
-    if let Some((key, cause)) = validate::value_problem(&alone) {
-        return Err(ConfigError::new(at(offset_of(document.get_ref(), key)), format!("{key} {cause}")));
     }
-    Table::deserialize(Deserializer::from(document)).map(Some).map_err(located)
 }
 
 fn offset_of(table: &DeTable, dotted_key: &str) -> Option<usize> {
@@ -91,27 +96,33 @@ fn offset_of(table: &DeTable, dotted_key: &str) -> Option<usize> {
     }
 }
 
-/// Rewords serde's "unknown field `x`, expected one of `a`, `b`" with a suggestion.
-fn explain(message: &str) -> String {
+/// Turns a message from serde into a problem. "unknown field `x`, expected one of `a`, `b`" gets a suggestion.
+fn explain(message: &str) -> Problem {
+    if let Some(problem) = values::problem_from_serde(message) {
+        return problem;
+    }
     let kind = match message.split('`').next() {
         Some("unknown field ") => "key",
         Some("unknown variant ") => "value",
-        _ => return message.trim().to_owned(),
+        _ => return Problem::without_hint(message.trim()),
     };
     let mut quoted = message.split('`').skip(1).step_by(2);
     let word = quoted.next().unwrap_or_default();
     let known: Vec<&str> = quoted.collect();
-    match text::closest(word, known.iter().copied()) {
-        Some(meant) => format!("unknown {kind} `{word}`; did you mean `{meant}`?"),
-        None => format!("unknown {kind} `{word}`; here you can use {}", known.join(", ")),
-    }
+    let hint = match text::closest(word, known.iter().copied()) {
+        Some(suggestion) => format!("did you mean `{suggestion}`?"),
+        None => format!("here you can use {}", known.join(", ")),
+    };
+    Problem::new(format!("unknown {kind} `{word}`"), hint)
 }
 
 fn overlay(base: &mut Table, layer: Table) {
     for (key, value) in layer {
         match (base.get_mut(&key), value) {
             (Some(Value::Table(below)), Value::Table(above)) => overlay(below, above),
-            (_, value) => drop(base.insert(key, value)),
+            (_, value) => {
+                base.insert(key, value);
+            }
         }
     }
 }
@@ -120,16 +131,17 @@ fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn apply_environment(config: &mut Config) -> Result<(), ConfigError> {
-    if let Some(tool) = variable("RALPH_AGENT") {
-        config.agent.tool = tool.parse().map_err(|e| ConfigError::new("RALPH_AGENT", e))?;
+fn apply_environment(config: &mut Config) -> Result<(), Problem> {
+    if let Some(name) = variable("RALPH_AGENT") {
+        config.agent.tool = name.parse::<Tool>().map_err(|problem| problem.with_context("RALPH_AGENT"))?;
     }
     if let Some(model) = variable("RALPH_MODEL") {
         config.agent.model = Some(model);
         config.agent.models.clear();
     }
     if let Some(image) = variable("RALPH_IMAGE") {
-        (config.container.image, config.kubernetes.image) = (image, None);
+        config.container.image = image;
+        config.kubernetes.image = None;
     }
     Ok(())
 }
@@ -151,5 +163,33 @@ fn apply_flags(config: &mut Config, flags: &Overrides) {
     if let Some(retries) = flags.max_retries {
         let delays = &mut config.limits.retry_delays;
         delays.resize(retries, delays.last().copied().unwrap_or(Span::secs(5)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_keeps_its_cause_and_its_hint_apart() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("config.toml");
+        let cases: [(&[u8], &str, Option<&str>); 5] = [
+            (b"\nworkrs = 1", ":2:1: unknown key `workrs`", Some("did you mean `workers`?")),
+            (b"poll = 'a; b'", ":1:8: `a; b` is not a length of time", Some(r#"write it like "30s", "15m" or "2h""#)),
+            (
+                b"container.memory = 5",
+                r#":1:20: container.memory must be at least "6m""#,
+                Some("a bare number is bytes"),
+            ),
+            (b"poll = 0", ":1:8: poll must be more than 0", None),
+            (b"# caf\xe9", ": this is not UTF-8 text", Some("save it as UTF-8")),
+        ];
+        for (content, cause, hint) in cases {
+            fs::write(&path, content).unwrap();
+            let problem = Problem::from_error(&read_layer(&path).unwrap_err().into());
+            assert_eq!(problem.cause, format!("{}{cause}", path.display()));
+            assert_eq!(problem.hint.as_deref(), hint);
+        }
     }
 }

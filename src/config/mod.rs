@@ -1,10 +1,10 @@
-//! The owner's settings: what they are, and how they are read and checked.
+//! The user's settings: what they are, and how they are read and checked.
 
 mod checks;
 pub(crate) mod guidance;
 mod load;
+mod normalize;
 mod settings;
-mod spelling;
 mod validate;
 mod values;
 

@@ -1,11 +1,14 @@
 //! The settings and their defaults. The doc comments here become the JSON schema.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use super::values::{Mount, Size, Span};
+use crate::error::Problem;
 
 pub const DEFAULT_IMAGE: &str = "ralph-worker:latest";
 
@@ -62,10 +65,10 @@ pub enum RuntimeKind {
     Kubernetes,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[derive(Display, IntoStaticStr, VariantArray, clap::ValueEnum)]
+#[strum(serialize_all = "lowercase")]
 pub enum Tool {
     Claude,
     Codex,
@@ -77,35 +80,27 @@ pub enum Tool {
 
 impl Tool {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Claude => "claude",
-            Self::Codex => "codex",
-            Self::Opencode => "opencode",
-            Self::Pi => "pi",
-            Self::Amp => "amp",
-            Self::Command => "command",
-        }
+        self.into()
     }
 }
 
-impl std::fmt::Display for Tool {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.name())
-    }
-}
+// This is not derived, because it also accepts spaces around the name.
+impl FromStr for Tool {
+    type Err = Problem;
 
-impl std::str::FromStr for Tool {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        <Self as clap::ValueEnum>::from_str(name.trim(), true)
-            .map_err(|_| format!("`{name}` is not an agent; use claude, codex, opencode, pi, amp or command"))
+    fn from_str(name: &str) -> Result<Self, Problem> {
+        let tool = Self::VARIANTS.iter().copied().find(|tool| tool.name().eq_ignore_ascii_case(name.trim()));
+        tool.ok_or_else(|| {
+            Problem::new(format!("`{name}` is not an agent"), "use claude, codex, opencode, pi, amp or command")
+        })
     }
 }
 
 /// What an agent is run for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[derive(Display, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Stage {
     Implement,
     Fix,
@@ -120,40 +115,18 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: [Self; 10] = [
-        Self::Implement,
-        Self::Fix,
-        Self::Resolve,
-        Self::Review,
-        Self::Loop,
-        Self::Design,
-        Self::Plan,
-        Self::Build,
-        Self::Prd,
-        Self::Convert,
-    ];
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().expect("the lengths are equal");
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Implement => "implement",
-            Self::Fix => "fix",
-            Self::Resolve => "resolve",
-            Self::Review => "review",
-            Self::Loop => "loop",
-            Self::Design => "design",
-            Self::Plan => "plan",
-            Self::Build => "build",
-            Self::Prd => "prd",
-            Self::Convert => "convert",
-        }
+        self.into()
     }
 
-    /// Whether a run does the job's own work, and so spends an iteration and may finish a story.
+    /// Whether a run does the job's own work. Such a run spends an iteration, and may finish a story.
     pub fn is_iteration(self) -> bool {
         !matches!(self, Self::Fix | Self::Resolve | Self::Review | Self::Design)
     }
 
-    /// Whether the result is a file for the user, and no change to the repository.
+    /// Whether the result is a file for the user, and not a change to the repository.
     pub fn writes_document(self) -> bool {
         matches!(self, Self::Prd | Self::Convert)
     }
@@ -400,6 +373,8 @@ settings! {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[derive(IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Occasion {
     Landed,
     Failed,
@@ -410,13 +385,7 @@ pub enum Occasion {
 
 impl Occasion {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Landed => "landed",
-            Self::Failed => "failed",
-            Self::Blocked => "blocked",
-            Self::Paused => "paused",
-            Self::Drained => "drained",
-        }
+        self.into()
     }
 }
 

@@ -1,74 +1,97 @@
-//! Settings that parse but cannot work.
+//! Finds settings that parse but cannot work.
 
 use std::path::{Component, Path};
 
-use super::{Config, Tool};
-
-/// A key, and what is wrong with it.
-type Problem = (&'static str, String);
+use super::{Config, ContainerConfig, LimitsConfig, Tool};
+use crate::error::Problem;
+use crate::patterns::Patterns;
 
 pub const MAX_WORKERS: usize = 256;
 
-fn first<const N: usize>(rules: [(&'static str, bool, &str); N]) -> Option<Problem> {
-    rules.into_iter().find(|(_, holds, _)| !holds).map(|(key, _, cause)| (key, cause.to_owned()))
+const ABOVE_ZERO: &str = "must be more than 0";
+const INSIDE_REPOSITORY: &str = "takes paths inside the repository, relative to its root";
+
+pub struct InvalidSetting {
+    pub key: &'static str,
+    /// Its cause continues a sentence that starts with the key.
+    pub problem: Problem,
 }
 
-/// Problems that one file can have alone.
-pub fn value_problem(config: &Config) -> Option<Problem> {
-    let Config { limits, container, setup, .. } = config;
-    let github = config.github.clone().unwrap_or_default();
-    let above_zero = "must be more than 0";
-    let inside = "takes paths inside the repository, relative to its root";
-    let money = |cap: Option<f64>| cap.is_none_or(|usd| usd > 0.0);
-    let zone_exists = config.log.timezone.as_deref().is_none_or(|name| jiff::tz::TimeZone::get(name).is_ok());
-    let is_cache = |path: &String| (path.starts_with("~/") || path.starts_with('/')) && !path.contains("..");
+type Validation = Result<(), InvalidSetting>;
+
+/// Checks the values that can be wrong in one file alone. The first invalid one is reported.
+pub fn check_values(config: &Config) -> Validation {
+    let Config { notify, kubernetes, setup, .. } = config;
     let is_webhook = |url: &str| ["http://", "https://", "$"].iter().any(|start| url.starts_with(start));
-    first([
-        (
-            "notify.webhook",
-            config.notify.webhook.as_deref().is_none_or(is_webhook),
-            "takes an http(s) URL, or \"$NAME\"",
-        ),
-        ("notify.timeout", !config.notify.timeout.0.is_zero(), above_zero),
-        ("workers", (1..=MAX_WORKERS).contains(&config.workers), &format!("must be between 1 and {MAX_WORKERS}")),
-        ("poll", !config.poll.0.is_zero(), above_zero),
-        ("container.image", !container.image.trim().is_empty(), "must name an image"),
-        ("container.memory", container.memory.0 >= 6 << 20, "must be at least \"6m\"; a bare number is bytes"),
-        ("container.cpus", container.cpus >= 0.01, "must be at least 0.01"),
-        ("container.pids", container.pids > 0, above_zero),
-        ("container.caches", container.caches.iter().all(is_cache), "takes paths like \"~/.npm\" or \"/cache\""),
-        ("kubernetes.orphan_timeout", config.kubernetes.orphan_timeout.0.as_secs() >= 30, "must be at least \"30s\""),
-        ("setup.keep", setup.keep.iter().all(|path| stays_inside(path.trim_start_matches('/'))), inside),
-        ("setup.copy", setup.copy.iter().all(|path| stays_inside(path)), inside),
-        ("limits.iteration", !limits.iteration.0.is_zero(), above_zero),
-        ("limits.idle", !limits.idle.0.is_zero(), above_zero),
-        ("limits.step", !limits.step.0.is_zero(), above_zero),
-        ("limits.iterations", limits.iterations != Some(0), above_zero),
-        ("limits.usd_per_prd", money(limits.usd_per_prd), above_zero),
-        ("limits.usd_per_day", money(limits.usd_per_day), above_zero),
-        ("github.label", !github.label.trim().is_empty(), "must name a label"),
-        ("github.poll", !github.poll.0.is_zero(), above_zero),
-        ("log.timezone", zone_exists, "is not a known zone; write it like \"America/Los_Angeles\""),
-    ])
-    .or_else(|| bad_pattern("setup.keep", &setup.keep))
-    .or_else(|| setup.commands.iter().find_map(|command| bad_pattern("setup.commands", command.inputs())))
-    .or_else(|| bad_pattern("loop.never_touch", &config.r#loop.never_touch))
+    require("notify.webhook", notify.webhook.as_deref().is_none_or(is_webhook), "takes an http(s) URL, or \"$NAME\"")?;
+    require("notify.timeout", !notify.timeout.0.is_zero(), ABOVE_ZERO)?;
+    require("workers", (1..=MAX_WORKERS).contains(&config.workers), &format!("must be between 1 and {MAX_WORKERS}"))?;
+    require("poll", !config.poll.0.is_zero(), ABOVE_ZERO)?;
+    check_container(&config.container)?;
+    require("kubernetes.orphan_timeout", kubernetes.orphan_timeout.0.as_secs() >= 30, "must be at least \"30s\"")?;
+    require("setup.keep", setup.keep.iter().all(|path| stays_inside(path.trim_start_matches('/'))), INSIDE_REPOSITORY)?;
+    require("setup.copy", setup.copy.iter().all(|path| stays_inside(path)), INSIDE_REPOSITORY)?;
+    check_limits(&config.limits)?;
+    if let Some(github) = &config.github {
+        require("github.label", !github.label.trim().is_empty(), "must name a label")?;
+        require("github.poll", !github.poll.0.is_zero(), ABOVE_ZERO)?;
+    }
+    if config.log.timezone.as_deref().is_some_and(|name| jiff::tz::TimeZone::get(name).is_err()) {
+        return invalid("log.timezone", Problem::new("is not a known zone", "write it like \"America/Los_Angeles\""));
+    }
+    check_patterns("setup.keep", &setup.keep)?;
+    for command in &setup.commands {
+        check_patterns("setup.commands", command.inputs())?;
+    }
+    check_patterns("loop.never_touch", &config.r#loop.never_touch)
 }
 
-/// Problems that show only once every layer is in.
-pub fn combination_problem(config: &Config) -> Option<Problem> {
-    first([(
-        "agent.command",
-        config.agent.tool != Tool::Command || !config.agent.command.is_empty(),
-        "is needed for the agent `command`; set it in .ralph/config.toml, like [\"./agent\"]",
-    )])
+/// Checks what can be judged only after all files, variables and flags are merged.
+pub fn check_combination(config: &Config) -> Validation {
+    if config.agent.tool == Tool::Command && config.agent.command.is_empty() {
+        let hint = "set it in .ralph/config.toml, like [\"./agent\"]";
+        return invalid("agent.command", Problem::new("is needed for the agent `command`", hint));
+    }
+    Ok(())
 }
 
+fn check_container(container: &ContainerConfig) -> Validation {
+    require("container.image", !container.image.trim().is_empty(), "must name an image")?;
+    if container.memory.0 < 6 << 20 {
+        return invalid("container.memory", Problem::new("must be at least \"6m\"", "a bare number is bytes"));
+    }
+    require("container.cpus", container.cpus >= 0.01, "must be at least 0.01")?;
+    require("container.pids", container.pids > 0, ABOVE_ZERO)?;
+    let is_cache = |path: &String| (path.starts_with("~/") || path.starts_with('/')) && !path.contains("..");
+    require("container.caches", container.caches.iter().all(is_cache), "takes paths like \"~/.npm\" or \"/cache\"")
+}
+
+fn check_limits(limits: &LimitsConfig) -> Validation {
+    require("limits.iteration", !limits.iteration.0.is_zero(), ABOVE_ZERO)?;
+    require("limits.idle", !limits.idle.0.is_zero(), ABOVE_ZERO)?;
+    require("limits.step", !limits.step.0.is_zero(), ABOVE_ZERO)?;
+    require("limits.iterations", limits.iterations != Some(0), ABOVE_ZERO)?;
+    require("limits.usd_per_prd", limits.usd_per_prd.is_none_or(|usd| usd > 0.0), ABOVE_ZERO)?;
+    require("limits.usd_per_day", limits.usd_per_day.is_none_or(|usd| usd > 0.0), ABOVE_ZERO)
+}
+
+fn check_patterns(key: &'static str, patterns: &[String]) -> Validation {
+    match Patterns::new(patterns) {
+        Ok(_) => Ok(()),
+        Err(error) => invalid(key, Problem::without_hint(format!("has a bad pattern: {error}"))),
+    }
+}
+
+fn require(key: &'static str, is_valid: bool, cause: &str) -> Validation {
+    if is_valid { Ok(()) } else { invalid(key, Problem::without_hint(cause)) }
+}
+
+fn invalid(key: &'static str, problem: Problem) -> Validation {
+    Err(InvalidSetting { key, problem })
+}
+
+/// Whether `path` names something inside the repository, and outside `.git`.
 fn stays_inside(path: &str) -> bool {
     let mut parts = Path::new(path).components().filter(|part| *part != Component::CurDir).peekable();
     parts.peek().is_some() && parts.all(|part| matches!(part, Component::Normal(name) if name != ".git"))
-}
-
-fn bad_pattern(key: &'static str, patterns: &[String]) -> Option<Problem> {
-    crate::patterns::Patterns::new(patterns).err().map(|error| (key, format!("has a bad pattern: {error}")))
 }

@@ -2,13 +2,28 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
+use anyhow::Context;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::error::Problem;
+
+const SPAN_HINT: &str = "write it like \"30s\", \"15m\" or \"2h\"";
+const SIZE_HINT: &str = "write it like \"512m\" or \"5g\"";
+const MOUNT_HINT: &str = "write it like \"~/data:/data\" or \"~/data:/data:ro\"";
+
+/// The problem that one of these types reported through serde, which carries an error only as text.
+pub(super) fn problem_from_serde(message: &str) -> Option<Problem> {
+    [SPAN_HINT, SIZE_HINT, MOUNT_HINT].into_iter().find_map(|hint| {
+        let cause = message.strip_suffix(hint)?.strip_suffix("; ")?;
+        Some(Problem::new(cause, hint))
+    })
+}
 
 /// A length of time such as `"90s"` or `"1h 30m"`. A bare number is seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,9 +36,9 @@ impl Span {
 }
 
 impl FromStr for Span {
-    type Err = String;
+    type Err = Problem;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Problem> {
         const TEN_YEARS: Duration = Duration::from_secs(10 * 365 * 86_400);
         let parsed = match text.trim().parse::<f64>() {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
@@ -32,7 +47,7 @@ impl FromStr for Span {
         parsed
             .filter(|time| *time <= TEN_YEARS)
             .map(Self)
-            .ok_or_else(|| format!("`{text}` is not a length of time; write it like \"30s\", \"15m\" or \"2h\""))
+            .ok_or_else(|| Problem::new(format!("`{text}` is not a length of time"), SPAN_HINT))
     }
 }
 
@@ -46,19 +61,20 @@ impl fmt::Display for Span {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size(pub u64);
 
+/// Each unit, with its size as a power of two.
 const UNITS: [(&str, u32); 4] = [("t", 40), ("g", 30), ("m", 20), ("k", 10)];
 
 impl FromStr for Size {
-    type Err = String;
+    type Err = Problem;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Problem> {
         let lower = text.trim().to_lowercase();
         let bare = lower.trim_end_matches('b').trim_end_matches('i');
         let (number, shift) =
             UNITS.iter().find_map(|(unit, shift)| Some((bare.strip_suffix(unit)?, *shift))).unwrap_or((bare, 0));
         match number.trim().parse::<f64>().map(|n| n * (1u64 << shift) as f64) {
             Ok(bytes) if (0.0..i64::MAX as f64).contains(&bytes) => Ok(Self(bytes as u64)),
-            _ => Err(format!("`{text}` is not a size; write it like \"512m\" or \"5g\"")),
+            _ => Err(Problem::new(format!("`{text}` is not a size"), SIZE_HINT)),
         }
     }
 }
@@ -81,28 +97,26 @@ pub struct Mount {
 }
 
 impl Mount {
-    /// With its host side as a real path.
-    pub fn resolve(&self, repository: &std::path::Path) -> anyhow::Result<Self> {
+    /// This mount, with its host side as an absolute path without links.
+    pub fn resolve(&self, repository: &Path) -> anyhow::Result<Self> {
         let in_home = self.host.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
         let host = in_home.unwrap_or_else(|| repository.join(&self.host));
-        let host = host
-            .canonicalize()
-            .map_err(|error| anyhow::anyhow!("container.mounts names {}: {error}", host.display()))?;
+        let host = host.canonicalize().with_context(|| format!("container.mounts names {}", host.display()))?;
         Ok(Self { host, ..self.clone() })
     }
 }
 
 impl FromStr for Mount {
-    type Err = String;
+    type Err = Problem;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Problem> {
         match text.split(':').collect::<Vec<_>>()[..] {
             [host, container, ref mode @ ..]
                 if !host.is_empty() && container.starts_with('/') && matches!(mode, [] | ["ro" | "rw"]) =>
             {
                 Ok(Self { host: host.into(), container: container.into(), read_only: mode == ["ro"] })
             }
-            _ => Err(format!("`{text}` is not a mount; write it like \"~/data:/data\" or \"~/data:/data:ro\"")),
+            _ => Err(Problem::new(format!("`{text}` is not a mount"), MOUNT_HINT)),
         }
     }
 }
@@ -114,10 +128,10 @@ impl fmt::Display for Mount {
     }
 }
 
-/// Takes a number as the text that spells it.
-struct Spelling;
+/// Reads a string, or a number as the text that spells it.
+struct StringOrNumber;
 
-impl Visitor<'_> for Spelling {
+impl Visitor<'_> for StringOrNumber {
     type Value = String;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -137,6 +151,7 @@ impl Visitor<'_> for Spelling {
     }
 }
 
+/// Implements serde's traits and the schema through `Display` and `FromStr`.
 macro_rules! written_as_text {
     ($($name:ident: $types:tt),*) => {$(
         impl Serialize for $name {
@@ -147,7 +162,7 @@ macro_rules! written_as_text {
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                deserializer.deserialize_any(Spelling)?.parse().map_err(de::Error::custom)
+                deserializer.deserialize_any(StringOrNumber)?.parse().map_err(de::Error::custom)
             }
         }
 

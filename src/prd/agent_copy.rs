@@ -1,41 +1,41 @@
-//! The copy that an agent works on, and the marks that come back in it.
+//! The copy of a PRD that an agent works on, and the done marks that the agent sets in it.
 
 use serde_json::{Map, Value, json};
 
-use super::words::{among, fold};
+use super::words::fold;
 use super::{Prd, PrdError, Story, decode, structured};
 
 impl Prd {
-    /// JSON with `userStories`, each with `id` and `passes`: the file's own bytes if it is that already.
+    /// The PRD as JSON with `userStories`, each with `id` and `passes`. A file in that shape is returned unchanged.
     pub fn agent_copy(&self) -> Vec<u8> {
         let bytes = self.bytes();
         if self.is_native(&bytes) {
             return bytes;
         }
         let mut root = Map::new();
-        put(&mut root, "project", json!(self.project));
-        put(&mut root, "description", json!(self.description));
-        put(&mut root, "qualityChecks", json!(self.quality_checks));
-        put(&mut root, "workingDirectory", json!(self.working_directory));
-        // The branch is the daemon's choice, and an agent that reads of another may switch to it.
-        add_rest(&mut root, &self.origin.context, "userstories branchname");
-        let stories = self.stories.iter().zip(&self.origin.extras).map(|(story, extra)| story_json(story, extra));
+        insert_unless_empty(&mut root, "project", json!(self.project));
+        insert_unless_empty(&mut root, "description", json!(self.description));
+        insert_unless_empty(&mut root, "qualityChecks", json!(self.quality_checks));
+        insert_unless_empty(&mut root, "workingDirectory", json!(self.working_directory));
+        // `branchName` is left out: ralphd chooses the branch, and an agent that reads of another may switch to it.
+        add_other_fields(&mut root, &self.original.context, &["userstories", "branchname"]);
+        let stories = self.stories.iter().zip(&self.original.extras).map(|(story, extra)| story_json(story, extra));
         root.insert("userStories".into(), stories.collect());
         format!("{:#}\n", Value::Object(root)).into_bytes()
     }
 
     fn is_native(&self, bytes: &[u8]) -> bool {
         let Ok(file) = serde_json::from_slice::<Value>(bytes) else { return false };
-        let same = |(theirs, ours): (&Value, &Story)| theirs["id"] == ours.id && theirs["passes"] == ours.passes;
-        let list = file["userStories"].as_array();
-        list.is_some_and(|list| list.len() == self.stories.len() && list.iter().zip(&self.stories).all(same))
+        let Some(list) = file["userStories"].as_array() else { return false };
+        let is_same = |(json, story): (&Value, &Story)| json["id"] == story.id && json["passes"] == story.passes;
+        list.len() == self.stories.len() && list.iter().zip(&self.stories).all(is_same)
     }
 
     /// The stories that are open here and done in the agent's copy. Nothing else in the copy counts.
     pub fn claimed_in(&self, copy: &[u8]) -> Result<Vec<String>, PrdError> {
         const NAME: &str = "the agent's copy of the PRD";
-        let text = decode(NAME, copy)?.view();
-        let done = structured::done_ids(&text).map_err(|problem| problem.locate(NAME, &text))?;
+        let text = decode(NAME, copy)?.normalized_text();
+        let done = structured::done_ids(&text).map_err(|diagnostic| diagnostic.locate(NAME, &text))?;
         let claimed = self.stories.iter().filter(|story| !story.passes && done.contains(&story.id));
         Ok(claimed.map(|story| story.id.clone()).collect())
     }
@@ -47,30 +47,31 @@ fn story_json(story: &Story, extra: &Map<String, Value>) -> Value {
     fields.insert("title".into(), json!(story.title));
     fields.insert("description".into(), json!(story.description));
     fields.insert("acceptanceCriteria".into(), json!(story.acceptance_criteria));
-    let whole = |n: f64| if n == f64::from(n as i32) { json!(n as i32) } else { json!(n) };
-    put(&mut fields, "priority", json!(story.priority.map(whole)));
-    put(&mut fields, "dependsOn", json!(story.depends_on));
-    put(&mut fields, "e2eCheckpoint", json!(story.e2e_checkpoint.then_some(true)));
-    put(&mut fields, "notes", json!(story.notes));
+    let as_json = |n: f64| if n == f64::from(n as i32) { json!(n as i32) } else { json!(n) };
+    insert_unless_empty(&mut fields, "priority", json!(story.priority.map(as_json)));
+    insert_unless_empty(&mut fields, "dependsOn", json!(story.depends_on));
+    insert_unless_empty(&mut fields, "e2eCheckpoint", json!(story.e2e_checkpoint.then_some(true)));
+    insert_unless_empty(&mut fields, "notes", json!(story.notes));
     fields.insert("passes".into(), json!(story.passes));
-    add_rest(&mut fields, extra, "");
+    add_other_fields(&mut fields, extra, &[]);
     Value::Object(fields)
 }
 
-fn put(fields: &mut Map<String, Value>, key: &str, value: Value) {
+fn insert_unless_empty(fields: &mut Map<String, Value>, key: &str, value: Value) {
     if !(value.is_null() || value == "" || value == json!([])) {
         fields.insert(key.to_owned(), value);
     }
 }
 
-/// Adds what the file says beyond `fields`, leaving out what is there under our name for it.
-fn add_rest(fields: &mut Map<String, Value>, rest: &Map<String, Value>, left_out: &str) {
+/// Adds the file's other fields. It skips those in `excluded`, and those that `fields` has under another spelling or,
+/// for a text or a list, under another name.
+fn add_other_fields(fields: &mut Map<String, Value>, others: &Map<String, Value>, excluded: &[&str]) {
     let ours: Vec<(String, Value)> = fields.iter().map(|(key, value)| (fold(key), value.clone())).collect();
-    for (key, value) in rest {
+    for (key, value) in others {
         let name = fold(key);
         let is_prose = value.is_array() || value.as_str().is_some_and(|text| text.contains(' '));
-        let repeated = ours.iter().any(|(our_name, our_value)| *our_name == name || (is_prose && our_value == value));
-        if !repeated && (name.is_empty() || !among(&name, left_out)) {
+        let is_repeat = ours.iter().any(|(our_name, our_value)| *our_name == name || (is_prose && our_value == value));
+        if !is_repeat && !excluded.contains(&name.as_str()) {
             fields.insert(key.clone(), value.clone());
         }
     }

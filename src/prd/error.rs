@@ -1,78 +1,79 @@
-//! What is wrong with a task file, where, and what to do.
+//! What is wrong with a task file, where it is, and what to do about it.
 
 use std::io;
 
-use crate::error::is_shortage;
+use crate::error::{Problem, is_shortage};
 use crate::text;
 
+const MAX_MESSAGE_CHARS: usize = 400;
+const MAX_QUOTE_CHARS: usize = 60;
+
+/// Why a task file cannot be used. It reads "file:line:column: cause; hint".
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{file}{}: {cause}; {advice}", place.map(|(line, column)| format!(":{line}:{column}")).unwrap_or_default())]
+#[error("{problem}")]
 pub struct PrdError {
-    file: String,
-    place: Option<(usize, usize)>,
-    cause: String,
-    advice: String,
-    io: bool,
-    transient: bool,
+    /// Its cause starts with the file's name and the position.
+    problem: Box<Problem>,
+    position: Option<(usize, usize)>,
+    is_io: bool,
+    is_transient: bool,
 }
 
 impl PrdError {
-    pub(super) fn io(file: &str, error: &io::Error) -> Self {
-        let problem = Problem::whole(format!("cannot read the file: {error}"), "check its path and permissions");
-        Self { io: true, transient: is_shortage(error), ..problem.locate(file, "") }
+    pub(super) fn io(file_name: &str, error: &io::Error) -> Self {
+        let diagnostic = Diagnostic::new(format!("cannot read the file: {error}"), "check its path and permissions");
+        Self { is_io: true, is_transient: is_shortage(error), ..diagnostic.locate(file_name, "") }
     }
 
-    /// The file could not be read at all, which says nothing about what it holds.
+    /// Whether the file could not be read at all. Its content may then still be valid.
     pub fn is_io(&self) -> bool {
-        self.io
+        self.is_io
     }
 
-    /// The machine was short of a resource, so a later read may work.
+    /// Whether the machine was short of a resource, so that a later read may work.
     pub fn is_transient(&self) -> bool {
-        self.transient
+        self.is_transient
     }
 
-    /// Line and column, from 1.
+    /// The line and the column, both from 1.
     pub fn place(&self) -> Option<(usize, usize)> {
-        self.place
+        self.position
     }
 }
 
-/// An error or a warning, placed by its offset in the decoded text.
+/// A parser's error or warning. It has an offset in the decoded text, but no file name or line number yet.
 #[derive(Clone, Debug)]
-pub(super) struct Problem {
+pub(super) struct Diagnostic {
     offset: Option<usize>,
     cause: String,
-    advice: String,
+    hint: String,
 }
 
-impl Problem {
-    pub fn at(offset: usize, cause: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { offset: Some(offset), ..Self::whole(cause, advice) }
+impl Diagnostic {
+    /// A diagnostic about the whole file.
+    pub fn new(cause: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { offset: None, cause: cause.into(), hint: hint.into() }
     }
 
-    pub fn whole(cause: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { offset: None, cause: cause.into(), advice: advice.into() }
+    pub fn at(offset: usize, cause: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { offset: Some(offset), ..Self::new(cause, hint) }
     }
 
-    pub fn locate(self, file: &str, source: &str) -> PrdError {
-        let place = self.offset.map(|offset| {
-            let before = &source[..source.floor_char_boundary(offset)];
-            (before.matches('\n').count() + 1, before.chars().rev().take_while(|c| *c != '\n').count() + 1)
-        });
-        let shown = |words: &str| text::shorten(&text::one_line(words), 400).into_owned();
-        PrdError {
-            file: shown(file),
-            place,
-            cause: shown(&self.cause),
-            advice: shown(&self.advice),
-            io: false,
-            transient: false,
-        }
+    /// Adds the file's name, and turns the offset into a line and a column of `source`.
+    pub fn locate(self, file_name: &str, source: &str) -> PrdError {
+        // Each part may quote the user's file, so it is made safe to show.
+        let clean = |part: &str| text::shorten(&text::one_line(part), MAX_MESSAGE_CHARS).into_owned();
+        let position = self.offset.map(|offset| text::position_after(&source[..source.floor_char_boundary(offset)]));
+        let location = match position {
+            Some((line, column)) => format!("{}:{line}:{column}", clean(file_name)),
+            None => clean(file_name),
+        };
+        let problem = Problem::new(clean(&self.cause), clean(&self.hint)).with_context(location);
+        PrdError { problem: Box::new(problem), position, is_io: false, is_transient: false }
     }
 }
 
-/// The user's words, short enough to quote in a message.
+/// The user's words in backticks, short enough for a message.
 pub(super) fn quoted(words: &str) -> String {
-    format!("`{}`", text::shorten(words, 60))
+    format!("`{}`", text::shorten(words, MAX_QUOTE_CHARS))
 }

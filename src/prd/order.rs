@@ -4,20 +4,22 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::Story;
 
-pub(super) fn of_open(stories: &[Story]) -> Vec<&Story> {
+/// The stories that are not done, in the order in which they run.
+pub(super) fn open_stories(stories: &[Story]) -> Vec<&Story> {
     let mut open: Vec<&Story> = stories.iter().filter(|story| !story.passes).collect();
     let priority = |story: &Story| story.priority.unwrap_or(f64::INFINITY);
     open.sort_by(|a, b| a.phase.cmp(&b.phase).then(priority(a).total_cmp(&priority(b))));
     prerequisites_first(&prerequisites(&open)).into_iter().map(|index| open[index]).collect()
 }
 
-/// The indexes along one cycle, if there is any.
+/// The indexes of the stories in one dependency cycle, if there is a cycle.
 pub(super) fn cycle(stories: &[&Story]) -> Option<Vec<usize>> {
     cycle_in(&prerequisites(stories))
 }
 
 /// One cycle in a graph where `needs[a]` lists the nodes that `a` waits for.
-pub fn cycle_in(needs: &[Vec<usize>]) -> Option<Vec<usize>> {
+fn cycle_in(needs: &[Vec<usize>]) -> Option<Vec<usize>> {
+    // Every node that cannot be sorted waits for another such node, so following them leads into a cycle.
     let mut stuck = vec![true; needs.len()];
     for index in prerequisites_first(needs) {
         stuck[index] = false;
@@ -38,21 +40,23 @@ fn prerequisites(stories: &[&Story]) -> Vec<Vec<usize>> {
     stories.iter().map(|story| story.depends_on.iter().filter_map(|id| index.get(id).copied()).collect()).collect()
 }
 
-/// Takes the lowest index that waits for nothing, again and again. What waits on a cycle is left out.
+/// A topological sort that always takes the lowest index that is ready. Nodes that wait for a cycle are left out.
 fn prerequisites_first(needs: &[Vec<usize>]) -> Vec<usize> {
     let mut waiting: Vec<usize> = needs.iter().map(Vec::len).collect();
-    let mut followers = vec![Vec::new(); needs.len()];
+    let mut dependents = vec![Vec::new(); needs.len()];
     for (index, needs) in needs.iter().enumerate() {
-        needs.iter().for_each(|need| followers[*need].push(index));
+        for &need in needs {
+            dependents[need].push(index);
+        }
     }
     let mut ready: BTreeSet<usize> = (0..needs.len()).filter(|index| waiting[*index] == 0).collect();
     let mut order = Vec::new();
     while let Some(index) = ready.pop_first() {
         order.push(index);
-        for &follower in &followers[index] {
-            waiting[follower] -= 1;
-            if waiting[follower] == 0 {
-                ready.insert(follower);
+        for &dependent in &dependents[index] {
+            waiting[dependent] -= 1;
+            if waiting[dependent] == 0 {
+                ready.insert(dependent);
             }
         }
     }

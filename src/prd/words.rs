@@ -1,13 +1,13 @@
 //! The words that task files use for done, open and urgent.
 
-/// A key or a word without its letter case, width and separators: `depends_on` is `dependsOn`.
+/// A key or a word without its letter case, width and separators, so that `depends_on` equals `dependsOn`.
 pub(super) fn fold(word: &str) -> String {
-    let narrow = |c| if ('！'..='～').contains(&c) { char::from((c as u32 - 0xFEE0) as u8) } else { c };
-    word.chars().map(narrow).filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    let to_half_width = |c| if ('！'..='～').contains(&c) { char::from((c as u32 - 0xFEE0) as u8) } else { c };
+    word.chars().map(to_half_width).filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// Whether `folded` is one of the space-separated `words`.
-pub(super) fn among(folded: &str, words: &str) -> bool {
+pub(super) fn is_one_of(folded: &str, words: &str) -> bool {
     words.split(' ').any(|word| word == folded)
 }
 
@@ -26,20 +26,21 @@ pub(super) const TICKS: [char; 4] = ['✅', '✓', '✔', '☑'];
 pub(super) fn is_done(status: &str) -> Option<bool> {
     match fold(status).as_str() {
         "" => Some(status.contains(TICKS)),
+        // Folding removes the sign of `-1`.
         "1" if status.trim() != "1" => None,
-        word if among(word, DONE) => Some(true),
-        word if among(word, OPEN) => Some(false),
+        word if is_one_of(word, DONE) => Some(true),
+        word if is_one_of(word, OPEN) => Some(false),
         _ => None,
     }
 }
 
 /// Whether a status says that the story is not to be worked on.
 pub(super) fn is_dropped(status: &str) -> bool {
-    among(&fold(status), DROPPED)
+    is_one_of(&fold(status), DROPPED)
 }
 
-/// The word that says done where `open` said open, in the same letter case.
-pub(super) fn done_word(open: &str, usual: &str) -> String {
+/// The done word that replaces the word `open`, in the same letter case. It is `default` if `open` has no opposite.
+pub(super) fn done_word(open: &str, default: &str) -> String {
     let word = match fold(open).as_str() {
         "false" => "true",
         "no" => "yes",
@@ -47,17 +48,21 @@ pub(super) fn done_word(open: &str, usual: &str) -> String {
         "off" => "on",
         "0" => "1",
         "failing" => "passing",
-        _ => usual,
+        _ => default,
     };
     let mut letters = open.chars().filter(|c| c.is_alphabetic());
-    match (letters.next().is_some_and(char::is_uppercase), letters.all(char::is_uppercase)) {
-        (true, true) => word.to_uppercase(),
-        (true, false) => word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect(),
-        (false, _) => word.to_owned(),
+    let starts_upper = letters.next().is_some_and(char::is_uppercase);
+    let rest_is_upper = letters.all(char::is_uppercase);
+    if !starts_upper {
+        word.to_owned()
+    } else if rest_is_upper {
+        word.to_uppercase()
+    } else {
+        word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect()
     }
 }
 
-/// `2`, `1.5`, `P0`, `high` or `Must have`, as a number that is lowest for the most urgent.
+/// Reads `2`, `1.5`, `P0`, `high` or `Must have` as a number. The most urgent priority has the lowest number.
 pub(super) fn priority(written: &str) -> Option<f64> {
     const RANKS: [&str; 5] = [
         "critical highest urgent blocker veryhigh",
@@ -68,12 +73,12 @@ pub(super) fn priority(written: &str) -> Option<f64> {
     ];
     let first = written.split_whitespace().find(|word| word.contains(char::is_alphanumeric))?;
     let number = first.trim_matches(['*', '`', ':']).trim_start_matches(['p', 'P', '#']).parse::<f64>().ok();
-    let rank = |word: &str| RANKS.iter().position(|rank| among(&fold(word), rank)).map(|rank| rank as f64);
-    // Adding zero turns -0 into 0, so that the two tie.
+    let rank = |word: &str| RANKS.iter().position(|rank| is_one_of(&fold(word), rank)).map(|rank| rank as f64);
+    // Adding zero turns -0 into 0, so that both sort as equal.
     number.filter(|n| n.is_finite()).map(|n| n + 0.0).or_else(|| rank(written)).or_else(|| rank(first))
 }
 
-/// What people write for "no prerequisites".
+/// Whether `written` is a way to say "none", as in an empty list of prerequisites.
 pub(super) fn is_nothing(written: &str) -> bool {
     matches!(fold(written).as_str(), "" | "none" | "na" | "null" | "nothing")
 }

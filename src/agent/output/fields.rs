@@ -1,7 +1,7 @@
-//! A JSON object read one level deep, with its values left as the text that they came in.
+//! A JSON object that is parsed one level deep. Its values stay as raw text.
 //!
-//! Nothing is decoded until it is asked for, so a huge tool result costs one scan. A field of an unexpected type reads
-//! as absent, so a CLI's next version cannot spoil the rest of a line.
+//! A value is decoded only when it is asked for, so a huge tool result costs one scan. A field of an unexpected type
+//! counts as absent, so that a change in a CLI's next version cannot make the rest of a line unreadable.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -21,7 +21,7 @@ impl<'a> Fields<'a> {
         self.0.iter().find(|(name, _)| unquoted(name.get()) == Some(key)).map(|(_, value)| value.get())
     }
 
-    /// A string that is only compared, such as a `type`. Empty if absent.
+    /// A string that is only compared, such as a `type`. Its escapes are not decoded. It is empty if absent.
     pub fn word(&self, key: &str) -> &'a str {
         self.raw(key).and_then(unquoted).unwrap_or_default()
     }
@@ -44,11 +44,12 @@ impl<'a> Fields<'a> {
         unquoted(raw).unwrap_or(raw).parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
     }
 
+    /// The sum of the numbers under these keys. An absent one counts as 0.
     pub fn sum(&self, keys: &[&str]) -> u64 {
         keys.iter().filter_map(|key| self.number(key)).sum::<f64>() as u64
     }
 
-    /// Empty if absent.
+    /// A nested object. It is empty if absent.
     pub fn object(&self, key: &str) -> Self {
         self.raw(key).and_then(Self::parse).unwrap_or_default()
     }
@@ -58,7 +59,7 @@ impl<'a> Fields<'a> {
         self.items(key).filter_map(Self::parse)
     }
 
-    /// Those of this object's own values that are objects.
+    /// The values of this object that are objects themselves.
     pub fn objects(&self) -> impl Iterator<Item = Self> {
         self.0.iter().filter_map(|(_, value)| Self::parse(value.get()))
     }
@@ -82,13 +83,13 @@ fn decode(raw: &str) -> Option<Cow<'_, str>> {
     if !inner.contains('\\') {
         return Some(Cow::Borrowed(inner));
     }
-    // As bytes, because JavaScript CLIs that cut a text in an emoji write half a surrogate pair.
-    serde_json::Deserializer::from_str(raw).deserialize_bytes(Lossy).ok().map(Cow::Owned)
+    // A JavaScript CLI that cuts a text inside an emoji writes half a surrogate pair. serde accepts that only as bytes.
+    serde_json::Deserializer::from_str(raw).deserialize_bytes(LossyString).ok().map(Cow::Owned)
 }
 
-struct Lossy;
+struct LossyString;
 
-impl Visitor<'_> for Lossy {
+impl Visitor<'_> for LossyString {
     type Value = String;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -1,20 +1,35 @@
-//! What a run's output says: what the agent is doing, and how it ended.
+//! Parses a run's output into what the agent is doing and how the run ended.
 
+pub(super) mod errors;
 mod fields;
+mod json_lines;
+mod last_lines;
 mod reset;
-mod transcript;
-pub(super) mod trouble;
+mod run_state;
 
 use jiff::Timestamp;
 
 pub(super) use fields::Fields;
+pub(super) use json_lines::{EventParser, JsonLinesReader};
+pub(super) use last_lines::LastLines;
 pub(super) use reset::{from_epoch, reset_time};
-pub(super) use transcript::{Dialect, JsonLines, Show, Tail, Transcript};
+pub(super) use run_state::RunState;
 
 use crate::process::Stream;
+use crate::text;
 use crate::usage::Usage;
 
-/// Something to show. The text is the agent's, and may hold line breaks and escapes.
+/// How much is kept of a stream, or of one message.
+const MAX_KEPT_BYTES: usize = 64 << 10;
+const MAX_ERROR_LINES: usize = 8;
+const MAX_ERROR_CHARS: usize = 2000;
+const MAX_DETAIL_CHARS: usize = 1000;
+
+/// The arguments that best describe a tool call, best first.
+const DETAIL_ARGUMENTS: &[&str] =
+    &["command", "cmd", "pattern", "file_path", "filePath", "path", "url", "query", "description"];
+
+/// Something to show to the user. The text comes from the agent, and may hold line breaks and escapes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Activity {
     Tool {
@@ -26,7 +41,17 @@ pub enum Activity {
     Notice(String),
 }
 
-/// Reads one run, in bounded memory.
+impl Activity {
+    pub(super) fn tool(name: &str, arguments: &Fields) -> Self {
+        let detail = DETAIL_ARGUMENTS.iter().find_map(|key| arguments.text(key)).or_else(|| arguments.first_text());
+        Self::Tool { name: name.into(), detail: text::shorten(&detail.unwrap_or_default(), MAX_DETAIL_CHARS).into() }
+    }
+}
+
+/// The callback that shows an activity.
+pub(super) type Show<'a> = &'a mut dyn FnMut(Activity);
+
+/// Reads the output of one run, in bounded memory.
 pub trait Reader: Send {
     /// Takes a whole line, without its line break.
     fn line(&mut self, stream: Stream, line: &str, show: &mut dyn FnMut(Activity));
@@ -34,7 +59,7 @@ pub trait Reader: Send {
     /// Whether the agent has given its result. It turns false again if the agent goes back to work.
     fn has_result(&self) -> bool;
 
-    /// What the run has cost so far, where the CLI says so.
+    /// What the run has cost so far, if the CLI reports that.
     fn cost_usd(&self) -> Option<f64> {
         None
     }
@@ -45,43 +70,62 @@ pub trait Reader: Send {
 /// What the caller knows of how a run ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Ending {
-    /// 128 + n after signal n.
+    /// The exit code. It is 128 + n after signal n.
     pub code: i32,
-    /// We ended it.
+    /// Whether ralphd stopped the run.
     pub stopped: bool,
-    /// The run changed the worktree or the marks.
+    /// Whether the run changed the worktree or the done marks.
     pub changed: bool,
     pub now: Timestamp,
 }
 
 impl Ending {
-    pub(super) fn killed(self) -> bool {
+    pub(super) fn is_clean_exit(self) -> bool {
+        self.code == 0 && !self.stopped
+    }
+
+    pub(super) fn was_killed(self) -> bool {
         self.stopped || (129..=192).contains(&self.code)
     }
 
+    /// A shell exits with 126 or 127 if it cannot run or cannot find a program.
     pub(super) fn never_started(self) -> bool {
         matches!(self.code, 126 | 127) && !self.changed
     }
 
+    /// The error message for a run that printed none.
     pub(super) fn describe(self) -> String {
-        match self.code {
-            _ if self.stopped => "stopped before it gave a result".into(),
-            code if self.killed() => format!("ended by signal {}", code - 128),
-            code => format!("exit code {code}, with no message"),
+        if self.stopped {
+            "stopped before it gave a result".into()
+        } else if self.was_killed() {
+            format!("ended by signal {}", self.code - 128)
+        } else {
+            silent_exit_message(self.code)
         }
     }
+}
+
+fn silent_exit_message(code: i32) -> String {
+    format!("exit code {code}, with no message")
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     pub outcome: Outcome,
-    /// The agent's last words; empty unless the run succeeded.
+    /// The agent's last message. It is empty unless the run succeeded.
     pub final_text: String,
-    /// The CLI's own words; empty on success.
+    /// The CLI's error message. It is empty if the run succeeded.
     pub error: String,
     pub usage: Usage,
     pub turns: Option<u32>,
     pub model: Option<String>,
+}
+
+impl Report {
+    /// Whether the CLI exited with `code` and printed no error, so that `error` only names the code.
+    pub fn is_silent_exit(&self, code: i32) -> bool {
+        self.error == silent_exit_message(code)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,7 +141,7 @@ pub enum Outcome {
     Billing,
     BadModel,
     ContextOverflow,
-    /// The CLI's own limit on money or turns.
+    /// The CLI reached its own limit on money or turns.
     CapReached,
     StartupError,
     Killed,

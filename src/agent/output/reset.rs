@@ -1,5 +1,6 @@
-//! Reads when a usage limit ends out of a CLI's prose.
+//! Finds the time at which a usage limit ends in a CLI's message.
 
+use std::str::FromStr;
 use std::sync::LazyLock;
 
 use jiff::civil::{Date, Time};
@@ -9,26 +10,31 @@ use regex::{Captures, Regex};
 
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
-/// Messages round their time, so one that has only just passed means about now, and not tomorrow.
-const JUST_PASSED: SignedDuration = SignedDuration::from_mins(10);
+/// Messages round their times. A time that passed less than this long ago means "about now", and not "tomorrow".
+const ROUNDING_MARGIN: SignedDuration = SignedDuration::from_mins(10);
 
-struct Forms {
+struct TimePatterns {
+    /// `limit reached|1798207200`
     epoch: Regex,
+    /// `resets at 2026-12-25T15:00:00Z`
     timestamp: Regex,
+    /// `try again in 2 hours 3 minutes`
     wait: Regex,
+    /// One part of a wait, such as `2 hours`.
     amount: Regex,
+    /// `resets Jan 2 at 2pm (UTC)`
     clock: Regex,
 }
 
-static FORMS: LazyLock<Forms> = LazyLock::new(|| {
-    let form = |pattern: &str| Regex::new(&format!("(?i){pattern}")).expect("the patterns are fixed");
+static PATTERNS: LazyLock<TimePatterns> = LazyLock::new(|| {
+    let regex = |pattern: &str| Regex::new(&format!("(?i){pattern}")).expect("the patterns are fixed");
     let lead = "(?:resets?|again|until|retry)(?: at| on)? ";
-    Forms {
-        epoch: form(r#"(?:\||resets_?at"?: ?)([0-9]{10,13})"#),
-        timestamp: form(&format!("{lead}([0-9]{{4}}-[0-9-]{{5}}T[0-9:.]+(?:Z|[+-][0-9:]{{5}}))")),
-        wait: form("(?:resets?|again|retry) (?:in|after) ~?((?:[0-9.]+ ?[a-z]+,? ?(?:and )?)+)"),
-        amount: form("([0-9.]+) ?(ms|[dhms])"),
-        clock: form(&format!(
+    TimePatterns {
+        epoch: regex(r#"(?:\||resets_?at"?: ?)([0-9]{10,13})"#),
+        timestamp: regex(&format!("{lead}([0-9]{{4}}-[0-9-]{{5}}T[0-9:.]+(?:Z|[+-][0-9:]{{5}}))")),
+        wait: regex("(?:resets?|again|retry) (?:in|after) ~?((?:[0-9.]+ ?[a-z]+,? ?(?:and )?)+)"),
+        amount: regex("([0-9.]+) ?(ms|[dhms])"),
+        clock: regex(&format!(
             "{lead}(?:(?<month>[a-z]{{3}})[a-z]* (?<day>[0-9]{{1,2}})(?:st|nd|rd|th)?,? \
              (?:(?<year>[0-9]{{4}}),? )?(?:at )?)?\
              (?<hour>[0-9]{{1,2}})(?::(?<minute>[0-9]{{2}}))? ?(?<half>[ap]m)?(?: [(](?<zone>[^)]+)[)]| (?<utc>UTC))?"
@@ -36,22 +42,23 @@ static FORMS: LazyLock<Forms> = LazyLock::new(|| {
     }
 });
 
-/// A time after `now`, if the message gives one. `zone` is for a time that names none.
+/// The reset time in `message`, if it gives one after `now`. A time that names no zone is read in `zone`.
 pub fn reset_time(message: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
-    let epoch = || from_epoch(FORMS.epoch.captures(message)?[1].parse().ok()?);
-    let timestamp = || FORMS.timestamp.captures(message)?[1].parse().ok();
-    let wait = || now.checked_add(length(&FORMS.wait.captures(message)?[1])?).ok();
-    let clock = || on_the_clock(&FORMS.clock.captures(message)?, now, zone);
+    let epoch = || from_epoch(PATTERNS.epoch.captures(message)?[1].parse().ok()?);
+    let timestamp = || PATTERNS.timestamp.captures(message)?[1].parse().ok();
+    let wait = || now.checked_add(parse_wait(&PATTERNS.wait.captures(message)?[1])?).ok();
+    let clock = || next_clock_time(&PATTERNS.clock.captures(message)?, now, zone);
     epoch().or_else(timestamp).or_else(wait).or_else(clock).filter(|time| *time > now)
 }
 
-/// Takes seconds or milliseconds.
+/// Reads a Unix time in seconds or in milliseconds.
 pub fn from_epoch(number: f64) -> Option<Timestamp> {
-    Timestamp::from_second(if number > 1e11 { number / 1000.0 } else { number } as i64).ok()
+    let seconds = if number > 1e11 { number / 1000.0 } else { number };
+    Timestamp::from_second(seconds as i64).ok()
 }
 
-fn length(words: &str) -> Option<SignedDuration> {
-    let seconds = FORMS.amount.captures_iter(words).map(|part| {
+fn parse_wait(text: &str) -> Option<SignedDuration> {
+    let seconds = PATTERNS.amount.captures_iter(text).map(|part| {
         let unit = match part[2].to_lowercase().as_str() {
             "d" => 86_400.0,
             "h" => 3600.0,
@@ -64,32 +71,49 @@ fn length(words: &str) -> Option<SignedDuration> {
     SignedDuration::try_from_secs_f64(seconds.sum::<Option<f64>>()?).ok()
 }
 
-fn on_the_clock(found: &Captures, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
-    let number = |name: &str| found.name(name)?.as_str().parse::<i8>().ok();
-    let hour = match found.name("half") {
-        Some(half) => number("hour")? % 12 + if half.as_str().eq_ignore_ascii_case("pm") { 12 } else { 0 },
-        None => number("minute").and(number("hour"))?,
-    };
-    let time = Time::new(hour, number("minute").unwrap_or(0), 0, 0).ok()?;
+/// The next moment that has the time of day in `found`, and its date if it has one.
+fn next_clock_time(found: &Captures, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+    let time = time_of_day(found)?;
     let zone = match found.name("zone").or(found.name("utc")) {
         Some(name) => TimeZone::get(name.as_str()).ok()?,
         None => zone.clone(),
     };
-    let earliest = now.checked_sub(JUST_PASSED).ok()?;
+    let earliest = now.checked_sub(ROUNDING_MARGIN).ok()?;
     let today = zone.to_datetime(earliest).date();
-    let days = match found.name("month") {
-        None => [Some(today), today.tomorrow().ok()],
-        Some(month) => {
-            let month = MONTHS.iter().position(|name| name.eq_ignore_ascii_case(month.as_str()))? as i8 + 1;
-            let year = found.name("year").and_then(|year| year.as_str().parse().ok());
-            // A limit lasts a month at most, so only December's can end next year.
-            let years =
-                [year.or(Some(today.year())), (year.is_none() && today.month() == 12).then(|| today.year() + 1)];
-            years.map(|year| Date::new(year?, month, number("day")?).ok().filter(|_| year == years[0] || month == 1))
-        }
-    };
-    let mut times = days.into_iter().flatten().filter_map(|day| zone.to_timestamp(day.to_datetime(time)).ok());
+    let dates = possible_dates(found, today)?.into_iter().flatten();
+    let mut times = dates.filter_map(|date| zone.to_timestamp(date.to_datetime(time)).ok());
     times.find(|time| *time > earliest)
+}
+
+fn time_of_day(found: &Captures) -> Option<Time> {
+    let hour: i8 = number(found, "hour")?;
+    let minute = number(found, "minute");
+    let hour = match found.name("half") {
+        Some(half) if half.as_str().eq_ignore_ascii_case("pm") => hour % 12 + 12,
+        Some(_) => hour % 12,
+        None if minute.is_some() => hour,
+        // A bare number, as in "try again 3 times", is not a time.
+        None => return None,
+    };
+    Time::new(hour, minute.unwrap_or(0), 0, 0).ok()
+}
+
+/// The dates that `found` can mean, earliest first.
+fn possible_dates(found: &Captures, today: Date) -> Option<[Option<Date>; 2]> {
+    let Some(month) = found.name("month") else { return Some([Some(today), today.tomorrow().ok()]) };
+    let month = MONTHS.iter().position(|name| name.eq_ignore_ascii_case(month.as_str()))? as i8 + 1;
+    let day = number(found, "day")?;
+    let in_year = |year| Date::new(year, month, day).ok();
+    if let Some(year) = number(found, "year") {
+        return Some([in_year(year), None]);
+    }
+    // A limit lasts a month at most, so it can end next year only from December to January.
+    let next_year = if today.month() == 12 && month == 1 { in_year(today.year() + 1) } else { None };
+    Some([in_year(today.year()), next_year])
+}
+
+fn number<T: FromStr>(found: &Captures, group: &str) -> Option<T> {
+    found.name(group)?.as_str().parse().ok()
 }
 
 #[cfg(test)]

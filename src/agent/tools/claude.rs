@@ -1,4 +1,4 @@
-//! Launching Claude Code.
+//! Describes the launch of Claude Code. `claude_events` parses its output.
 
 use std::path::PathBuf;
 
@@ -6,17 +6,18 @@ use nix::sys::signal::Signal;
 use serde_json::{Map, Value, json};
 
 use crate::agent::host::read_json;
-use crate::agent::launch::{IMAGE_MCP_FILE, Plan};
+use crate::agent::launch::{IMAGE_MCP_FILE, LaunchBuilder};
 use crate::agent::{Access, Host, providers};
+use crate::error::Problem;
 
 pub const BEDROCK: &str = "CLAUDE_CODE_USE_BEDROCK";
 pub const VERTEX: &str = "CLAUDE_CODE_USE_VERTEX";
 pub const FOUNDRY: &str = "CLAUDE_CODE_USE_FOUNDRY";
-const TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+const TOKEN_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 
 const VARIABLES: &[&str] = &[
     "ANTHROPIC_*",
-    TOKEN,
+    TOKEN_VARIABLE,
     "CLAUDE_CODE_USE_*",
     "CLAUDE_CODE_SKIP_*",
     "CLAUDE_CODE_MAX_*",
@@ -42,7 +43,7 @@ fn folder(host: &Host) -> PathBuf {
     host.path("CLAUDE_CONFIG_DIR", ".claude")
 }
 
-pub fn login(host: &Host) -> PathBuf {
+pub fn login_file(host: &Host) -> PathBuf {
     folder(host).join(".credentials.json")
 }
 
@@ -50,7 +51,7 @@ fn settings(host: &Host) -> Map<String, Value> {
     serde_json::from_value(read_json(&folder(host).join("settings.json"))).unwrap_or_default()
 }
 
-/// The file with the account and the user's MCP servers.
+/// The content of `.claude.json`, which has the user's account and MCP servers.
 fn profile(host: &Host) -> Value {
     read_json(&host.path("CLAUDE_CONFIG_DIR", "").join(".claude.json"))
 }
@@ -59,7 +60,7 @@ pub fn mcp_servers(host: &Host) -> Value {
     profile(host)["mcpServers"].clone()
 }
 
-/// The `env` block of the user's settings. As in Claude Code, it beats the shell's variables.
+/// The `env` block of the user's settings. As in Claude Code, it overrides the shell's variables.
 pub fn settings_env(host: &Host) -> Vec<(String, String)> {
     let Some(Value::Object(block)) = settings(host).remove("env") else { return Vec::new() };
     let values = block.into_iter().filter_map(|(name, value)| match value {
@@ -72,98 +73,113 @@ pub fn settings_env(host: &Host) -> Vec<(String, String)> {
 
 pub fn default_model(host: &Host) -> Option<String> {
     let from_variable = host.overlaid(settings_env(host)).get("ANTHROPIC_MODEL").map(String::from);
-    from_variable.or_else(|| Some(settings(host).get("model")?.as_str().filter(|name| !name.is_empty())?.into()))
+    from_variable.or_else(|| {
+        let settings = settings(host);
+        settings.get("model")?.as_str().filter(|name| !name.is_empty()).map(String::from)
+    })
 }
 
-pub fn prepare(plan: &mut Plan) -> Result<Access, String> {
-    let contained = plan.request.contained;
-    let mut block = settings_env(&plan.host);
-    block.retain(|(name, _)| !contained || !MACHINE_VARIABLES.contains(&name.as_str()));
-    plan.host = plan.host.overlaid(block.clone());
-    plan.pass(&block.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>());
-    plan.pass(VARIABLES);
+pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
+    let is_isolated = builder.request.is_isolated;
+    let mut user_env = settings_env(&builder.host);
+    if is_isolated {
+        user_env.retain(|(name, _)| !MACHINE_VARIABLES.contains(&name.as_str()));
+    }
+    builder.host = builder.host.overlaid(user_env.clone());
+    let user_variables: Vec<&str> = user_env.iter().map(|(name, _)| name.as_str()).collect();
+    builder.inherit_env(&user_variables);
+    builder.inherit_env(VARIABLES);
     for variable in FILE_VARIABLES {
-        // Node only warns of a missing certificate, so a stale variable must not stop the run.
-        plan.carry(variable).ok();
+        // Node only warns about a missing certificate, so a missing file must not stop the run.
+        let _ = builder.copy_env_file(variable);
     }
-    // Its own ten retries hide three minutes of trouble from the daemon, which can pause every slot instead.
-    plan.default("CLAUDE_CODE_MAX_RETRIES", "4");
-    plan.default("DISABLE_AUTOUPDATER", "1");
-    plan.default("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+    // Claude Code's default of ten retries hides an outage for three minutes. The daemon can pause every slot instead.
+    builder.env_default("CLAUDE_CODE_MAX_RETRIES", "4");
+    builder.env_default("DISABLE_AUTOUPDATER", "1");
+    builder.env_default("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
 
-    plan.args(["-p", "--output-format", "stream-json", "--verbose", "--dangerously-skip-permissions"]);
-    plan.model_flag();
-    if let Some(budget) = plan.request.budget_usd {
-        plan.args(["--max-budget-usd", &((budget * 1e4).round().max(1.0) / 1e4).to_string()]);
+    builder.args(["-p", "--output-format", "stream-json", "--verbose", "--dangerously-skip-permissions"]);
+    builder.model_flag();
+    if let Some(budget) = builder.request.budget_usd {
+        // The budget is rounded to four decimal places, but never to zero.
+        let rounded = (budget * 1e4).round().max(1.0) / 1e4;
+        builder.args(["--max-budget-usd", &rounded.to_string()]);
     }
-    choose_settings(plan);
-    plan.offer_browser_by_args(["--mcp-config", IMAGE_MCP_FILE]);
-    // After SIGTERM it would not report what the run has cost.
-    plan.stop_signal = Signal::SIGINT;
+    prepare_settings(builder);
+    builder.browser_args(["--mcp-config", IMAGE_MCP_FILE]);
+    // After SIGTERM, Claude Code does not report what the run has cost.
+    builder.stop_signal = Signal::SIGINT;
 
-    let mut access = credentials(plan)?;
-    access.base_url = plan.host.get("ANTHROPIC_BASE_URL").map(String::from);
-    if !contained && plan.host.is_root && !plan.host.has("IS_SANDBOX") {
-        access.warnings.push("Claude Code refuses to run unattended as root; use containers, or another user".into());
+    let mut access = credentials(builder)?;
+    access.base_url = builder.host.get("ANTHROPIC_BASE_URL").map(String::from);
+    if !is_isolated && builder.host.is_root && !builder.host.has("IS_SANDBOX") {
+        access.warn(Problem::new("Claude Code refuses to run unattended as root", "use containers, or another user"));
     }
     Ok(access)
 }
 
-fn choose_settings(plan: &mut Plan) {
-    let mut settings = settings(&plan.host);
-    if plan.request.contained {
-        plan.point("CLAUDE_CONFIG_DIR", "claude");
-        if plan.user_config() {
+/// Gives the agent the user's settings only if `agent.user_config` is on. On the host, it always gets the login ones.
+fn prepare_settings(builder: &mut LaunchBuilder) {
+    let mut settings = settings(&builder.host);
+    if builder.request.is_isolated {
+        builder.env_path("CLAUDE_CONFIG_DIR", "claude");
+        if builder.uses_user_config() {
             settings.retain(|key, _| key != "env" && !LOGIN_SETTINGS.contains(&key.as_str()));
-            plan.file("claude/settings.json", Value::Object(settings).to_string());
-            if let servers @ Value::Object(_) = mcp_servers(&plan.host) {
-                plan.file("claude/.claude.json", json!({ "mcpServers": servers }).to_string());
+            builder.file("claude/settings.json", Value::Object(settings).to_string());
+            if let servers @ Value::Object(_) = mcp_servers(&builder.host) {
+                builder.file("claude/.claude.json", json!({ "mcpServers": servers }).to_string());
             }
-            plan.copy(&folder(&plan.host), &["CLAUDE.md", "rules", "agents", "commands", "skills"], "claude");
+            builder.copy_user_files(
+                &folder(&builder.host),
+                &["CLAUDE.md", "rules", "agents", "commands", "skills"],
+                "claude",
+            );
         }
-    } else if !plan.user_config() {
-        plan.args(["--setting-sources", "project,local"]);
+    } else if !builder.uses_user_config() {
+        builder.args(["--setting-sources", "project,local"]);
         settings.retain(|key, _| LOGIN_SETTINGS.contains(&key.as_str()));
         if !settings.is_empty() {
-            plan.file("login-settings.json", Value::Object(settings).to_string());
-            plan.args(["--settings", &plan.state_path("login-settings.json")]);
+            builder.file("login-settings.json", Value::Object(settings).to_string());
+            builder.args(["--settings", &builder.state_path("login-settings.json")]);
         }
     }
 }
 
-/// In Claude Code's own order.
-fn credentials(plan: &mut Plan) -> Result<Access, String> {
-    if plan.host.is_on(BEDROCK) {
-        return providers::bedrock(plan);
+/// Finds the credential that Claude Code will use, by looking in the same order as it does.
+fn credentials(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
+    if builder.host.is_on(BEDROCK) {
+        return providers::bedrock(builder);
     }
-    if plan.host.is_on(VERTEX) {
-        return providers::vertex(plan);
+    if builder.host.is_on(VERTEX) {
+        return providers::vertex(builder);
     }
-    if plan.host.is_on(FOUNDRY) {
-        plan.pass(&["AZURE_*"]);
-        return Ok(Access::by("Microsoft Foundry"));
+    if builder.host.is_on(FOUNDRY) {
+        builder.inherit_env(&["AZURE_*"]);
+        return Ok(Access::new("Microsoft Foundry"));
     }
-    let (host, contained) = (&plan.host, plan.request.contained);
-    // On macOS the login itself is in the keychain.
-    let logged_in = login(host).is_file() || profile(host)["oauthAccount"].is_object();
+    let host = &builder.host;
+    let is_isolated = builder.request.is_isolated;
+    // On macOS, the login is in the keychain and only the account is in a file.
+    let logged_in = login_file(host).is_file() || profile(host)["oauthAccount"].is_object();
     let keys = [("bearer token", "ANTHROPIC_AUTH_TOKEN"), ("API key", "ANTHROPIC_API_KEY")];
     if let Some((kind, name)) = keys.into_iter().find(|(_, name)| host.has(name)) {
-        let mut access = Access::by(format!("{kind} ({name})"));
-        if host.has(TOKEN) || (logged_in && !contained) {
-            let hidden = if host.has(TOKEN) { format!("token in {TOKEN}") } else { "login".into() };
-            access.warnings.push(format!(
-                "{name} hides the subscription {hidden}, so runs are billed by use; unset it to use the subscription"
+        let mut access = Access::new(format!("{kind} ({name})"));
+        if host.has(TOKEN_VARIABLE) || (logged_in && !is_isolated) {
+            let hidden = if host.has(TOKEN_VARIABLE) { format!("token in {TOKEN_VARIABLE}") } else { "login".into() };
+            access.warn(Problem::new(
+                format!("{name} hides the subscription {hidden}, so runs are billed by use"),
+                "unset it to use the subscription",
             ));
         }
         return Ok(access);
     }
-    if !contained && settings(host).contains_key("apiKeyHelper") {
-        return Ok(Access::by("API key (apiKeyHelper)"));
+    if !is_isolated && settings(host).contains_key("apiKeyHelper") {
+        return Ok(Access::new("API key (apiKeyHelper)"));
     }
-    if host.has(TOKEN) {
-        return Ok(Access::by_subscription(format!("subscription token ({TOKEN})")));
+    if host.has(TOKEN_VARIABLE) {
+        return Ok(Access::by_subscription(format!("subscription token ({TOKEN_VARIABLE})")));
     }
-    if !contained {
+    if !is_isolated {
         return Ok(Access::by_subscription("Claude Code's own login"));
     }
     let cause = if logged_in {
@@ -171,5 +187,6 @@ fn credentials(plan: &mut Plan) -> Result<Access, String> {
     } else {
         "no credentials for Claude Code"
     };
-    Err(format!("{cause}; run `claude setup-token` and export the token as {TOKEN}, or set ANTHROPIC_API_KEY"))
+    let hint = format!("run `claude setup-token` and export the token as {TOKEN_VARIABLE}, or set ANTHROPIC_API_KEY");
+    Err(Problem::new(cause, hint))
 }

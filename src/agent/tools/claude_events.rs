@@ -1,26 +1,25 @@
 //! Claude Code's `stream-json` events, which Amp prints too.
 
-use crate::agent::output::trouble::{self, LIMITED};
-use crate::agent::output::{Dialect, Fields, Show, Transcript, from_epoch};
+use crate::agent::output::errors::{self, RATE_LIMITED};
+use crate::agent::output::{EventParser, Fields, RunState, Show, from_epoch};
 use crate::agent::{Activity, Outcome};
 use crate::usage::Usage;
 
-#[derive(Default)]
-pub struct Events;
+pub struct ClaudeParser;
 
-impl Dialect for Events {
-    fn event(&mut self, event: &Fields, run: &mut Transcript, show: Show) {
+impl EventParser for ClaudeParser {
+    fn event(&mut self, event: &Fields, run: &mut RunState, show: Show) {
         match event.word("type") {
-            "assistant" => assistant(event, run, show),
-            "result" => result(event, run, show),
-            "rate_limit_event" => rate_limit(&event.object("rate_limit_info"), run, show),
-            "system" => system(event, run, show),
+            "assistant" => on_assistant(event, run, show),
+            "result" => on_result(event, run, show),
+            "rate_limit_event" => on_rate_limit(&event.object("rate_limit_info"), run, show),
+            "system" => on_system(event, run, show),
             _ => {}
         }
     }
 }
 
-fn system(event: &Fields, run: &mut Transcript, show: Show) {
+fn on_system(event: &Fields, run: &mut RunState, show: Show) {
     match event.word("subtype") {
         "init" => {
             run.model = event.text("model").map(String::from);
@@ -29,83 +28,99 @@ fn system(event: &Fields, run: &mut Transcript, show: Show) {
             }
         }
         "api_retry" => {
-            let (status, kind) = (event.number("error_status"), event.word("error"));
-            let outcome = by_kind(kind).or_else(|| trouble::classify(status, kind));
+            let status = event.number("error_status");
+            let kind = event.word("error");
+            let outcome = classify_kind(kind).or_else(|| errors::classify(status, kind));
             let cause = status.map_or("no answer".into(), |status| format!("{status} {kind}"));
             let notice = format!("retry {} of {}: {cause}", event.sum(&["attempt"]), event.sum(&["max_retries"]));
-            run.retry(outcome.or(status.is_none().then_some(Outcome::Network)), &notice, show);
+            run.record_retry(outcome.or(status.is_none().then_some(Outcome::Network)), &notice, show);
         }
         "compact_boundary" => show(Activity::Notice("the conversation was compacted".into())),
         _ => {}
     }
 }
 
-fn assistant(event: &Fields, run: &mut Transcript, show: Show) {
+fn on_assistant(event: &Fields, run: &mut RunState, show: Show) {
     let message = event.object("message");
     let from_subagent = !event.word("parent_tool_use_id").is_empty();
-    // The CLI words its own errors as messages of the assistant, and marks them.
+    // Claude Code prints its own errors as assistant messages with an `error` field.
     if !event.word("error").is_empty() {
-        let words = message.list("content").find_map(|block| block.text("text")).unwrap_or_default();
+        let error = message.list("content").find_map(|block| block.text("text")).unwrap_or_default();
         if !from_subagent {
-            run.fail(cause(event, &words), &words);
-            // It may yet recover, by compacting or by changing model.
-            run.settled = false;
+            run.fail(classify_error(event, &error), &error);
+            // It may still recover, by compacting the conversation or by changing the model.
+            run.has_result = false;
         }
-        return show(Activity::Notice(words.into()));
+        show(Activity::Notice(error.into()));
+        return;
     }
-    run.progress();
+    run.record_progress();
     for block in message.list("content") {
         match (block.word("type"), block.text("text")) {
             ("text", Some(text)) if from_subagent => show(Activity::Message(text.into())),
-            ("text", Some(text)) => run.say(&text, show),
+            ("text", Some(text)) => run.record_message(&text, show),
             ("tool_use", _) => show(Activity::tool(block.word("name"), &block.object("input"))),
             _ => {}
         }
     }
 }
 
-fn rate_limit(info: &Fields, run: &mut Transcript, show: Show) {
-    let rejected = info.word("status") == "rejected" && !info.is_true("isUsingOverage");
-    run.resets_at = info.number("resetsAt").filter(|_| rejected).and_then(from_epoch);
-    if rejected {
-        run.retrying = Some((LIMITED, "the usage limit is reached".into()));
-    } else if let ("allowed_warning", Some(used)) = (info.word("status"), info.number("utilization")) {
+fn on_rate_limit(info: &Fields, run: &mut RunState, show: Show) {
+    let status = info.word("status");
+    if status == "rejected" && !info.is_true("isUsingOverage") {
+        run.resets_at = info.number("resetsAt").and_then(from_epoch);
+        run.retrying = Some((RATE_LIMITED, "the usage limit is reached".into()));
+        return;
+    }
+    run.resets_at = None;
+    if status == "allowed_warning"
+        && let Some(used) = info.number("utilization")
+    {
         show(Activity::Notice(format!("{:.0}% of the usage limit is spent", used * 100.0)));
     }
 }
 
-fn result(event: &Fields, run: &mut Transcript, show: Show) {
+fn on_result(event: &Fields, run: &mut RunState, show: Show) {
     run.usage = usage(event);
     run.turns = event.number("num_turns").map(|turns| run.turns.unwrap_or(0).saturating_add(turns as u32));
     let denied = event.list("permission_denials").count();
     if denied > 0 {
         show(Activity::Notice(format!("permission was denied for {denied} of its tool calls")));
     }
-    let (subtype, text) = (event.word("subtype"), event.text("result"));
-    if !event.is_true("is_error") && !subtype.starts_with("error") {
-        if let Some(text) = text.filter(|text| run.last_message.is_empty() || !text.trim().ends_with(&run.last_message))
-        {
-            run.say(&text, show);
-        }
-        return run.succeed();
+    if event.is_true("is_error") || event.word("subtype").starts_with("error") {
+        on_error_result(event, run);
+        return;
     }
+    if let Some(text) = event.text("result") {
+        let is_repeat = !run.last_message.is_empty() && text.trim().ends_with(&run.last_message);
+        if !is_repeat {
+            run.record_message(&text, show);
+        }
+    }
+    run.succeed();
+}
+
+fn on_error_result(event: &Fields, run: &mut RunState) {
+    let subtype = event.word("subtype");
     let listed = event.texts("errors").collect::<Vec<_>>().join("; ");
-    let words = [text, event.text("error"), Some(listed.into())].into_iter().flatten().find(|words| !words.is_empty());
-    let words = words.unwrap_or(subtype.into());
-    let announced = run.failure.take().or(run.retrying.clone()).map(|(outcome, _)| outcome);
+    let candidates = [event.text("result"), event.text("error"), Some(listed.into())];
+    let error = candidates.into_iter().flatten().find(|text| !text.is_empty()).unwrap_or(subtype.into());
+    let earlier_error = run.failure.take().or(run.retrying.clone());
+    let earlier_cause = earlier_error.map(|(outcome, _)| outcome).filter(|outcome| *outcome != Outcome::Failed);
     let outcome = match (subtype, event.word("terminal_reason")) {
         ("error_max_turns" | "error_max_budget_usd", _) => Some(Outcome::CapReached),
         (_, "prompt_too_long") => Some(Outcome::ContextOverflow),
         (_, reason) if reason.starts_with("aborted") => Some(Outcome::Killed),
-        _ => announced.filter(|outcome| *outcome != Outcome::Failed).or_else(|| cause(event, &words)),
+        _ => earlier_cause.or_else(|| classify_error(event, &error)),
     };
-    // An interruption does not take back a result that was already given.
-    if !(run.succeeded && matches!(outcome, None | Some(Outcome::Killed)) && subtype == "error_during_execution") {
-        run.fail(outcome, &words);
+    // An interruption does not undo a success that was already reported.
+    let is_interruption = subtype == "error_during_execution" && matches!(outcome, None | Some(Outcome::Killed));
+    if !(run.succeeded && is_interruption) {
+        run.fail(outcome, &error);
     }
 }
 
-/// The totals of the whole run. `usage` alone leaves out subagents and earlier results.
+/// The totals of the whole run. `modelUsage` comes first, because `usage` leaves out subagents and earlier results.
 fn usage(result: &Fields) -> Usage {
     let mut total = Usage { cost_usd: result.number("total_cost_usd"), ..Usage::default() };
     for model in result.object("modelUsage").objects() {
@@ -120,17 +135,18 @@ fn usage(result: &Fields) -> Usage {
     total
 }
 
-fn cause(event: &Fields, words: &str) -> Option<Outcome> {
+fn classify_error(event: &Fields, message: &str) -> Option<Outcome> {
     let kind = event.word("error");
-    (by_kind(event.word("api_error")).or_else(|| by_kind(kind)))
-        .or_else(|| trouble::classify(event.number("api_error_status"), words))
+    classify_kind(event.word("api_error"))
+        .or_else(|| classify_kind(kind))
+        .or_else(|| errors::classify(event.number("api_error_status"), message))
         .or((kind == "server_error").then_some(Outcome::Overloaded))
 }
 
-fn by_kind(kind: &str) -> Option<Outcome> {
+fn classify_kind(kind: &str) -> Option<Outcome> {
     Some(match kind {
         "authentication_failed" | "no_credential" => Outcome::Auth,
-        "rate_limit" | "usage_limit_reached" => LIMITED,
+        "rate_limit" | "usage_limit_reached" => RATE_LIMITED,
         "billing_error" => Outcome::Billing,
         "model_not_found" => Outcome::BadModel,
         "prompt_too_long" => Outcome::ContextOverflow,

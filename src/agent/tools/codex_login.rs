@@ -1,4 +1,4 @@
-//! Codex's credentials. A ChatGPT login's refresh token works once, so there may only ever be one live copy.
+//! Codex's credentials. A ChatGPT login's refresh token works only once, so only one run at a time may have a copy.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
@@ -7,104 +7,115 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use crate::agent::host::read_json;
-use crate::agent::launch::Plan;
+use crate::agent::launch::LaunchBuilder;
 use crate::agent::{Access, Host};
+use crate::error::Problem;
 use crate::files;
 
-const KEY: &str = "CODEX_API_KEY";
-const COPY: &str = "codex/auth.json";
+const KEY_VARIABLE: &str = "CODEX_API_KEY";
+/// Where a container's copy of the login is, in the run's state folder.
+const LOGIN_COPY: &str = "codex/auth.json";
 
 pub fn folder(host: &Host) -> PathBuf {
     host.path("CODEX_HOME", ".codex")
 }
 
-pub fn path(host: &Host) -> PathBuf {
+pub fn login_file(host: &Host) -> PathBuf {
     folder(host).join("auth.json")
 }
 
-pub fn credentials(plan: &mut Plan) -> Result<Access, String> {
-    let path = path(&plan.host);
+pub fn credentials(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
+    let path = login_file(&builder.host);
     let saved = read_json(&path);
-    let (contained, workers) = (plan.request.contained, plan.request.config.workers);
+    let is_isolated = builder.request.is_isolated;
+    let workers = builder.request.config.workers;
     let logged_in = saved["tokens"].is_object();
-    if plan.host.has(KEY) {
-        plan.pass(&[KEY]);
-        let mut access = Access::by(format!("API key ({KEY})"));
-        if logged_in && !contained {
-            access.warnings.push(format!("{KEY} hides the ChatGPT login, so runs are billed by use"));
+    if builder.host.has(KEY_VARIABLE) {
+        builder.inherit_env(&[KEY_VARIABLE]);
+        let mut access = Access::new(format!("API key ({KEY_VARIABLE})"));
+        if logged_in && !is_isolated {
+            access.warn(Problem::without_hint(format!(
+                "{KEY_VARIABLE} hides the ChatGPT login, so runs are billed by use"
+            )));
         }
         return Ok(access);
     }
-    if logged_in && (!contained || workers == 1) {
-        if contained {
-            plan.file(COPY, saved.to_string());
-            plan.write_back =
-                Some(WriteBack { from: COPY.into(), to: path.clone(), lent: saved["tokens"].clone(), lock: None });
+    if logged_in && (!is_isolated || workers == 1) {
+        if is_isolated {
+            builder.file(LOGIN_COPY, saved.to_string());
+            let original_tokens = saved["tokens"].clone();
+            builder.write_back =
+                Some(WriteBack { from: LOGIN_COPY.into(), to: path.clone(), original_tokens, lock: None });
         }
         return Ok(Access::by_subscription(format!("ChatGPT login ({})", path.display())));
     }
     let saved_key = saved["OPENAI_API_KEY"].as_str().map(|key| (key.to_owned(), path.display().to_string()));
-    if let Some((key, source)) =
-        saved_key.or_else(|| Some((plan.host.get("OPENAI_API_KEY")?.into(), "OPENAI_API_KEY".into())))
-    {
+    let key_in_variable = builder.host.get("OPENAI_API_KEY").map(|key| (key.to_owned(), "OPENAI_API_KEY".to_owned()));
+    if let Some((key, source)) = saved_key.or(key_in_variable) {
         // `codex exec` reads no other variable.
-        plan.set(KEY, &key);
-        let mut access = Access::by(format!("API key ({source})"));
+        builder.env(KEY_VARIABLE, &key);
+        let mut access = Access::new(format!("API key ({source})"));
         if logged_in {
-            access
-                .warnings
-                .push(format!("{workers} containers cannot share the ChatGPT login, so runs are billed by use"));
+            let cause = format!("{workers} containers cannot share the ChatGPT login, so runs are billed by use");
+            access.warn(Problem::without_hint(cause));
         }
         return Ok(access);
     }
-    match (contained, logged_in) {
-        (false, _) => Ok(Access::by_subscription("Codex's own login")),
-        (true, false) => Err(format!("no credentials for Codex; set {KEY}, or run `codex login` and use --workers 1")),
-        (true, true) => Err(format!(
-            "{workers} containers cannot share Codex's ChatGPT login: its refresh token works once, so they would log \
-             each other and you out; use --workers 1 or --no-docker, or set {KEY}"
-        )),
+    if !is_isolated {
+        return Ok(Access::by_subscription("Codex's own login"));
     }
+    if !logged_in {
+        let hint = format!("set {KEY_VARIABLE}, or run `codex login` and use --workers 1");
+        return Err(Problem::new("no credentials for Codex", hint));
+    }
+    let cause = format!(
+        "{workers} containers cannot share Codex's ChatGPT login: its refresh token works once, so they would log \
+         each other and you out"
+    );
+    Err(Problem::new(cause, format!("use --workers 1 or --no-docker, or set {KEY_VARIABLE}")))
 }
 
-/// A login that was lent to a run, and that the run may have refreshed.
+/// A login that was copied into a run. If the run refreshes it, the new tokens must go back to the user's file.
 pub struct WriteBack {
-    /// Relative to the run's state folder.
+    /// The run's copy, relative to its state folder.
     pub from: PathBuf,
     to: PathBuf,
-    lent: Value,
+    original_tokens: Value,
     lock: Option<File>,
 }
 
 impl WriteBack {
-    /// Takes the login for as long as this lives. False if another run has it, or had it since the launch was planned:
-    /// slots can be added while the daemon runs, and other repositories have daemons of their own.
+    /// Locks the login until this value is dropped. Returns false if another run has the login, or has changed it
+    /// since this launch was prepared. That can happen even with one slot: slots can be added while the daemon runs,
+    /// and other repositories have daemons of their own.
     pub fn claim(&mut self) -> bool {
-        // The folder is locked, since saving replaces the file.
+        // The lock is on the folder, because saving replaces the file.
         let folder = self.to.parent().and_then(|folder| File::open(folder).ok());
-        if folder.as_ref().is_some_and(|folder| matches!(folder.try_lock(), Err(TryLockError::WouldBlock))) {
+        let attempt = folder.as_ref().map(File::try_lock);
+        if matches!(attempt, Some(Err(TryLockError::WouldBlock))) {
             return false;
         }
         self.lock = folder;
-        read_json(&self.to)["tokens"] == self.lent
+        read_json(&self.to)["tokens"] == self.original_tokens
     }
 
-    /// Puts refreshed tokens into the user's file. The agent could write `bytes`, so nothing else is taken from them.
+    /// Saves the refreshed tokens from the run's copy in the user's file. The agent can write to that copy, so nothing
+    /// else is taken from it.
     pub fn save(&self, bytes: &[u8]) -> io::Result<()> {
         let refused = |why| io::Error::new(ErrorKind::InvalidData, format!("{} was kept: {why}", self.to.display()));
         let returned: Value = serde_json::from_slice(bytes).map_err(|_| refused("the run's copy is not JSON"))?;
         let tokens = &returned["tokens"];
-        if *tokens == self.lent {
+        if *tokens == self.original_tokens {
             return Ok(());
         }
-        if tokens["account_id"] != self.lent["account_id"] {
+        if tokens["account_id"] != self.original_tokens["account_id"] {
             return Err(refused("the run's copy is for another account"));
         }
         if ["access_token", "refresh_token"].iter().any(|name| tokens[name].as_str().is_none_or(str::is_empty)) {
             return Err(refused("the run's copy lacks a token"));
         }
         let mut login = read_json(&self.to);
-        if login["tokens"] != self.lent {
+        if login["tokens"] != self.original_tokens {
             return Err(refused("it changed during the run"));
         }
         for name in ["id_token", "access_token", "refresh_token"].into_iter().filter(|name| tokens[name].is_string()) {

@@ -2,84 +2,100 @@
 
 use jiff::tz::TimeZone;
 
-use crate::agent::launch::Plan;
-use crate::agent::output::{Tail, reset_time, trouble};
+use crate::agent::launch::LaunchBuilder;
+use crate::agent::output::{LastLines, errors, reset_time};
 use crate::agent::{Access, Activity, Ending, Outcome, Reader, Report};
 use crate::config::Tool;
+use crate::error::Problem;
 use crate::process::Stream;
 use crate::usage::Usage;
 
-/// `EX_TEMPFAIL`: the provider is in trouble, try later.
-const TRY_LATER: i32 = 75;
+/// The exit code by which a program says that its provider has a problem, and that a later run may work.
+const EX_TEMPFAIL: i32 = 75;
 
-pub fn prepare(plan: &mut Plan) -> Result<Access, String> {
-    let agent = &plan.request.config.agent;
+pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
+    let agent = &builder.request.config.agent;
     if agent.tool != Tool::Command || agent.command.is_empty() {
-        return Err(
-            "the agent `command` needs `tool = \"command\"` and `command = [\"./program\"]` under [agent]".into()
-        );
+        return Err(Problem::without_hint(
+            "the agent `command` needs `tool = \"command\"` and `command = [\"./program\"]` under [agent]",
+        ));
     }
-    if let Some(model) = plan.request.model {
-        plan.set("RALPH_MODEL", model);
+    if let Some(model) = builder.request.model {
+        builder.env("RALPH_MODEL", model);
     }
-    Ok(Access::by("none (the command brings its own)"))
+    Ok(Access::new("none (the command brings its own)"))
 }
 
-pub struct Output {
-    stdout: Tail,
-    stderr: Tail,
+pub struct PlainTextReader {
+    stdout: LastLines,
+    stderr: LastLines,
     zone: TimeZone,
 }
 
-impl Output {
+impl PlainTextReader {
     pub fn new(zone: TimeZone) -> Self {
-        Self { stdout: Tail::default(), stderr: Tail::default(), zone }
+        Self { stdout: LastLines::default(), stderr: LastLines::default(), zone }
     }
 
-    /// Its words are an agent's words, so they count as provider trouble only if it did nothing else or says so.
-    fn trouble(&self, ending: Ending) -> Option<(Outcome, String)> {
-        let declared = ending.code == TRY_LATER;
-        let mut last_lines = self.stderr.last(1).chain(self.stdout.last(1)).filter(|_| declared || !ending.changed);
-        last_lines.find_map(|line| {
-            let outcome = if declared { trouble::classify(None, &line) } else { trouble::known_message(&line) };
-            match outcome? {
-                Outcome::RateLimited { .. } => {
-                    Some((Outcome::RateLimited { until: reset_time(&line, ending.now, &self.zone) }, line))
-                }
-                outcome => Some((outcome, line)),
+    /// The outcome of the run, and its error message.
+    fn outcome(&self, ending: Ending) -> (Outcome, String) {
+        if let Some(error) = self.provider_error(ending) {
+            return error;
+        }
+        if ending.is_clean_exit() {
+            return (Outcome::Success, String::new());
+        }
+        let outcome = if ending.was_killed() {
+            Outcome::Killed
+        } else if ending.code == EX_TEMPFAIL {
+            Outcome::Overloaded
+        } else if ending.never_started() {
+            Outcome::StartupError
+        } else {
+            Outcome::Failed
+        };
+        let message = self.stderr.as_error().or_else(|| self.stdout.as_error());
+        (outcome, message.unwrap_or_else(|| ending.describe()))
+    }
+
+    /// The provider's error in the last line of output. A model may have written that line, so it counts only if the
+    /// run changed nothing or exited with [`EX_TEMPFAIL`].
+    fn provider_error(&self, ending: Ending) -> Option<(Outcome, String)> {
+        let is_declared = ending.code == EX_TEMPFAIL;
+        if ending.changed && !is_declared {
+            return None;
+        }
+        self.stderr.last(1).chain(self.stdout.last(1)).find_map(|line| {
+            let mut outcome = if is_declared { errors::classify(None, &line)? } else { errors::known_message(&line)? };
+            if let Outcome::RateLimited { until } = &mut outcome {
+                *until = reset_time(&line, ending.now, &self.zone);
             }
+            Some((outcome, line))
         })
     }
 }
 
-impl Reader for Output {
+impl Reader for PlainTextReader {
     fn line(&mut self, stream: Stream, line: &str, show: &mut dyn FnMut(Activity)) {
-        let (tail, activity): (_, fn(String) -> Activity) = match stream {
-            Stream::Stdout => (&mut self.stdout, Activity::Message),
-            Stream::Stderr => (&mut self.stderr, Activity::Notice),
-        };
-        tail.push(line);
+        match stream {
+            Stream::Stdout => self.stdout.push(line),
+            Stream::Stderr => self.stderr.push(line),
+        }
         if !line.trim().is_empty() {
-            show(activity(line.into()));
+            show(match stream {
+                Stream::Stdout => Activity::Message(line.into()),
+                Stream::Stderr => Activity::Notice(line.into()),
+            });
         }
     }
 
-    /// Only its exit says that it is done.
+    /// A plain program gives its result only by exiting.
     fn has_result(&self) -> bool {
         false
     }
 
     fn finish(self: Box<Self>, ending: Ending) -> Report {
-        let (outcome, error) = self.trouble(ending).unwrap_or_else(|| {
-            let outcome = match ending.code {
-                _ if ending.killed() => Outcome::Killed,
-                0 => return (Outcome::Success, String::new()),
-                TRY_LATER => Outcome::Overloaded,
-                _ if ending.never_started() => Outcome::StartupError,
-                _ => Outcome::Failed,
-            };
-            (outcome, self.stderr.as_error().or_else(|| self.stdout.as_error()).unwrap_or_else(|| ending.describe()))
-        });
+        let (outcome, error) = self.outcome(ending);
         let final_text = if outcome == Outcome::Success { self.stdout.text().into() } else { String::new() };
         Report { outcome, final_text, error, usage: Usage::default(), turns: None, model: None }
     }

@@ -1,4 +1,4 @@
-//! An adapter for each CLI: `prepare` describes its launch, and `Events` reads its output.
+//! An adapter for each CLI. Its `prepare` function describes the launch, and its parser reads the output.
 
 pub mod amp;
 pub mod claude;

@@ -1,70 +1,78 @@
-//! opencode.
+//! The adapter for opencode.
 
 use std::path::PathBuf;
 
 use jiff::SignedDuration;
 use serde_json::{Map, json};
 
-use crate::agent::launch::{BROWSER_SERVER, Plan, browser_server};
-use crate::agent::output::{Dialect, Fields, Show, Tail, Transcript, trouble};
+use crate::agent::launch::{BROWSER_SERVER, LaunchBuilder, browser_server};
+use crate::agent::output::{EventParser, Fields, LastLines, RunState, Show, errors};
 use crate::agent::{Access, Activity, Host, Outcome, Report, providers};
+use crate::error::Problem;
 use crate::usage::Usage;
 
-/// After this many overflows with no work between them, compacting does not help, and it would go on for ever.
-const HOPELESS_OVERFLOWS: u32 = 3;
+/// After this many context overflows with no tool call between them, the run counts as failed. Compacting does not
+/// help then, and opencode would try it for ever.
+const MAX_OVERFLOWS: u32 = 3;
 
-pub fn logins(host: &Host) -> PathBuf {
+pub fn login_file(host: &Host) -> PathBuf {
     host.path("XDG_DATA_HOME", ".local/share").join("opencode/auth.json")
 }
 
-pub fn prepare(plan: &mut Plan) -> Result<Access, String> {
-    // Some causes, such as an unknown model, are only in its log.
-    plan.args(["run", "--format", "json", "--auto", "--title", "ralphd", "--print-logs", "--log-level", "ERROR"]);
-    plan.model_flag();
-    plan.pass(&["OPENCODE_DISABLE_*", "OPENCODE_CONFIG_CONTENT"]);
-    plan.default("OPENCODE_DISABLE_AUTOUPDATE", "1");
-    if !plan.user_config() {
-        plan.args(["--pure"]);
+pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
+    // Some errors, such as an unknown model, appear only in opencode's log.
+    builder.args(["run", "--format", "json", "--auto", "--title", "ralphd", "--print-logs", "--log-level", "ERROR"]);
+    builder.model_flag();
+    builder.inherit_env(&["OPENCODE_DISABLE_*", "OPENCODE_CONFIG_CONTENT"]);
+    builder.env_default("OPENCODE_DISABLE_AUTOUPDATE", "1");
+    if !builder.uses_user_config() {
+        builder.args(["--pure"]);
     }
-    if plan.request.contained {
-        for (variable, folder) in
-            [("XDG_CONFIG_HOME", "config"), ("XDG_DATA_HOME", "data"), ("XDG_STATE_HOME", "state")]
-        {
-            plan.point(variable, folder);
-        }
-        if plan.user_config() {
+    if builder.request.is_isolated {
+        builder.env_path("XDG_CONFIG_HOME", "config");
+        builder.env_path("XDG_DATA_HOME", "data");
+        builder.env_path("XDG_STATE_HOME", "state");
+        if builder.uses_user_config() {
             let names = ["opencode.json", "opencode.jsonc", "AGENTS.md", "agent", "agents", "skill", "skills"];
-            plan.copy(&plan.host.path("XDG_CONFIG_HOME", ".config").join("opencode"), &names, "config/opencode");
+            builder.copy_user_files(
+                &builder.host.path("XDG_CONFIG_HOME", ".config").join("opencode"),
+                &names,
+                "config/opencode",
+            );
         }
         let server = browser_server();
-        let argv: Vec<_> =
-            [&server["command"]].into_iter().chain(server["args"].as_array().into_iter().flatten()).collect();
+        let mut argv = vec![&server["command"]];
+        argv.extend(server["args"].as_array().into_iter().flatten());
         let browser = json!({ "mcp": { BROWSER_SERVER: { "type": "local", "command": argv } } });
-        plan.offer_browser_by_file("OPENCODE_CONFIG", browser.to_string());
+        builder.browser_env_file("OPENCODE_CONFIG", browser.to_string());
     }
-    let gateways = providers::base_urls(plan).into_iter().map(|(provider, url)| {
+    let gateways = providers::base_urls(builder).into_iter().map(|(provider, url)| {
         // Anthropic's own clients add the version to the base URL, and opencode does not.
         let url = if provider == "anthropic" && !url.ends_with("/v1") { url + "/v1" } else { url };
         (provider.to_owned(), json!({ "options": { "baseURL": url } }))
     });
     let gateways: Map<_, _> = gateways.collect();
     if !gateways.is_empty() {
-        plan.default("OPENCODE_CONFIG_CONTENT", &json!({ "provider": gateways }).to_string());
+        builder.env_default("OPENCODE_CONFIG_CONTENT", &json!({ "provider": gateways }).to_string());
     }
-    providers::by_model(plan, &logins(&plan.host), "data/opencode/auth.json")
+    providers::credentials_for_model(builder, &login_file(&builder.host), "data/opencode/auth.json")
 }
 
 #[derive(Default)]
-pub struct Events {
+pub struct OpencodeParser {
     overflows: u32,
 }
 
-impl Dialect for Events {
-    fn event(&mut self, event: &Fields, run: &mut Transcript, show: Show) {
-        let (kind, part) = (event.word("type"), event.object("part"));
+impl EventParser for OpencodeParser {
+    fn event(&mut self, event: &Fields, run: &mut RunState, show: Show) {
+        let kind = event.word("type");
+        let part = event.object("part");
         match kind {
-            "error" => return self.error(&event.object("error"), run, show),
-            "text" if !part.is_true("synthetic") => run.say(&part.text("text").unwrap_or_default(), show),
+            "error" => {
+                self.on_error(&event.object("error"), run, show);
+                return;
+            }
+            "text" if !part.is_true("synthetic") => run.record_message(&part.text("text").unwrap_or_default(), show),
             "tool_use" => {
                 self.overflows = 0;
                 show(Activity::tool(part.word("tool"), &part.object("state").object("input")));
@@ -82,20 +90,21 @@ impl Dialect for Events {
             "step_start" | "text" => {}
             _ => return,
         }
-        if self.overflows >= HOPELESS_OVERFLOWS {
+        if self.overflows >= MAX_OVERFLOWS {
             return;
         }
-        // There is no closing event: the run is over when nothing follows a step that stopped.
+        // opencode has no final event. The run is over when a step ends with `stop` and nothing follows.
         if kind == "step_finish" && part.word("reason") == "stop" {
             run.succeed();
         } else {
-            run.progress();
+            run.record_progress();
             run.succeeded = false;
         }
     }
 
-    /// Before the first step, a bare `UnknownError` is how it reports an unknown model. Its log may know better.
-    fn amend(&self, report: &mut Report, stderr: &Tail) {
+    /// opencode reports an unknown model as a bare `UnknownError` before its first step. If its log has an error, that
+    /// is the real cause.
+    fn refine_report(&self, report: &mut Report, stderr: &LastLines) {
         if report.outcome != Outcome::Failed || !report.error.starts_with("UnknownError") || report.turns.is_some() {
             return;
         }
@@ -104,24 +113,27 @@ impl Dialect for Events {
             Some(line) => {
                 let cause = line.split_once(" error=\"").and_then(|(_, rest)| rest.split('"').next()).unwrap_or(&line);
                 report.error = format!("{} {}", report.error, crate::text::shorten(cause, 500));
-                trouble::classify(None, cause).unwrap_or(Outcome::StartupError)
+                errors::classify(None, cause).unwrap_or(Outcome::StartupError)
             }
         };
     }
 }
 
-impl Events {
-    fn error(&mut self, error: &Fields, run: &mut Transcript, show: Show) {
+impl OpencodeParser {
+    fn on_error(&mut self, error: &Fields, run: &mut RunState, show: Show) {
         let data = error.object("data");
-        let words = format!("{}: {}", error.word("name"), data.text("message").unwrap_or_default());
+        let message = format!("{}: {}", error.word("name"), data.text("message").unwrap_or_default());
         let body = data.text("responseBody").unwrap_or_default();
-        let outcome = trouble::classify(data.number("statusCode"), &format!("{words} {body}"));
+        let outcome = errors::classify(data.number("statusCode"), &format!("{message} {body}"));
         let wait = data.object("responseHeaders").number("retry-after");
         run.retry_after = wait.and_then(|seconds| SignedDuration::try_from_secs_f64(seconds).ok());
-        let overflow = outcome == Some(Outcome::ContextOverflow);
-        self.overflows = self.overflows.saturating_add(overflow.into());
-        run.fail(outcome, &words);
-        run.settled = !overflow || self.overflows >= HOPELESS_OVERFLOWS;
-        show(Activity::Notice(words));
+        let is_overflow = outcome == Some(Outcome::ContextOverflow);
+        if is_overflow {
+            self.overflows = self.overflows.saturating_add(1);
+        }
+        run.fail(outcome, &message);
+        // After an overflow, opencode compacts the conversation and goes on.
+        run.has_result = !is_overflow || self.overflows >= MAX_OVERFLOWS;
+        show(Activity::Notice(message));
     }
 }

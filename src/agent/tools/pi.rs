@@ -1,61 +1,71 @@
-//! pi.
+//! The adapter for pi.
 
 use std::path::PathBuf;
 
 use serde_json::{Map, json};
 
 use crate::agent::host::read_json;
-use crate::agent::launch::Plan;
-use crate::agent::output::{Dialect, Fields, Show, Transcript, trouble};
+use crate::agent::launch::LaunchBuilder;
+use crate::agent::output::{EventParser, Fields, RunState, Show, errors};
 use crate::agent::{Access, Activity, Host, Outcome, providers};
+use crate::error::Problem;
 use crate::usage::Usage;
 
-const FOLDER: &str = "PI_CODING_AGENT_DIR";
+const FOLDER_VARIABLE: &str = "PI_CODING_AGENT_DIR";
 
 fn folder(host: &Host) -> PathBuf {
-    host.path(FOLDER, ".pi/agent")
+    host.path(FOLDER_VARIABLE, ".pi/agent")
 }
 
-pub fn logins(host: &Host) -> PathBuf {
+pub fn login_file(host: &Host) -> PathBuf {
     folder(host).join("auth.json")
 }
 
-pub fn prepare(plan: &mut Plan) -> Result<Access, String> {
-    plan.args(["-p", "--mode", "json", "--no-session"]);
-    plan.model_flag();
-    plan.pass(&["PI_OFFLINE", "PI_TELEMETRY", "PI_CACHE_RETENTION"]);
-    plan.default("PI_SKIP_VERSION_CHECK", "1");
-    let (theirs, logins) = (folder(&plan.host), logins(&plan.host));
-    let logged_in = read_json(&logins).as_object().is_some_and(|logins| !logins.is_empty());
-    // Logins and settings share a folder, so on the host a login keeps both in use.
-    if plan.request.contained || !(logged_in || plan.user_config()) {
-        plan.point(FOLDER, "pi");
-        let gateways = providers::base_urls(plan).into_iter();
-        let gateways: Map<_, _> = gateways.map(|(name, url)| (name.to_owned(), json!({ "baseUrl": url }))).collect();
-        plan.file("pi/models.json", json!({ "providers": gateways }).to_string());
-        let mut settings = Map::new();
-        if plan.user_config() {
-            plan.copy(&theirs, &["models.json", "AGENTS.md", "SYSTEM.md", "extensions", "skills", "prompts"], "pi");
-            settings = serde_json::from_value(read_json(&theirs.join("settings.json"))).unwrap_or_default();
-        }
-        // The provider's client would sleep through a retry-after of any length, in silence.
-        settings.entry("retry").or_insert(json!({ "maxRetries": 2, "provider": { "maxRetries": 0 } }));
-        plan.file("pi/settings.json", json!(settings).to_string());
+pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
+    builder.args(["-p", "--mode", "json", "--no-session"]);
+    builder.model_flag();
+    builder.inherit_env(&["PI_OFFLINE", "PI_TELEMETRY", "PI_CACHE_RETENTION"]);
+    builder.env_default("PI_SKIP_VERSION_CHECK", "1");
+    let login_file = login_file(&builder.host);
+    let logged_in = read_json(&login_file).as_object().is_some_and(|logins| !logins.is_empty());
+    // pi keeps logins and settings in one folder. On the host, a user who is logged in gets both.
+    let uses_user_folder = !builder.request.is_isolated && (logged_in || builder.uses_user_config());
+    if !uses_user_folder {
+        prepare_private_folder(builder);
     }
-    providers::by_model(plan, &logins, "pi/auth.json")
+    providers::credentials_for_model(builder, &login_file, "pi/auth.json")
 }
 
-#[derive(Default)]
-pub struct Events;
+fn prepare_private_folder(builder: &mut LaunchBuilder) {
+    builder.env_path(FOLDER_VARIABLE, "pi");
+    let base_urls = providers::base_urls(builder).into_iter();
+    let gateways: Map<_, _> = base_urls.map(|(name, url)| (name.to_owned(), json!({ "baseUrl": url }))).collect();
+    builder.file("pi/models.json", json!({ "providers": gateways }).to_string());
+    let mut settings = Map::new();
+    if builder.uses_user_config() {
+        let user_folder = folder(&builder.host);
+        builder.copy_user_files(
+            &user_folder,
+            &["models.json", "AGENTS.md", "SYSTEM.md", "extensions", "skills", "prompts"],
+            "pi",
+        );
+        settings = serde_json::from_value(read_json(&user_folder.join("settings.json"))).unwrap_or_default();
+    }
+    // With retries of its own, the provider's client would wait silently for as long as `retry-after` says.
+    settings.entry("retry").or_insert(json!({ "maxRetries": 2, "provider": { "maxRetries": 0 } }));
+    builder.file("pi/settings.json", json!(settings).to_string());
+}
 
-impl Dialect for Events {
-    fn event(&mut self, event: &Fields, run: &mut Transcript, show: Show) {
+pub struct PiParser;
+
+impl EventParser for PiParser {
+    fn event(&mut self, event: &Fields, run: &mut RunState, show: Show) {
         match event.word("type") {
-            "message_end" => message(&event.object("message"), run, show),
-            "agent_end" | "agent_settled" => run.settled = true,
-            "agent_start" | "compaction_start" => run.settled = false,
+            "message_end" => on_message(&event.object("message"), run, show),
+            "agent_end" | "agent_settled" => run.has_result = true,
+            "agent_start" | "compaction_start" => run.has_result = false,
             "auto_retry_start" => {
-                run.settled = false;
+                run.has_result = false;
                 show(Activity::Notice(format!("retry {} of {}", event.sum(&["attempt"]), event.sum(&["maxAttempts"]))));
             }
             _ => {}
@@ -63,7 +73,7 @@ impl Dialect for Events {
     }
 }
 
-fn message(message: &Fields, run: &mut Transcript, show: Show) {
+fn on_message(message: &Fields, run: &mut RunState, show: Show) {
     if message.word("role") != "assistant" {
         return;
     }
@@ -76,20 +86,21 @@ fn message(message: &Fields, run: &mut Transcript, show: Show) {
     run.model = message.text("model").map(String::from);
     for block in message.list("content") {
         match block.word("type") {
-            "text" => run.say(&block.text("text").unwrap_or_default(), show),
+            "text" => run.record_message(&block.text("text").unwrap_or_default(), show),
             "toolCall" => show(Activity::tool(block.word("name"), &block.object("arguments"))),
             _ => {}
         }
     }
-    // It exits 0 whatever the provider said, so the last message decides.
+    // pi exits with 0 even after a provider's error, so the last message decides the outcome.
     match message.word("stopReason") {
         reason @ ("error" | "aborted") => {
             let error = message.text("errorMessage").unwrap_or(reason.into());
-            run.fail(if reason == "error" { trouble::classify(None, &error) } else { Some(Outcome::Killed) }, &error);
+            let outcome = if reason == "error" { errors::classify(None, &error) } else { Some(Outcome::Killed) };
+            run.fail(outcome, &error);
             show(Activity::Notice(error.into()));
         }
         reason => {
-            run.progress();
+            run.record_progress();
             run.count_turn();
             run.succeeded = reason == "stop";
         }

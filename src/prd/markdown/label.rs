@@ -9,13 +9,19 @@ use crate::prd::words::fold;
 
 #[derive(Default)]
 pub struct Label<'a> {
-    /// `us` for `US-001`, `task` for `Task 3`, empty for `3.`. `None` without a label.
+    /// The kind of label: `us` for `US-001`, `task` for `Task 3`, and empty for `3.`. It is `None` without a label.
     pub family: Option<String>,
-    /// `US-001` or `#7`: a name that stays when stories move.
+    /// A name that stays the same when stories move, such as `US-001` or `#7`.
     pub id: Option<&'a str>,
-    /// `3` or `2.1`: a place in a sequence, which people renumber.
+    /// A position such as `3` or `2.1`. It cannot be an id, because people renumber their stories.
     pub number: Option<&'a str>,
     pub title: String,
+}
+
+impl<'a> Label<'a> {
+    pub fn id_or_number(&self) -> Option<&'a str> {
+        self.id.or(self.number)
+    }
 }
 
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
@@ -32,6 +38,7 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn of(text: &str) -> Label<'_> {
+    // `UTF-8` and `SHA-256` look like ids, but are part of the title.
     let is_standard = |found: &regex::Captures| {
         let prefix = found.name("prefix").map(|prefix| prefix.as_str());
         matches!(prefix, Some("UTF" | "SHA" | "ISO" | "RFC" | "AES" | "GPT"))
@@ -41,18 +48,16 @@ pub fn of(text: &str) -> Label<'_> {
     };
     let part = |name| found.name(name).map(|part| part.as_str());
     let rest = tidy(&text[found[0].len()..]);
+    let number = part("nth").or(part("letter")).or(part("number"));
     Label {
         family: Some(fold(part("prefix").or(part("short")).or(part("word")).unwrap_or_default())),
         id: part("id"),
-        number: part("nth")
-            .or(part("letter"))
-            .or(part("number"))
-            .map(|number| number.trim_end_matches(['.', ')', ':'])),
+        number: number.map(|number| number.trim_end_matches(['.', ')', ':'])),
         title: if rest.is_empty() { tidy(text) } else { rest },
     }
 }
 
-/// Without the emphasis that taking off a label may have left unpaired.
+/// `title` on one line and without emphasis, because removing a label may leave half a pair of `**`.
 fn tidy(title: &str) -> String {
     crate::text::plain(title).replace("**", "").replace("~~", "").split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -1,7 +1,8 @@
 //! Markdown task files: checklists, and plans with a heading per story.
 
-mod asides;
+mod headings;
 mod label;
+mod non_tasks;
 mod outline;
 mod sections;
 mod status;
@@ -10,66 +11,86 @@ mod story;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::draft::{self, Draft, Found};
-use super::error::{Problem, quoted};
+use super::error::{Diagnostic, quoted};
+use super::parsed::{self, ParsedPrd, ParsedStory, StoryNames};
 use super::structured::{self, Syntax};
 use super::{source, words};
-use outline::{Kind, Line};
+use outline::{LineKind, MarkdownLine};
 
 const MAX_LINES: usize = 100_000;
 
-pub(super) fn read(text: &str) -> Result<Draft, Problem> {
+pub(super) fn read(text: &str) -> Result<ParsedPrd, Diagnostic> {
     if text.matches('\n').nth(MAX_LINES).is_some() {
-        return Err(Problem::whole(
+        return Err(Diagnostic::new(
             format!("the file is longer than the limit of {MAX_LINES} lines"),
             "split it into several PRDs",
         ));
     }
-    let whole = unwrapped(text);
-    let (mut draft, body) = match front_matter(text, whole.clone()) {
-        Some((matter, body)) => (structured::read_front_matter(&source::only(text, matter))?, body..whole.end),
-        None => (Draft::default(), whole),
+    let content = without_outer_fence(text);
+    let (mut prd, body) = match front_matter(text, content.clone()) {
+        Some((yaml, body_start)) => {
+            (structured::read_front_matter(&source::padded_slice(text, yaml))?, body_start..content.end)
+        }
+        None => (ParsedPrd::default(), content),
     };
-    // Text copied from a web page has no-break spaces. Two plain ones keep the offsets.
-    let body = source::only(text, body).replace('\u{a0}', "  ");
-    let mut lines = outline::lines(&body, &mut draft.warnings);
-    asides::set_aside(&mut lines, &mut draft.warnings);
-    sections::promote_bold_labels(&mut lines);
-    let ranges = sections::stories(&lines, &mut draft.warnings);
+    // Text that was copied from a web page has no-break spaces. Each takes two bytes, so two spaces keep the offsets.
+    let body = source::padded_slice(text, body).replace('\u{a0}', "  ");
+    let mut lines = outline::lines(&body, &mut prd.warnings);
+    non_tasks::mark_ignored(&mut lines, &mut prd.warnings);
+    headings::promote_bold_labels(&mut lines);
+    let ranges = sections::stories(&lines, &mut prd.warnings);
     if ranges.is_empty() {
-        // A chat's answer, saved as it came: a few words and a fenced PRD.
-        let fenced = text.contains("```json").then(|| structured::read(text, Syntax::Json).ok()).flatten();
-        return fenced.ok_or_else(|| {
-            let advice = "write each as `- [ ] task` or under a heading like `### US-1: Title`, outside code blocks";
-            Problem::whole("the file has no stories", advice)
-        });
+        return read_fenced_json(text);
     }
-    draft::check_count(ranges.len())?;
+    parsed::check_count(ranges.len())?;
 
-    let (mut around, mut seen, mut section) = (Vec::new(), 0, None);
-    let filed_as_done = sections::filed_as_done(&lines);
-    for range in ranges {
-        let before = &lines[seen..range.start];
-        section = before.iter().rfind(|line| line.level().is_some()).or(section);
-        around.extend(before);
-        seen = range.end;
-        let mut found = story::read(&lines[range.clone()], filed_as_done[range.start], &mut draft.warnings)?;
-        found
-            .extra
-            .extend(section.map(|heading| ("section".to_owned(), crate::text::shorten(heading.text, 200).into())));
-        draft.stories.push(found);
-    }
-    around.extend(&lines[seen..]);
-    asides::warn_of_odd_boxes(&around, &mut draft.warnings);
-    describe(&mut draft, &around);
-    drop_repeated_labels(&mut draft.stories, &body);
-    draft::name_stories(&mut draft.stories)?;
-    resolve_mentions(&mut draft);
-    Ok(draft)
+    let other_lines = read_stories(&lines, ranges, &mut prd)?;
+    non_tasks::warn_of_unsupported_boxes(&other_lines, &mut prd.warnings);
+    read_prose(&mut prd, &other_lines);
+    move_repeated_ids_to_titles(&mut prd.stories, &body);
+    parsed::assign_ids(&mut prd.stories)?;
+    resolve_mentions(&mut prd);
+    Ok(prd)
 }
 
-/// The whole text, less a `markdown` fence around all of it.
-fn unwrapped(text: &str) -> Range<usize> {
+/// A file without Markdown stories may be a chat's answer that was saved whole: a few words, and JSON in a fence.
+fn read_fenced_json(text: &str) -> Result<ParsedPrd, Diagnostic> {
+    if text.contains("```json")
+        && let Ok(prd) = structured::read(text, Syntax::Json)
+    {
+        return Ok(prd);
+    }
+    let hint = "write each as `- [ ] task` or under a heading like `### US-1: Title`, outside code blocks";
+    Err(Diagnostic::new("the file has no stories", hint))
+}
+
+/// Reads the story in each range of lines. Returns the lines that are in no story.
+fn read_stories<'a>(
+    lines: &'a [MarkdownLine<'a>],
+    ranges: Vec<Range<usize>>,
+    prd: &mut ParsedPrd,
+) -> Result<Vec<&'a MarkdownLine<'a>>, Diagnostic> {
+    let in_done_section = sections::in_done_section(lines);
+    let mut other_lines = Vec::new();
+    let mut position = 0;
+    let mut section = None;
+    for range in ranges {
+        let before = &lines[position..range.start];
+        section = before.iter().rfind(|line| line.level().is_some()).or(section);
+        other_lines.extend(before);
+        position = range.end;
+        let mut parsed = story::read(&lines[range.clone()], in_done_section[range.start], &mut prd.warnings)?;
+        if let Some(heading) = section {
+            parsed.extra.insert("section".to_owned(), crate::text::shorten(heading.text, 200).into());
+        }
+        prd.stories.push(parsed);
+    }
+    other_lines.extend(&lines[position..]);
+    Ok(other_lines)
+}
+
+/// The range of the whole text, or of the inside of a `markdown` fence that is around all of it.
+fn without_outer_fence(text: &str) -> Range<usize> {
     let mut lines = source::lines(text).filter(|(_, line)| !line.trim().is_empty());
     match (lines.next(), lines.last()) {
         (Some((start, first)), Some((end, last)))
@@ -83,68 +104,84 @@ fn unwrapped(text: &str) -> Range<usize> {
 }
 
 /// The YAML between two `---` lines at the top, and where the rest starts.
-fn front_matter(text: &str, whole: Range<usize>) -> Option<(Range<usize>, usize)> {
-    let lines = source::lines(&text[..whole.end]);
-    let mut lines = lines.filter(|(start, line)| *start >= whole.start && !line.trim().is_empty());
-    let (open, rule) = lines.next().filter(|(_, line)| line.trim_end() == "---")?;
-    // Without a setting first, this is a rule above ordinary text.
-    let (key, _) = lines.find(|(_, line)| !line.starts_with('#'))?.1.split_once(':')?;
-    key.chars().all(|c| c.is_alphanumeric() || "_-\"'".contains(c)).then_some(())?;
+fn front_matter(text: &str, content: Range<usize>) -> Option<(Range<usize>, usize)> {
+    let lines = source::lines(&text[..content.end]);
+    let mut lines = lines.filter(|(start, line)| *start >= content.start && !line.trim().is_empty());
+    let (open, first) = lines.next().filter(|(_, line)| line.trim_end() == "---")?;
+    // Unless a YAML key follows, the `---` is only a horizontal rule above ordinary text.
+    let (_, setting) = lines.find(|(_, line)| !line.starts_with('#'))?;
+    let (key, _) = setting.split_once(':')?;
+    if !key.chars().all(|c| c.is_alphanumeric() || "_-\"'".contains(c)) {
+        return None;
+    }
     let (close, last) = lines.find(|(_, line)| matches!(line.trim_end(), "---" | "..."))?;
-    Some((open + rule.len()..close, close + last.len()))
+    Some((open + first.len()..close, close + last.len()))
 }
 
-/// Takes the project and its description from the prose, and keeps all of that prose for the agent.
-fn describe(draft: &mut Draft, around: &[&Line]) {
-    let title = around.iter().find(|line| line.level().is_some()).filter(|line| line.level() == Some(1));
-    draft.project = draft.project.take().or(title.map(|line| line.text.to_owned()));
-    if draft.description.is_empty() {
-        let is_prose = |line: &&&Line| line.kind == Kind::Prose && line.text.starts_with(char::is_alphanumeric);
-        let paragraph = around.iter().skip_while(|line| !is_prose(line)).take_while(|line| line.kind == Kind::Prose);
-        draft.description = paragraph.flat_map(|line| line.text.split_whitespace()).collect::<Vec<_>>().join(" ");
+/// Takes the project and its description from the lines outside the stories, and keeps those lines for the agent.
+fn read_prose(prd: &mut ParsedPrd, lines: &[&MarkdownLine]) {
+    let title = lines.iter().find(|line| line.level().is_some()).filter(|line| line.level() == Some(1));
+    prd.project = prd.project.take().or(title.map(|line| line.text.to_owned()));
+    if prd.description.is_empty() {
+        let is_prose =
+            |line: &&&MarkdownLine| line.kind == LineKind::Prose && line.text.starts_with(char::is_alphanumeric);
+        let paragraph = lines.iter().skip_while(|line| !is_prose(line)).take_while(|line| line.kind == LineKind::Prose);
+        prd.description = paragraph.flat_map(|line| line.text.split_whitespace()).collect::<Vec<_>>().join(" ");
     }
-    let mut prose: Vec<&str> = around.iter().map(|line| line.raw.trim_end()).collect();
+    let mut prose: Vec<&str> = lines.iter().map(|line| line.raw.trim_end()).collect();
     prose.dedup_by(|a, b| a.is_empty() && b.is_empty());
-    draft.context.insert("document".into(), prose.join("\n").trim().into());
+    prd.context.insert("document".into(), prose.join("\n").trim().into());
 }
 
-/// Several boxes may cite one ticket. Two headings with one id stay an error.
-fn drop_repeated_labels(stories: &mut [Found], text: &str) {
+/// Several boxes may cite the same ticket, which is then part of their titles and not an id. Two headings with the
+/// same id are still an error.
+fn move_repeated_ids_to_titles(stories: &mut [ParsedStory], text: &str) {
     let mut uses: HashMap<String, usize> = HashMap::new();
-    for found in stories.iter() {
-        *uses.entry(found.story.id.clone()).or_default() += 1;
+    for parsed in stories.iter() {
+        *uses.entry(parsed.story.id.clone()).or_default() += 1;
     }
-    for Found { story, offset, .. } in stories {
-        if !story.id.is_empty() && uses[&story.id] > 1 && !text[*offset..].starts_with('#') {
-            story.title = format!("{} {}", std::mem::take(&mut story.id), story.title);
+    for ParsedStory { story, offset, .. } in stories {
+        let is_heading = text[*offset..].starts_with('#');
+        if !story.id.is_empty() && uses[&story.id] > 1 && !is_heading {
+            story.title = format!("{} {}", story.id, story.title);
+            story.id.clear();
         }
     }
 }
 
-/// `Depends on:` is free text here. What names a story counts; the rest is advice for the agent.
-fn resolve_mentions(draft: &mut Draft) {
-    let numbered = draft.stories.iter().any(|found| found.alias.is_some() || found.story.id.starts_with('#'));
-    let mut ids: HashMap<String, Option<String>> = HashMap::new();
-    let key = |name: &str| name.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
-    for (position, Found { story, alias, .. }) in (1..).zip(&draft.stories) {
-        let number = alias.clone().or((!numbered).then(|| format!("{position}")));
-        for name in [&story.id, &story.title].into_iter().chain(&number) {
-            ids.entry(key(name)).or_insert_with(|| Some(story.id.clone())).take_if(|id| *id != story.id);
-        }
-    }
-    for Found { story, offset, .. } in &mut draft.stories {
+/// Turns the free text of each `Depends on:` into ids. A part that names no story is only advice for the agent.
+fn resolve_mentions(prd: &mut ParsedPrd) {
+    let names = story_names(&prd.stories);
+    for ParsedStory { story, offset, .. } in &mut prd.stories {
         let written = std::mem::take(&mut story.depends_on).join(",").replace(" and ", ",");
         for mention in written.split([',', ';', '&']).map(str::trim).filter(|mention| !words::is_nothing(mention)) {
-            let label = label::of(mention);
-            let cited = label.id.or(label.number);
-            match [Some(mention), cited].into_iter().flatten().find_map(|name| ids.get(&key(name))?.as_ref()) {
-                Some(id) => story.depends_on.extend((*id != story.id).then(|| id.clone())),
+            let cited = label::of(mention).id_or_number();
+            let id = names.id_of(&name_key(mention)).or_else(|| names.id_of(&name_key(cited?)));
+            match id {
+                Some(id) if id != story.id => story.depends_on.push(id.to_owned()),
                 None if cited.is_some() => {
                     let cause = format!("the prerequisite {} names no single story, and is ignored", quoted(mention));
-                    draft.warnings.push(Problem::at(*offset, cause, "use the id or number of a story in this file"));
+                    prd.warnings.push(Diagnostic::at(*offset, cause, "use the id or number of a story in this file"));
                 }
-                None => {}
+                _ => {}
             }
         }
     }
+}
+
+/// A story is known by its id, its title and its number. If no story has a number, its position counts as one.
+fn story_names(stories: &[ParsedStory]) -> StoryNames {
+    let has_numbers = stories.iter().any(|parsed| parsed.alias.is_some() || parsed.story.id.starts_with('#'));
+    let mut names = StoryNames::default();
+    for (index, ParsedStory { story, alias, .. }) in stories.iter().enumerate() {
+        let number = if has_numbers { alias.clone() } else { Some((index + 1).to_string()) };
+        for name in [&story.id, &story.title].into_iter().chain(&number) {
+            names.insert(name_key(name), &story.id);
+        }
+    }
+    names
+}
+
+fn name_key(name: &str) -> String {
+    name.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase()
 }

@@ -1,6 +1,6 @@
-//! A Markdown file as lines that know whether they are headings, list items, prose or code.
+//! Splits a Markdown file into lines, and classifies each as a heading, a list item, prose or code.
 //!
-//! Lists are read by their indentation, not by CommonMark's rules, which few plans keep to.
+//! Lists are read by their indentation and not by CommonMark's rules, because few plans follow those.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -8,15 +8,15 @@ use std::sync::LazyLock;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use regex::Regex;
 
-use crate::prd::error::Problem;
+use crate::prd::error::Diagnostic;
 use crate::prd::source::{self, Edit};
 use crate::prd::words::{TICKS, fold};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum LineKind {
     Blank,
-    /// Code or a comment: context, but never a task.
-    Inert,
+    /// Code, a comment or an example. The agent sees it, but it is never a task.
+    Ignored,
     Heading(usize),
     Item,
     Prose,
@@ -24,20 +24,23 @@ pub enum Kind {
 
 #[derive(Clone)]
 pub struct Checkbox {
-    /// What stands between the brackets.
+    /// The range between the brackets.
     inside: Range<usize>,
     pub done: bool,
 }
 
 impl Checkbox {
+    /// The edit that ticks this box, if it is open.
     pub fn tick(&self) -> Option<Edit> {
         (!self.done).then(|| Edit::replace(self.inside.clone(), "x"))
     }
 }
 
-pub struct Line<'a> {
-    pub kind: Kind,
+pub struct MarkdownLine<'a> {
+    pub kind: LineKind,
+    /// The offset of the line in the file.
     pub start: usize,
+    /// The whole line, without its line end.
     pub raw: &'a str,
     pub indent: usize,
     /// What follows the hashes, the bullet and the box.
@@ -54,25 +57,27 @@ static BULLET: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[-*+•–]|[0-9
 static BOX: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^\[(\s{0,2}[-xX~/>!?✅✓✔☑]?\x{FE0F}?\s?)\](?:\*?\s+|$|([^(\[:]))"));
 
-impl<'a> Line<'a> {
-    fn new(start: usize, raw: &'a str, kind: Kind) -> Self {
+impl<'a> MarkdownLine<'a> {
+    fn new(start: usize, raw: &'a str, kind: LineKind) -> Self {
         let text = raw.trim_start();
         let indent = raw[..raw.len() - text.len()].chars().map(|c| if c == '\t' { 4 } else { 1 }).sum();
         let text_start = start + raw.len() - text.len();
         let mut line = Self { kind, start, raw, indent, text: text.trim_end(), text_start, checkbox: None };
-        match kind {
-            _ if text.is_empty() => line.kind = Kind::Blank,
-            Kind::Heading(_) => {
+        if text.is_empty() {
+            line.kind = LineKind::Blank;
+        }
+        match line.kind {
+            LineKind::Heading(_) => {
                 line.skip(line.text.len() - line.text.trim_start_matches('#').trim_start().len());
                 line.text = line.text.trim_end_matches('#').strip_suffix(' ').unwrap_or(line.text).trim_end();
                 line.take_checkbox();
             }
-            Kind::Prose => {
+            LineKind::Prose => {
                 let bullet = BULLET.find(line.text).map(|bullet| bullet.as_str().trim_end_matches('[').len());
                 line.skip(bullet.unwrap_or(0));
                 line.take_checkbox();
                 if bullet.is_some() || line.checkbox.is_some() {
-                    line.kind = Kind::Item;
+                    line.kind = LineKind::Item;
                 }
             }
             _ => {}
@@ -87,18 +92,24 @@ impl<'a> Line<'a> {
 
     fn take_checkbox(&mut self) {
         let Some(found) = BOX.captures(self.text) else { return };
-        let (inside, start) = (&found[1], self.text_start + 1);
+        let inside = &found[1];
+        let start = self.text_start + 1;
         let done = inside.contains(['x', 'X']) || inside.contains(TICKS);
         self.checkbox = Some(Checkbox { inside: start..start + inside.len(), done });
         self.skip(found.get(2).map_or(found[0].len(), |first_letter| first_letter.start()));
     }
 
+    /// The level of this line, if it is a heading.
     pub fn level(&self) -> Option<usize> {
-        if let Kind::Heading(level) = self.kind { Some(level) } else { None }
+        if let LineKind::Heading(level) = self.kind { Some(level) } else { None }
     }
 
     pub fn is_box_item(&self) -> bool {
-        self.kind == Kind::Item && self.checkbox.is_some()
+        self.kind == LineKind::Item && self.checkbox.is_some()
+    }
+
+    pub fn has_open_box(&self) -> bool {
+        self.checkbox.as_ref().is_some_and(|checkbox| !checkbox.done)
     }
 
     pub fn text_end(&self) -> usize {
@@ -107,72 +118,89 @@ impl<'a> Line<'a> {
 
     /// A line like `**Priority:** high`, as its folded name and its value.
     pub fn field(&self) -> Option<(String, &'a str)> {
-        let plain = matches!(self.kind, Kind::Item | Kind::Prose) && self.checkbox.is_none();
-        let (name, value) = self.text.split_once(':').filter(|(name, _)| plain && name.len() < 40)?;
+        if !matches!(self.kind, LineKind::Item | LineKind::Prose) || self.checkbox.is_some() {
+            return None;
+        }
+        let (name, value) = self.text.split_once(':').filter(|(name, _)| name.len() < 40)?;
         Some((fold(name), value.trim_start_matches(['*', '_']).trim_start()))
     }
 }
 
-pub fn lines<'a>(text: &'a str, warnings: &mut Vec<Problem>) -> Vec<Line<'a>> {
-    let mut regions: Vec<(Range<usize>, Kind)> = Vec::new();
+pub fn lines<'a>(text: &'a str, warnings: &mut Vec<Diagnostic>) -> Vec<MarkdownLine<'a>> {
+    let mut regions = heading_and_code_regions(text, warnings).into_iter().peekable();
+    let mut lines = Vec::new();
+    for (start, raw) in source::lines(text) {
+        let text_start = start + raw.len() - raw.trim_start().len();
+        while regions.peek().is_some_and(|(range, _)| range.end <= text_start) {
+            regions.next();
+        }
+        let kind = match regions.peek() {
+            Some((range, kind)) if range.start <= text_start => *kind,
+            _ => LineKind::Prose,
+        };
+        lines.push(MarkdownLine::new(start, raw, kind));
+    }
+    lines
+}
+
+/// The ranges that CommonMark reads as headings, code or hidden HTML, in file order.
+fn heading_and_code_regions(text: &str, warnings: &mut Vec<Diagnostic>) -> Vec<(Range<usize>, LineKind)> {
+    let mut regions = Vec::new();
     for (event, range) in Parser::new(text).into_offset_iter() {
         let source = text.get(range.clone()).unwrap_or_default().trim_start();
         let hidden = ["<!--", "<pre", "<template"].iter().any(|opening| source.starts_with(opening));
         match event {
-            // Boxes without bullets read as a paragraph, and as a heading if a rule follows.
+            // CommonMark reads boxes without bullets as a paragraph, and as a heading if `---` follows them.
             Event::Start(Tag::Heading { .. }) if BOX.is_match(source) => {}
             Event::Start(Tag::Heading { level, .. }) => {
                 let first_line = source.find('\n').unwrap_or(source.len());
-                regions.push((range.start..range.start + first_line, Kind::Heading(level as usize)));
+                regions.push((range.start..range.start + first_line, LineKind::Heading(level as usize)));
             }
             Event::Start(Tag::CodeBlock(kind)) => {
                 warnings.extend(accidental_code(source, &kind, range.start));
-                regions.push((range, Kind::Inert));
+                regions.push((range, LineKind::Ignored));
             }
-            Event::Start(Tag::HtmlBlock) | Event::InlineHtml(_) if hidden => regions.push((range, Kind::Inert)),
+            Event::Start(Tag::HtmlBlock) | Event::InlineHtml(_) if hidden => regions.push((range, LineKind::Ignored)),
             _ => {}
         }
     }
-    let mut regions = regions.into_iter().peekable();
-    let classify = |(start, raw): (usize, _)| {
-        let first = start + str::len(raw) - str::trim_start(raw).len();
-        while regions.next_if(|(range, _)| range.end <= first).is_some() {}
-        let kind = regions.peek().filter(|(range, _)| range.start <= first).map_or(Kind::Prose, |(_, kind)| *kind);
-        Line::new(start, raw, kind)
-    };
-    source::lines(text).map(classify).collect()
+    regions
 }
 
-/// A code block that holds open boxes, and may not be meant as one.
-fn accidental_code(source: &str, kind: &CodeBlockKind, start: usize) -> Option<Problem> {
-    let is_open = |raw| Line::new(0, raw, Kind::Prose).checkbox.is_some_and(|checkbox| !checkbox.done);
+/// A warning for a code block that holds open boxes, if the author may not have meant it as code.
+fn accidental_code(source: &str, kind: &CodeBlockKind, start: usize) -> Option<Diagnostic> {
+    let is_open = |raw| MarkdownLine::new(0, raw, LineKind::Prose).has_open_box();
     let is_closed = || source.trim_end().lines().skip(1).last().is_some_and(|last| last.ends_with(['`', '~']));
-    let (cause, advice) = match kind {
+    let (cause, hint) = match kind {
         CodeBlockKind::Indented => ("these boxes are indented as code, so they are not tasks", "indent them less"),
         CodeBlockKind::Fenced(_) if is_closed() => return None,
         CodeBlockKind::Fenced(_) => ("this fence is never closed, so the boxes below it are not tasks", "close it"),
     };
-    source.lines().any(is_open).then(|| Problem::at(start, cause, format!("if they are work, {advice}")))
+    source.lines().any(is_open).then(|| Diagnostic::at(start, cause, format!("if they are work, {hint}")))
 }
 
 /// The end of the section that the heading at `index` opens.
-pub fn section_end(lines: &[Line], index: usize) -> usize {
-    let ends = |line: &Line| line.level().is_some_and(|level| Some(level) <= lines[index].level());
+pub fn section_end(lines: &[MarkdownLine], index: usize) -> usize {
+    let ends = |line: &MarkdownLine| line.level().is_some_and(|level| Some(level) <= lines[index].level());
     lines[index + 1..].iter().position(ends).map_or(lines.len(), |length| index + 1 + length)
 }
 
-/// The end of the list item at `index`: what is indented below it, and prose that runs straight on.
-pub fn item_end(lines: &[Line], index: usize) -> usize {
+/// The end of the list item at `index`. The item includes what is indented below it, and prose that follows directly.
+pub fn item_end(lines: &[MarkdownLine], index: usize) -> usize {
     let mut end = index + 1;
     for (next, line) in lines.iter().enumerate().skip(end) {
-        match line.kind {
-            Kind::Blank => {}
-            Kind::Heading(_) => break,
-            // One stray space does not make a sub-task.
-            _ if line.indent > lines[index].indent + 1 => end = next + 1,
-            Kind::Prose | Kind::Inert if next == end && !line.text.starts_with("---") => end = next + 1,
-            _ => break,
+        // One stray space does not make a subtask.
+        let is_indented = line.indent > lines[index].indent + 1;
+        let belongs_to_item = match line.kind {
+            LineKind::Blank => continue,
+            LineKind::Heading(_) => false,
+            LineKind::Item => is_indented,
+            LineKind::Prose | LineKind::Ignored => is_indented || (next == end && !line.text.starts_with("---")),
+        };
+        if !belongs_to_item {
+            break;
         }
+        end = next + 1;
     }
     end
 }

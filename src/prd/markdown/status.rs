@@ -5,50 +5,62 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::outline::{Kind, Line, pattern};
+use super::outline::{LineKind, MarkdownLine, pattern};
 use crate::prd::source::Edit;
-use crate::prd::words::{self, TICKS, among, fold};
+use crate::prd::words::{self, TICKS, fold, is_one_of};
 
-pub struct Status {
+pub struct StatusMark {
     pub done: bool,
-    /// What turns it to done.
+    /// The edit that changes the status to done.
     pub edit: Edit,
 }
 
+/// A word in brackets (group 1), or at the end of the line after a dash or a tick (group 2).
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"\**[\[(]([A-Za-z][A-Za-z _-]{1,19}[A-Za-z])(?:[ ,:–—-]+[0-9][0-9/.:T -]*)?[\])]\**|(?:\s[-–—]|[✅✓✔☑]\x{FE0F}?)\s+\**([A-Za-z][A-Za-z _]{2,20}?)\**(?:\s+\([^()]*\))?$",
     )
 });
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z]+"));
-/// Fewer words than a status field may hold, since a title has brackets for other reasons too.
+/// The words that count in a tag. A `Status:` field accepts more, but a title also has brackets for other reasons.
 const TAGS: &str = "done complete completed finished implemented todo pending open inprogress wip blocked notstarted \
     incomplete planned partial";
 
-/// The last tag in `line`: all of it within the line's text, and its status.
-fn tag(line: &Line) -> Option<(Range<usize>, Status)> {
+/// The last status tag in `line`, with its range in the line's text.
+fn tag(line: &MarkdownLine) -> Option<(Range<usize>, StatusMark)> {
     let is_code_or_link = |whole: &regex::Match| {
         line.text[whole.end()..].starts_with(['(', '`']) || line.text[..whole.start()].ends_with(char::is_alphanumeric)
     };
     let tags = TAG.captures_iter(line.text).filter_map(|found| {
-        let (whole, word) = (found.get(0)?, found.get(1).or(found.get(2))?);
-        let counts = among(&fold(word.as_str()), TAGS) && (found.get(2).is_some() || !is_code_or_link(&whole));
-        Some((whole.range(), in_words(word.as_str(), line.text_start + word.start(), "complete").filter(|_| counts)?))
+        let whole = found.get(0)?;
+        let word = found.get(1).or(found.get(2))?;
+        let is_in_brackets = found.get(2).is_none();
+        if !is_one_of(&fold(word.as_str()), TAGS) || (is_in_brackets && is_code_or_link(&whole)) {
+            return None;
+        }
+        let status = from_words(word.as_str(), line.text_start + word.start(), "complete")?;
+        Some((whole.range(), status))
     });
     tags.last()
 }
 
-fn in_words(written: &str, start: usize, usual: &str) -> Option<Status> {
-    let edit = Edit::replace(start..start + written.len(), words::done_word(written, usual));
-    Some(Status { done: words::is_done(written)?, edit })
+/// The status that the words `written`, at the offset `start`, stand for.
+fn from_words(written: &str, start: usize, default_done_word: &str) -> Option<StatusMark> {
+    let edit = Edit::replace(start..start + written.len(), words::done_word(written, default_done_word));
+    Some(StatusMark { done: words::is_done(written)?, edit })
 }
 
-fn done_at(line: &Line) -> Status {
-    Status { done: true, edit: Edit::insert(line.start, "") }
+fn already_done(line: &MarkdownLine) -> StatusMark {
+    StatusMark { done: true, edit: Edit::insert(line.start, "") }
 }
 
-/// A heading's text without its tag.
-pub fn untagged(heading: &Line) -> String {
+/// The lines of a section between its first line and its first subheading.
+pub fn own_lines<'a, 'b>(section: &'a [MarkdownLine<'b>]) -> impl Iterator<Item = &'a MarkdownLine<'b>> {
+    section[1..].iter().take_while(|line| line.level().is_none())
+}
+
+/// A heading's text without its tag and its ticks.
+pub fn untagged(heading: &MarkdownLine) -> String {
     let mut text = heading.text.to_owned();
     if let Some((range, _)) = tag(heading) {
         text.replace_range(range, " ");
@@ -56,75 +68,108 @@ pub fn untagged(heading: &Line) -> String {
     text.replace(TICKS, "").replace('\u{FE0F}', "").trim().to_owned()
 }
 
-/// The line that states a section's task, if it opens with one.
-pub fn task_line<'a, 'b>(section: &'a [Line<'b>]) -> Option<&'a Line<'b>> {
-    let first = section[1..].iter().find(|line| line.kind != Kind::Blank)?;
+/// The section's `Task:` line, if that is the first line below its heading.
+pub fn task_line<'a, 'b>(section: &'a [MarkdownLine<'b>]) -> Option<&'a MarkdownLine<'b>> {
+    let first = section[1..].iter().find(|line| line.kind != LineKind::Blank)?;
     first.field().is_some_and(|(name, _)| name == "task").then_some(first)
 }
 
-/// What the heading says, else the opening lines, else a `Status:` field above any subheading.
-pub fn of(section: &[Line]) -> Option<Status> {
-    let heading = &section[0];
-    let own = || section[1..].iter().take_while(|line| line.level().is_none());
-    let opening = || {
-        let mut lines = own().skip_while(|line| line.kind == Kind::Blank);
-        let first = lines.next().filter(|line| line.kind == Kind::Prose || task_line(section).is_some())?;
-        let paragraph = [first].into_iter().chain(lines.take_while(|line| line.kind == Kind::Prose));
-        paragraph.filter_map(|line| tag(line).filter(|(range, _)| line.text[range.clone()].contains('['))).next()
-    };
-    let ticked = has_tick(heading.text) || (heading.text.contains("~~") && heading.text.ends_with("~~"));
-    // Above boxes, which speak for themselves, a bare tick may be decoration.
-    let ticked = ticked && section.iter().all(|line| line.checkbox.is_none());
-    (tag(heading).map(|(_, status)| status))
-        .or_else(|| ticked.then(|| done_at(heading)))
-        .or_else(|| opening().map(|(_, status)| status))
-        .or_else(|| own().find_map(field))
+/// The status in a section's heading, else in its first paragraph, else in a `Status:` field above any subheading.
+pub fn of(section: &[MarkdownLine]) -> Option<StatusMark> {
+    in_heading(section).or_else(|| in_first_paragraph(section)).or_else(|| own_lines(section).find_map(in_field))
 }
 
-/// A tick as a mark, and not as a word of the title, as in "Show a ✓ beside saved rows".
-fn has_tick(text: &str) -> bool {
-    text.split_once(TICKS).is_some_and(|(before, after)| {
-        let is_title_word = |word: &str| word.starts_with(char::is_lowercase) && !among(&fold(word), TAGS);
-        let follows_word = before.trim_end().ends_with(char::is_lowercase);
-        !(follows_word && after.trim_start_matches('\u{FE0F}').split_whitespace().next().is_some_and(is_title_word))
+fn in_heading(section: &[MarkdownLine]) -> Option<StatusMark> {
+    let heading = &section[0];
+    if let Some((_, status)) = tag(heading) {
+        return Some(status);
+    }
+    let is_marked = has_tick(heading.text) || heading.text.ends_with("~~");
+    // If the section has boxes, they decide, because a tick in its heading may be only decoration.
+    let has_no_boxes = section.iter().all(|line| line.checkbox.is_none());
+    (is_marked && has_no_boxes).then(|| already_done(heading))
+}
+
+/// Only a tag in square brackets counts here.
+fn in_first_paragraph(section: &[MarkdownLine]) -> Option<StatusMark> {
+    let mut lines = own_lines(section).skip_while(|line| line.kind == LineKind::Blank);
+    let first = lines.next().filter(|line| line.kind == LineKind::Prose || task_line(section).is_some())?;
+    let mut paragraph = [first].into_iter().chain(lines.take_while(|line| line.kind == LineKind::Prose));
+    paragraph.find_map(|line| {
+        let (range, status) = tag(line)?;
+        line.text[range].contains('[').then_some(status)
     })
 }
 
-/// Whether a story is called off: by a tag or a `Status:` field, or by striking out a box that is still open.
-pub fn is_dropped(section: &[Line]) -> bool {
+/// Whether `text` has a tick as a done mark, and not as a word of the title as in "Show a ✓ beside saved rows".
+fn has_tick(text: &str) -> bool {
+    let Some((before, after)) = text.split_once(TICKS) else { return false };
+    let is_title_word = |word: &str| word.starts_with(char::is_lowercase) && !is_one_of(&fold(word), TAGS);
+    let follows_word = before.trim_end().ends_with(char::is_lowercase);
+    let precedes_word = after.trim_start_matches('\u{FE0F}').split_whitespace().next().is_some_and(is_title_word);
+    !(follows_word && precedes_word)
+}
+
+/// Whether a story is skipped or cancelled: by striking out its box, by a tag, or by a `Status:` field.
+pub fn is_dropped(section: &[MarkdownLine]) -> bool {
     let first = &section[0];
-    let struck = first.text.strip_prefix("~~").and_then(|rest| rest.split_once("~~"));
-    let struck = struck.is_some_and(|(_, after)| !after.trim_start().starts_with(char::is_alphanumeric));
-    // At either end only: "Show (cancelled) orders" is work.
-    let tagged = TAG.captures_iter(first.text).any(|found| {
-        let at_end = first.text.starts_with(&found[0]) || first.text.ends_with(&format!(" {}", &found[0]));
-        let is_tag = at_end && (first.level().is_some() || found[0].contains('['));
-        is_tag && found.get(1).is_some_and(|word| among(&fold(word.as_str()), "skipped cancelled canceled dropped"))
-    });
-    let fields = section[1..].iter().take_while(|line| line.level().is_none()).filter(|line| is_field(line));
-    let mut values = fields.filter_map(|line| line.field()?.1.split(['(', ',', '–', '—']).next()?.split(" - ").next());
-    (struck && first.checkbox.is_some()) || tagged || values.any(words::is_dropped)
+    let is_struck_box = first.checkbox.is_some() && is_struck_out(first.text);
+    is_struck_box || has_dropped_tag(first) || own_lines(section).any(is_dropped_field)
 }
 
-pub fn is_field(line: &Line) -> bool {
-    line.field().is_some_and(|(name, _)| among(&name, "status state passes"))
+/// Whether all of `text` is struck out. A remark may follow, but not a replacement as in `~~old~~ new`.
+fn is_struck_out(text: &str) -> bool {
+    let parts = text.strip_prefix("~~").and_then(|rest| rest.split_once("~~"));
+    parts.is_some_and(|(_, after)| !after.trim_start().starts_with(char::is_alphanumeric))
 }
 
-fn field(line: &Line) -> Option<Status> {
-    let (_, value) = line.field().filter(|_| is_field(line))?;
+fn has_dropped_tag(line: &MarkdownLine) -> bool {
+    TAG.captures_iter(line.text).any(|found| {
+        // The tag must be at the start or the end, because "Show (cancelled) orders" is a task.
+        let is_at_edge = line.text.starts_with(&found[0]) || line.text.ends_with(&format!(" {}", &found[0]));
+        let is_tag = is_at_edge && (line.level().is_some() || found[0].contains('['));
+        is_tag && found.get(1).is_some_and(|word| is_one_of(&fold(word.as_str()), "skipped cancelled canceled dropped"))
+    })
+}
+
+fn is_dropped_field(line: &MarkdownLine) -> bool {
+    let Some(value) = field_value(line) else { return false };
+    // A reason may follow the status, as in "Skipped (not needed)".
+    let status = value.split(['(', ',', '–', '—']).next().and_then(|start| start.split(" - ").next());
+    status.is_some_and(words::is_dropped)
+}
+
+/// Whether `line` is a field like `Status: done`.
+pub fn is_field(line: &MarkdownLine) -> bool {
+    field_value(line).is_some()
+}
+
+fn field_value<'a>(line: &MarkdownLine<'a>) -> Option<&'a str> {
+    let (name, value) = line.field()?;
+    is_one_of(&name, "status state passes").then_some(value)
+}
+
+fn in_field(line: &MarkdownLine) -> Option<StatusMark> {
+    let value = field_value(line)?;
     let start = line.text_end() - value.len();
+    // The status is the longest known phrase, of up to three words, at the start of the value.
     let words: Vec<regex::Match> = WORD.find_iter(value).take(3).collect();
     let phrase = words.iter().rev().find_map(|last| {
         let first = words[0].start();
-        in_words(&value[first..last.end()], start + first, "done")
+        from_words(&value[first..last.end()], start + first, "done")
     });
-    let empty_box = || {
-        let symbol = value.chars().next().filter(|symbol| "⬜☐❌⏳🔲🔄🚧".contains(*symbol) && words.is_empty())?;
-        Some(Status { done: false, edit: Edit::replace(start..start + symbol.len_utf8(), "✅") })
-    };
-    let has_reservation = |word: regex::Match| among(&fold(word.as_str()), "except but partially");
-    if WORD.find_iter(value).any(has_reservation) && phrase.as_ref().is_none_or(|status| status.done) {
-        return None;
+    // A status such as "Complete except for tests" could mean done or open.
+    let is_qualified = WORD.find_iter(value).any(|word| is_one_of(&fold(word.as_str()), "except but partially"));
+    if is_qualified {
+        return phrase.filter(|status| !status.done);
     }
-    phrase.or_else(|| value.starts_with(TICKS).then(|| done_at(line))).or_else(empty_box)
+    if phrase.is_some() {
+        return phrase;
+    }
+    if value.starts_with(TICKS) {
+        return Some(already_done(line));
+    }
+    let symbol = value.chars().next()?;
+    let is_open_symbol = words.is_empty() && "⬜☐❌⏳🔲🔄🚧".contains(symbol);
+    is_open_symbol.then(|| StatusMark { done: false, edit: Edit::replace(start..start + symbol.len_utf8(), "✅") })
 }

@@ -1,37 +1,47 @@
-//! One story, from its lines.
+//! Reads one story from its lines.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::outline::{Kind, Line, pattern};
-use super::{label, sections, status};
-use crate::prd::draft::Found;
-use crate::prd::error::{Problem, quoted};
+use super::outline::{LineKind, MarkdownLine, pattern};
+use super::{headings, label, status};
+use crate::prd::error::{Diagnostic, quoted};
+use crate::prd::parsed::ParsedStory;
 use crate::prd::source::Edit;
 use crate::prd::structured::tool_named;
 use crate::prd::{Story, words};
 
-/// In a plan, `Model:` as often names a data model.
+/// The names of language models. Other values are ignored, because `Model:` in a plan often names a data model.
 static MODEL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^(?:[a-z0-9-]+/)?(?:opus|sonnet|haiku|claude|gpt|o[0-9]|codex|gemini)[A-Za-z0-9._:\[\]-]*$")
 });
 
-/// `filed_as_done` is for a story below a heading like "Completed".
-pub fn read(lines: &[Line], filed_as_done: bool, warnings: &mut Vec<Problem>) -> Result<Found, Problem> {
-    let (first, body) = (&lines[0], &lines[1..]);
+/// `in_done_section` says whether the story is below a heading like "Completed".
+pub fn read(
+    lines: &[MarkdownLine],
+    in_done_section: bool,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<ParsedStory, Diagnostic> {
+    let first = &lines[0];
+    let body = &lines[1..];
     let is_heading = first.level().is_some();
     let text = if is_heading || first.checkbox.is_none() { status::untagged(first) } else { first.text.to_owned() };
     let label = label::of(&text);
     let mut story = Story { id: label.id.unwrap_or_default().to_owned(), title: label.title, ..Story::default() };
 
-    let (mut description, mut in_criteria) = (Vec::new(), !is_heading);
+    let mut description = Vec::new();
+    // Below a list item, every nested item is a criterion. Below a heading, plain items need "Acceptance criteria".
+    let mut in_criteria = !is_heading;
     for line in body {
-        let is_setting = line.field().is_some_and(|(name, value)| apply(&mut story, &name, value));
-        if is_heading && (line.level().is_some() || (line.kind == Kind::Prose && line.indent == 0)) {
-            in_criteria = sections::opens_criteria(line);
+        let is_setting = match line.field() {
+            Some((name, value)) => apply_setting(&mut story, &name, value),
+            None => false,
+        };
+        if is_heading && (line.level().is_some() || (line.kind == LineKind::Prose && line.indent == 0)) {
+            in_criteria = headings::opens_criteria(line);
         }
-        if line.is_box_item() || (line.kind == Kind::Item && in_criteria && !is_setting) {
+        if line.is_box_item() || (line.kind == LineKind::Item && in_criteria && !is_setting) {
             story.acceptance_criteria.push(line.text.to_owned());
         } else if !status::is_field(line) || !is_heading {
             description.push(line.raw);
@@ -40,19 +50,19 @@ pub fn read(lines: &[Line], filed_as_done: bool, warnings: &mut Vec<Problem>) ->
     story.description = description.join("\n").trim().trim_end_matches("---").trim_end().to_owned();
 
     let is_ticked = first.checkbox.as_ref().is_some_and(|own| own.done);
-    if is_ticked && body.iter().any(|line| line.checkbox.as_ref().is_some_and(|checkbox| !checkbox.done)) {
+    if is_ticked && body.iter().any(MarkdownLine::has_open_box) {
         let cause = "this task is ticked, so the open boxes below it are not worked on";
-        warnings.push(Problem::at(first.start, cause, "if they are work, clear its tick"));
+        warnings.push(Diagnostic::at(first.start, cause, "if they are work, clear its tick"));
     }
     let dropped = !is_ticked && status::is_dropped(lines);
-    let (passes, marks) = if dropped { Default::default() } else { marks(lines, filed_as_done)? };
+    let (passes, marks) = if dropped { (false, Vec::new()) } else { marks(lines, in_done_section)? };
     story.passes = passes;
     let alias = label.number.map(str::to_owned);
-    Ok(Found { story, offset: first.start, alias, dropped, marks, ..Found::default() })
+    Ok(ParsedStory { story, offset: first.start, alias, dropped, marks, ..ParsedStory::default() })
 }
 
-/// Takes in a line like `Priority: high`, and says whether it was one.
-fn apply(story: &mut Story, name: &str, value: &str) -> bool {
+/// Applies a line like `Priority: high` to the story. Returns whether `name` is a known setting.
+fn apply_setting(story: &mut Story, name: &str, value: &str) -> bool {
     let word = value.trim_matches(['`', '*', '_', ' ']);
     match name {
         "priority" => story.priority = story.priority.or(words::priority(word)),
@@ -65,8 +75,9 @@ fn apply(story: &mut Story, name: &str, value: &str) -> bool {
     true
 }
 
-/// Whether the story is done, and what would make it so. Its own box counts first, then a status, then its criteria.
-fn marks(lines: &[Line], filed_as_done: bool) -> Result<(bool, Vec<Edit>), Problem> {
+/// Whether the story is done, and the edits that mark it done. Its own box decides first, then a status in words,
+/// and then the boxes of its criteria.
+fn marks(lines: &[MarkdownLine], in_done_section: bool) -> Result<(bool, Vec<Edit>), Diagnostic> {
     let first = &lines[0];
     let boxes = || lines.iter().filter_map(|line| line.checkbox.as_ref());
     let mut edits: Vec<Edit> = boxes().filter_map(|checkbox| checkbox.tick()).collect();
@@ -80,10 +91,10 @@ fn marks(lines: &[Line], filed_as_done: bool) -> Result<(bool, Vec<Edit>), Probl
     if boxes().next().is_some() {
         return Ok((edits.is_empty(), edits));
     }
-    if let Some(line) = lines[1..].iter().take_while(|line| line.level().is_none()).find(|line| status::is_field(line))
-    {
+    if let Some(line) = status::own_lines(lines).find(|line| status::is_field(line)) {
         let cause = format!("{} could mean done or open", quoted(line.text));
-        return Err(Problem::at(line.start, cause, "write `open`, `done` or `skipped`"));
+        return Err(Diagnostic::at(line.start, cause, "write `open`, `done` or `skipped`"));
     }
-    Ok((filed_as_done, vec![Edit::insert(status::task_line(lines).unwrap_or(first).text_end(), " **[COMPLETE]**")]))
+    let end = status::task_line(lines).unwrap_or(first).text_end();
+    Ok((in_done_section, vec![Edit::insert(end, " **[COMPLETE]**")]))
 }

@@ -1,13 +1,13 @@
 //! JSON as people write it: with comments, trailing commas and either kind of quotes.
 
-use jsonc_parser::ast::Value;
+use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{CollectOptions, ParseOptions, Scanner, ScannerOptions, parse_to_ast};
 
-use super::tree::{Entry, Kind, Node, too_deep, too_many_values};
-use crate::prd::error::Problem;
+use super::tree::{MapEntry, Node, NodeKind, too_deep, too_many_values};
+use crate::prd::error::Diagnostic;
 use crate::prd::{MAX_DEPTH, MAX_VALUES};
 
 const OPTIONS: ParseOptions = ParseOptions {
@@ -15,7 +15,7 @@ const OPTIONS: ParseOptions = ParseOptions {
     allow_trailing_commas: true,
     allow_loose_object_property_names: true,
     allow_single_quoted_strings: true,
-    // A missing comma is as often a stray quote, which would split a sentence silently.
+    // What looks like a missing comma is often a stray quote. Accepting it would silently split a sentence.
     allow_missing_commas: false,
     allow_hexadecimal_numbers: false,
     allow_unary_plus_numbers: true,
@@ -24,28 +24,31 @@ const OPTIONS: ParseOptions = ParseOptions {
     allow_extended_string_escapes: true,
 };
 
-pub fn parse(text: &str) -> Result<Node, Problem> {
-    check_values(text)?;
+pub fn parse(text: &str) -> Result<Node, Diagnostic> {
+    check_value_count(text)?;
     let parsed = parse_to_ast(text, &CollectOptions::default(), &OPTIONS).map_err(|error| {
         let offset = error.range().start;
-        let advice = match text.get(offset..).and_then(|rest| rest.chars().next()) {
+        let hint = match text.get(offset..).and_then(|rest| rest.chars().next()) {
             Some('“' | '”' | '‘' | '’') => "use straight quotes",
             Some('T' | 'F' | 'N') => "write true, false and null in lower case, and text in quotes",
             _ => "correct the syntax there",
         };
         match error.kind() {
             ParseErrorKind::NestingDepthExceeded => too_deep(offset),
-            kind => Problem::at(offset, format!("invalid JSON: {kind}"), advice),
+            kind => Diagnostic::at(offset, format!("invalid JSON: {kind}"), hint),
         }
     })?;
-    parsed.value.map_or(Ok(Node::new(0..0, Kind::Null)), |value| convert(value, 0))
+    parsed.value.map_or(Ok(Node::new(0..0, NodeKind::Null)), |value| convert(value, 0))
 }
 
-/// Counts before a tree is built. Bad syntax is left for the parser to explain.
-fn check_values(text: &str) -> Result<(), Problem> {
-    let (mut scanner, mut values) = (Scanner::new(text, &ScannerOptions::default()), 0);
+/// Checks the limit on values before a tree is built. Bad syntax is left for the parser to explain.
+fn check_value_count(text: &str) -> Result<(), Diagnostic> {
+    let mut scanner = Scanner::new(text, &ScannerOptions::default());
+    let mut values = 0;
     while let Ok(Some(token)) = scanner.scan() {
-        values += usize::from(matches!(token, Token::Comma | Token::CloseBrace | Token::CloseBracket));
+        if matches!(token, Token::Comma | Token::CloseBrace | Token::CloseBracket) {
+            values += 1;
+        }
         if values > MAX_VALUES {
             return Err(too_many_values(scanner.token_start()));
         }
@@ -53,25 +56,25 @@ fn check_values(text: &str) -> Result<(), Problem> {
     Ok(())
 }
 
-fn convert(value: Value<'_>, depth: usize) -> Result<Node, Problem> {
+fn convert(value: ast::Value<'_>, depth: usize) -> Result<Node, Diagnostic> {
     let span = value.start()..value.end();
     if depth > MAX_DEPTH {
         return Err(too_deep(span.start));
     }
     let kind = match value {
-        Value::NullKeyword(_) => Kind::Null,
-        Value::BooleanLit(flag) => Kind::Literal(flag.value.to_string()),
-        Value::NumberLit(number) => Kind::Literal(number.value.to_owned()),
-        Value::StringLit(text) => Kind::Text(text.value.into_owned()),
-        Value::Array(list) => {
-            Kind::List(list.elements.into_iter().map(|item| convert(item, depth + 1)).collect::<Result<_, _>>()?)
+        ast::Value::NullKeyword(_) => NodeKind::Null,
+        ast::Value::BooleanLit(flag) => NodeKind::Literal(flag.value.to_string()),
+        ast::Value::NumberLit(number) => NodeKind::Literal(number.value.to_owned()),
+        ast::Value::StringLit(text) => NodeKind::Text(text.value.into_owned()),
+        ast::Value::Array(list) => {
+            NodeKind::List(list.elements.into_iter().map(|item| convert(item, depth + 1)).collect::<Result<_, _>>()?)
         }
-        Value::Object(object) => {
+        ast::Value::Object(object) => {
             let entries = object.properties.into_iter().map(|property| {
                 let key_span = property.name.start()..property.name.end();
-                Ok(Entry::new(property.name.into_string(), key_span, convert(property.value, depth + 1)?))
+                Ok(MapEntry::new(property.name.into_string(), key_span, convert(property.value, depth + 1)?))
             });
-            Kind::Map { entries: entries.collect::<Result<_, Problem>>()?, braces: true }
+            NodeKind::Map { entries: entries.collect::<Result<_, Diagnostic>>()?, braces: true }
         }
     };
     Ok(Node::new(span, kind))

@@ -3,108 +3,123 @@
 use std::collections::HashSet;
 
 use super::marks::{self, has_mark};
-use super::tree::{Entry, Kind, Node};
-use crate::prd::error::{Problem, quoted};
-use crate::prd::words::among;
+use super::tree::{MapEntry, Node, NodeKind};
+use crate::prd::error::{Diagnostic, quoted};
+use crate::prd::words::is_one_of;
 
-/// Lists that hold stories, done marks or not.
+/// Lists that hold stories, with or without done marks.
 const STORIES: &str = "userstories stories tasks todos todo tasklist storylist workitems tickets";
-/// Lists that hold stories if they have done marks. Without any they are a roadmap.
-const LIKELY: &str = "features featurelist units items issues requirements backlog steps plan prd";
+/// Lists that hold stories only if they have done marks. Without marks they are a roadmap.
+const MAYBE_STORIES: &str = "features featurelist units items issues requirements backlog steps plan prd";
 /// Lists whose members hold lists of stories.
 const GROUPS: &str = "phases epics milestones sprints groups sections categories waves stages";
-/// Groups that follow one another.
+/// Groups that run one after another.
 const PHASES: &str = "phases milestones sprints waves stages";
 /// Lists whose members have a status, and are not work.
 const NOT_WORK: &str = "risks questions openquestions decisions";
+/// How many levels of objects are searched for the list of stories.
+const MAX_SEARCH_DEPTH: usize = 3;
 
-pub struct Item<'a> {
+pub struct StoryItem<'a> {
     pub node: &'a Node,
-    /// Its key, where the stories are a map by id.
+    /// The story's key, if the stories are a map by id.
     pub key: Option<&'a str>,
     pub group: Option<&'a Node>,
     pub phase: usize,
 }
 
 #[derive(Default)]
-pub struct List<'a> {
-    pub items: Vec<Item<'a>>,
+pub struct StoryList<'a> {
+    pub items: Vec<StoryItem<'a>>,
     /// The objects around the list, outermost first.
     pub holders: Vec<&'a Node>,
-    /// Where the keys of the list, or of each group's list, start.
+    /// The offset of the list's key, or of the key of each group's list.
     pub keys: HashSet<usize>,
-    /// It is called `userStories`.
-    pub native: bool,
+    /// Whether the list is called `userStories`, as in ralphd's own format.
+    pub is_native: bool,
 }
 
-pub fn find(root: &Node) -> Result<List<'_>, Problem> {
-    let mut list = List::default();
+pub fn find(root: &Node) -> Result<StoryList<'_>, Diagnostic> {
+    let mut list = StoryList::default();
     if root.items().is_empty() {
-        let Some((holders, entry)) = search(root)? else { return Err(explain_absence(root)) };
+        let Some(ListCandidate { holders, entry }) = search(root)? else { return Err(explain_absence(root)) };
         list.holders = holders;
-        list.native = entry.name == "userstories";
+        list.is_native = entry.name == "userstories";
         list.add(&entry.value, Some(entry))?;
     } else {
         list.add(root, None)?;
     }
-    match list.items.iter().map(|item| item.node).find(|node| !node.is_map()) {
-        Some(odd) => Err(Problem::at(
-            odd.span.start,
+    if let Some(item) = list.items.iter().find(|item| !item.node.is_map()) {
+        return Err(Diagnostic::at(
+            item.node.span.start,
             "this story is not an object, so it has no place for a done mark",
             r#"write it like {"title": "...", "passes": false}"#,
-        )),
-        None if list.items.is_empty() => Err(explain_absence(root)),
-        None => Ok(list),
+        ));
     }
+    if list.items.is_empty() {
+        return Err(explain_absence(root));
+    }
+    Ok(list)
 }
 
-impl<'a> List<'a> {
-    fn add(&mut self, list: &'a Node, entry: Option<&Entry>) -> Result<(), Problem> {
-        let named = |names| entry.is_some_and(|entry| among(&entry.name, names));
-        // A feature's own status sums up its stories, where it has some. Its `tasks` would be its steps.
-        let has_stories = |item: Item| {
-            item.node.entries().iter().any(|inner| among(&inner.name, "userstories stories") && is_marked(&inner.value))
-        };
-        let only_sums_up = !named(STORIES) && (!is_marked(list) || members(list).all(has_stories));
-        let grouped = has_groups(list) && (named(GROUPS) || only_sums_up);
-        if !grouped {
-            self.keys.extend(entry.map(|entry| entry.key_span.start));
-            self.items.extend(members(list));
-            return Ok(());
-        }
-        for (index, Item { node: group, .. }) in members(list).enumerate() {
-            let phase = if named(PHASES) { index } else { 0 };
-            let lists = group.entries().iter().filter(|entry| is_story_list(entry)).collect();
-            if let Some(inner) = choose(lists, |entry| *entry)? {
-                self.keys.insert(inner.key_span.start);
-                self.items.extend(members(&inner.value).map(|item| Item { group: Some(group), phase, ..item }));
-            } else if group
-                .all(STORIES)?
+impl<'a> StoryList<'a> {
+    /// Adds the stories of `list`, or of its groups. `entry` is the list's entry, unless the list is the whole file.
+    fn add(&mut self, list: &'a Node, entry: Option<&MapEntry>) -> Result<(), Diagnostic> {
+        let is_named = |names| entry.is_some_and(|entry| is_one_of(&entry.name, names));
+        // A feature with its own `stories` is a group, and its status only sums them up. A feature with a status and
+        // `tasks` is a story, and the tasks are its steps.
+        let has_stories = |item: StoryItem| {
+            item.node
+                .entries()
                 .iter()
-                .all(|entry| !matches!(&entry.value.kind, Kind::List(none) if none.is_empty()))
-            {
-                let cause = "this group has no list of stories, though others have";
-                return Err(Problem::at(group.span.start, cause, "give it `tasks`, or remove it"));
+                .any(|inner| is_one_of(&inner.name, "userstories stories") && is_marked(&inner.value))
+        };
+        let is_summary = !is_named(STORIES) && (!is_marked(list) || members(list).all(has_stories));
+        if has_groups(list) && (is_named(GROUPS) || is_summary) {
+            for (index, group) in members(list).enumerate() {
+                self.add_group(group.node, if is_named(PHASES) { index } else { 0 })?;
             }
+        } else {
+            if let Some(entry) = entry {
+                self.keys.insert(entry.key_span.start);
+            }
+            self.items.extend(members(list));
         }
         Ok(())
     }
+
+    fn add_group(&mut self, group: &'a Node, phase: usize) -> Result<(), Diagnostic> {
+        let lists = group.entries().iter().filter(|entry| is_story_list(entry)).collect();
+        if let Some(list) = choose(lists, |entry| *entry)? {
+            self.keys.insert(list.key_span.start);
+            self.items.extend(members(&list.value).map(|item| StoryItem { group: Some(group), phase, ..item }));
+            return Ok(());
+        }
+        let is_empty_list = |entry: &MapEntry| matches!(&entry.value.kind, NodeKind::List(items) if items.is_empty());
+        if group.all(STORIES)?.into_iter().any(is_empty_list) {
+            return Ok(());
+        }
+        let cause = "this group has no list of stories, though others have";
+        Err(Diagnostic::at(group.span.start, cause, "give it `tasks`, or remove it"))
+    }
 }
 
-/// Warns of other lists in `node` that have open items, which would otherwise be passed over in silence.
-pub fn warn_of_other_work(node: &Node, list: &List, warnings: &mut Vec<Problem>) {
+/// Warns of other lists in `node` that have open items, so that they are not ignored silently.
+pub fn warn_of_other_work(node: &Node, list: &StoryList, warnings: &mut Vec<Diagnostic>) {
     let is_open = |item: &Node| {
         let is_group = item.entries().iter().any(|entry| list.keys.contains(&entry.key_span.start));
-        !is_group && has_mark(item) && matches!(marks::of(item).and_then(|marks| marks::is_done(&marks)), Ok(false))
+        !is_group && has_mark(item) && matches!(marks::is_story_done(item), Ok(false))
     };
-    node.items().iter().for_each(|item| warn_of_other_work(item, list, warnings));
+    for item in node.items() {
+        warn_of_other_work(item, list, warnings);
+    }
     let others = node.entries().iter().filter(|entry| !list.keys.contains(&entry.key_span.start));
-    for entry in others.filter(|entry| entry.name != "ralphd" && !among(&entry.name, NOT_WORK)) {
-        // Beside a list of stories, these only sum it up.
-        let is_summary = among(&entry.name, GROUPS) && !has_groups(&entry.value);
+    for entry in others.filter(|entry| entry.name != "ralphd" && !is_one_of(&entry.name, NOT_WORK)) {
+        // Groups that hold no stories, such as `phases` beside `tasks`, only sum up the stories.
+        let is_summary = is_one_of(&entry.name, GROUPS) && !has_groups(&entry.value);
         if !is_summary && entry.value.items().iter().any(is_open) {
-            let advice = "if they are work, move them in among the stories";
-            warnings.push(entry.problem("has open items, which are not read as stories", advice));
+            let hint = "if they are work, move them in among the stories";
+            warnings.push(entry.diagnostic("has open items, which are not read as stories", hint));
         } else {
             warn_of_other_work(&entry.value, list, warnings);
         }
@@ -112,15 +127,12 @@ pub fn warn_of_other_work(node: &Node, list: &List, warnings: &mut Vec<Problem>)
 }
 
 /// The elements of a list, or the values of a map of objects.
-fn members(list: &Node) -> impl Iterator<Item = Item<'_>> {
-    let by_id = Some(list.entries()).filter(|entries| entries.iter().all(|entry| entry.value.is_map()));
-    let keyed = by_id.into_iter().flatten().map(|entry| (&entry.value, Some(entry.key.as_str())));
-    list.items().iter().map(|node| (node, None)).chain(keyed).map(|(node, key)| Item {
-        node,
-        key,
-        group: None,
-        phase: 0,
-    })
+fn members(list: &Node) -> impl Iterator<Item = StoryItem<'_>> {
+    let is_map_of_objects = list.entries().iter().all(|entry| entry.value.is_map());
+    let entries = if is_map_of_objects { list.entries() } else { &[] };
+    let elements = list.items().iter().map(|node| (node, None));
+    let values = entries.iter().map(|entry| (&entry.value, Some(entry.key.as_str())));
+    elements.chain(values).map(|(node, key)| StoryItem { node, key, group: None, phase: 0 })
 }
 
 fn is_marked(list: &Node) -> bool {
@@ -131,64 +143,92 @@ fn has_groups(list: &Node) -> bool {
     members(list).any(|item| item.node.entries().iter().any(is_story_list))
 }
 
-fn is_story_list(entry: &Entry) -> bool {
-    (among(&entry.name, STORIES) && members(&entry.value).any(|item| item.node.is_map()))
-        || (among(&entry.name, LIKELY) && is_marked(&entry.value))
+fn is_story_list(entry: &MapEntry) -> bool {
+    (is_one_of(&entry.name, STORIES) && members(&entry.value).any(|item| item.node.is_map()))
+        || (is_one_of(&entry.name, MAYBE_STORIES) && is_marked(&entry.value))
 }
 
-type Candidate<'a> = (Vec<&'a Node>, &'a Entry);
+/// An entry that may be the list of stories.
+struct ListCandidate<'a> {
+    /// The objects around the entry, outermost first.
+    holders: Vec<&'a Node>,
+    entry: &'a MapEntry,
+}
 
-/// Tries the surest signs first, each at the top and then inside wrappers such as `prd`.
-fn search(root: &Node) -> Result<Option<Candidate<'_>>, Problem> {
-    let holds_groups =
-        |entry: &Entry| has_groups(&entry.value) && (among(&entry.name, GROUPS) || among(&entry.name, LIKELY));
-    let marked_anyway = |entry: &Entry| {
-        let items = entry.value.items();
-        !items.is_empty() && items.iter().all(has_mark) && !among(&entry.name, NOT_WORK)
+/// Finds the list of stories. The most reliable rule is tried first.
+fn search(root: &Node) -> Result<Option<ListCandidate<'_>>, Diagnostic> {
+    let is_group_list = |entry: &MapEntry| {
+        has_groups(&entry.value) && (is_one_of(&entry.name, GROUPS) || is_one_of(&entry.name, MAYBE_STORIES))
     };
-    // An empty list under a sure name is the answer too: some other list is not a stand-in for it.
-    let has_sure_name = root.entries().iter().any(|entry| among(&entry.name, STORIES));
-    let signs: [&dyn Fn(&Entry) -> bool; 3] = [&is_story_list, &holds_groups, &|e| !has_sure_name && marked_anyway(e)];
-    for sign in signs {
-        let mut level = vec![vec![root]];
-        for _ in 0..3 {
-            let entries = level.iter().flat_map(|path| path[path.len() - 1].entries().iter().map(move |e| (path, e)));
-            let found = entries.clone().filter(|(_, entry)| sign(entry)).map(|(path, entry)| (path.clone(), entry));
-            if let Some(found) = choose(found.collect(), |(_, entry)| *entry)? {
-                return Ok(Some(found));
-            }
-            let wrappers = entries.filter(|(_, entry)| entry.value.is_map() && entry.name != "ralphd");
-            level = wrappers.map(|(path, entry)| [&path[..], &[&entry.value]].concat()).collect();
+    // A list with an unknown name cannot replace one that is named for stories, even if that one is empty.
+    let has_named_list = root.entries().iter().any(|entry| is_one_of(&entry.name, STORIES));
+    let is_fully_marked_list = |entry: &MapEntry| {
+        let items = entry.value.items();
+        !has_named_list && !items.is_empty() && items.iter().all(has_mark) && !is_one_of(&entry.name, NOT_WORK)
+    };
+    let rules: [&dyn Fn(&MapEntry) -> bool; 3] = [&is_story_list, &is_group_list, &is_fully_marked_list];
+    for rule in rules {
+        if let Some(candidate) = search_by_level(root, rule)? {
+            return Ok(Some(candidate));
         }
     }
     Ok(None)
 }
 
-/// The only list, or the only one with done marks.
-fn choose<'a, T>(mut lists: Vec<T>, entry: impl Fn(&T) -> &'a Entry) -> Result<Option<T>, Problem> {
+/// Looks for an entry that matches `rule`: first at the top, and then inside wrappers such as `prd`.
+fn search_by_level<'a>(
+    root: &'a Node,
+    rule: &dyn Fn(&MapEntry) -> bool,
+) -> Result<Option<ListCandidate<'a>>, Diagnostic> {
+    // Each path lists the objects from the root down to one object on the current level.
+    let mut paths = vec![vec![root]];
+    for _ in 0..MAX_SEARCH_DEPTH {
+        let mut candidates = Vec::new();
+        let mut deeper_paths = Vec::new();
+        for path in &paths {
+            for entry in path[path.len() - 1].entries() {
+                if rule(entry) {
+                    candidates.push(ListCandidate { holders: path.clone(), entry });
+                }
+                if entry.value.is_map() && entry.name != "ralphd" {
+                    deeper_paths.push([path.as_slice(), &[&entry.value]].concat());
+                }
+            }
+        }
+        if let Some(candidate) = choose(candidates, |candidate| candidate.entry)? {
+            return Ok(Some(candidate));
+        }
+        paths = deeper_paths;
+    }
+    Ok(None)
+}
+
+/// The only list, or the only one with done marks. It is an error if several remain.
+fn choose<'a, T>(mut lists: Vec<T>, entry: impl Fn(&T) -> &'a MapEntry) -> Result<Option<T>, Diagnostic> {
     if lists.iter().any(|list| is_marked(&entry(list).value)) {
         lists.retain(|list| is_marked(&entry(list).value));
     }
     if let [first, second, ..] = &lists[..] {
         if entry(first).key == entry(second).key {
             let cause = "stands in two parts of the file, such as two tags, which is ambiguous";
-            return Err(entry(second).problem(cause, "queue a copy that has only the part to work on"));
+            return Err(entry(second).diagnostic(cause, "queue a copy that has only the part to work on"));
         }
         let cause = format!("and {} both hold stories, which is ambiguous", quoted(&entry(first).key));
-        return Err(entry(second).problem(&cause, "merge them into one list, or rename the one that is not work"));
+        return Err(entry(second).diagnostic(&cause, "merge them into one list, or rename the one that is not work"));
     }
     Ok(lists.pop())
 }
 
-fn explain_absence(root: &Node) -> Problem {
+fn explain_absence(root: &Node) -> Diagnostic {
     const ADVICE: &str = r#"list them like "userStories": [{"id": "US-1", "title": "...", "passes": false}]"#;
-    let named = |names| root.entries().iter().find(|entry| among(&entry.name, names));
-    match named(STORIES).or_else(|| named(LIKELY).filter(|entry| !entry.value.items().is_empty())) {
-        Some(entry) if members(&entry.value).any(|item| item.node.is_map()) => {
-            entry.problem("has no done marks, so there are no stories", r#"add "passes": false to each one to work on"#)
+    let named = |names| root.entries().iter().find(|entry| is_one_of(&entry.name, names));
+    match named(STORIES).or_else(|| named(MAYBE_STORIES).filter(|entry| !entry.value.items().is_empty())) {
+        Some(entry) if members(&entry.value).any(|item| item.node.is_map()) => entry
+            .diagnostic("has no done marks, so there are no stories", r#"add "passes": false to each one to work on"#),
+        Some(entry) if !entry.value.items().is_empty() => {
+            entry.diagnostic("holds no stories, which are objects", ADVICE)
         }
-        Some(entry) if !entry.value.items().is_empty() => entry.problem("holds no stories, which are objects", ADVICE),
-        Some(entry) => entry.problem("holds no stories", ADVICE),
-        None => Problem::whole("the file has no stories", ADVICE),
+        Some(entry) => entry.diagnostic("holds no stories", ADVICE),
+        None => Diagnostic::new("the file has no stories", ADVICE),
     }
 }

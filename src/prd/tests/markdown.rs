@@ -20,7 +20,7 @@ fn a_checklist_has_its_outermost_boxes_as_stories() {
 
 #[test]
 fn boxes_in_code_legends_and_templates_are_not_tasks() {
-    for aside in [
+    for non_task in [
         "```\n- [ ] code\n```",
         "Text\n\n    - [ ] code",
         "<!--\n- [ ] comment\n\n- [ ] more\n-->",
@@ -34,7 +34,7 @@ fn boxes_in_code_legends_and_templates_are_not_tasks() {
         "- [ ] <describe the task>\n- [ ]",
         "## Out of scope\n- [ ] later",
     ] {
-        assert_shape("md", &format!("# Plan\n\n{aside}\n\n## Work\n- [« |x»] a\n- [x] b\n"), "a, +b");
+        assert_shape("md", &format!("# Plan\n\n{non_task}\n\n## Work\n- [« |x»] a\n- [x] b\n"), "a, +b");
     }
     assert_eq!(read("md", "- [ ] a\n## A\n## Example\n- [ ] b").warnings.len(), 1);
 }
@@ -112,7 +112,7 @@ fn a_plan_can_be_a_plain_list() {
 }
 
 #[test]
-fn what_is_called_off_is_left_out_and_left_alone() {
+fn a_cancelled_story_is_left_out_and_not_marked() {
     assert_shape("md", "- [ ] ~~a~~ (no need)\n- [« |x»] ~~b~~ c\n- [ ] [SKIPPED] d\n- [x] ~~e~~\n", "b c, +e");
     let headings = "## US-1: a\nStatus: Won't do\n- [ ] c\n## US-2: b (cancelled)\n- [ ] c\n\
                     ## US-3: List (cancelled) orders\nDepends on: US-1\n- [« |x»] c\n";

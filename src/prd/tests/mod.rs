@@ -23,14 +23,14 @@ fn open_ids(prd: &Prd) -> Vec<String> {
 #[track_caller]
 fn assert_shape(extension: &str, sample: &str, titles: &str) {
     let marks = regex::Regex::new("«([^|]*)\\|([^»]*)»").unwrap();
-    for newline in
-        ["\n", "\r\n"].into_iter().filter(|newline| *newline == "\n" || marks.replace_all(sample, "$1").contains('\n'))
-    {
-        let side = |side| marks.replace_all(sample, side).replace('\n', newline);
-        let prd = read(extension, &side("$1"));
+    let has_line_breaks = marks.replace_all(sample, "$1").contains('\n');
+    let newlines: &[&str] = if has_line_breaks { &["\n", "\r\n"] } else { &["\n"] };
+    for newline in newlines {
+        let with_marks = |group| marks.replace_all(sample, group).replace('\n', newline);
+        let prd = read(extension, &with_marks("$1"));
         let found = prd.stories.iter().map(|story| format!("{}{}", if story.passes { "+" } else { "" }, story.title));
         assert_eq!(found.collect::<Vec<_>>().join(", "), titles, "in:\n{sample}");
         let marked = prd.with_marks(&open_ids(&prd)).unwrap_or_else(|error| panic!("{error} in:\n{sample}"));
-        assert_eq!(String::from_utf8(marked).unwrap(), side("$2"));
+        assert_eq!(String::from_utf8(marked).unwrap(), with_marks("$2"));
     }
 }

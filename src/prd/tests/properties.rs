@@ -58,7 +58,7 @@ fn save(text: &str, form: usize) -> Vec<u8> {
     }
 }
 
-const SCRAPS: [&str; 40] = [
+const FRAGMENTS: [&str; 40] = [
     "\n",
     "\r",
     "\t",
@@ -131,12 +131,12 @@ proptest! {
     #[test]
     fn damaged_files_never_panic(
         shape in 0..SHAPES,
-        damage in vec((any::<prop::sample::Index>(), 0..4usize, select(&SCRAPS[..])), 1..5),
+        damage in vec((any::<prop::sample::Index>(), 0..4usize, select(&FRAGMENTS[..])), 1..5),
     ) {
         let (_, mut text) = write(shape, &[("a".into(), false), ("é".into(), true), ("c".into(), false)]);
-        for (place, length, scrap) in damage {
-            let start = text.floor_char_boundary(place.index(text.len()));
-            text.replace_range(start..text.ceil_char_boundary(start + length), scrap);
+        for (position, length, fragment) in damage {
+            let start = text.floor_char_boundary(position.index(text.len()));
+            text.replace_range(start..text.ceil_char_boundary(start + length), fragment);
         }
         for name in ["p.json", "p.yaml", "p.md"] {
             let Ok(prd) = Prd::parse(name, text.as_bytes()) else { continue };

@@ -98,11 +98,7 @@ fn bad_yaml_names_its_place_and_cause() {
 fn what_is_beyond_the_limits_is_refused() {
     assert_refused("json", &" ".repeat(MAX_BYTES as usize + 1), "limit of 4 MiB");
     for depth in [100, 100_000] {
-        assert_refused(
-            "json",
-            &"[".repeat(depth).chars().chain("]".repeat(depth).chars()).collect::<String>(),
-            "nesting",
-        );
+        assert_refused("json", &format!("{}{}", "[".repeat(depth), "]".repeat(depth)), "nesting");
         assert_refused("json", &format!("{}1{}", "{\"a\":".repeat(depth), "}".repeat(depth)), "nesting");
         assert_refused("yaml", &"- ".repeat(depth), "nesting");
     }
@@ -139,15 +135,18 @@ fn prerequisites_come_before_priority_and_priority_before_file_order() {
 fn each_of_several_checks_runs_from_the_root_and_the_first_failure_counts() {
     let prd =
         read("yaml", "qualityGates: {a: 'cd /; true # away', b: 'echo $PWD; exit 3', c: echo late}\ntasks: [{id: 1}]");
-    let ran = std::process::Command::new("sh").arg("-c").arg(prd.quality_checks.unwrap()).current_dir("/usr").output();
-    assert_eq!(ran.map(|ran| (ran.status.code(), ran.stdout)).unwrap(), (Some(3), b"/usr\n".to_vec()));
-    let wishes = read("yaml", "qualityGates: [All tests pass.]\nverifyCommands: [CI=1 make]\ntasks: [{id: 1}]");
-    assert_eq!((wishes.quality_checks.as_deref(), wishes.warnings.len()), (Some("CI=1 make"), 1));
+    let mut shell = std::process::Command::new("sh");
+    let output = shell.arg("-c").arg(prd.quality_checks.unwrap()).current_dir("/usr").output().unwrap();
+    assert_eq!(output.status.code(), Some(3));
+    assert_eq!(output.stdout, b"/usr\n");
+    let with_prose = read("yaml", "qualityGates: [All tests pass.]\nverifyCommands: [CI=1 make]\ntasks: [{id: 1}]");
+    assert_eq!(with_prose.quality_checks.as_deref(), Some("CI=1 make"));
+    assert_eq!(with_prose.warnings.len(), 1);
     assert_eq!(read("yaml", "qualityChecks: ' '\ntasks: [{id: 1}]").quality_checks, None);
 }
 
 #[test]
-fn made_up_ids_survive_edits_to_other_stories() {
+fn generated_ids_survive_edits_to_other_stories() {
     let before = read("yaml", "- title: Add login\n- title: Same\n- title: Same");
     let after = read("yaml", "- title: New\n- title: Add login\n  notes: more\n- title: Same\n- title: Same");
     assert_eq!(open_ids(&before), open_ids(&after)[1..]);
@@ -182,7 +181,7 @@ fn only_new_marks_on_known_stories_are_claims() {
 }
 
 #[test]
-fn what_is_called_off_is_left_out_and_holds_nothing_up() {
+fn a_cancelled_story_is_left_out_and_blocks_no_other() {
     let sample = "- {id: a, status: cancelled, deps: [gone]}\n- {id: b, status: «open|done», deps: [a]}\n\
                   - {id: c, passes: false, status: skipped}\n- {id: d, passes: true, status: skipped}\n\
                   - {id: e, done: false, skip: true}\n";
@@ -209,7 +208,7 @@ fn open_items_in_another_list_get_a_warning() {
 }
 
 #[test]
-fn a_wish_among_the_checks_is_not_run() {
+fn a_requirement_in_words_among_the_checks_is_not_run() {
     let gates = "qualityGates: [npm test passes, no lint errors, 80%, required, make all, pytest -k passing]";
     let prd = read("yaml", &format!("{gates}\ntasks: [{{id: 1}}]"));
     assert_eq!((prd.quality_checks.as_deref(), prd.warnings.len()), (Some("( make all ) && ( pytest -k passing )"), 4));

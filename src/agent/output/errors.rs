@@ -1,4 +1,6 @@
-//! Tells the kinds of provider trouble apart. Only a CLI's own words may come here, never the model's or a tool's.
+//! Classifies the errors of model providers.
+//!
+//! Pass only a CLI's own messages here. Text from the model or from a tool may merely mention such an error.
 
 use std::sync::LazyLock;
 
@@ -7,12 +9,12 @@ use regex::{Regex, RegexSet};
 use super::Outcome;
 use crate::text;
 
-pub const LIMITED: Outcome = Outcome::RateLimited { until: None };
+pub const RATE_LIMITED: Outcome = Outcome::RateLimited { until: None };
 
 /// Whole messages of the CLIs, matched from the start of a line.
 const MESSAGES: &[(Outcome, &str)] = &[
     (
-        LIMITED,
+        RATE_LIMITED,
         "you['’]?(ve| have) (hit|reached|exceeded) your [^.]{0,30}limit|you['’]re out of (extra )?usage\
          |(claude( ai| code)? )?(usage|session|weekly|opus weekly|sonnet weekly|[0-9]+-hour) limit (reached|exceeded)\
          |(rate )?limit (reached|exceeded) *($|[·∙.,|(-])|api error: (429|rate limit|request rejected [(]429)",
@@ -30,14 +32,14 @@ const MESSAGES: &[(Outcome, &str)] = &[
     (Outcome::ContextOverflow, "prompt is too long *($|[·∙:.])"),
 ];
 
-/// Phrases that may stand anywhere in an error. They come before its status, which is the same for several of them.
+/// Phrases that may appear anywhere in an error. They are tried before its HTTP status, which several causes share.
 const PRECISE: &[(Outcome, &str)] = &[
     (
         Outcome::ContextOverflow,
         "prompt is too long|input is too long|context_length_exceeded|context window|maximum context length\
          |ContextOverflow|input_too_large|request_too_large",
     ),
-    (LIMITED, "usage.limit"),
+    (RATE_LIMITED, "usage.limit"),
     (
         Outcome::Billing,
         "credit balance|insufficient.(quota|credits?|balance|funds)|quota exceeded[.] check|out of credits\
@@ -50,9 +52,9 @@ const PRECISE: &[(Outcome, &str)] = &[
     ),
 ];
 
-/// Phrases for an error without a telling status.
+/// Phrases for an error whose HTTP status does not show the cause.
 const GENERAL: &[(Outcome, &str)] = &[
-    (LIMITED, "rate.?limit|too many requests|resource.exhausted"),
+    (RATE_LIMITED, "rate.?limit|too many requests|resource.exhausted"),
     (
         Outcome::Auth,
         "unauthorized|authentication.(error|failed)|ProviderAuthError|(invalid|incorrect|missing|no) (x-)?api.key\
@@ -67,46 +69,57 @@ const GENERAL: &[(Outcome, &str)] = &[
     ),
 ];
 
-struct Table(&'static [(Outcome, &'static str)], RegexSet);
+/// Rows of an outcome and the pattern that means it. The first row that matches wins.
+struct OutcomeMatcher {
+    rows: &'static [(Outcome, &'static str)],
+    patterns: RegexSet,
+}
 
-impl Table {
+impl OutcomeMatcher {
     fn new(prefix: &str, rows: &'static [(Outcome, &'static str)]) -> Self {
         let patterns = rows.iter().map(|(_, pattern)| format!("(?i){prefix}({pattern})"));
-        Self(rows, RegexSet::new(patterns).expect("the patterns are fixed"))
+        Self { rows, patterns: RegexSet::new(patterns).expect("the patterns are fixed") }
     }
 
-    fn find(&self, words: &str) -> Option<Outcome> {
-        self.1.matches(&text::shorten(words, 4000)).iter().next().map(|row| self.0[row].0.clone())
+    fn find(&self, message: &str) -> Option<Outcome> {
+        let row = self.patterns.matches(&text::shorten(message, 4000)).iter().next()?;
+        let (outcome, _) = &self.rows[row];
+        Some(outcome.clone())
     }
 }
 
-/// A line that is one of the CLIs' well-known messages, and not just a mention of one.
+/// The cause in a line that is one of the CLIs' well-known messages. A line that only mentions one has none.
 pub fn known_message(line: &str) -> Option<Outcome> {
-    static TABLE: LazyLock<Table> = LazyLock::new(|| Table::new("^[ ⎿■✗⚠]*(error: *)?", MESSAGES));
-    TABLE.find(line)
+    static MATCHER: LazyLock<OutcomeMatcher> = LazyLock::new(|| OutcomeMatcher::new("^[ ⎿■✗⚠]*(error: *)?", MESSAGES));
+    MATCHER.find(line)
 }
 
 /// The cause in a line of stderr, if that line reports an error at all.
 pub fn in_log_line(line: &str) -> Option<Outcome> {
     static REPORTS_ERROR: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^(?i:[a-z ]{0,30}(error|fatal))[:\] ]|(^|[ =\[])ERROR[ :\]]").expect("fixed"));
-    REPORTS_ERROR.is_match(line).then(|| classify(None, line))?
+    if REPORTS_ERROR.is_match(line) { classify(None, line) } else { None }
 }
 
-/// The cause of what a CLI reported as an error, with the HTTP status if it gave that apart.
+/// The cause of an error that a CLI reported. `status` is the HTTP status, if the CLI gave it in a field of its own.
 pub fn classify(status: Option<f64>, error: &str) -> Option<Outcome> {
-    static TABLES: LazyLock<[Table; 2]> = LazyLock::new(|| [PRECISE, GENERAL].map(|rows| Table::new("", rows)));
-    let [precise, general] = &*TABLES;
-    let by_status = || match status.map(|status| status as u16).or_else(|| status_in(error))? {
+    static MATCHERS: LazyLock<[OutcomeMatcher; 2]> =
+        LazyLock::new(|| [PRECISE, GENERAL].map(|rows| OutcomeMatcher::new("", rows)));
+    let [precise, general] = &*MATCHERS;
+    let by_status = || classify_status(status.map(|status| status as u16).or_else(|| status_in(error))?);
+    precise.find(error).or_else(by_status).or_else(|| known_message(error)).or_else(|| general.find(error))
+}
+
+fn classify_status(status: u16) -> Option<Outcome> {
+    match status {
         401 | 403 => Some(Outcome::Auth),
         402 => Some(Outcome::Billing),
         408 => Some(Outcome::Network),
         413 => Some(Outcome::ContextOverflow),
-        429 => Some(LIMITED),
+        429 => Some(RATE_LIMITED),
         500..=599 => Some(Outcome::Overloaded),
         _ => None,
-    };
-    precise.find(error).or_else(by_status).or_else(|| known_message(error)).or_else(|| general.find(error))
+    }
 }
 
 fn status_in(error: &str) -> Option<u16> {
@@ -122,10 +135,10 @@ mod tests {
     #[test]
     fn a_message_counts_and_a_mention_of_one_does_not() {
         for (line, outcome) in [
-            ("You've hit your limit · resets 5pm (Europe/Vilnius)", Some(LIMITED)),
-            ("Claude AI usage limit reached|1798207200", Some(LIMITED)),
-            ("5-hour limit reached ∙ resets 3am", Some(LIMITED)),
-            ("ERROR: You’ve hit your usage limit. Try again later.", Some(LIMITED)),
+            ("You've hit your limit · resets 5pm (Europe/Vilnius)", Some(RATE_LIMITED)),
+            ("Claude AI usage limit reached|1798207200", Some(RATE_LIMITED)),
+            ("5-hour limit reached ∙ resets 3am", Some(RATE_LIMITED)),
+            ("ERROR: You’ve hit your usage limit. Try again later.", Some(RATE_LIMITED)),
             ("Failed to authenticate: OAuth session expired", Some(Outcome::Auth)),
             ("Invalid API key · Please run /login", Some(Outcome::Auth)),
             (
@@ -145,7 +158,7 @@ mod tests {
     #[test]
     fn words_decide_where_a_status_is_shared() {
         assert_eq!(classify(Some(429.0), "insufficient_quota"), Some(Outcome::Billing));
-        assert_eq!(classify(Some(429.0), "slow down"), Some(LIMITED));
+        assert_eq!(classify(Some(429.0), "slow down"), Some(RATE_LIMITED));
         assert_eq!(classify(Some(400.0), "API Error: 400 tool_use ids must be unique"), None);
         assert_eq!(in_log_line("Error: 503 upstream"), Some(Outcome::Overloaded));
         assert_eq!(in_log_line("Story: show an error when the rate limit is hit"), None);
