@@ -8,26 +8,27 @@ use nix::unistd::Pid;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-/// How long a command has between its stop signal and SIGKILL.
+/// The time between a command's stop signal and SIGKILL.
 pub const STOP_GRACE: Duration = Duration::from_secs(2);
 
-/// The shell's exit codes for a program that is not there, and for one that cannot be run.
+/// The shell's exit code for a program that does not exist.
 pub const NOT_FOUND: i32 = 127;
+/// The shell's exit code for a program that cannot be run.
 pub const CANNOT_RUN: i32 = 126;
 
-/// A command, wherever it runs.
+/// A command to run, in any runtime.
 #[derive(Clone)]
 pub struct CommandSpec {
     pub argv: Vec<String>,
-    /// May hold credentials: never put on a command line or in a log.
+    /// The variables may hold credentials. Never put them on a command line or in a log.
     pub env: Vec<(String, String)>,
     /// Variables that a host process must not inherit.
     pub without_env: Vec<String>,
-    /// Written to stdin, which is then closed.
+    /// The command's input. Its stdin is closed afterwards.
     pub stdin: Vec<u8>,
     /// The container network.
     pub network: String,
-    /// Sent first when the command must end; SIGKILL follows.
+    /// The signal that asks the command to stop. SIGKILL follows after [`STOP_GRACE`].
     pub stop_signal: Signal,
     /// How long the command's children may hold its output open once it has exited.
     pub linger: Duration,
@@ -38,8 +39,9 @@ impl CommandSpec {
         self.argv.first().map_or("", String::as_str)
     }
 
-    /// Why no machine could start this. An engine would report it as trouble of its own, again and again.
-    pub(crate) fn flaw(&self) -> Option<&'static str> {
+    /// Why no machine could start this command. A container engine would report such a command as an
+    /// error of its own, and the job would then try it again for ever.
+    pub(crate) fn invalid_reason(&self) -> Option<&'static str> {
         let mut texts = self.argv.iter().chain(self.env.iter().flat_map(|(name, value)| [name, value]));
         if self.program().is_empty() {
             Some("the command is empty")
@@ -59,22 +61,23 @@ pub enum Stream {
     Stderr,
 }
 
-/// The caller's side of a running command.
+/// Connects a running command to its caller.
 pub struct CommandIo {
-    /// Chunks as they come: neither lines nor whole characters. Bounded, so memory stays flat.
+    /// The output, in chunks that may end inside a line or a character. The channel is bounded, so that
+    /// memory use does not grow with the output.
     pub output: mpsc::Sender<(Stream, Bytes)>,
-    /// Ends the command early. `run` still cleans up and returns its [`Exit`].
+    /// Stops the command early. The call that runs it still cleans up and returns its [`Exit`].
     pub stop: CancellationToken,
 }
 
 impl CommandIo {
-    /// A caller that has stopped listening does not stop the command.
+    /// Passes output on. The command goes on even if the caller no longer reads it.
     pub(crate) async fn send(&self, stream: Stream, chunk: Bytes) {
         let _ = self.output.send((stream, chunk)).await;
     }
 
-    /// Ends a command that never started as a shell would: a line on stderr, and a code.
-    pub(crate) async fn refuse(&self, code: i32, reason: &str) -> Exit {
+    /// Reports a command that cannot start as a shell would, with a line on stderr and an exit code.
+    pub(crate) async fn fail_to_start(&self, code: i32, reason: &str) -> Exit {
         self.send(Stream::Stderr, format!("ralphd: {reason}\n").into()).await;
         Exit { code, out_of_memory: false }
     }
@@ -82,12 +85,12 @@ impl CommandIo {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exit {
-    /// 128 + n after signal n; 127 or 126 if the program is missing or cannot be run.
+    /// The exit code as a shell reports it: 128 + n after signal n, or [`NOT_FOUND`] or [`CANNOT_RUN`].
     pub code: i32,
     pub out_of_memory: bool,
 }
 
-/// Signals a child's whole process group when it is dropped, so that a call that is given up leaves nothing running.
+/// Signals a child's whole process group when it is dropped, so that a cancelled call leaves nothing running.
 pub struct ProcessGroupGuard {
     group: Option<Pid>,
     signals: &'static [Signal],

@@ -10,7 +10,7 @@ use super::{Exit, Global, print_err, print_out};
 use crate::config::{self, Overrides, Tool};
 use crate::git::Repo;
 use crate::layout::Layout;
-use crate::sandbox::image::{self, Plan, Request};
+use crate::sandbox::image::{self, BuildRequest, ImagePlan};
 use crate::sandbox::runner::Engine;
 
 #[derive(Args)]
@@ -61,7 +61,7 @@ fn build_argument(text: &str) -> Result<(String, String), &'static str> {
 
 pub async fn run(global: &Global, args: ImageArgs) -> Result<Exit> {
     let Action::Build(BuildArgs { browser, no_cache, tag, agent, base, build_arg }) = args.action;
-    let request = Request { browser, no_cache, tag, agents: agent, base, build_args: build_arg };
+    let request = BuildRequest { browser, no_cache, tag, agents: agent, base, build_args: build_arg };
 
     // The built-in image needs no repository.
     let dir = global.dir.as_deref().unwrap_or(Path::new("."));
@@ -71,15 +71,15 @@ pub async fn run(global: &Global, args: ImageArgs) -> Result<Exit> {
 
     let engine = Engine::find().await?;
     let built = image::build(&engine, &config, &layout.ralph(), &request, &mut print_err).await?;
-    let (Plan::Use(used) | Plan::Pull(used) | Plan::Build(used)) =
-        image::plan(&engine, &config, &layout.ralph()).await?;
+    let plan = image::plan(&engine, &config, &layout.ralph()).await?;
+    let (ImagePlan::Use(used) | ImagePlan::Pull(used) | ImagePlan::Build(used)) = plan;
     if used != built {
-        let advice = if built == config::DEFAULT_IMAGE && used != config.container.image {
+        let hint = if built == config::DEFAULT_IMAGE && used != config.container.image {
             format!("start .ralph/Dockerfile with `FROM {built}`")
         } else {
             format!("set container.image = \"{built}\"")
         };
-        print_err(&format!("In this folder ralphd runs {used}. To run the new image, {advice}."));
+        print_err(&format!("In this folder ralphd runs {used}. To run the new image, {hint}."));
     }
     print_out(&built);
     Ok(Exit::Success)

@@ -1,40 +1,42 @@
-//! The container engine, its memory and the image.
+//! Checks the container engine, its memory and the image.
 
 use super::{Findings, Subject, gigabytes};
-use crate::sandbox::image::{self, Plan};
+use crate::sandbox::image::{self, ImagePlan};
 use crate::sandbox::runner::Engine;
 
-/// Returns whether the image is there.
-pub(super) async fn examine(subject: &Subject, found: &mut Findings) -> Option<bool> {
+/// Returns whether the engine has the image, or `None` if an error ended the checks.
+pub(super) async fn examine(subject: &Subject, findings: &mut Findings) -> Option<bool> {
     let Subject { config, layout, .. } = subject;
-    let engine = found.require("engine", Engine::find().await, "start Docker or Podman, or use --no-docker")?;
-    found.ok("engine", &engine.describe());
+    let engine = findings.require("engine", Engine::find().await, "start Docker or Podman, or use --no-docker")?;
+    findings.ok("engine", &engine.describe());
 
     if let Some(memory) = engine.memory() {
-        let (workers, each) = (config.workers, config.container.memory);
-        let text = format!("{workers} × {each} of the engine's {}", gigabytes(memory.into()));
+        let workers = config.workers;
+        let per_worker = config.container.memory;
+        let text = format!("{workers} × {per_worker} of the engine's {}", gigabytes(memory.into()));
         let fix = "lower workers or container.memory, or give the engine more memory";
-        match u128::from(each.0) * workers as u128 <= memory.into() {
-            true => found.ok("memory", &text),
-            false => found.warning("memory", &format!("busy slots can run out of memory: {text}"), fix),
+        if u128::from(per_worker.0) * workers as u128 <= memory.into() {
+            findings.ok("memory", &text);
+        } else {
+            findings.warning("memory", &format!("busy slots can run out of memory: {text}"), fix);
         }
     }
 
     let plan = image::plan(&engine, config, &layout.ralph()).await;
-    let unseen = "so nothing was tried in a container";
-    match found.require("image", plan, "run `ralphd image build`")? {
-        Plan::Use(image) => {
-            found.ok("image", &image);
+    let consequence = "so nothing was tried in a container";
+    match findings.require("image", plan, "run `ralphd image build`")? {
+        ImagePlan::Use(image) => {
+            findings.ok("image", &image);
             return Some(true);
         }
-        Plan::Pull(image) => found.problem(
+        ImagePlan::Pull(image) => findings.problem(
             "image",
-            &format!("{image} is not on the engine, {unseen}"),
+            &format!("{image} is not on the engine, {consequence}"),
             &format!("run `docker pull {image}`, which the daemon would try too, or correct container.image"),
         ),
-        Plan::Build(image) => found.problem(
+        ImagePlan::Build(image) => findings.problem(
             "image",
-            &format!("{image} is missing or out of date, {unseen}"),
+            &format!("{image} is missing or out of date, {consequence}"),
             "run `ralphd image build`, which the daemon would otherwise do as it starts",
         ),
     }

@@ -1,27 +1,39 @@
-//! The cluster: the way to it, the pods that are there, and whether a new one starts.
+//! Checks that the cluster can be reached, that its pods are healthy, and that a new pod starts.
 
-use super::{Findings, Level, Subject};
-use crate::sandbox::kubernetes::{Probed, Site, unfollowed};
+use super::{Findings, Subject};
 
-/// Returns whether a pod can run.
-pub(super) async fn examine(subject: &Subject, found: &mut Findings) -> Option<bool> {
+/// Returns whether a pod can run, or `None` if an error ended the checks.
+#[cfg(feature = "kubernetes")]
+pub(super) async fn examine(subject: &Subject, findings: &mut Findings) -> Option<bool> {
+    use crate::sandbox::kubernetes::{ProbeResult, WorkerPods, ignored_settings};
+
     let Subject { config, layout, .. } = subject;
     let fix = "check the kubeconfig, and [kubernetes] in .ralph/config.toml";
-    for warning in unfollowed(config) {
-        found.add_message("config", Level::Warning, &warning, fix);
+    for warning in ignored_settings(config) {
+        findings.warning("config", &warning.cause, warning.hint.as_deref().unwrap_or(fix));
     }
-    let site = found.require("cluster", Site::open(layout, config).await, fix)?;
-    let troubles = found.require("cluster", site.troubles(layout).await, fix)?;
-    found.ok("cluster", &site.describe());
-    for trouble in troubles {
-        found.add_message("pods", Level::Warning, &trouble, "`kubectl describe pod` tells more");
+    let pods = findings.require("cluster", WorkerPods::open(layout, config).await, fix)?;
+    let problems = findings.require("cluster", pods.problems(layout).await, fix)?;
+    findings.ok("cluster", &pods.describe());
+    for problem in problems {
+        let hint = problem.hint.as_deref().unwrap_or("`kubectl describe pod` tells more");
+        findings.warning("pods", &problem.cause, hint);
     }
-    match found.require("pods", site.probe(None).await, fix)? {
-        Probed::Works(_) => found.ok("pods", "a worker pod starts, and can commit"),
-        Probed::NoRoom(why) => {
-            found.problem("pods", &why, "make room or raise the quota, or lower container.memory");
-            return Some(false);
+    match findings.require("pods", pods.probe(None).await, fix)? {
+        ProbeResult::Works { .. } => {
+            findings.ok("pods", "a worker pod starts, and can commit");
+            Some(true)
+        }
+        ProbeResult::NoRoom(reason) => {
+            findings.problem("pods", &reason, "make room or raise the quota, or lower container.memory");
+            Some(false)
         }
     }
-    Some(true)
+}
+
+#[cfg(not(feature = "kubernetes"))]
+pub(super) async fn examine(_subject: &Subject, findings: &mut Findings) -> Option<bool> {
+    let problem = crate::sandbox::kubernetes_not_built();
+    findings.problem("runtime", &problem.cause, &problem.hint.unwrap_or_default());
+    Some(false)
 }

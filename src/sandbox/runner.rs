@@ -1,4 +1,4 @@
-//! Runs one command to its end, in a container or as a plain process. Knows nothing of git.
+//! The trait for running one command, in a container or as a host process. A runner knows nothing of git.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ use crate::text;
 /// The home folder inside a container.
 pub(super) const CONTAINER_HOME: &str = "/tmp/worker";
 
-/// Tells this repository's containers and processes from another's.
+/// An id that tells this repository's containers and processes from those of other repositories.
 pub(super) fn repository_id(root: &Path) -> String {
     text::digest([root.as_os_str().as_bytes()])[..10].to_owned()
 }
@@ -26,30 +26,35 @@ pub(super) fn repository_id(root: &Path) -> String {
 #[derive(Clone, Debug)]
 pub struct RunLocation {
     pub slot: usize,
-    /// The working directory: the same path inside and outside a container.
+    /// The working directory. It has the same path inside and outside a container.
     pub directory: PathBuf,
-    /// All that a container sees of the host, with absolute paths. A host process ignores them.
+    /// Everything that a container sees of the host, with absolute paths. The host runner ignores them.
     pub mounts: Vec<Mount>,
 }
 
 #[async_trait]
 pub trait Runner: Send + Sync {
-    /// Whether commands are kept from the rest of the machine.
+    /// Whether commands are isolated from the rest of the machine.
     fn is_isolated(&self) -> bool;
 
-    /// Changes when the tools that commands see change: the image's id, or `host`.
+    /// A value that changes whenever the tools that commands see change: the image's id, or `host`.
     fn identity(&self) -> String;
 
-    /// The uid and gid that must own what commands write to, where they are not ours.
+    /// The uid and gid that must own the folders that commands write to, if they are not ralphd's own.
     fn owner(&self) -> Option<(u32, u32)>;
 
-    /// Runs a command. When this returns `Ok`, no process of it is left.
-    async fn run(&self, place: &RunLocation, process: CommandSpec, command_io: CommandIo) -> Result<Exit, Unavailable>;
+    /// Runs a command. When this returns `Ok`, none of its processes is left.
+    async fn run(
+        &self,
+        location: &RunLocation,
+        command: CommandSpec,
+        command_io: CommandIo,
+    ) -> Result<Exit, Unavailable>;
 
     /// Runs a command on the user's terminal, and returns its exit code.
-    async fn run_interactive(&self, place: &RunLocation, process: CommandSpec) -> Result<i32, Unavailable>;
+    async fn run_interactive(&self, location: &RunLocation, command: CommandSpec) -> Result<i32, Unavailable>;
 
-    /// Ends what this repository left running, in one slot or in all, and returns how many.
+    /// Ends this repository's containers or processes, in one slot or in all, and returns their number.
     async fn sweep(&self, slot: Option<usize>) -> Result<usize, Unavailable>;
 }
 

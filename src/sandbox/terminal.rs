@@ -1,11 +1,11 @@
-//! The user's side of an interactive command.
+//! The user's terminal during an interactive command.
 
 use std::io::{self, Read};
 
 use ratatui::crossterm::terminal;
 use tokio::sync::mpsc;
 
-/// Reads on a thread of its own: the runtime would wait at exit for a read of tokio's stdin.
+/// Reads stdin on a thread of its own. With tokio's stdin, ralphd could not exit while a read is waiting.
 pub fn read_stdin() -> mpsc::Receiver<Vec<u8>> {
     let (sender, receiver) = mpsc::channel(4);
     std::thread::spawn(move || {
@@ -19,11 +19,17 @@ pub fn read_stdin() -> mpsc::Receiver<Vec<u8>> {
     receiver
 }
 
+/// Keeps the terminal in raw mode until it is dropped.
 pub struct RawMode;
 
 impl RawMode {
-    pub fn enter() -> io::Result<Self> {
-        terminal::enable_raw_mode().map(|()| Self)
+    /// Does nothing unless the command has a `tty`.
+    pub fn enter_if(tty: bool) -> io::Result<Option<Self>> {
+        if !tty {
+            return Ok(None);
+        }
+        terminal::enable_raw_mode()?;
+        Ok(Some(Self))
     }
 }
 

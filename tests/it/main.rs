@@ -17,6 +17,7 @@ mod github;
 mod hangs;
 mod image;
 mod init;
+#[cfg(feature = "kubernetes")]
 mod kubernetes;
 mod landing;
 mod layers;

@@ -129,7 +129,8 @@ async fn a_host_process_ends_with_its_step_though_it_left_the_session_or_shed_th
 #[tokio::test]
 async fn a_host_sweep_keeps_to_its_repository_and_slot() {
     let p = Project::new();
-    let (ours, theirs) = (Host::new(&p.path), Host::new(&p.home));
+    let ours = Host::new(&p.path);
+    let theirs = Host::new(&p.home);
     let waiter = |name: &str| sh(&format!(": >{name}; until [ -e go ]; do sleep 0.05; done"));
     let sweep = async {
         raised(&p, &["a", "b", "c"]).await;

@@ -10,6 +10,7 @@ macro_rules! on_every_runtime {
         mod docker {
             $(#[test] fn $scenario() { super::$scenario(&super::Project::in_containers()) })*
         }
+        #[cfg(feature = "kubernetes")]
         mod kubernetes {
             $(#[test] #[ignore = "needs scripts/test-kubernetes"] fn $scenario() { super::$scenario(&super::InPods::new()) })*
         }

@@ -1,4 +1,5 @@
-//! The small repository that commands in a worktree see in place of the real one.
+//! The private repository, which commands in a worktree see in place of the real one. It borrows the real
+//! objects, and is made again for each command.
 
 use std::fmt::Write as _;
 use std::fs;
@@ -8,15 +9,15 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use git2::{Index, IndexEntryExtendedFlag, IndexEntryFlag};
 
-use super::Worktree;
+use super::{Worktree, index_error};
 use crate::files;
 use crate::git::trees::index_entry;
 use crate::git::{Identity, Oid, Repo, StagedFile, branch_ref};
 
-/// What a sandbox's git shows.
+/// What is checked out in a sandbox, and which refs its git shows.
 #[derive(Clone, Debug)]
 pub struct CheckoutSpec {
-    /// HEAD is detached without one.
+    /// Without a branch, HEAD is detached.
     pub branch: Option<String>,
     pub commit: Oid,
     pub target: String,
@@ -29,6 +30,7 @@ pub struct CheckoutSpec {
 pub struct Merging {
     /// The files, with conflict markers.
     pub tree: Oid,
+    /// The index entries of the files that conflict.
     pub stages: Vec<StagedFile>,
 }
 
@@ -39,27 +41,32 @@ impl CheckoutSpec {
     }
 }
 
-pub struct Seed<'a> {
-    pub view: &'a CheckoutSpec,
+pub struct PrivateRepoSpec<'a> {
+    pub checkout: &'a CheckoutSpec,
     pub identity: &'a Identity,
     pub excludes: &'a str,
     /// Tracked files that are absent, and must not show as deleted.
     pub hidden: &'a [PathBuf],
-    pub contained: bool,
+    /// Whether the commands run in a container or a pod.
+    pub isolated: bool,
 }
 
-/// Settings that decide what a file's content is. A filter's command only works on the host.
+/// The user's settings that decide what a file's content is. They are always copied.
 const CONTENT_SETTINGS: &str = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)$";
+/// The user's settings that name a program, such as a filter. They work only on the host.
 const PROGRAM_SETTINGS: &str = r"^(filter|merge)\..+\.|^lfs\.";
 
-fn config_line(config: &mut String, key: &str, value: &str) {
-    let quote = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+fn push_setting(config: &mut String, key: &str, value: &str) {
+    let escape = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
     let (section, name) = key.rsplit_once('.').unwrap_or_default();
-    let header = section.split_once('.').map_or(section.to_owned(), |(top, sub)| format!("{top} \"{}\"", quote(sub)));
-    let _ = writeln!(config, "[{header}]\n\t{name} = \"{}\"", quote(value));
+    let header = match section.split_once('.') {
+        Some((section, subsection)) => format!("{section} \"{}\"", escape(subsection)),
+        None => section.to_owned(),
+    };
+    let _ = writeln!(config, "[{header}]\n\t{name} = \"{}\"", escape(value));
 }
 
-fn config(repo: &Repo, seed: &Seed<'_>) -> Result<String> {
+fn config(repo: &Repo, spec: &PrivateRepoSpec<'_>) -> Result<String> {
     let mut config = String::new();
     // The index was written on the host, where owners and change times may differ.
     for (key, value) in [
@@ -71,107 +78,117 @@ fn config(repo: &Repo, seed: &Seed<'_>) -> Result<String> {
         ("gc.auto", "0"),
         ("maintenance.auto", "false"),
         ("commit.gpgsign", "false"),
-        ("user.name", &seed.identity.name),
-        ("user.email", &seed.identity.email),
+        ("user.name", &spec.identity.name),
+        ("user.email", &spec.identity.email),
     ] {
-        config_line(&mut config, key, value);
+        push_setting(&mut config, key, value);
     }
     let mut pattern = CONTENT_SETTINGS.to_owned();
-    if !seed.contained {
-        config_line(&mut config, "lfs.storage", &repo.common.join("lfs").to_string_lossy());
+    if !spec.isolated {
+        push_setting(&mut config, "lfs.storage", &repo.common.join("lfs").to_string_lossy());
         pattern = format!("{pattern}|{PROGRAM_SETTINGS}");
     }
     for (key, value) in repo.settings_matching(&pattern)? {
-        config_line(&mut config, &key, &value);
+        push_setting(&mut config, &key, &value);
     }
     Ok(config)
 }
 
-/// The repository's files, apart from its objects and its index.
-pub fn plain_files(repo: &Repo, seed: &Seed<'_>) -> Result<Vec<(&'static str, Vec<u8>)>> {
-    let view = seed.view;
+/// The names and contents of the private repository's files, apart from its objects and its index.
+pub fn metadata_files(repo: &Repo, spec: &PrivateRepoSpec<'_>) -> Result<Vec<(&'static str, Vec<u8>)>> {
+    let checkout = spec.checkout;
     let mut refs = repo.refs("refs/tags/*")?;
-    refs.push((branch_ref(&view.target), view.target_commit));
-    refs.extend(view.branch.as_deref().map(|branch| (branch_ref(branch), view.commit)));
-    let head =
-        view.branch.as_deref().map_or_else(|| view.commit.to_string(), |branch| format!("ref: {}", branch_ref(branch)));
+    refs.push((branch_ref(&checkout.target), checkout.target_commit));
+    let mut head = checkout.commit.to_string();
+    if let Some(branch) = &checkout.branch {
+        refs.push((branch_ref(branch), checkout.commit));
+        head = format!("ref: {}", branch_ref(branch));
+    }
     let mut texts = vec![
         ("packed-refs", refs.iter().map(|(name, id)| format!("{id} {name}\n")).collect()),
         ("HEAD", head + "\n"),
-        ("config", config(repo, seed)?),
-        ("info/exclude", seed.excludes.to_owned()),
+        ("config", config(repo, spec)?),
+        ("info/exclude", spec.excludes.to_owned()),
     ];
-    if view.merging.is_some() {
-        texts.push(("MERGE_HEAD", format!("{}\n", view.target_commit)));
-        texts.push(("MERGE_MSG", format!("Merge branch '{}'\n", view.target)));
-        texts.push(("ORIG_HEAD", format!("{}\n", view.commit)));
+    if checkout.merging.is_some() {
+        texts.push(("MERGE_HEAD", format!("{}\n", checkout.target_commit)));
+        texts.push(("MERGE_MSG", format!("Merge branch '{}'\n", checkout.target)));
+        texts.push(("ORIG_HEAD", format!("{}\n", checkout.commit)));
     }
     let mut all: Vec<_> = texts.into_iter().map(|(name, text)| (name, text.into_bytes())).collect();
     for name in ["shallow", "info/attributes"] {
-        all.extend(files::if_exists(fs::read(repo.common.join(name)))?.map(|bytes| (name, bytes)));
+        if let Some(bytes) = files::if_exists(fs::read(repo.common.join(name)))? {
+            all.push((name, bytes));
+        }
     }
     Ok(all)
 }
 
-/// Makes the repository anew at `dir`, borrowing the real objects.
-pub fn seed(worktree: &Worktree, dir: &Path, seed: &Seed<'_>) -> Result<()> {
+/// Replaces whatever is at `dir` with a new private repository for `worktree`.
+pub fn create(worktree: &Worktree, dir: &Path, spec: &PrivateRepoSpec<'_>) -> Result<()> {
     let repo = &worktree.repo;
     files::remove_any(dir)?;
     for folder in ["objects/info", "objects/pack", "refs/heads", "refs/tags", "info"] {
         fs::create_dir_all(dir.join(folder))?;
     }
-    for (name, bytes) in plain_files(repo, seed)? {
+    for (name, bytes) in metadata_files(repo, spec)? {
         fs::write(dir.join(name), bytes)?;
     }
     fs::write(dir.join("objects/info/alternates"), repo.common.join("objects").as_os_str().as_encoded_bytes())?;
-    seed_index(&worktree.index_file(), &dir.join("index"), seed)
+    copy_index(&worktree.index_file(), &dir.join("index"), spec)
 }
 
-fn seed_index(source: &Path, path: &Path, seed: &Seed<'_>) -> Result<()> {
-    let Some(meta) = files::if_exists(fs::metadata(source))? else { return Ok(()) };
+fn copy_index(source: &Path, path: &Path, spec: &PrivateRepoSpec<'_>) -> Result<()> {
+    let Some(metadata) = files::if_exists(fs::metadata(source))? else { return Ok(()) };
     fs::copy(source, path)?;
-    let stages = seed.view.merging.as_ref().map_or(&[][..], |merging| &merging.stages);
-    if !seed.hidden.is_empty() || !stages.is_empty() {
-        let mut index = Index::open(path)?;
-        for mut entry in seed.hidden.iter().filter_map(|path| index.get_path(path, 0)).collect::<Vec<_>>() {
+    let stages = spec.checkout.merging.as_ref().map_or(&[][..], |merging| &merging.stages);
+    if !spec.hidden.is_empty() || !stages.is_empty() {
+        let mut index = Index::open(path).map_err(index_error)?;
+        for mut entry in spec.hidden.iter().filter_map(|path| index.get_path(path, 0)).collect::<Vec<_>>() {
             entry.flags |= IndexEntryFlag::EXTENDED.bits();
             entry.flags_extended |= IndexEntryExtendedFlag::SKIP_WORKTREE.bits();
-            index.add(&entry)?;
+            index.add(&entry).map_err(index_error)?;
         }
-        for file in stages.iter().filter(|file| !seed.hidden.contains(&file.path)) {
+        for file in stages.iter().filter(|file| !spec.hidden.contains(&file.path)) {
             if index.get_path(&file.path, 0).is_some() {
-                index.remove(&file.path, 0)?;
+                index.remove(&file.path, 0).map_err(index_error)?;
             }
-            index.add(&index_entry(&file.path, file.mode, file.id, file.stage))?;
+            index.add(&index_entry(&file.path, file.mode, file.id, file.stage)).map_err(index_error)?;
         }
-        index.write()?;
+        index.write().map_err(index_error)?;
     }
-    // Git distrusts files as new as the index; a later date would hide an edit in the same second.
-    Ok(fs::File::options().write(true).open(path)?.set_modified(meta.modified()?)?)
+    // Git reads every file that is as new as the index. A later date would hide an edit in the same second.
+    Ok(fs::File::options().write(true).open(path)?.set_modified(metadata.modified()?)?)
 }
 
 fn read(dir: &Path, name: &str) -> Option<String> {
     String::from_utf8(files::read_untrusted(dir, Path::new(name), 64 << 20)?).ok()
 }
 
+/// The commit that the ref `name` points to, in the private repository at `dir`.
 pub fn resolve(dir: &Path, name: &str) -> Option<Oid> {
-    let packed =
-        || read(dir, "packed-refs")?.lines().find_map(|line| line.strip_suffix(name)?.strip_suffix(' ')?.parse().ok());
-    read(dir, name).map_or_else(packed, |loose| loose.parse().ok())
+    if let Some(loose) = read(dir, name) {
+        return loose.parse().ok();
+    }
+    read(dir, "packed-refs")?.lines().find_map(|line| line.strip_suffix(name)?.strip_suffix(' ')?.parse().ok())
 }
 
-/// Where HEAD is, read without running git on a repository that an agent could write.
+/// The commit at HEAD. This does not run git, because an agent could write to the repository.
 pub fn head(dir: &Path) -> Option<Oid> {
     let head = read(dir, "HEAD")?;
-    head.strip_prefix("ref:").map_or_else(|| head.parse().ok(), |name| resolve(dir, name.trim()))
+    match head.strip_prefix("ref:") {
+        Some(name) => resolve(dir, name.trim()),
+        None => head.parse().ok(),
+    }
 }
 
 pub fn is_merging(dir: &Path) -> bool {
     read(dir, "MERGE_HEAD").is_some()
 }
 
-/// The object folder, left with nothing but plain loose objects and packs.
-pub fn plain_objects(dir: &Path) -> io::Result<PathBuf> {
+/// Removes everything from the object folder except regular files that are loose objects or packs, and
+/// returns that folder.
+pub fn sanitize_objects(dir: &Path) -> io::Result<PathBuf> {
     files::make_plain_folder(dir, Path::new("objects"))?;
     let objects = dir.join("objects");
     for folder in fs::read_dir(&objects)? {

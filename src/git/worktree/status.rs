@@ -1,6 +1,7 @@
-//! Looks through a worktree that an agent could write. No link is followed and no pipe opened.
+//! ralphd's own `git status`, for a worktree that an agent could write to. It follows no link and opens
+//! no pipe.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -14,12 +15,12 @@ use crate::git::program::path_from;
 use crate::git::trees::GITLINK;
 use crate::patterns::Patterns;
 
-/// Deeper than any real project, and shallow enough for the stack.
+/// The deepest nesting of folders. It is more than any real project has, and the stack can hold it.
 const MAX_DEPTH: usize = 512;
 
-/// Paths are relative to the worktree.
+/// What is in a worktree, compared with its index. Paths are relative to the worktree.
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct WorktreeStatus {
     /// Tracked files that may have changed.
     pub touched: Vec<PathBuf>,
     /// Tracked files that are gone.
@@ -27,35 +28,37 @@ pub struct Survey {
     pub untracked: Vec<PathBuf>,
     /// Ignored files and folders outside the kept ones, each folder before its contents.
     pub ignored: Vec<PathBuf>,
-    /// The tops of what `keep` names and is ignored.
+    /// The roots of the ignored paths that `setup.keep` names.
     pub kept: Vec<PathBuf>,
     /// The folders that are not ignored, each before its contents.
     pub folders: Vec<PathBuf>,
-    /// Every file that is in such a folder.
+    /// Every file in those folders, whether it is tracked, untracked or ignored.
     pub files: Vec<PathBuf>,
 }
 
-impl Survey {
+impl WorktreeStatus {
     /// The folders that git would not write out, each before its contents.
     pub fn empty_folders(&self) -> Vec<PathBuf> {
-        let filled: std::collections::HashSet<&Path> = self.files.iter().flat_map(|file| file.ancestors()).collect();
+        let filled: HashSet<&Path> = self.files.iter().flat_map(|file| file.ancestors()).collect();
         self.folders.iter().filter(|folder| !filled.contains(folder.as_path())).cloned().collect()
     }
 }
 
-pub(super) struct Surveyor<'a> {
+pub(super) struct StatusWalk<'a> {
     root: &'a Path,
     keep: &'a Patterns,
-    /// The entries that have not been met yet.
+    /// The index entries whose files have not been found yet.
     unseen: HashMap<PathBuf, IndexEntry>,
-    /// The folders that hold tracked files, and so are entered even if ignored.
-    tracked_folders: std::collections::HashSet<PathBuf>,
+    /// The folders that hold tracked files. They are entered even if they are ignored.
+    tracked_folders: HashSet<PathBuf>,
+    /// When the index was written, in seconds and nanoseconds.
     index_written: (i64, i64),
+    /// The ignore rules that apply in the current folder, the outermost first.
     rules: Vec<Gitignore>,
-    survey: Survey,
+    status: WorktreeStatus,
 }
 
-fn rules(folder: &Path, text: &str) -> Gitignore {
+fn parse_rules(folder: &Path, text: &str) -> Gitignore {
     let mut builder = GitignoreBuilder::new(Path::new("/").join(folder));
     for line in text.trim_start_matches('\u{feff}').lines() {
         // To git, braces are plain characters, and a bad pattern matches nothing.
@@ -65,10 +68,10 @@ fn rules(folder: &Path, text: &str) -> Gitignore {
     builder.build().unwrap_or_else(|_| Gitignore::empty())
 }
 
-impl<'a> Surveyor<'a> {
+impl<'a> StatusWalk<'a> {
     pub fn new(root: &'a Path, index: &Index, excludes: &str, keep: &'a Patterns) -> Self {
         let unseen: HashMap<_, _> = index.iter().map(|entry| (path_from(&entry.path), entry)).collect();
-        let mut tracked_folders = std::collections::HashSet::new();
+        let mut tracked_folders = HashSet::new();
         for path in unseen.keys() {
             for folder in path.ancestors().skip(1) {
                 if tracked_folders.contains(folder) {
@@ -78,99 +81,118 @@ impl<'a> Surveyor<'a> {
             }
         }
         let written = index.path().and_then(|path| fs::metadata(path).ok());
-        let index_written = written.map_or((0, 0), |meta| (meta.mtime(), meta.mtime_nsec()));
+        let index_written = written.map_or((0, 0), |metadata| (metadata.mtime(), metadata.mtime_nsec()));
         Self {
             root,
             keep,
             unseen,
             tracked_folders,
             index_written,
-            rules: vec![rules(Path::new(""), excludes)],
-            survey: Survey::default(),
+            rules: vec![parse_rules(Path::new(""), excludes)],
+            status: WorktreeStatus::default(),
         }
     }
 
-    /// Pipes, sockets and devices are removed on the way, so that git never meets one.
-    pub fn run(mut self) -> io::Result<Survey> {
+    /// Walks the worktree. It removes pipes, sockets and devices on the way, so that git never opens one.
+    pub fn run(mut self) -> io::Result<WorktreeStatus> {
         self.enter(Path::new(""), &fs::symlink_metadata(self.root)?, false, 0)?;
-        self.survey.missing =
-            self.unseen.into_iter().filter(|(_, e)| e.mode != GITLINK).map(|(path, _)| path).collect();
-        Ok(self.survey)
+        self.status.missing =
+            self.unseen.into_iter().filter(|(_, entry)| entry.mode != GITLINK).map(|(path, _)| path).collect();
+        Ok(self.status)
     }
 
-    fn enter(&mut self, folder: &Path, meta: &Metadata, ignored: bool, depth: usize) -> io::Result<()> {
-        let full = self.root.join(folder);
+    fn enter(&mut self, folder: &Path, metadata: &Metadata, ignored: bool, depth: usize) -> io::Result<()> {
+        let absolute = self.root.join(folder);
         if depth > MAX_DEPTH {
             return Err(io::Error::other(format!("folders are nested more than {MAX_DEPTH} deep")));
-        } else if !ignored || meta.mode() & 0o500 != 0o500 {
-            allow_owner(&full, meta, 0o700)?;
         }
-        let own = (!ignored).then(|| files::read_untrusted(&full, Path::new(".gitignore"), 4 << 20)).flatten();
-        self.rules.extend(own.as_ref().map(|text| rules(folder, &String::from_utf8_lossy(text))));
-        for item in fs::read_dir(&full)? {
-            let item = item?;
-            let path = folder.join(item.file_name());
-            let is_git = item.file_name().eq_ignore_ascii_case(".git");
-            match files::if_exists(item.metadata())? {
-                None => {}
-                Some(_) if is_git && depth == 0 => {}
-                Some(meta) if meta.is_dir() => self.visit_folder(path, &meta, ignored || is_git, depth)?,
-                Some(meta) if meta.is_file() || meta.is_symlink() => self.visit_file(path, &meta, ignored || is_git)?,
-                Some(_) => fs::remove_file(item.path())?,
+        if !ignored || metadata.mode() & 0o500 != 0o500 {
+            add_permissions(&absolute, metadata, 0o700)?;
+        }
+        let outer_rules = self.rules.len();
+        if !ignored && let Some(text) = files::read_untrusted(&absolute, Path::new(".gitignore"), 4 << 20) {
+            self.rules.push(parse_rules(folder, &String::from_utf8_lossy(&text)));
+        }
+        for entry in fs::read_dir(&absolute)? {
+            let entry = entry?;
+            let path = folder.join(entry.file_name());
+            let is_git = entry.file_name().eq_ignore_ascii_case(".git");
+            let Some(metadata) = files::if_exists(entry.metadata())? else { continue };
+            if is_git && depth == 0 {
+                continue;
+            }
+            if metadata.is_dir() {
+                self.visit_folder(path, &metadata, ignored || is_git, depth)?;
+            } else if metadata.is_file() || metadata.is_symlink() {
+                self.visit_file(path, &metadata, ignored || is_git)?;
+            } else {
+                fs::remove_file(entry.path())?;
             }
         }
-        self.rules.truncate(self.rules.len() - usize::from(own.is_some()));
+        self.rules.truncate(outer_rules);
         Ok(())
     }
 
-    fn visit_folder(&mut self, path: PathBuf, meta: &Metadata, within_ignored: bool, depth: usize) -> io::Result<()> {
+    fn visit_folder(
+        &mut self,
+        path: PathBuf,
+        metadata: &Metadata,
+        within_ignored: bool,
+        depth: usize,
+    ) -> io::Result<()> {
         let is_gitlink = self.unseen.get(&path).is_some_and(|entry| entry.mode == GITLINK);
         let holds_tracked = is_gitlink || self.tracked_folders.contains(&path);
         let ignored = within_ignored || is_gitlink || self.is_ignored(&path, true);
         if ignored && !holds_tracked && self.keep.covers(&path, true) {
-            self.survey.kept.push(path);
+            self.status.kept.push(path);
             return Ok(());
         }
-        let list = if ignored && !holds_tracked { &mut self.survey.ignored } else { &mut self.survey.folders };
+        let list = if ignored && !holds_tracked { &mut self.status.ignored } else { &mut self.status.folders };
         list.push(path.clone());
-        self.enter(&path, meta, ignored, depth + 1)
+        self.enter(&path, metadata, ignored, depth + 1)
     }
 
-    fn visit_file(&mut self, path: PathBuf, meta: &Metadata, within_ignored: bool) -> io::Result<()> {
+    fn visit_file(&mut self, path: PathBuf, metadata: &Metadata, within_ignored: bool) -> io::Result<()> {
         let tracked = self.unseen.remove(&path);
         if tracked.is_some() || !within_ignored {
-            self.survey.files.push(path.clone());
-            allow_owner(&self.root.join(&path), meta, 0o400)?;
+            self.status.files.push(path.clone());
+            add_permissions(&self.root.join(&path), metadata, 0o400)?;
         }
-        match tracked {
-            Some(entry) if self.is_unchanged(&entry, meta) => {}
-            Some(_) => self.survey.touched.push(path),
-            None if !within_ignored && !self.is_ignored(&path, false) => self.survey.untracked.push(path),
-            None if self.keep.covers(&path, false) => self.survey.kept.push(path),
-            None => self.survey.ignored.push(path),
+        if let Some(entry) = tracked {
+            if !self.is_unchanged(&entry, metadata) {
+                self.status.touched.push(path);
+            }
+        } else if !within_ignored && !self.is_ignored(&path, false) {
+            self.status.untracked.push(path);
+        } else if self.keep.covers(&path, false) {
+            self.status.kept.push(path);
+        } else {
+            self.status.ignored.push(path);
         }
         Ok(())
     }
 
     fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
         let rooted = Path::new("/").join(path);
-        let mut verdicts = self.rules.iter().rev().map(|rules| rules.matched(&rooted, is_folder));
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+        let mut matches = self.rules.iter().rev().map(|rules| rules.matched(&rooted, is_folder));
+        matches.find(|matched| !matched.is_none()).is_some_and(|matched| matched.is_ignore())
     }
 
-    /// The change time decides, since no program can set it. A file as new as the index proves nothing.
-    fn is_unchanged(&self, entry: &IndexEntry, meta: &Metadata) -> bool {
+    /// Whether the file is certainly as the index has it. This relies on the change time, which no program
+    /// can set. A file that is as new as the index may have changed again within the same tick.
+    fn is_unchanged(&self, entry: &IndexEntry, metadata: &Metadata) -> bool {
         let time = |time: IndexTime| (i64::from(time.seconds()), i64::from(time.nanoseconds()));
-        time(entry.ctime) == (meta.ctime(), meta.ctime_nsec())
-            && time(entry.mtime) == (meta.mtime(), meta.mtime_nsec())
-            && (entry.ino, entry.file_size) == (meta.ino() as u32, meta.size() as u32)
+        time(entry.ctime) == (metadata.ctime(), metadata.ctime_nsec())
+            && time(entry.mtime) == (metadata.mtime(), metadata.mtime_nsec())
+            && (entry.ino, entry.file_size) == (metadata.ino() as u32, metadata.size() as u32)
             && time(entry.ctime) < self.index_written
     }
 }
 
-fn allow_owner(path: &Path, meta: &Metadata, bits: u32) -> io::Result<()> {
-    if meta.is_symlink() || meta.mode() & bits == bits {
+/// Gives the owner the permission `bits`, which a command may have taken away.
+fn add_permissions(path: &Path, metadata: &Metadata, bits: u32) -> io::Result<()> {
+    if metadata.is_symlink() || metadata.mode() & bits == bits {
         return Ok(());
     }
-    fs::set_permissions(path, Permissions::from_mode(meta.mode() | bits))
+    fs::set_permissions(path, Permissions::from_mode(metadata.mode() | bits))
 }

@@ -1,4 +1,5 @@
-//! One container, from attaching to removal. Only an exit that the engine confirms is a result.
+//! One container, from attaching to removal. An exit code counts as the command's result only if the
+//! engine confirms it.
 
 use std::future::pending;
 use std::io;
@@ -15,17 +16,17 @@ use nix::sys::signal::Signal;
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::error::Unavailable;
+use crate::error::{Problem, Unavailable};
 use crate::process::{CANNOT_RUN, CommandIo, CommandSpec, Exit, NOT_FOUND, STOP_GRACE, Stream};
-use crate::sandbox::docker::engine::{once_settled, status};
+use crate::sandbox::docker::engine::{http_status, retry_unknown_state};
 use crate::sandbox::runner::Engine;
 
-/// How long the engine may take over what should be instant, before it counts as stuck.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long the engine may take for something that should be instant. After that it counts as stuck.
+const STUCK_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Container<'a> {
     engine: &'a Engine,
-    /// An id or a name.
+    /// The container's id or name.
     id: String,
 }
 
@@ -41,30 +42,30 @@ impl<'a> Container<'a> {
             stdout: true,
             stderr: true,
             logs: false,
-            // The default, Ctrl+P Ctrl+Q, would hold back a key that shells and agents use.
+            // The default, Ctrl+P Ctrl+Q, would swallow a key that shells and agents use.
             detach_keys: Some("ctrl-^,ctrl-],ctrl-^,ctrl-]".into()),
         };
         let attached = self.engine.client().attach_container(&self.id, Some(options)).await;
-        attached.map_err(|error| self.engine.trouble("attach to a container", &error))
+        attached.map_err(|error| self.engine.request_error("attach to a container", &error))
     }
 
     pub async fn inspect(&self) -> Result<ContainerInspectResponse, Unavailable> {
-        let seen = once_settled(|| self.engine.client().inspect_container(&self.id, None)).await;
-        seen.map_err(|error| self.engine.trouble("inspect a container", &error))
+        let details = retry_unknown_state(|| self.engine.client().inspect_container(&self.id, None)).await;
+        details.map_err(|error| self.engine.request_error("inspect a container", &error))
     }
 
     pub async fn start(&self) -> Result<(), Unavailable> {
         let started = self.engine.client().start_container(&self.id, None).await;
-        started.map_err(|error| self.engine.trouble("start a container", &error))
+        started.map_err(|error| self.engine.request_error("start a container", &error))
     }
 
-    /// Fails only when the container has ended or the engine has, and waiting shows both.
+    /// Ignores errors. They mean that the container or the engine has ended, and [`Self::wait`] reports both.
     pub async fn signal(&self, signal: Signal) {
         let options = KillContainerOptions { signal: signal.as_str().into() };
         let _ = timeout(STOP_GRACE, self.engine.client().kill_container(&self.id, Some(options))).await;
     }
 
-    /// A terminal of the wrong size is no reason to end a session.
+    /// Ignores errors, because a terminal of the wrong size is no reason to end a session.
     pub async fn resize(&self, columns: u16, rows: u16) {
         let size = ResizeContainerTTYOptions { w: columns.into(), h: rows.into() };
         let _ = self.engine.client().resize_container_tty(&self.id, size).await;
@@ -81,122 +82,130 @@ impl<'a> Container<'a> {
             Some(Err(error)) => error,
             None => io::Error::other("it closed the connection").into(),
         };
-        Err(self.engine.trouble("wait for a container", &failure))
+        Err(self.engine.request_error("wait for a container", &failure))
     }
 
-    /// Removes the container, and with it every process in it. One that is gone already is fine.
+    /// Removes the container, which ends every process in it. It is no error if the container is already gone.
     pub async fn remove(&self) -> Result<(), Unavailable> {
         let options = RemoveContainerOptions { force: true, v: true, link: false };
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + STUCK_TIMEOUT;
         loop {
             match self.engine.client().remove_container(&self.id, Some(options.clone())).await {
                 // Someone else is removing it, and its name is taken until they are done.
-                Err(error) if status(&error) == Some(409) && Instant::now() < deadline => {
+                Err(error) if http_status(&error) == Some(409) && Instant::now() < deadline => {
                     sleep(Duration::from_millis(100)).await;
                 }
-                Err(error) if status(&error) != Some(404) => {
-                    return Err(self.engine.trouble("remove a container", &error));
+                Err(error) if http_status(&error) != Some(404) => {
+                    return Err(self.engine.request_error("remove a container", &error));
                 }
                 _ => return Ok(()),
             }
         }
     }
 
-    /// Removes the container whatever the outcome. The first trouble is the one reported.
-    pub async fn finish<T>(&self, outcome: Result<T, Unavailable>) -> Result<T, Unavailable> {
+    /// Removes the container and returns `outcome`. If both are errors, that of `outcome` is reported.
+    pub async fn remove_after<T>(&self, outcome: Result<T, Unavailable>) -> Result<T, Unavailable> {
         let removed = self.remove().await;
-        outcome.and_then(|value| removed.map(|()| value))
+        let value = outcome?;
+        removed?;
+        Ok(value)
     }
 
     /// Starts the container and relays its input and output until it has ended.
     pub async fn run(
         &self,
         streams: AttachContainerResults,
-        process: &CommandSpec,
+        command: &CommandSpec,
         command_io: &CommandIo,
         image: &str,
     ) -> Result<Exit, Unavailable> {
         let AttachContainerResults { mut output, mut input } = streams;
         self.start().await?;
         let feed = async {
-            // A command is free not to read its input.
-            if !process.stdin.is_empty() && input.write_all(&process.stdin).await.is_ok() {
+            // A command does not have to read its input.
+            if !command.stdin.is_empty() && input.write_all(&command.stdin).await.is_ok() {
                 let _ = input.shutdown().await;
             }
             pending().await
         };
-        let mut first = true;
-        let mut not_started = None;
+        let mut is_first_frame = true;
+        let mut start_failure = None;
         let read = async {
             while let Some(frame) = output.next().await {
                 match frame {
                     Ok(LogOutput::StdErr { message }) => {
-                        if first {
-                            not_started = init_failure(&String::from_utf8_lossy(&message));
+                        if is_first_frame {
+                            start_failure = init_failure(&String::from_utf8_lossy(&message));
                         }
                         command_io.send(Stream::Stderr, message).await;
                     }
                     Ok(other) => command_io.send(Stream::Stdout, other.into_bytes()).await,
                     // This is how a connection ends when some of its input was never read.
                     Err(Error::IOError { err })
-                        if err.kind() == io::ErrorKind::ConnectionReset && !process.stdin.is_empty() =>
+                        if err.kind() == io::ErrorKind::ConnectionReset && !command.stdin.is_empty() =>
                     {
                         break;
                     }
-                    Err(error) => return Err(self.engine.trouble("pass on a container's output", &error)),
+                    Err(error) => return Err(self.engine.request_error("pass on a container's output", &error)),
                 }
-                first = false;
+                is_first_frame = false;
             }
             Ok(())
         };
         let code = tokio::select! {
-            code = self.outlast(read) => code?,
-            trouble = self.stop_on_request(process, command_io) => return Err(trouble),
+            code = self.wait_with_output(read) => code?,
+            error = self.stop_on_request(command, command_io) => return Err(error),
             never = feed => never,
         };
-        match not_started.filter(|_| code != 0) {
-            Some(NOT_FOUND) => Ok(command_io.refuse(NOT_FOUND, &missing(process.program(), image)).await),
+        if code == 0 {
+            return Ok(Exit { code, out_of_memory: false });
+        }
+        match start_failure {
+            Some(NOT_FOUND) => {
+                Ok(command_io.fail_to_start(NOT_FOUND, &program_not_found(command.program(), image).to_string()).await)
+            }
             Some(code) => Ok(Exit { code, out_of_memory: false }),
-            None => self.confirm(code).await,
+            None => self.confirm_failure(code).await,
         }
     }
 
-    /// The exit code, once both the container and `read`, which relays its output, have ended.
-    pub async fn outlast(&self, read: impl Future<Output = Result<(), Unavailable>>) -> Result<i32, Unavailable> {
+    /// Waits for the container and for `read`, which relays its output. Returns the exit code.
+    pub async fn wait_with_output(
+        &self,
+        read: impl Future<Output = Result<(), Unavailable>>,
+    ) -> Result<i32, Unavailable> {
         let mut wait = std::pin::pin!(self.wait());
         let mut read = std::pin::pin!(read);
         tokio::select! {
             code = &mut wait => {
                 let code = code?;
-                timeout(PATIENCE, read).await.map_err(|_| stuck("end a container's output"))??;
+                timeout(STUCK_TIMEOUT, read).await.map_err(|_| stuck("end a container's output"))??;
                 return Ok(code);
             }
             read = &mut read => read?,
         }
-        // Init holds the output open, so output that ends before the container does was cut off.
+        // The container's init holds the output open. If the output ends before the container, it was cut off.
         if let Ok(code) = timeout(Duration::from_millis(500), &mut wait).await {
             return code;
         }
         if self.inspect().await?.state.and_then(|state| state.running) != Some(false) {
             return Err(Unavailable::new("the container engine dropped the connection to a running container"));
         }
-        timeout(PATIENCE, wait).await.map_err(|_| stuck("report a container's exit"))?
+        timeout(STUCK_TIMEOUT, wait).await.map_err(|_| stuck("report a container's exit"))?
     }
 
-    /// Returns only if the container outlives SIGKILL.
-    async fn stop_on_request(&self, process: &CommandSpec, command_io: &CommandIo) -> Unavailable {
+    /// Stops the container when the caller asks for that. Returns only if the container survives SIGKILL.
+    async fn stop_on_request(&self, command: &CommandSpec, command_io: &CommandIo) -> Unavailable {
         command_io.stop.cancelled().await;
-        tokio::join!(self.signal(process.stop_signal), sleep(STOP_GRACE));
+        tokio::join!(self.signal(command.stop_signal), sleep(STOP_GRACE));
         self.signal(Signal::SIGKILL).await;
-        sleep(PATIENCE).await;
+        sleep(STUCK_TIMEOUT).await;
         stuck("stop a container")
     }
 
-    /// An engine that shuts down, or removes the container, also yields a code. Only a failure can be that.
-    async fn confirm(&self, code: i32) -> Result<Exit, Unavailable> {
-        if code == 0 {
-            return Ok(Exit { code, out_of_memory: false });
-        }
+    /// Checks that the failure `code` is the command's own. An engine that shuts down or removes the
+    /// container reports such a code too.
+    async fn confirm_failure(&self, code: i32) -> Result<Exit, Unavailable> {
         let state = self.inspect().await?.state.unwrap_or_default();
         if matches!(state.status, Some(Status::REMOVING | Status::DEAD)) {
             return Err(Unavailable::new("something else removed a container while it ran"));
@@ -206,20 +215,23 @@ impl<'a> Container<'a> {
 }
 
 fn stuck(action: &str) -> Unavailable {
-    Unavailable::new(format!("the container engine did not {action} within {} seconds", PATIENCE.as_secs()))
+    Unavailable::new(format!("the container engine did not {action} within {} seconds", STUCK_TIMEOUT.as_secs()))
 }
 
-/// The shell's code for it, if this is Docker's or Podman's init saying that it could not run the program.
+/// If `first_output` is Docker's or Podman's init saying that it could not run the program, the exit code
+/// that a shell would give.
 fn init_failure(first_output: &str) -> Option<i32> {
     let from_init = first_output.starts_with("[FATAL tini") || first_output.starts_with("ERROR (catatonit");
-    (from_init && first_output.contains("exec"))
-        .then(|| if first_output.contains("No such file") { NOT_FOUND } else { CANNOT_RUN })
+    if !from_init || !first_output.contains("exec") {
+        return None;
+    }
+    Some(if first_output.contains("No such file") { NOT_FOUND } else { CANNOT_RUN })
 }
 
-fn missing(program: &str, image: &str) -> String {
-    let advice = match program {
+fn program_not_found(program: &str, image: &str) -> Problem {
+    let hint = match program {
         "claude" | "codex" | "opencode" | "pi" | "amp" => format!("add it with `ralphd image build --agent {program}`"),
         _ => "add it in .ralph/Dockerfile, or mount it with container.mounts".into(),
     };
-    format!("{program}: command not found in the image {image}; {advice}")
+    Problem::new(format!("{program}: command not found in the image {image}"), hint)
 }

@@ -1,4 +1,4 @@
-//! What every container of a run has in common: its user, limits and restrictions.
+//! What all of a daemon's containers have in common: their user, limits and restrictions.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -13,35 +13,37 @@ use crate::process::CommandSpec;
 use crate::sandbox::docker::engine::STANDARD_SOCKET;
 use crate::sandbox::runner::{Engine, RunLocation};
 
-/// The uid and gid of containers that root starts, since Claude Code refuses to be root.
-const STAND_IN_FOR_ROOT: u32 = 65532;
+/// The uid and gid of containers that root starts, because Claude Code refuses to run as root.
+const UNPRIVILEGED_ID: u32 = 65532;
 
-pub struct Template {
-    pub user: User,
+pub struct ContainerTemplate {
+    pub user: ContainerUser,
     pub warnings: Vec<String>,
     host: HostConfig,
     healthcheck: Option<HealthConfig>,
 }
 
-/// Who a command is inside its container.
+/// The user that a command runs as inside its container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum User {
+pub enum ContainerUser {
     /// The host user's ids.
     Same(u32, u32),
     /// The host user's ids, which rootless Podman must be told to keep.
     Kept(u32, u32),
-    /// Root in name only: the one id that rootless Docker maps to the host user.
+    /// Uid 0, which is the only id that rootless Docker maps to the host user. It has no rights of root.
     Mapped,
-    StandIn,
+    /// An id without rights, used if the host user is root.
+    Unprivileged,
 }
 
-impl User {
+impl ContainerUser {
     fn choose(uid: u32, gid: u32, podman: bool, rootless: bool) -> Self {
-        match (uid, podman, rootless) {
-            (0, _, false) => Self::StandIn,
-            (_, _, false) => Self::Same(uid, gid),
-            (1.., true, true) => Self::Kept(uid, gid),
-            (_, _, true) => Self::Mapped,
+        if rootless {
+            if podman && uid != 0 { Self::Kept(uid, gid) } else { Self::Mapped }
+        } else if uid == 0 {
+            Self::Unprivileged
+        } else {
+            Self::Same(uid, gid)
         }
     }
 
@@ -49,19 +51,20 @@ impl User {
         match self {
             Self::Same(uid, gid) | Self::Kept(uid, gid) => (uid, gid),
             Self::Mapped => (0, 0),
-            Self::StandIn => (STAND_IN_FOR_ROOT, STAND_IN_FOR_ROOT),
+            Self::Unprivileged => (UNPRIVILEGED_ID, UNPRIVILEGED_ID),
         }
     }
 }
 
-impl Template {
+impl ContainerTemplate {
     pub fn new(engine: &Engine, settings: &ContainerConfig) -> Self {
         let rootless = engine.is_rootless() || engine.is_linux_desktop();
-        let (uid, gid) = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
-        let user = User::choose(uid, gid, engine.is_podman(), rootless);
+        let uid = nix::unistd::geteuid().as_raw();
+        let gid = nix::unistd::getegid().as_raw();
+        let user = ContainerUser::choose(uid, gid, engine.is_podman(), rootless);
         let mut security = vec!["no-new-privileges".to_owned()];
         if engine.has_security_option("selinux") {
-            // The other way to make mounts usable is to relabel the user's files.
+            // Without this, the mounts would be usable only if the user's files were relabelled.
             security.push("label=disable".into());
         }
         let host = HostConfig {
@@ -72,18 +75,18 @@ impl Template {
             // Podman refuses a size for a /dev/shm that is not the container's own.
             shm_size: (!engine.is_podman() || settings.ipc != "host").then_some(settings.shm.0.cast_signed()),
             userns_mode: match user {
-                User::Kept(..) => Some("keep-id".into()),
+                ContainerUser::Kept(..) => Some("keep-id".into()),
                 _ => engine.has_security_option("userns").then(|| "host".into()),
             },
-            // Output reaches us by attaching. A log would be a second copy, with no bound.
+            // ralphd gets the output by attaching. A log would be a second copy, with no limit on its size.
             log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
             ..HostConfig::default()
         };
-        // Podman takes "no check" for a check, and starts a timer for it.
+        // This turns off the image's health check. Podman would treat it as a check, and start a timer for it.
         let no_check = HealthConfig { test: Some(vec!["NONE".into()]), ..HealthConfig::default() };
         let healthcheck = (!engine.is_podman()).then_some(no_check);
         let mut template = Self { user, warnings: Vec::new(), host, healthcheck };
-        template.limit(engine, settings);
+        template.set_limits(engine, settings);
         if settings.docker_socket {
             let (socket, group) = engine.socket_to_share();
             template.host.mounts = Some(vec![bind(&socket, Path::new(STANDARD_SOCKET), false)]);
@@ -94,55 +97,57 @@ impl Template {
         template
     }
 
-    /// Sets the limits that the engine can enforce. Asking for another can fail the container.
-    fn limit(&mut self, engine: &Engine, settings: &ContainerConfig) {
+    /// Sets the limits that the engine can enforce. Asking for any other can make the container fail.
+    fn set_limits(&mut self, engine: &Engine, settings: &ContainerConfig) {
         let info = engine.info();
-        // Podman's own answers cannot be relied on. It enforces all, unless it is rootless on cgroups v1.
-        let powerless = engine.is_rootless() && info.cgroup_version == Some(Cgroups::_1);
-        let mut enforced = |support: Option<bool>, what: &str| {
-            let enforced = !powerless && (support != Some(false) || engine.is_podman());
+        // Podman's answers are not reliable. It enforces every limit, unless it is rootless on cgroups v1.
+        let enforces_nothing = engine.is_rootless() && info.cgroup_version == Some(Cgroups::_1);
+        let mut limit_or_warn = |limit: i64, support: Option<bool>, what: &str| {
+            let enforced = !enforces_nothing && (support != Some(false) || engine.is_podman());
             if !enforced {
                 self.warnings.push(format!("this engine cannot enforce {what}"));
             }
-            enforced
+            enforced.then_some(limit)
         };
         let memory = settings.memory.0.cast_signed();
         let available = engine.cpus().map_or(f64::INFINITY, f64::from);
         let nano_cpus = (settings.cpus.min(available) * 1e9) as i64;
-        self.host.memory = enforced(info.memory_limit, "container.memory").then_some(memory);
-        self.host.memory_swap = self.host.memory.filter(|_| enforced(info.swap_limit, "a limit on swap"));
-        self.host.nano_cpus = enforced(info.cpu_cfs_quota, "container.cpus").then_some(nano_cpus);
-        self.host.pids_limit = enforced(info.pids_limit, "container.pids").then_some(settings.pids.into());
+        self.host.memory = limit_or_warn(memory, info.memory_limit, "container.memory");
+        if self.host.memory.is_some() {
+            self.host.memory_swap = limit_or_warn(memory, info.swap_limit, "a limit on swap");
+        }
+        self.host.nano_cpus = limit_or_warn(nano_cpus, info.cpu_cfs_quota, "container.cpus");
+        self.host.pids_limit = limit_or_warn(settings.pids.into(), info.pids_limit, "container.pids");
         if settings.cpus > available && self.host.nano_cpus.is_some() {
             self.warnings.push(format!("container.cpus is lowered from {} to the engine's {available}", settings.cpus));
         }
     }
 
-    /// The request for one container, less its image.
-    pub fn body(
+    /// The request that creates one container. The caller sets its image.
+    pub fn create_request(
         &self,
-        place: &RunLocation,
-        process: &CommandSpec,
+        location: &RunLocation,
+        command: &CommandSpec,
         labels: HashMap<String, String>,
     ) -> ContainerCreateBody {
         let mut host = self.host.clone();
-        host.network_mode = Some(process.network.clone());
-        let mounts = place.mounts.iter().map(|mount| bind(&mount.host, &mount.container, mount.read_only));
+        host.network_mode = Some(command.network.clone());
+        let mounts = location.mounts.iter().map(|mount| bind(&mount.host, &mount.container, mount.read_only));
         host.mounts.get_or_insert_default().extend(mounts);
-        let mut env: Vec<String> = process.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        if self.user == User::Mapped {
-            // Without this, Claude Code takes uid 0 for the machine's root and refuses to work unasked.
+        let mut env: Vec<String> = command.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        if self.user == ContainerUser::Mapped {
+            // Without this, Claude Code takes uid 0 for the machine's root, and refuses to skip its permission prompts.
             env.push("IS_SANDBOX=1".into());
         }
         let (uid, gid) = self.user.ids();
-        let has_input = Some(!process.stdin.is_empty());
+        let has_input = Some(!command.stdin.is_empty());
         ContainerCreateBody {
-            // An entrypoint of ours displaces both the image's ENTRYPOINT and its CMD.
-            entrypoint: Some(vec![process.program().to_owned()]),
-            cmd: Some(process.argv.iter().skip(1).cloned().collect()),
+            // Setting an entrypoint replaces both the image's ENTRYPOINT and its CMD.
+            entrypoint: Some(vec![command.program().to_owned()]),
+            cmd: Some(command.argv.iter().skip(1).cloned().collect()),
             env: Some(env),
             user: Some(format!("{uid}:{gid}")),
-            working_dir: Some(place.directory.to_string_lossy().into_owned()),
+            working_dir: Some(location.directory.to_string_lossy().into_owned()),
             labels: Some(labels),
             attach_stdin: has_input,
             open_stdin: has_input,
@@ -173,10 +178,10 @@ mod tests {
 
     #[test]
     fn the_user_inside_can_write_the_host_users_files_and_is_never_real_root() {
-        assert_eq!(User::choose(501, 20, false, false), User::Same(501, 20));
-        assert_eq!(User::choose(0, 0, false, false), User::StandIn);
-        assert_eq!(User::choose(0, 0, true, false), User::StandIn);
-        assert_eq!(User::choose(1000, 1000, true, true), User::Kept(1000, 1000));
-        assert_eq!(User::choose(1000, 1000, false, true), User::Mapped);
+        assert_eq!(ContainerUser::choose(501, 20, false, false), ContainerUser::Same(501, 20));
+        assert_eq!(ContainerUser::choose(0, 0, false, false), ContainerUser::Unprivileged);
+        assert_eq!(ContainerUser::choose(0, 0, true, false), ContainerUser::Unprivileged);
+        assert_eq!(ContainerUser::choose(1000, 1000, true, true), ContainerUser::Kept(1000, 1000));
+        assert_eq!(ContainerUser::choose(1000, 1000, false, true), ContainerUser::Mapped);
     }
 }

@@ -1,4 +1,4 @@
-//! Joins the user's terminal, or their pipes, to a container.
+//! Connects the user's terminal, or their pipes, to a container.
 
 use std::future::pending;
 use std::io;
@@ -15,48 +15,51 @@ use crate::error::Unavailable;
 use crate::sandbox::terminal::{RawMode, read_stdin};
 
 /// Starts the container, and returns its exit code.
-pub async fn converse(
+pub async fn run_attached(
     container: &Container<'_>,
     streams: AttachContainerResults,
     tty: bool,
 ) -> Result<i32, Unavailable> {
     let AttachContainerResults { mut output, mut input } = streams;
-    let _raw = tty.then(RawMode::enter).transpose().map_err(broken)?;
+    let _raw = RawMode::enter_if(tty).map_err(terminal_error)?;
     container.start().await?;
-    let type_in = async {
+    let relay_input = async {
         let mut typed = read_stdin();
         while let Some(chunk) = typed.recv().await {
-            if write(&mut input, &chunk).await.is_err() {
+            let written = write(&mut input, &chunk).await;
+            if written.is_err() {
                 break;
             }
         }
         let _ = input.shutdown().await;
         pending().await
     };
-    let show = async {
+    let relay_output = async {
         while let Some(Ok(frame)) = output.next().await {
             let written = match frame {
                 LogOutput::StdErr { message } => write(&mut tokio::io::stderr(), &message).await,
                 other => write(&mut tokio::io::stdout(), other.as_ref()).await,
             };
             if written.is_err() {
-                // As for any program whose reader has left.
+                // Any program gets this signal when its reader has gone.
                 container.signal(Signal::SIGPIPE).await;
             }
         }
         Ok(())
     };
     tokio::select! {
-        code = container.outlast(show) => code,
-        ended = follow_signals(container, tty) => ended.map_err(broken),
-        never = type_in => never,
+        code = container.wait_with_output(relay_output) => code,
+        ended = forward_signals(container, tty) => ended.map_err(terminal_error),
+        never = relay_input => never,
     }
 }
 
-/// Passes on Ctrl+C and changes of size. Returns an exit code when we ourselves are told to end.
-async fn follow_signals(container: &Container<'_>, tty: bool) -> io::Result<i32> {
-    let (mut resized, mut interrupted) = (signal(SignalKind::window_change())?, signal(SignalKind::interrupt())?);
-    let (mut terminated, mut hung_up) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+/// Passes on Ctrl+C and changes of size. Returns an exit code when ralphd itself is told to end.
+async fn forward_signals(container: &Container<'_>, tty: bool) -> io::Result<i32> {
+    let mut resized = signal(SignalKind::window_change())?;
+    let mut interrupted = signal(SignalKind::interrupt())?;
+    let mut terminated = signal(SignalKind::terminate())?;
+    let mut hung_up = signal(SignalKind::hangup())?;
     loop {
         if tty && let Ok((columns, rows)) = terminal::size() {
             container.resize(columns, rows).await;
@@ -75,6 +78,6 @@ async fn write(to: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<(
     to.flush().await
 }
 
-fn broken(error: io::Error) -> Unavailable {
+fn terminal_error(error: io::Error) -> Unavailable {
     Unavailable::new(format!("cannot use the terminal: {error}"))
 }

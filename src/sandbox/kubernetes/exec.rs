@@ -1,4 +1,4 @@
-//! Runs a parcel's script in a container, and notices when the pod or the connection goes meanwhile.
+//! Runs a payload's script in a container, and notices if the pod or the connection is lost meanwhile.
 
 use std::future::pending;
 use std::time::Duration;
@@ -10,36 +10,149 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::cluster::Cluster;
-use super::condition::Condition;
-use super::parcel::Parcel;
-use super::{CLERK, said};
+use super::payload::Payload;
+use super::pod_state::PodState;
+use super::{SIDECAR, short_text};
 use crate::error::Unavailable;
 use crate::process::{CommandIo, Stream};
 
 /// A connection to a lost node stays open and silent, so the pod's status is read this often.
-const LOOK_AT_POD: Duration = Duration::from_secs(10);
-/// An API server that is away for this many looks has taken the connection with it.
-const MAX_MISSED_LOOKS: u32 = 3;
-/// The most that is kept of what our own scripts say.
-const MAX_SAID: usize = 8 << 10;
+const WATCH_INTERVAL: Duration = Duration::from_secs(10);
+/// If the status cannot be read this many times in a row, the connection counts as lost too.
+const MAX_FAILED_READS: u32 = 3;
+/// How many bytes are kept from the end of a script's output.
+const MAX_OUTPUT: usize = 8 << 10;
 
 /// One container of one pod.
 #[derive(Clone, Copy)]
-pub struct Target<'a> {
+pub struct PodContainer<'a> {
     pub cluster: &'a Cluster,
     pub pod: &'a str,
-    pub container: &'static str,
+    pub name: &'static str,
 }
 
-pub fn exit_code(status: Option<Status>) -> Result<i32, String> {
-    let status = status.ok_or("it closed early")?;
-    if status.status.as_deref() == Some("Success") {
-        return Ok(0);
+/// The result of a script that prints little. Each text is one short line.
+pub struct ScriptOutput {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl PodContainer<'_> {
+    pub fn connection_error(&self, cause: impl std::fmt::Display) -> Unavailable {
+        Unavailable::new(format!("the connection to the pod {} broke: {cause}", self.pod))
     }
-    let causes = status.details.and_then(|details| details.causes).unwrap_or_default();
-    let code = causes.into_iter().find(|cause| cause.reason.as_deref() == Some("ExitCode"));
-    code.and_then(|cause| cause.message?.parse().ok())
-        .ok_or_else(|| said(status.message.unwrap_or_default().as_bytes()))
+
+    /// The exit code in the status that ends an exec.
+    pub fn exit_code(&self, status: Option<Status>) -> Result<i32, Unavailable> {
+        let status = status.ok_or_else(|| self.connection_error("it closed early"))?;
+        if status.status.as_deref() == Some("Success") {
+            return Ok(0);
+        }
+        let causes = status.details.and_then(|details| details.causes).unwrap_or_default();
+        let exit_cause = causes.into_iter().find(|cause| cause.reason.as_deref() == Some("ExitCode"));
+        let code = exit_cause.and_then(|cause| cause.message?.parse().ok());
+        code.ok_or_else(|| self.connection_error(short_text(status.message.unwrap_or_default().as_bytes())))
+    }
+
+    /// Runs the payload's script, and returns its exit code. `command_io.stop` sends a line to its stdin.
+    pub async fn run(&self, payload: Payload, command_io: CommandIo) -> Result<i32, Unavailable> {
+        let is_script_only = payload.is_script_only;
+        let (length, mut reader) = payload.into_reader().map_err(|error| self.connection_error(error))?;
+        let loader = if is_script_only { format!("eval \"$(head -c {length})\"") } else { self.archive_loader(length) };
+        let mut process = self.cluster.exec(self.pod, self.name, &loader, false).await?;
+        let stdin = process.stdin();
+        let stdout = process.stdout();
+        let stderr = process.stderr();
+        let status = process.take_status().ok_or_else(|| self.connection_error("it has no status"))?;
+        let CommandIo { output, stop } = &command_io;
+        let write = async {
+            // stdin stays open until the end, because the script takes its closing as a request to stop.
+            let mut stdin = stdin;
+            if let Some(stdin) = &mut stdin {
+                // If a write fails, the status says why.
+                let sent = tokio::io::copy(&mut reader, stdin).await;
+                if sent.is_ok() {
+                    stop.cancelled().await;
+                    let _ = stdin.write_all(b"\n").await;
+                }
+            }
+            pending().await
+        };
+        let read = async {
+            tokio::join!(status, forward(stdout, Stream::Stdout, output), forward(stderr, Stream::Stderr, output)).0
+        };
+        tokio::select! {
+            status = read => self.exit_code(status),
+            error = self.wait_until_lost() => Err(error),
+            never = write => never,
+        }
+    }
+
+    /// Shell code that unpacks an archive of `length` bytes from stdin into `$in`, and runs its script.
+    fn archive_loader(&self, length: u64) -> String {
+        // A payload for the work container may hold credentials, so it is unpacked in memory.
+        let folder = if self.name == SIDECAR { "/ralph/private" } else { "/dev/shm" };
+        format!(
+            "in=$(mktemp -d {folder}/errand.XXXXXX) && trap 'rm -rf \"$in\"' EXIT && \
+             head -c {length} | tar -xmf - -C \"$in\" && . \"$in/script\""
+        )
+    }
+
+    async fn wait_until_lost(&self) -> Unavailable {
+        let mut failed_reads = 0;
+        loop {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+            match self.cluster.get(self.pod).await.map(|pod| PodState::of(pod.as_ref(), self.name)) {
+                Ok(PodState::Gone(how)) => return Unavailable::new(format!("the pod {} {how}", self.pod)),
+                Ok(_) => failed_reads = 0,
+                Err(error) => {
+                    failed_reads += 1;
+                    if failed_reads == MAX_FAILED_READS {
+                        return error.into();
+                    }
+                }
+            }
+        }
+    }
+
+    /// Runs one of ralphd's own scripts, and passes its stdout to `on_stdout`. Returns its exit code and
+    /// its stderr.
+    pub async fn run_script(
+        &self,
+        payload: Payload,
+        timeout: Duration,
+        mut on_stdout: impl FnMut(&[u8]) -> anyhow::Result<()> + Send,
+    ) -> anyhow::Result<(i32, String)> {
+        let (output, mut chunks) = mpsc::channel::<(Stream, Bytes)>(16);
+        let run = async {
+            let command_io = CommandIo { output, stop: CancellationToken::new() };
+            let finished = tokio::time::timeout(timeout, self.run(payload, command_io)).await;
+            anyhow::Ok(finished.map_err(|_| self.connection_error("no answer"))??)
+        };
+        let read = async {
+            let mut stderr = Vec::new();
+            while let Some((stream, chunk)) = chunks.recv().await {
+                match stream {
+                    Stream::Stdout => on_stdout(&chunk)?,
+                    Stream::Stderr => append_to_tail(&mut stderr, &chunk),
+                }
+            }
+            Ok(short_text(&stderr))
+        };
+        tokio::try_join!(run, read)
+    }
+
+    /// Like [`Self::run_script`], for a script that prints little.
+    pub async fn run_short_script(&self, payload: Payload, timeout: Duration) -> anyhow::Result<ScriptOutput> {
+        let mut stdout = Vec::new();
+        let on_stdout = |chunk: &[u8]| {
+            append_to_tail(&mut stdout, chunk);
+            Ok(())
+        };
+        let (code, stderr) = self.run_script(payload, timeout, on_stdout).await?;
+        Ok(ScriptOutput { code, stdout: short_text(&stdout), stderr })
+    }
 }
 
 async fn forward(from: Option<impl AsyncRead + Unpin>, stream: Stream, to: &mpsc::Sender<(Stream, Bytes)>) {
@@ -51,101 +164,8 @@ async fn forward(from: Option<impl AsyncRead + Unpin>, stream: Stream, to: &mpsc
     }
 }
 
-pub fn keep_end(kept: &mut Vec<u8>, chunk: &[u8]) {
-    kept.extend(chunk);
-    kept.drain(..kept.len().saturating_sub(MAX_SAID));
-}
-
-impl Target<'_> {
-    pub fn broken(&self, cause: impl std::fmt::Display) -> Unavailable {
-        Unavailable::new(format!("the connection to the pod {} broke: {cause}", self.pod))
-    }
-
-    /// Returns the script's exit code. `wire.stop` sends it a line.
-    pub async fn run(&self, parcel: Parcel, command_io: CommandIo) -> Result<i32, Unavailable> {
-        let is_bare = parcel.is_bare;
-        let (length, mut archive) = parcel.seal().map_err(|error| self.broken(error))?;
-        // What goes to the work container may hold credentials, and stays in memory.
-        let folder = if self.container == CLERK { "/ralph/private" } else { "/dev/shm" };
-        let opener = match is_bare {
-            true => format!("eval \"$(head -c {length})\""),
-            false => format!(
-                "in=$(mktemp -d {folder}/errand.XXXXXX) && trap 'rm -rf \"$in\"' EXIT && \
-                 head -c {length} | tar -xmf - -C \"$in\" && . \"$in/script\""
-            ),
-        };
-        let mut process = self.cluster.exec(self.pod, self.container, &opener, false).await?;
-        let (stdin, stdout, stderr) = (process.stdin(), process.stdout(), process.stderr());
-        let status = process.take_status().ok_or_else(|| self.broken("it has no status"))?;
-        let CommandIo { output, stop } = &command_io;
-        let talk = async {
-            let mut stdin = stdin;
-            // If a write fails, the status says why.
-            if let Some(stdin) = &mut stdin
-                && tokio::io::copy(&mut archive, stdin).await.is_ok()
-            {
-                stop.cancelled().await;
-                let _ = stdin.write_all(b"\n").await;
-            }
-            pending().await
-        };
-        let listen = async {
-            tokio::join!(status, forward(stdout, Stream::Stdout, output), forward(stderr, Stream::Stderr, output)).0
-        };
-        tokio::select! {
-            status = listen => exit_code(status).map_err(|cause| self.broken(cause)),
-            trouble = self.disappears() => Err(trouble),
-            never = talk => never,
-        }
-    }
-
-    async fn disappears(&self) -> Unavailable {
-        let mut missed = 0;
-        loop {
-            tokio::time::sleep(LOOK_AT_POD).await;
-            match self.cluster.get(self.pod).await.map(|pod| Condition::of(pod.as_ref(), self.container)) {
-                Ok(Condition::Gone(how)) => return Unavailable::new(format!("the pod {} {how}", self.pod)),
-                Ok(_) => missed = 0,
-                Err(refusal) if missed + 1 == MAX_MISSED_LOOKS => return refusal.into(),
-                Err(_) => missed += 1,
-            }
-        }
-    }
-
-    /// Runs a script of ours, whose stdout goes to `keep`. Returns its exit code and its stderr.
-    pub async fn ask(
-        &self,
-        parcel: Parcel,
-        limit: Duration,
-        mut keep: impl FnMut(&[u8]) -> anyhow::Result<()> + Send,
-    ) -> anyhow::Result<(i32, String)> {
-        let (output, mut chunks) = mpsc::channel::<(Stream, Bytes)>(16);
-        let run = async {
-            let run =
-                tokio::time::timeout(limit, self.run(parcel, CommandIo { output, stop: CancellationToken::new() }));
-            anyhow::Ok(run.await.map_err(|_| self.broken("no answer"))??)
-        };
-        let read = async {
-            let mut complaints = Vec::new();
-            while let Some((stream, chunk)) = chunks.recv().await {
-                match stream {
-                    Stream::Stdout => keep(&chunk)?,
-                    Stream::Stderr => keep_end(&mut complaints, &chunk),
-                }
-            }
-            Ok(said(&complaints))
-        };
-        tokio::try_join!(run, read)
-    }
-
-    /// The same for a script that says little. Returns its exit code, its stdout and its stderr.
-    pub async fn ask_briefly(&self, parcel: Parcel, limit: Duration) -> anyhow::Result<(i32, String, String)> {
-        let mut answer = Vec::new();
-        let keep = |chunk: &[u8]| {
-            keep_end(&mut answer, chunk);
-            Ok(())
-        };
-        let (code, complaints) = self.ask(parcel, limit, keep).await?;
-        Ok((code, said(&answer), complaints))
-    }
+/// Appends `chunk`, and keeps only the last [`MAX_OUTPUT`] bytes.
+pub fn append_to_tail(tail: &mut Vec<u8>, chunk: &[u8]) {
+    tail.extend(chunk);
+    tail.drain(..tail.len().saturating_sub(MAX_OUTPUT));
 }

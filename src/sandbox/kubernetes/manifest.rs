@@ -1,4 +1,4 @@
-//! What a worker pod looks like.
+//! The manifest of a worker pod: ralphd's defaults, merged with the user's template.
 
 use std::path::Path;
 
@@ -7,15 +7,16 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use crate::config::Config;
+use crate::error::Problem;
 use crate::text;
 
-/// Runs agents, setup and checks.
+/// The name of the container that runs agents, setup and checks.
 pub const WORK: &str = "work";
-/// Keeps the worktree for the supervisor, out of the reach of what runs in [`WORK`].
-pub const CLERK: &str = "clerk";
-pub const REPO_LABEL: &str = "ralphd.repo";
+/// The name of the container that runs git for the supervisor, out of the reach of commands in [`WORK`].
+pub const SIDECAR: &str = "clerk";
+const REPO_LABEL: &str = "ralphd.repo";
 
-const USER: u32 = 1000;
+const USER_ID: u32 = 1000;
 
 pub struct Manifest {
     pod: Pod,
@@ -24,11 +25,13 @@ pub struct Manifest {
     pub image: String,
 }
 
+/// Each of `mounts` is a volume's name, its path, and whether it is read-only.
 fn container(name: &str, image: &str, lease: u64, resources: &Value, mounts: &[(&str, &str, bool)]) -> Value {
     let mount = |(name, path, read_only): &(_, _, _)| json!({ "name": name, "mountPath": path, "readOnly": read_only });
     json!({
         "name": name,
         "image": image,
+        // Kubernetes would take `$(` for a reference to a variable.
         "command": ["sh", "-c", include_str!("keeper.sh").replace("$(", "$$("), "ralphd-keeper", lease.to_string()],
         "resources": resources,
         "volumeMounts": mounts.iter().map(mount).collect::<Vec<_>>(),
@@ -37,18 +40,21 @@ fn container(name: &str, image: &str, lease: u64, resources: &Value, mounts: &[(
 }
 
 fn default_pod(config: &Config, image: &str) -> Value {
-    let (limits, settings) = (&config.container, &config.kubernetes);
-    let (memory, lease) = (limits.memory.0.to_string(), settings.orphan_timeout.0.as_secs());
+    let limits = &config.container;
+    let settings = &config.kubernetes;
+    let memory = limits.memory.0.to_string();
+    let lease = settings.orphan_timeout.0.as_secs();
     let cpu = |cpus: f64| format!("{:.0}m", cpus * 1000.0);
-    let for_work = json!({
+    let work_resources = json!({
         "limits": { "memory": memory, "cpu": cpu(limits.cpus) },
         "requests": { "memory": memory, "cpu": cpu(limits.cpus.min(1.0)) },
     });
-    let for_clerk =
+    let sidecar_resources =
         json!({ "limits": { "memory": "1Gi", "cpu": "1" }, "requests": { "memory": "64Mi", "cpu": "10m" } });
-    let (tree, run) = (("work", "/ralph/work", false), ("run", "/ralph/run", false));
-    let in_work = [tree, run, ("store", "/ralph/store", true), ("tmp", "/tmp", false), ("shm", "/dev/shm", false)];
-    let in_clerk = [
+    let tree = ("work", "/ralph/work", false);
+    let run = ("run", "/ralph/run", false);
+    let work_mounts = [tree, run, ("store", "/ralph/store", true), ("tmp", "/tmp", false), ("shm", "/dev/shm", false)];
+    let sidecar_mounts = [
         tree,
         run,
         ("store", "/ralph/store", false),
@@ -62,19 +68,19 @@ fn default_pod(config: &Config, image: &str) -> Value {
         "metadata": { "labels": { "app.kubernetes.io/managed-by": "ralphd" } },
         "spec": {
             "containers": [
-                container(WORK, image, lease, &for_work, &in_work),
-                container(CLERK, image, lease, &for_clerk, &in_clerk),
+                container(WORK, image, lease, &work_resources, &work_mounts),
+                container(SIDECAR, image, lease, &sidecar_resources, &sidecar_mounts),
             ],
             "volumes": volumes,
-            // A container that ran out of memory comes back to its files; one whose lease ran out does not.
+            // A container that ran out of memory restarts and keeps its files. One whose lease ran out stays down.
             "restartPolicy": "OnFailure",
             "terminationGracePeriodSeconds": 1,
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "securityContext": {
                 "runAsNonRoot": true,
-                "runAsUser": USER,
-                "runAsGroup": USER,
+                "runAsUser": USER_ID,
+                "runAsGroup": USER_ID,
                 "seccompProfile": { "type": "RuntimeDefault" },
             },
             "imagePullSecrets": settings.image_pull_secrets.iter().map(|name| json!({ "name": name })).collect::<Vec<_>>(),
@@ -86,12 +92,14 @@ fn default_pod(config: &Config, image: &str) -> Value {
     })
 }
 
-/// Tables merge by key and lists by their items' names. Any other list is replaced.
+/// Merges tables by key, and lists by the names of their items. A list of unnamed items is replaced.
 fn merge(into: &mut Value, from: &Value) {
     let are_named = |items: &[Value]| items.iter().all(|item| item["name"].is_string());
     match (into, from) {
         (Value::Object(old), Value::Object(new)) => {
-            new.iter().for_each(|(key, value)| merge(old.entry(key).or_insert(Value::Null), value));
+            for (key, value) in new {
+                merge(old.entry(key).or_insert(Value::Null), value);
+            }
         }
         (Value::Array(old), Value::Array(new)) if are_named(old) && are_named(new) => {
             for item in new {
@@ -108,14 +116,14 @@ fn merge(into: &mut Value, from: &Value) {
     }
 }
 
-/// The first key of `written` that did not survive being read as a pod.
+/// The path of the first key in `written` that is missing from `read`, which is `written` parsed as a pod.
 fn unknown_key(written: &Value, read: &Value) -> Option<String> {
     match written {
         Value::Object(table) => table.iter().filter(|(_, value)| !value.is_null()).find_map(|(key, value)| {
-            let below = read.get(key).map_or(Some(String::new()), |read| unknown_key(value, read));
-            below.map(|below| format!(".{key}{below}"))
+            let Some(read) = read.get(key) else { return Some(format!(".{key}")) };
+            unknown_key(value, read).map(|below| format!(".{key}{below}"))
         }),
-        Value::Array(items) => items.iter().enumerate().find_map(|(at, item)| unknown_key(item, &read[at])),
+        Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| unknown_key(item, &read[index])),
         _ => None,
     }
 }
@@ -125,13 +133,13 @@ impl Manifest {
         let image = config.kubernetes.image.as_ref().unwrap_or(&config.container.image).clone();
         let mut written = default_pod(config, &image);
         merge(&mut written, &json!(config.kubernetes.pod_template));
-        let ours =
+        let own_metadata =
             json!({ "labels": { REPO_LABEL: repository }, "annotations": { REPO_LABEL: root.to_string_lossy() } });
-        merge(&mut written, &json!({ "metadata": ours }));
+        merge(&mut written, &json!({ "metadata": own_metadata }));
         let keys = "kubernetes.pod_template and kubernetes.tolerations";
         let pod: Pod = serde_json::from_value(written.clone()).with_context(|| format!("{keys} make no valid pod"))?;
         if let Some(key) = unknown_key(&written, &serde_json::to_value(&pod)?) {
-            bail!("a pod has no field `{}`; correct it in {keys}", &key[1..]);
+            bail!(Problem::new(format!("a pod has no field `{}`", &key[1..]), format!("correct it in {keys}")));
         }
         if let Some(key) = ["hostPID", "shareProcessNamespace"].into_iter().find(|key| written["spec"][key] == true) {
             bail!("kubernetes.pod_template cannot set {key}: after each step, every process in sight is killed");
@@ -148,7 +156,7 @@ impl Manifest {
     }
 
     pub fn new_name(&self, role: &str) -> String {
-        format!("ralph-{role}-{}-{}", self.repository, &super::random_word()[..6])
+        format!("ralph-{role}-{}-{}", self.repository, &super::random_hex()[..6])
     }
 
     pub fn named(&self, name: &str) -> Pod {
@@ -183,14 +191,15 @@ mod tests {
             spec.containers = [{ name = "work", resources.requests.cpu = "100m" }]
         "#)
         .unwrap();
-        let (spec, labels) = (&pod["spec"], &pod["metadata"]["labels"]);
+        let spec = &pod["spec"];
+        let labels = &pod["metadata"]["labels"];
         assert_eq!((&labels["team"], &labels[REPO_LABEL]), (&json!("web"), &json!("id")));
         assert_eq!(spec["containers"][0]["image"], "registry.example/worker:1");
         assert_eq!(
             spec["containers"][0]["resources"],
             json!({ "limits": { "cpu": "500m", "memory": "1073741824" }, "requests": { "cpu": "100m", "memory": "1073741824" } })
         );
-        assert_eq!(spec["containers"][1]["name"], CLERK);
+        assert_eq!(spec["containers"][1]["name"], SIDECAR);
         assert_eq!(spec["imagePullSecrets"], json!([{ "name": "pull" }]));
         assert_eq!(spec["tolerations"], json!([{ "key": "spot", "operator": "Exists" }]));
         assert_eq!(spec["nodeSelector"], json!({ "pool": "agents" }));

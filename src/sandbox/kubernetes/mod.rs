@@ -1,41 +1,44 @@
-//! Sandboxes in a Kubernetes cluster: a pod for each slot, with no disk in common.
+//! Sandboxes in a Kubernetes cluster. Each slot has a pod, which shares no disk with the supervisor.
 //!
-//! A pod has two containers. Commands run in `work`. The `clerk` does for the worktree what the
-//! supervisor itself does on its own disk, from objects and an index that `work` cannot write.
+//! A pod has two containers. Commands run in the work container. The sidecar does the git and file
+//! operations that the supervisor does itself for a local worktree. It uses objects and an index that the
+//! work container cannot write.
 
 mod agent;
-mod clerk;
 mod cluster;
-mod condition;
+mod command;
 mod exec;
 mod manifest;
-mod parcel;
+mod payload;
 mod pod;
-mod site;
+mod pod_state;
+mod probe;
+mod sidecar;
 mod slot;
-mod step;
+mod status;
 mod terminal;
+mod worker_pods;
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use async_trait::async_trait;
-use manifest::{CLERK, WORK};
-use pod::{Record, SlotPod};
-pub use site::{Probed, Site};
+use manifest::{SIDECAR, WORK};
+use pod::{PodRecord, SlotPod};
+pub use probe::ProbeResult;
+pub use worker_pods::WorkerPods;
 
 use super::{Runtime, Sandbox, scratch};
 use crate::config::{Config, KubernetesConfig};
-use crate::error::Unavailable;
+use crate::error::{Problem, Unavailable};
 use crate::events::Events;
 use crate::git::{Identity, Oid, Repo};
 use crate::layout::Layout;
 use crate::text;
 
 #[derive(Clone)]
-pub struct Kubernetes {
-    site: Site,
+pub struct KubernetesRuntime {
+    pods: WorkerPods,
     settings: Arc<KubernetesConfig>,
     image_id: Arc<OnceLock<String>>,
     repo: Repo,
@@ -44,30 +47,31 @@ pub struct Kubernetes {
     events: Events,
 }
 
-fn random_word() -> String {
-    format!("{:016x}", RandomState::new().hash_one(std::process::id()))
+fn random_hex() -> String {
+    format!("{:016x}", fastrand::u64(..))
 }
 
-/// What a pod said, fit for a message.
-fn said(bytes: &[u8]) -> String {
+/// A pod's output as one short line, for a message.
+fn short_text(bytes: &[u8]) -> String {
     text::shorten(&text::one_line(String::from_utf8_lossy(bytes).trim()), 600).into_owned()
 }
 
-/// The settings that a pod cannot follow.
-pub fn unfollowed(config: &Config) -> Vec<String> {
-    let (container, in_template) = (&config.container, "add a volume in kubernetes.pod_template");
+/// A warning for each setting in `config` that has no effect on a pod.
+pub fn ignored_settings(config: &Config) -> Vec<Problem> {
+    let container = &config.container;
+    let add_a_volume = "add a volume in kubernetes.pod_template";
     let settings = [
-        ("container.mounts", !container.mounts.is_empty(), in_template),
-        ("container.caches", !container.caches.is_empty(), in_template),
+        ("container.mounts", !container.mounts.is_empty(), add_a_volume),
+        ("container.caches", !container.caches.is_empty(), add_a_volume),
         ("container.docker_socket", container.docker_socket, "a pod has no engine"),
         ("container.network", container.network == "none", "use a NetworkPolicy"),
         ("checks.network", config.checks.network == "none", "checks have the pod's network"),
     ];
     let set = settings.into_iter().filter(|(_, is_set, _)| *is_set);
-    set.map(|(key, _, advice)| format!("{key} has no effect on Kubernetes; {advice}")).collect()
+    set.map(|(key, _, hint)| Problem::new(format!("{key} has no effect on Kubernetes"), hint)).collect()
 }
 
-impl Kubernetes {
+impl KubernetesRuntime {
     pub async fn open(
         repo: &Repo,
         layout: &Layout,
@@ -75,9 +79,11 @@ impl Kubernetes {
         config: &Config,
         events: &Events,
     ) -> Result<Self> {
-        unfollowed(config).into_iter().for_each(|warning| events.warn(warning));
+        for warning in ignored_settings(config) {
+            events.warn(warning.to_string());
+        }
         Ok(Self {
-            site: Site::open(layout, config).await?,
+            pods: WorkerPods::open(layout, config).await?,
             settings: Arc::new(config.kubernetes.clone()),
             image_id: Arc::default(),
             repo: repo.clone(),
@@ -89,9 +95,9 @@ impl Kubernetes {
 }
 
 #[async_trait]
-impl Runtime for Kubernetes {
+impl Runtime for KubernetesRuntime {
     fn describe(&self) -> String {
-        self.site.describe()
+        self.pods.describe()
     }
 
     fn is_isolated(&self) -> bool {
@@ -102,44 +108,50 @@ impl Runtime for Kubernetes {
         false
     }
 
-    /// Unless a probe has seen the image, nothing that passed in an earlier run counts.
+    /// The id is random unless a probe has seen the image. No check that passed earlier counts then.
     fn identity(&self) -> String {
-        self.image_id.get_or_init(random_word).clone()
+        self.image_id.get_or_init(random_hex).clone()
     }
 
-    /// Spares the pods that hold an agent's work, which recovery collects.
+    /// Leaves the pods that hold an agent's work, because recovery collects that work.
     async fn sweep(&self) -> Result<usize> {
-        let pods = self.site.cluster.list(&self.site.manifest.selector()).await.map_err(Unavailable::from)?;
-        let mut names: Vec<String> = pods.into_iter().filter_map(|pod| pod.metadata.name).collect();
-        for slot in Record::slots(&self.layout) {
-            let record = Record::read(&self.layout, slot);
-            let is_in_use = scratch::is_scratch(slot) && scratch::try_claim(&self.layout, slot)?.is_none();
-            if is_in_use || (record.memory.run.is_some() && !scratch::is_scratch(slot)) {
+        let mut names: Vec<String> = self.pods.list().await?.into_iter().filter_map(|pod| pod.metadata.name).collect();
+        for slot in PodRecord::slots(&self.layout) {
+            let record = PodRecord::read(&self.layout, slot);
+            let is_needed = if scratch::is_scratch(slot) {
+                scratch::try_claim(&self.layout, slot)?.is_none()
+            } else {
+                record.stored.run.is_some()
+            };
+            if is_needed {
                 names.retain(|name| Some(name) != record.name.as_ref());
             } else {
                 SlotPod::open(self, slot).forget()?;
             }
         }
         for name in &names {
-            self.site.cluster.delete(name).await.map_err(Unavailable::from)?;
+            self.pods.cluster.delete(name).await.map_err(Unavailable::from)?;
         }
         Ok(names.len())
     }
 
     async fn probe(&self, _commit: Oid, program: Option<&str>) -> Result<()> {
-        match self.site.probe(program).await? {
-            Probed::Works(Some(image_id)) => drop(self.image_id.set(image_id)),
-            Probed::Works(None) => {}
-            Probed::NoRoom(why) => self.events.warn(format!("{why}; PRDs wait until there is room")),
+        match self.pods.probe(program).await? {
+            ProbeResult::Works { image_id: Some(image_id) } => {
+                // An identity that is already in use stays.
+                let _ = self.image_id.set(image_id);
+            }
+            ProbeResult::Works { image_id: None } => {}
+            ProbeResult::NoRoom(reason) => self.events.warn(format!("{reason}; PRDs wait until there is room")),
         }
         Ok(())
     }
 
     fn sandbox(&self, slot: usize, config: &Config) -> Result<Box<dyn Sandbox>> {
-        Ok(Box::new(slot::Slot::open(self, slot, config)?))
+        Ok(Box::new(slot::PodSandbox::open(self, slot, config)?))
     }
 
     fn used_slots(&self) -> Vec<usize> {
-        Record::slots(&self.layout).into_iter().filter(|slot| !scratch::is_scratch(*slot)).collect()
+        PodRecord::slots(&self.layout).into_iter().filter(|slot| !scratch::is_scratch(*slot)).collect()
     }
 }

@@ -1,4 +1,5 @@
-//! A slot's pod through its life: made when first needed, kept alive, given up when it is lost.
+//! The life cycle of a slot's pod. It is created when it is first needed, kept alive by a lease, and
+//! deleted when it is lost or has been idle for too long.
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,48 +10,54 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::condition::{Condition, Deaths};
-use super::exec::Target;
-use super::parcel::Parcel;
-use super::{CLERK, Kubernetes, Site, random_word};
+use super::exec::PodContainer;
+use super::pod_state::{PodState, Restarts};
+use super::sidecar::sidecar_payload;
+use super::{KubernetesRuntime, SIDECAR, random_hex};
 use crate::error::Unavailable;
 use crate::git::Oid;
 use crate::layout::Layout;
-use crate::sandbox::local::memory::Memory;
 use crate::sandbox::scratch;
+use crate::sandbox::slot_state::StoredSlotState;
 use crate::sync::{blocking, lock};
 use crate::{files, text};
 
-/// After this long, a job is told why it waits. That is also its chance to be cancelled.
-const PATIENCE: Duration = Duration::from_secs(15);
-/// Enough to pull a big image.
+/// How long a job waits for a pod before it gets an error that says why. The job then waits again, unless
+/// it has been cancelled.
+const JOB_WAIT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Long enough to pull a big image.
 pub const START_TIMEOUT: Duration = Duration::from_secs(600);
-/// How far a pod's status may lag behind what happened to it.
+/// How long a pod's status may take to show what happened to the pod.
 const STATUS_LAG: Duration = Duration::from_secs(6);
-pub const LOOK_AGAIN: Duration = Duration::from_millis(300);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(300);
 
-/// What is known of a slot's pod, across jobs and restarts.
+/// What is known about a slot's pod. It is stored in `pod.json`, and lasts across jobs and restarts.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Record {
-    /// Written down before the pod is made, so that none is ever lost track of.
+pub struct PodRecord {
+    /// The name is stored before the pod is created, so that no pod is ever forgotten.
     pub name: Option<String>,
-    /// A digest of what it was made from.
-    design: String,
-    /// Whether it ever ran, and so may hold something.
+    /// A digest of what the pod was made from.
+    #[serde(rename = "design")]
+    spec_digest: String,
+    /// Whether the pod has ever run, and so may hold files.
     has_run: bool,
-    /// Set while no job has it.
-    rest: Option<String>,
-    /// Recent commits that it has, with their history.
+    /// Set while no job has the pod. Each idle period has a token of its own.
+    #[serde(rename = "rest")]
+    idle_token: Option<String>,
+    /// Recent commits that the pod has, with their history.
     pub commits: Vec<Oid>,
-    /// A digest of the tags that it has.
-    pub tags: String,
-    /// The count of the work container's cgroup.
-    pub memory_kills: u64,
-    pub memory: Memory,
+    /// A digest of the tags that the pod has.
+    #[serde(rename = "tags")]
+    pub tags_digest: String,
+    /// How many processes were killed for lack of memory, as the work container's cgroup counts them.
+    #[serde(rename = "memory_kills")]
+    pub oom_kills: u64,
+    #[serde(rename = "memory")]
+    pub stored: StoredSlotState,
 }
 
-impl Record {
+impl PodRecord {
     fn path(layout: &Layout, slot: usize) -> PathBuf {
         layout.slot(slot).join("pod.json")
     }
@@ -58,7 +65,8 @@ impl Record {
     /// The slots that have a pod.
     pub fn slots(layout: &Layout) -> Vec<usize> {
         let folders = layout.slot(0).parent().and_then(|slots| fs::read_dir(slots).ok());
-        let slots = folders.into_iter().flatten().flatten().filter_map(|item| item.file_name().to_str()?.parse().ok());
+        let entries = folders.into_iter().flatten().flatten();
+        let slots = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         slots.filter(|slot| Self::read(layout, *slot).name.is_some()).collect()
     }
 
@@ -68,209 +76,248 @@ impl Record {
 }
 
 #[derive(Default)]
-struct Life {
-    record: Record,
-    /// How the pod went, until the job has taken that in.
+struct Inner {
+    record: PodRecord,
+    /// A message that says how the pod was lost. It stays until the job calls `take_loss`.
     loss: Option<String>,
     heartbeat: Option<AbortOnDropHandle<()>>,
 }
 
 pub struct SlotPod {
-    runtime: Kubernetes,
+    runtime: KubernetesRuntime,
     slot: usize,
-    life: Mutex<Life>,
+    inner: Mutex<Inner>,
 }
 
 impl SlotPod {
-    pub fn open(runtime: &Kubernetes, slot: usize) -> Self {
-        let life = Life { record: Record::read(&runtime.layout, slot), ..Life::default() };
-        Self { runtime: runtime.clone(), slot, life: Mutex::new(life) }
+    pub fn open(runtime: &KubernetesRuntime, slot: usize) -> Self {
+        let inner = Inner { record: PodRecord::read(&runtime.layout, slot), ..Inner::default() };
+        Self { runtime: runtime.clone(), slot, inner: Mutex::new(inner) }
     }
 
-    fn life(&self) -> MutexGuard<'_, Life> {
-        lock(&self.life)
+    fn inner(&self) -> MutexGuard<'_, Inner> {
+        lock(&self.inner)
     }
 
-    pub fn record(&self) -> Record {
-        self.life().record.clone()
+    pub fn record(&self) -> PodRecord {
+        self.inner().record.clone()
     }
 
-    pub fn folder(&self) -> Result<PathBuf> {
+    /// The slot's folder on the supervisor's disk. It is created if it is missing.
+    pub fn state_dir(&self) -> Result<PathBuf> {
         let folder = self.runtime.layout.slot(self.slot);
         fs::create_dir_all(&folder)?;
         Ok(folder)
     }
 
-    pub fn change<T>(&self, change: impl FnOnce(&mut Record) -> T) -> Result<T> {
-        let record = &mut self.life().record;
-        let (before, result) = (serde_json::to_vec(record)?, change(record));
-        let (json, path) = (serde_json::to_vec(record)?, Record::path(&self.runtime.layout, self.slot));
+    /// Applies `change` to the record, and stores the record if it differs.
+    pub fn update<T>(&self, change: impl FnOnce(&mut PodRecord) -> T) -> Result<T> {
+        let record = &mut self.inner().record;
+        let before = serde_json::to_vec(record)?;
+        let result = change(record);
+        let json = serde_json::to_vec(record)?;
         if json != before {
-            self.folder()?;
-            // Only an open run holds work that could not be made again.
-            let write = if record.memory.run.is_some() { files::write_durably } else { files::write_atomically };
-            blocking(|| write(&path, &json))?;
+            self.state_dir()?;
+            blocking(|| record.stored.write_file(&PodRecord::path(&self.runtime.layout, self.slot), &json))?;
         }
         Ok(result)
     }
 
-    /// Whether the last job to have it saw all its commands end.
-    pub fn is_resting(&self) -> bool {
-        self.record().rest.is_some()
+    /// Whether the last job released the pod, so that nothing runs in it.
+    pub fn is_idle(&self) -> bool {
+        self.record().idle_token.is_some()
     }
 
     pub fn take_loss(&self) -> bool {
-        self.life().loss.take().is_some()
+        self.inner().loss.take().is_some()
     }
 
     pub fn loss(&self) -> Option<String> {
-        self.life().loss.clone()
+        self.inner().loss.clone()
     }
 
-    fn design(&self) -> String {
-        // A pod that got a shallow history cannot be given the rest bit by bit.
+    fn spec_digest(&self) -> String {
+        // A pod that got a shallow history cannot be sent the rest later, so it is replaced.
         let shallow = fs::read(self.runtime.repo.common_dir().join("shallow")).unwrap_or_default();
-        text::digest([self.runtime.site.manifest.digest().into_bytes(), shallow])
+        text::digest([self.runtime.pods.manifest.digest().into_bytes(), shallow])
     }
 
-    /// Whether there is a pod that has run, and is as the settings would have it.
+    /// Whether there is a pod that has run, and that matches the current settings.
     pub fn is_reusable(&self) -> bool {
         let record = self.record();
-        record.has_run && record.design == self.design()
+        record.has_run && record.spec_digest == self.spec_digest()
     }
 
-    pub async fn discard(&self) -> Result<()> {
+    /// Deletes the pod and its record.
+    pub async fn delete(&self) -> Result<()> {
         if let Some(name) = self.record().name {
-            self.runtime.site.cluster.delete(&name).await.map_err(Unavailable::from)?;
+            self.runtime.pods.cluster.delete(&name).await.map_err(Unavailable::from)?;
         }
         self.forget()
     }
 
+    /// Deletes only the record. The pod ends when its lease runs out.
     pub fn forget(&self) -> Result<()> {
-        let mut life = self.life();
-        (life.record, life.heartbeat) = (Record::default(), None);
-        Ok(files::remove_any(&Record::path(&self.runtime.layout, self.slot))?)
+        let mut inner = self.inner();
+        inner.record = PodRecord::default();
+        inner.heartbeat = None;
+        Ok(files::remove_any(&PodRecord::path(&self.runtime.layout, self.slot))?)
     }
 
-    async fn give_up(&self, name: &str, how: &str) -> anyhow::Error {
-        let (story, has_run) = (format!("the pod {name} {how}"), self.record().has_run);
-        if let Err(error) = self.discard().await {
+    /// Deletes a pod that is gone, and returns the error for the job. `how` continues "the pod NAME".
+    async fn handle_loss(&self, name: &str, how: &str) -> anyhow::Error {
+        let message = format!("the pod {name} {how}");
+        let has_run = self.record().has_run;
+        if let Err(error) = self.delete().await {
             return error;
         }
-        self.life().loss = has_run.then(|| story.clone());
-        Unavailable::new(story).into()
+        self.inner().loss = has_run.then(|| message.clone());
+        Unavailable::new(message).into()
     }
 
-    /// Waits until commands can run in `container`, and returns the pod's name. A pod that is lost is
-    /// never replaced behind a job's back, since the job believes it to be set up.
-    pub async fn ready(&self, container: &str) -> Result<(String, Deaths)> {
-        if let Some(story) = self.loss() {
-            return Err(Unavailable::new(story).into());
+    /// Waits until commands can run in `container`, and creates the pod if there is none yet. Returns the
+    /// pod's name and the container's restarts so far.
+    ///
+    /// A lost pod is not replaced until the job has called `take_loss`, because until then the job believes
+    /// that the pod is set up.
+    pub async fn ready(&self, container: &str) -> Result<(String, Restarts)> {
+        if let Some(loss) = self.loss() {
+            return Err(Unavailable::new(loss).into());
         }
-        let (Site { cluster, manifest }, began) = (&self.runtime.site, Instant::now());
-        // Unlike a job, a command does not try again.
-        let patience = if scratch::is_scratch(self.slot) { START_TIMEOUT } else { PATIENCE };
-        let name = self.change(|record| {
-            if record.name.is_none() {
-                record.design = self.design();
-            }
-            record.rest = None;
-            record.name.get_or_insert_with(|| manifest.new_name(&format!("w{}", self.slot))).clone()
-        })?;
+        let began = Instant::now();
+        // A job tries again after an error. A command such as `ralphd shell` does not, so it waits longer.
+        let timeout = if scratch::is_scratch(self.slot) { START_TIMEOUT } else { JOB_WAIT_TIMEOUT };
+        let name = self.claim_name()?;
         loop {
-            let pod = cluster.get(&name).await.map_err(Unavailable::from)?;
-            match (Condition::of(pod.as_ref(), container), &pod) {
-                (_, None) if !self.record().has_run && began.elapsed() < PATIENCE => {
-                    if let Err(refusal) = cluster.create(&manifest.named(&name)).await {
-                        if refusal.is_quota() {
-                            self.runtime.make_room().await;
-                        }
-                        return Err(Unavailable::from(refusal).into());
-                    }
+            let pod = self.runtime.pods.cluster.get(&name).await.map_err(Unavailable::from)?;
+            match (PodState::of(pod.as_ref(), container), &pod) {
+                (_, None) if !self.record().has_run && began.elapsed() < JOB_WAIT_TIMEOUT => self.create(&name).await?,
+                (PodState::Running, Some(pod)) => {
+                    self.update(|record| record.has_run = true)?;
+                    self.inner().heartbeat.get_or_insert_with(|| self.start_heartbeat(name.clone()));
+                    return Ok((name, Restarts::of(pod, container)));
                 }
-                (Condition::Running, Some(pod)) => {
-                    self.change(|record| record.has_run = true)?;
-                    self.life().heartbeat.get_or_insert_with(|| self.start_heartbeat(name.clone()));
-                    return Ok((name, Deaths::of(pod, container)));
-                }
-                (Condition::Gone(how), _) => return Err(self.give_up(&name, &how).await),
-                (Condition::Starting(_), _) if began.elapsed() < patience => {}
-                (condition, _) => {
-                    if matches!(condition, Condition::NoRoom(_)) {
-                        self.runtime.make_room().await;
+                (PodState::Gone(how), _) => return Err(self.handle_loss(&name, &how).await),
+                (PodState::Starting(_), _) if began.elapsed() < timeout => {}
+                (state, _) => {
+                    if matches!(state, PodState::NoRoom(_)) {
+                        self.runtime.delete_idle_pods().await;
                     }
-                    return Err(Unavailable::new(format!(
-                        "the pod {name} {}",
-                        condition.trouble().unwrap_or_default()
-                    ))
-                    .into());
+                    return Err(Unavailable(state.describe(&format!("the pod {name}"))).into());
                 }
             }
-            tokio::time::sleep(LOOK_AGAIN).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
-    /// After a command ended oddly: fails if the pod is gone, and tells if the container died since `before`.
-    /// With `lagging`, something is known to have happened, and the status is given time to show it.
-    pub async fn inquest(&self, target: Target<'_>, before: Deaths, lagging: bool) -> Result<Option<Deaths>> {
+    /// Marks the pod as in use, and returns its name. A slot without a pod gets a new name.
+    fn claim_name(&self) -> Result<String> {
+        self.update(|record| {
+            if record.name.is_none() {
+                record.spec_digest = self.spec_digest();
+            }
+            record.idle_token = None;
+            let new_name = || self.runtime.pods.manifest.new_name(&format!("w{}", self.slot));
+            record.name.get_or_insert_with(new_name).clone()
+        })
+    }
+
+    async fn create(&self, name: &str) -> Result<(), Unavailable> {
+        let pods = &self.runtime.pods;
+        let created = pods.cluster.create(&pods.manifest.named(name)).await;
+        if created.as_ref().is_err_and(|error| error.is_over_quota) {
+            self.runtime.delete_idle_pods().await;
+        }
+        Ok(created?)
+    }
+
+    /// Finds out why a command failed. Returns an error if the pod is gone, and the container's restarts if
+    /// there are more than `before`. Set `wait_for_status` if something is known to have gone wrong, so that
+    /// the pod's status has time to show it.
+    pub async fn diagnose(
+        &self,
+        container: PodContainer<'_>,
+        before: Restarts,
+        wait_for_status: bool,
+    ) -> Result<Option<Restarts>> {
         let began = Instant::now();
         loop {
-            let pod = self.runtime.site.cluster.get(target.pod).await.map_err(Unavailable::from)?;
-            if let Condition::Gone(how) = Condition::of(pod.as_ref(), target.container) {
-                return Err(self.give_up(target.pod, &how).await);
+            let pod = self.runtime.pods.cluster.get(container.pod).await.map_err(Unavailable::from)?;
+            if let PodState::Gone(how) = PodState::of(pod.as_ref(), container.name) {
+                return Err(self.handle_loss(container.pod, &how).await);
             }
-            let deaths = pod.map(|pod| Deaths::of(&pod, target.container)).filter(|now| now.count > before.count);
-            if deaths.is_some() || !lagging || began.elapsed() > STATUS_LAG {
-                return Ok(deaths);
+            let restarts = pod.map(|pod| Restarts::of(&pod, container.name)).filter(|now| now.count > before.count);
+            if restarts.is_some() || !wait_for_status || began.elapsed() > STATUS_LAG {
+                return Ok(restarts);
             }
-            tokio::time::sleep(LOOK_AGAIN).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
+    /// Renews the pod's lease until the handle is dropped.
     fn start_heartbeat(&self, name: String) -> AbortOnDropHandle<()> {
-        let (cluster, lease) = (self.runtime.site.cluster.clone(), self.runtime.settings.orphan_timeout.0);
+        let cluster = self.runtime.pods.cluster.clone();
+        let lease = self.runtime.settings.orphan_timeout.0;
+        let interval = lease / 6;
         AbortOnDropHandle::new(tokio::spawn(async move {
+            let sidecar = PodContainer { cluster: &cluster, pod: &name, name: SIDECAR };
             loop {
-                tokio::time::sleep(lease / 6).await;
-                let mut parcel = Parcel::new(include_str!("clerk.sh"));
-                parcel.line(&format!("renew {}", lease.as_secs()));
-                // The job hears of any trouble through its own commands.
-                let _ =
-                    Target { cluster: &cluster, pod: &name, container: CLERK }.ask(parcel, lease / 6, |_| Ok(())).await;
+                tokio::time::sleep(interval).await;
+                let mut payload = sidecar_payload();
+                payload.line(&format!("renew_lease {}", lease.as_secs()));
+                // The job learns of any problem through its own commands.
+                let _ = sidecar.run_script(payload, interval, |_| Ok(())).await;
             }
         }))
     }
 
     /// Deletes the pod after `kubernetes.idle_timeout`, unless a job has taken it by then.
-    pub fn rest(&self) -> Result<()> {
-        let token = Some(random_word());
-        self.change(|record| record.rest.clone_from(&token))?;
-        self.life().heartbeat = None;
-        let (runtime, slot) = (self.runtime.clone(), self.slot);
+    pub fn mark_idle(&self) -> Result<()> {
+        let token = random_hex();
+        self.update(|record| record.idle_token = Some(token.clone()))?;
+        self.inner().heartbeat = None;
+        let runtime = self.runtime.clone();
+        let slot = self.slot;
         tokio::spawn(async move {
             tokio::time::sleep(runtime.settings.idle_timeout.0).await;
-            runtime.release_if(slot, |rest| Some(rest) == token.as_ref()).await;
+            let record = PodRecord::read(&runtime.layout, slot);
+            // With another token, a job has used the pod meanwhile, and a later timer is responsible for it.
+            if record.idle_token == Some(token) {
+                runtime.delete_idle_pod(slot, record).await;
+            }
         });
         Ok(())
     }
 }
 
-impl Kubernetes {
-    /// Deletes the slot's pod if it rests, and `is_meant` takes the word that marks this rest.
-    async fn release_if(&self, slot: usize, is_meant: impl Fn(&String) -> bool) {
-        let record = Record::read(&self.layout, slot);
-        if let Some(name) = record.name.filter(|_| record.rest.as_ref().is_some_and(is_meant)) {
-            // The record goes first, so that a job which starts now makes a pod of its own.
-            // If the deletion fails, the pod's lease ends it.
-            let _ = files::remove_any(&Record::path(&self.layout, slot));
-            let _ = self.site.cluster.delete(&name).await;
-        }
+impl KubernetesRuntime {
+    async fn delete_idle_pod(&self, slot: usize, record: PodRecord) {
+        let Some(name) = record.name else { return };
+        // The record is removed first, so that a job that starts now creates a pod of its own.
+        // If the deletion fails, the pod ends when its lease runs out.
+        let _ = files::remove_any(&PodRecord::path(&self.layout, slot));
+        let _ = self.pods.cluster.delete(&name).await;
     }
 
-    /// A pod that is only kept warm must not stand in the way of one that is needed.
-    async fn make_room(&self) {
-        for slot in Record::slots(&self.layout) {
-            self.release_if(slot, |_| true).await;
+    /// Makes room in the cluster. A pod that is only kept warm must not block one that is needed.
+    async fn delete_idle_pods(&self) {
+        for slot in PodRecord::slots(&self.layout) {
+            let record = PodRecord::read(&self.layout, slot);
+            if record.idle_token.is_some() {
+                self.delete_idle_pod(slot, record).await;
+            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_names_do_not_change() {
+        let record = serde_json::to_value(PodRecord::default()).unwrap();
+        let names: Vec<_> = record.as_object().unwrap().keys().collect();
+        assert_eq!(names, ["name", "design", "has_run", "rest", "commits", "tags", "memory_kills", "memory"]);
     }
 }

@@ -1,8 +1,8 @@
 # shellcheck shell=sh
-# Ends processes, for both containers.
+# The functions that both containers need.
 
-# Signals all but the caller and the keeper. If the keeper is not process 1, others share the
-# container's processes, and must not be hit.
+# Sends the signal $1 to every process except the caller and keeper.sh. If keeper.sh is not process 1,
+# other containers share the process namespace, and their processes must not get the signal.
 signal_all() {
     grep -qs ralphd-keeper /proc/1/cmdline || {
         echo "the container shares its processes with others" >&2
@@ -11,6 +11,7 @@ signal_all() {
     kill "-$1" -1 2>/dev/null || :
 }
 
+# Like rm -rf, but also removes folders whose permissions a command took away.
 remove() {
     rm -rf -- "$@" 2>/dev/null || { find "$@" -type d -exec chmod u+rwx {} \; 2>/dev/null || : && rm -rf -- "$@"; }
 }

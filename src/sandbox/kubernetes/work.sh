@@ -1,17 +1,17 @@
 # shellcheck shell=sh disable=SC2154 # $in is the folder that this script arrived in
-# Runs in the work container, where agents, setup and checks run.
+# The functions that the supervisor calls in the work container, where agents, setup and checks run.
 
-# Runs the command that $in/command describes. $1 is the signal that asks it to stop, which it gets
-# when a line comes on stdin or the connection ends.
-step() {
+# Runs the command that $in/command describes. $1 is the signal that asks it to stop. The command
+# gets that signal when a line comes on stdin or the connection ends.
+run_command() {
     cd /ralph/work/tree || exit
     stop_signal=$1
     command=$(cat "$in/command") || exit
     exec 3<"$in/stdin" 4<&0
     rm -rf "$in"
-    # Tells the supervisor that all else is the command's own.
+    # This byte tells the supervisor that all further output is the command's.
     printf +
-    # This shell would add its own words on a command that a signal ended.
+    # This shell would print a message of its own if a signal ended the command.
     exec 5>&2 2>/dev/null
     trap : HUP INT TERM
     {
@@ -22,13 +22,14 @@ step() {
     } >/dev/null 5>&- &
     (eval "$command" && exec "$@" <&3 2>&5 3<&- 4<&- 5>&-)
     code=$?
-    # What it left running would hold the connection open.
+    # A process that the command left running would hold the connection open.
     signal_all KILL
     exit "$code"
 }
 
-# Leaves no process and no temporary file, and prints how many were ever killed for lack of memory.
-finish() {
+# Kills all processes and removes the temporary files. Prints how many processes have ever been killed
+# for lack of memory.
+clean_up() {
     signal_all KILL
     for path in /tmp/* /tmp/.[!.]* /dev/shm/* /dev/shm/.[!.]*; do
         [ "$path" != /tmp/worker ] || continue
@@ -39,7 +40,8 @@ finish() {
     exit 0
 }
 
-# $1 is the agent's program, if there is one to find.
+# Checks that the image has the programs that ralphd needs, and can commit. $1 is the agent's program,
+# or empty.
 probe() {
     for program in git find xargs stat grep sed ${1:+"$1"}; do
         command -v "$program" >/dev/null || { echo "$program" && exit 42; }

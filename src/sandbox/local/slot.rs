@@ -1,7 +1,7 @@
-//! One slot's worktree through its steps.
+//! The [`Sandbox`] for a worktree on this disk.
 
-use std::collections::HashSet;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,387 +10,376 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use super::Local;
-use super::memory::{Memory, at_the_top, tops};
-use super::place::{CONTAINER_AGENT_DIR, give_away};
+use super::LocalRuntime;
+use super::agent::newest_change;
+use super::mounts::{CONTAINER_AGENT_DIR, Recurse};
 use crate::config::Config;
 use crate::events::Purpose;
 use crate::files;
 use crate::git::Oid;
-use crate::git::worktree::private::{self, Seed};
-use crate::git::worktree::{Survey, Worktree};
-use crate::patterns::Patterns;
+use crate::git::worktree::private::{self, PrivateRepoSpec};
+use crate::git::worktree::{Worktree, WorktreeStatus};
+use crate::json_file::read_json;
 use crate::process::{CommandIo, CommandSpec, Exit};
-use crate::sandbox::{
-    AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Sandbox, Stamps, files_to_copy,
-};
+use crate::sandbox::rules::{self, IgnoreRules};
+use crate::sandbox::slot_state::{SlotState, StoredSlotState};
+use crate::sandbox::user_files::{create_rescue_folder, read_file_to_copy, untracked_files_to_copy};
+use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Sandbox, Stamps};
 use crate::sync::{blocking, lock};
 
-pub struct Slot {
-    pub(super) local: Local,
-    pub(super) number: usize,
+const STATE_FILE: &str = "slot.json";
+
+pub struct LocalSandbox {
+    pub(super) runtime: LocalRuntime,
+    pub(super) slot: usize,
     pub(super) config: Config,
-    pub(super) keep: Patterns,
+    pub(super) ignore: IgnoreRules,
     pub(super) worktree: Worktree,
-    /// The user's own ignore rules, and ours.
-    excludes: String,
     /// Whether a command may still be running, because its end was never seen.
-    unsure: AtomicBool,
-    desk: Mutex<Desk>,
+    command_may_be_running: AtomicBool,
+    state: Mutex<LocalState>,
 }
 
 #[derive(Default)]
-pub(super) struct Desk {
-    pub memory: Memory,
-    pub view: Option<CheckoutSpec>,
-    /// The tree that the tracked files are known to equal.
-    pub written: Option<Oid>,
-    /// The tree that was written before a person got the files, whose edits one more command may read.
-    pub visited: Option<Oid>,
-    /// Everything that was ignored when the agent began.
-    pub ignored_before: Option<HashSet<PathBuf>>,
+pub(super) struct LocalState {
+    pub live: SlotState,
+    pub stored: StoredSlotState,
 }
 
-impl Slot {
-    pub fn open(local: Local, number: usize, config: &Config) -> Result<Self> {
-        let keep_rules = crate::sandbox::keep_rules(config);
-        let memory = crate::json_file::read_json(&local.layout.slot(number).join("slot.json"))
-            .ok()
-            .flatten()
-            .unwrap_or_default();
+impl LocalSandbox {
+    pub fn open(runtime: LocalRuntime, slot: usize, config: &Config) -> Result<Self> {
+        let stored = read_json(&runtime.layout.slot(slot).join(STATE_FILE)).ok().flatten().unwrap_or_default();
         Ok(Self {
-            worktree: Worktree::at(&local.repo, &local.layout.worktree(number), local.runner.is_isolated())?,
-            excludes: format!(
-                "{}/{}/\n{}",
-                local.repo.local_excludes(),
-                crate::layout::FOLDER,
-                at_the_top(&keep_rules)
-            ),
-            keep: Patterns::new(&config.setup.keep)?,
+            worktree: Worktree::at(&runtime.repo, &runtime.layout.worktree(slot), runtime.runner.is_isolated())?,
+            ignore: IgnoreRules::new(&runtime.repo.local_excludes(), &config.setup.keep)?,
             config: config.clone(),
-            unsure: AtomicBool::new(false),
-            desk: Mutex::new(Desk { memory, ..Desk::default() }),
-            local,
-            number,
+            command_may_be_running: AtomicBool::new(false),
+            state: Mutex::new(LocalState { live: SlotState::default(), stored }),
+            runtime,
+            slot,
         })
     }
 
-    pub(super) fn folder(&self) -> PathBuf {
-        self.local.layout.slot(self.number)
+    /// The folder for all of the slot's files that are outside the worktree.
+    pub(super) fn state_dir(&self) -> PathBuf {
+        self.runtime.layout.slot(self.slot)
     }
 
     pub(super) fn private_git(&self) -> PathBuf {
-        self.folder().join("git")
+        self.state_dir().join("git")
     }
 
     pub(super) fn home(&self) -> PathBuf {
-        self.folder().join("home")
+        self.state_dir().join("home")
     }
 
-    pub(super) fn agent_state(&self) -> PathBuf {
-        self.folder().join("agent")
+    pub(super) fn agent_dir_on_host(&self) -> PathBuf {
+        self.state_dir().join("agent")
     }
 
-    fn at_desk<T>(&self, work: impl FnOnce(&mut Desk) -> Result<T>) -> Result<T> {
-        blocking(|| work(&mut lock(&self.desk)))
+    fn with_state<T>(&self, work: impl FnOnce(&mut LocalState) -> Result<T>) -> Result<T> {
+        blocking(|| work(&mut lock(&self.state)))
     }
 
-    pub(super) fn remember(&self, memory: &Memory) -> Result<()> {
-        let (file, json) = (self.folder().join("slot.json"), serde_json::to_vec(memory)?);
-        // Only an open run holds work that could not be made again.
-        Ok(if memory.run.is_some() {
-            files::write_durably(&file, &json)
-        } else {
-            files::write_atomically(&file, &json)
-        }?)
+    pub(super) fn save(&self, stored: &StoredSlotState) -> Result<()> {
+        Ok(stored.write_file(&self.state_dir().join(STATE_FILE), &serde_json::to_vec(stored)?)?)
     }
 
-    pub(super) fn excludes(&self, memory: &Memory) -> String {
-        self.excludes.clone() + &memory.exclude_rules()
-    }
-
-    pub(super) fn survey(&self, memory: &Memory) -> Result<Survey> {
-        self.worktree.survey(&self.excludes(memory), &self.keep)
+    pub(super) fn status(&self, stored: &StoredSlotState) -> Result<WorktreeStatus> {
+        self.worktree.status(&self.ignore.excludes(stored), &self.ignore.keep)
     }
 
     /// Removes `paths`, and the folders that this leaves empty.
     pub(super) fn remove<'a>(&self, paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-        for path in paths {
-            let full = self.worktree.dir().join(path);
-            files::remove_any(&full).with_context(|| format!("cannot remove {}", full.display()))?;
-            let mut above = path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
-            above.all(|folder| fs::remove_dir(self.worktree.dir().join(folder)).is_ok());
-        }
-        Ok(())
-    }
-
-    /// Setup's empty folders go with the last file that is taken out of them.
-    pub(super) fn restore_folders(&self, memory: &Memory) -> Result<()> {
         let dir = self.worktree.dir();
-        for folder in memory.folders.iter().map(Path::new) {
-            if files::is_plain_below(dir, folder) && fs::create_dir(dir.join(folder)).is_ok() {
-                give_away(&dir.join(folder), self.local.runner.owner(), &|_| true)?;
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn hand_over_worktree(&self) -> Result<()> {
-        let root = self.worktree.dir();
-        let is_kept =
-            |folder: &Path| folder.strip_prefix(root).is_ok_and(|path| folder != root && self.keep.covers(path, true));
-        Ok(give_away(root, self.local.runner.owner(), &is_kept)?)
-    }
-
-    pub(super) fn seed(&self, desk: &Desk, hidden: &[PathBuf]) -> Result<()> {
-        let view = desk.view.as_ref().context("nothing is checked out")?;
-        let (identity, contained) = (&self.local.identity, self.local.runner.is_isolated());
-        let seed = Seed { view, identity, excludes: &self.excludes(&desk.memory), hidden, contained };
-        private::seed(&self.worktree, &self.private_git(), &seed)
-    }
-
-    fn ensure_worktree(&self, desk: &mut Desk) -> Result<()> {
-        if !self.worktree.exists() {
-            *desk = Desk::default();
-            files::remove_any(&self.folder())?;
-            self.worktree.create()?;
-        }
-        self.end_agent_run(desk)
-    }
-
-    async fn make_sure_nothing_runs(&self) -> Result<()> {
-        if self.unsure.load(Ordering::SeqCst) {
-            self.local.runner.sweep(Some(self.number)).await?;
-            self.unsure.store(false, Ordering::SeqCst);
-        }
-        Ok(())
-    }
-
-    async fn run(&self, mut process: CommandSpec, command_io: CommandIo, for_agent: bool) -> Result<Exit> {
-        let place = blocking(|| self.place(&mut process, for_agent))?;
-        self.unsure.store(true, Ordering::SeqCst);
-        let exit = self.local.runner.run(&place, process, command_io).await?;
-        self.unsure.store(false, Ordering::SeqCst);
-        blocking(|| self.relink())?;
-        Ok(exit)
-    }
-
-    pub(super) fn relink(&self) -> Result<()> {
-        use std::os::unix::fs::PermissionsExt;
-        // A command may have closed the folder, or on the host removed it.
-        fs::create_dir_all(self.worktree.dir())?;
-        fs::set_permissions(self.worktree.dir(), fs::Permissions::from_mode(0o755))?;
-        self.worktree.link_to(self.worktree.admin_dir())?;
-        Ok(give_away(&self.worktree.dir().join(".git"), self.local.runner.owner(), &|_| false)?)
-    }
-
-    fn copy_in(&self, desk: &mut Desk) -> Result<()> {
-        let (root, view) = (self.local.layout.root(), desk.view.as_ref().context("nothing is checked out")?);
-        let paths = files_to_copy(root, &self.config);
-        if paths.is_empty() {
-            return Ok(());
-        }
-        for (path, _) in
-            paths.iter().zip(self.local.repo.entries(view.files(), &paths)?).filter(|(_, tracked)| tracked.is_none())
-        {
-            let bytes = fs::read(root.join(path)).with_context(|| format!("setup.copy names {}", path.display()))?;
-            if desk.memory.leavings.insert(super::memory::name(path)) {
-                self.remember(&desk.memory)?;
-            }
-            if files::read_untrusted(self.worktree.dir(), path, u64::MAX).as_ref() != Some(&bytes) {
-                files::write_untrusted(self.worktree.dir(), path, &bytes)?;
-                fs::set_permissions(self.worktree.dir().join(path), fs::metadata(root.join(path))?.permissions())?;
-                for part in path.ancestors() {
-                    give_away(&self.worktree.dir().join(part), self.local.runner.owner(), &|_| true)?;
+        for path in paths {
+            let absolute = dir.join(path);
+            files::remove_any(&absolute).with_context(|| format!("cannot remove {}", absolute.display()))?;
+            for parent in path.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty()) {
+                let removed = fs::remove_dir(dir.join(parent));
+                if removed.is_err() {
+                    break;
                 }
             }
         }
         Ok(())
     }
 
-    fn clean_now(&self, desk: &mut Desk, cold: bool) -> Result<bool> {
-        let contained = self.local.runner.is_isolated();
-        // What the other runtime made may have another owner, or be built for another system.
-        if desk.memory.contained == Some(!contained) {
+    /// Makes setup's empty folders again. [`Self::remove`] removes a folder along with its last file.
+    pub(super) fn restore_empty_folders(&self, stored: &StoredSlotState) -> Result<()> {
+        let dir = self.worktree.dir();
+        for folder in stored.setup_empty_folders.iter().map(Path::new) {
+            if !files::is_plain_below(dir, folder) {
+                continue;
+            }
+            let created = fs::create_dir(dir.join(folder));
+            if created.is_ok() {
+                self.runtime.chown_tree(&dir.join(folder), Recurse::SkipOwned)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a new private repository for the next command.
+    pub(super) fn create_private_git(&self, state: &LocalState, hidden: &[PathBuf]) -> Result<()> {
+        let spec = PrivateRepoSpec {
+            checkout: state.live.require_checkout()?,
+            identity: &self.runtime.identity,
+            excludes: &self.ignore.excludes(&state.stored),
+            hidden,
+            isolated: self.runtime.runner.is_isolated(),
+        };
+        private::create(&self.worktree, &self.private_git(), &spec)
+    }
+
+    /// Makes the worktree if it is missing, and undoes the preparations for the last agent.
+    fn ensure_worktree(&self, state: &mut LocalState) -> Result<()> {
+        if !self.worktree.exists() {
+            *state = LocalState::default();
+            files::remove_any(&self.state_dir())?;
+            self.worktree.create()?;
+        }
+        self.end_agent_run(state)
+    }
+
+    async fn ensure_nothing_runs(&self) -> Result<()> {
+        if self.command_may_be_running.load(Ordering::SeqCst) {
+            self.runtime.runner.sweep(Some(self.slot)).await?;
+            self.command_may_be_running.store(false, Ordering::SeqCst);
+        }
+        Ok(())
+    }
+
+    async fn run(&self, mut command: CommandSpec, command_io: CommandIo, for_agent: bool) -> Result<Exit> {
+        let location = blocking(|| self.prepare_location(&mut command, for_agent))?;
+        self.command_may_be_running.store(true, Ordering::SeqCst);
+        let exit = self.runtime.runner.run(&location, command, command_io).await?;
+        self.command_may_be_running.store(false, Ordering::SeqCst);
+        blocking(|| self.restore_git_link())?;
+        Ok(exit)
+    }
+
+    /// Points the worktree's `.git` file at the real repository again.
+    pub(super) fn restore_git_link(&self) -> Result<()> {
+        let dir = self.worktree.dir();
+        // A command may have taken away the folder's permissions. On the host it may have removed the folder.
+        fs::create_dir_all(dir)?;
+        fs::set_permissions(dir, fs::Permissions::from_mode(0o755))?;
+        self.worktree.link_to(self.worktree.admin_dir())?;
+        Ok(self.runtime.chown_tree(&dir.join(".git"), Recurse::Always)?)
+    }
+
+    /// Copies the files of `setup.copy` into the worktree. They count as setup's, so they are never committed.
+    fn copy_user_files(&self, state: &mut LocalState) -> Result<()> {
+        let root = self.runtime.layout.root();
+        let dir = self.worktree.dir();
+        for path in untracked_files_to_copy(&self.runtime.repo, root, &self.config, state.live.require_checkout()?)? {
+            let contents = read_file_to_copy(root, &path)?;
+            let is_new = state.stored.setup_outputs.insert(rules::stored_path(&path));
+            if is_new {
+                self.save(&state.stored)?;
+            }
+            if files::read_untrusted(dir, &path, u64::MAX).as_ref() != Some(&contents) {
+                files::write_untrusted(dir, &path, &contents)?;
+                fs::set_permissions(dir.join(&path), fs::metadata(root.join(&path))?.permissions())?;
+                for ancestor in path.ancestors() {
+                    self.runtime.chown_tree(&dir.join(ancestor), Recurse::SkipOwned)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn clean_worktree(&self, state: &mut LocalState, cold: bool) -> Result<bool> {
+        let isolated = self.runtime.runner.is_isolated();
+        // Files that the other runtime made may have another owner, or be built for another system.
+        if state.stored.isolated == Some(!isolated) {
             self.worktree.remove()?;
         }
-        self.ensure_worktree(desk)?;
-        let survey = self.survey(&desk.memory)?;
+        self.ensure_worktree(state)?;
         let dir = self.worktree.dir();
-        let survives = |path: &String| self.keep.covers(Path::new(path), true) && dir.join(path).exists();
-        let made = &desk.memory.made_by_setup;
-        let is_lost = |path: &String| self.keep.covers(Path::new(path), true) && !survives(path);
-        // With nothing kept, setup still counts if all that it made is outside the worktree.
-        let holds = !cold && !made.iter().any(is_lost) && (made.is_empty() || !survey.kept.is_empty());
-        let mut memory = Memory { contained: Some(contained), ..Memory::default() };
-        let is_still_kept = |path: &&String| !cold && survey.kept.iter().any(|kept| kept == Path::new(path));
-        memory.kept = desk.memory.kept.iter().filter(is_still_kept).cloned().collect();
-        if holds {
-            memory.folders = std::mem::take(&mut desk.memory.folders);
-            memory.stamps = std::mem::take(&mut desk.memory.stamps);
-            memory.made_by_setup = made.iter().filter(|path| survives(path)).cloned().collect();
-        }
-        if memory.stamps.is_empty() && (cold || survey.kept.is_empty()) {
+        let status = self.status(&state.stored)?;
+        let plan = rules::plan_clean(&status, &state.stored, &self.ignore.keep, cold, |path| !dir.join(path).exists());
+        let stored = StoredSlotState { isolated: Some(isolated), ..plan.stored };
+        if !plan.is_warm {
             files::remove_any(&self.home())?;
         }
-        self.remember(&memory)?;
-        self.remove(survey.untracked.iter().chain(tops(&survey.ignored)).chain(survey.kept.iter().filter(|_| cold)))?;
-        for folder in survey.folders.iter().rev() {
-            // Only an empty one goes.
+        self.save(&stored)?;
+        self.remove(&plan.remove)?;
+        for folder in status.folders.iter().rev() {
+            // This fails for a folder that is not empty, which must stay.
             let _ = fs::remove_dir(dir.join(folder));
         }
-        let warm = !cold && (!survey.kept.is_empty() || !memory.stamps.is_empty());
-        *desk = Desk { memory, ..Desk::default() };
-        Ok(warm)
+        *state = LocalState { live: SlotState::default(), stored };
+        Ok(plan.is_warm)
     }
 
-    fn checkout_now(&self, desk: &mut Desk, view: &CheckoutSpec) -> Result<()> {
-        self.ensure_worktree(desk)?;
-        let tree = self.local.repo.tree_of(view.files())?;
-        if desk.written != Some(tree) {
-            desk.written = None;
-            let survey = self.survey(&desk.memory)?;
-            self.remove(&survey.untracked)?;
-            self.worktree.notice_changes(&survey)?;
-            self.write_out(desk, tree)?;
+    fn check_out_files(&self, state: &mut LocalState, checkout: &CheckoutSpec) -> Result<()> {
+        self.ensure_worktree(state)?;
+        let tree = self.runtime.repo.tree_of(checkout.files())?;
+        if state.live.written_tree != Some(tree) {
+            state.live.written_tree = None;
+            let status = self.status(&state.stored)?;
+            self.remove(&status.untracked)?;
+            self.worktree.refresh_index(&status)?;
+            self.write_out(tree)?;
+            state.live.written_tree = Some(tree);
         }
-        desk.view = Some(view.clone());
-        self.worktree.set_head(view.branch.as_deref(), view.commit)
+        state.live.checkout = Some(checkout.clone());
+        self.worktree.set_head(checkout.branch.as_deref(), checkout.commit)
     }
 
-    fn write_out(&self, desk: &mut Desk, tree: Oid) -> Result<()> {
+    /// Makes the tracked files those of `tree`, and gives them to the container's user.
+    fn write_out(&self, tree: Oid) -> Result<()> {
         self.worktree.write_out(tree)?;
-        self.relink()?;
-        self.hand_over_worktree()?;
-        desk.written = Some(tree);
-        Ok(())
+        self.restore_git_link()?;
+        let dir = self.worktree.dir();
+        let is_kept = |folder: &Path| {
+            folder != dir && folder.strip_prefix(dir).is_ok_and(|relative| self.ignore.keep.covers(relative, true))
+        };
+        Ok(self.runtime.chown_tree(dir, Recurse::SkipOwnedIf(&is_kept))?)
+    }
+
+    /// Prepares the worktree for a setup command or a check. Returns its status for a setup command.
+    fn before_command(&self, state: &mut LocalState, purpose: Purpose) -> Result<Option<WorktreeStatus>> {
+        let mut before_setup = None;
+        if purpose == Purpose::Setup {
+            let status = self.status(&state.stored)?;
+            // What a check left must not be mistaken for setup's files.
+            self.remove(&status.untracked)?;
+            before_setup = Some(status);
+        }
+        self.restore_empty_folders(&state.stored)?;
+        self.copy_user_files(state)?;
+        self.create_private_git(state, &[])?;
+        Ok(before_setup)
+    }
+
+    /// Records what a command left, and restores the tracked files to `tree`. Returns whether they differed.
+    fn after_command(&self, state: &mut LocalState, tree: Oid, before_setup: Option<&WorktreeStatus>) -> Result<bool> {
+        let mut status = self.status(&state.stored)?;
+        let found_kept = rules::record_kept(&mut state.stored, &status, &self.ignore.keep);
+        if found_kept {
+            self.save(&state.stored)?;
+            status = self.status(&state.stored)?;
+        }
+        if let Some(before) = before_setup {
+            rules::record_setup(&mut state.stored, before, &status);
+            self.save(&state.stored)?;
+        }
+        let changed_tracked = self.worktree.refresh_index(&status)?;
+        if changed_tracked {
+            self.write_out(tree)?;
+        }
+        state.live.written_tree = Some(tree);
+        Ok(changed_tracked)
     }
 }
 
 #[async_trait]
-impl Sandbox for Slot {
+impl Sandbox for LocalSandbox {
     fn work_dir(&self) -> PathBuf {
         self.worktree.dir().to_owned()
     }
 
     fn agent_dir(&self) -> PathBuf {
-        if self.local.runner.is_isolated() { CONTAINER_AGENT_DIR.into() } else { self.agent_state() }
+        if self.runtime.runner.is_isolated() { CONTAINER_AGENT_DIR.into() } else { self.agent_dir_on_host() }
     }
 
     async fn clean(&self, cold: bool) -> Result<bool> {
-        self.make_sure_nothing_runs().await?;
-        self.at_desk(|desk| self.clean_now(desk, cold))
+        self.ensure_nothing_runs().await?;
+        self.with_state(|state| self.clean_worktree(state, cold))
     }
 
-    async fn checkout(&self, view: &CheckoutSpec) -> Result<()> {
-        self.make_sure_nothing_runs().await?;
-        self.at_desk(|desk| self.checkout_now(desk, view))
+    async fn checkout(&self, checkout: &CheckoutSpec) -> Result<()> {
+        self.ensure_nothing_runs().await?;
+        self.with_state(|state| self.check_out_files(state, checkout))
     }
 
     fn stamps(&self) -> Stamps {
-        lock(&self.desk).memory.stamps.clone()
+        lock(&self.state).stored.stamps.clone()
     }
 
     fn set_stamps(&self, stamps: Stamps) -> Result<()> {
-        self.at_desk(|desk| {
-            let before = std::mem::replace(&mut desk.memory.stamps, stamps);
-            if before == desk.memory.stamps { Ok(()) } else { self.remember(&desk.memory) }
+        self.with_state(|state| {
+            if state.stored.stamps == stamps {
+                return Ok(());
+            }
+            state.stored.stamps = stamps;
+            self.save(&state.stored)
         })
     }
 
-    async fn run_command(&self, purpose: Purpose, process: CommandSpec, command_io: CommandIo) -> Result<CommandRun> {
-        let (tree, before) = self.at_desk(|desk| {
-            let before = (purpose == Purpose::Setup).then(|| self.survey(&desk.memory)).transpose()?;
-            // What a check left must not be taken for setup's.
-            self.remove(before.iter().flat_map(|survey| &survey.untracked))?;
-            self.restore_folders(&desk.memory)?;
-            self.copy_in(desk)?;
-            self.seed(desk, &[])?;
-            Ok((desk.written.take().or(desk.visited.take()).context("nothing is checked out")?, before))
-        })?;
-        let exit = self.run(process, command_io, false).await?;
-        self.at_desk(|desk| {
-            let mut after = self.survey(&desk.memory)?;
-            if desk.memory.note_kept(&after, &self.keep) {
-                self.remember(&desk.memory)?;
-                after = self.survey(&desk.memory)?;
-            }
-            if let Some(before) = before {
-                desk.memory.note_setup(&before, &after);
-                self.remember(&desk.memory)?;
-            }
-            let changed_tracked = self.worktree.notice_changes(&after)?;
-            if changed_tracked {
-                self.write_out(desk, tree)?;
-            }
-            desk.written = Some(tree);
-            Ok(CommandRun { exit, changed_tracked })
-        })
+    async fn run_command(&self, purpose: Purpose, command: CommandSpec, command_io: CommandIo) -> Result<CommandRun> {
+        let before_setup = self.with_state(|state| self.before_command(state, purpose))?;
+        let tree = lock(&self.state).live.begin_command()?;
+        let exit = self.run(command, command_io, false).await?;
+        let changed_tracked = self.with_state(|state| self.after_command(state, tree, before_setup.as_ref()))?;
+        Ok(CommandRun { exit, changed_tracked })
     }
 
-    async fn prepare_agent(&self, handout: AgentInput) -> Result<()> {
-        self.at_desk(|desk| self.begin_agent_run(desk, &handout))
+    async fn prepare_agent(&self, input: AgentInput) -> Result<()> {
+        self.with_state(|state| self.begin_agent_run(state, &input))
     }
 
-    async fn run_agent(&self, process: CommandSpec, command_io: CommandIo) -> Result<Exit> {
-        self.run(process, command_io, true).await
+    async fn run_agent(&self, command: CommandSpec, command_io: CommandIo) -> Result<Exit> {
+        self.run(command, command_io, true).await
     }
 
     async fn last_change(&self) -> Option<SystemTime> {
-        blocking(|| super::agent::newest_change(self.worktree.dir()))
+        blocking(|| newest_change(self.worktree.dir()))
     }
 
     async fn agent_file(&self, path: &Path) -> Option<Vec<u8>> {
-        files::read_untrusted(&self.agent_state(), path, MAX_READ_BACK)
+        files::read_untrusted(&self.agent_dir_on_host(), path, MAX_READ_BACK)
     }
 
     async fn collect(&self) -> Result<Option<AgentOutput>> {
-        self.make_sure_nothing_runs().await?;
-        self.at_desk(|desk| self.harvest(desk))
+        self.ensure_nothing_runs().await?;
+        self.with_state(|state| self.collect_output(state))
     }
 
     async fn set_aside(&self, slug: &str) -> Result<Option<PathBuf>> {
-        self.make_sure_nothing_runs().await?;
-        self.at_desk(|desk| {
-            let name = format!("{}-{}", crate::queue::branch_name(slug), jiff::Timestamp::now().as_second());
-            let refuge = self.local.layout.worktrees().join(".rescued").join(name);
-            fs::create_dir_all(&refuge)?;
-            files::if_exists(fs::rename(self.private_git(), refuge.join("git")))?;
-            files::if_exists(fs::rename(self.worktree.dir(), refuge.join("files")))?;
-            files::remove_any(&refuge.join("files/.git"))?;
+        self.ensure_nothing_runs().await?;
+        self.with_state(|state| {
+            let folder = create_rescue_folder(&self.runtime.layout, slug)?;
+            files::if_exists(fs::rename(self.private_git(), folder.join("git")))?;
+            files::if_exists(fs::rename(self.worktree.dir(), folder.join("files")))?;
+            files::remove_any(&folder.join("files/.git"))?;
             self.worktree.unregister()?;
-            *desk = Desk::default();
-            Ok(Some(refuge))
+            *state = LocalState::default();
+            Ok(Some(folder))
         })
     }
 
-    async fn run_interactive(&self, mut process: CommandSpec) -> Result<i32> {
-        let place = self.at_desk(|desk| {
-            desk.visited = desk.written.take();
-            self.copy_in(desk)?;
-            self.seed(desk, &[])?;
-            self.place(&mut process, false)
+    async fn run_interactive(&self, mut command: CommandSpec) -> Result<i32> {
+        let location = self.with_state(|state| {
+            state.live.begin_interactive();
+            self.copy_user_files(state)?;
+            self.create_private_git(state, &[])?;
+            self.prepare_location(&mut command, false)
         })?;
-        let code = self.local.runner.run_interactive(&place, process).await?;
-        self.relink().map(|()| code)
+        let code = self.runtime.runner.run_interactive(&location, command).await?;
+        self.restore_git_link()?;
+        Ok(code)
     }
 
     async fn release(&self) -> Result<()> {
-        self.make_sure_nothing_runs().await?;
-        self.at_desk(|desk| {
+        self.ensure_nothing_runs().await?;
+        self.with_state(|state| {
             if self.worktree.exists() {
-                self.end_agent_run(desk)?;
+                self.end_agent_run(state)?;
                 self.worktree.detach()?;
             }
-            Ok(files::remove_any(&self.agent_state())?)
+            Ok(files::remove_any(&self.agent_dir_on_host())?)
         })
     }
 
     async fn destroy(&self) -> Result<()> {
-        self.at_desk(|desk| {
-            *desk = Desk::default();
+        self.with_state(|state| {
+            *state = LocalState::default();
             self.worktree.remove()?;
-            Ok(files::remove_any(&self.folder())?)
+            Ok(files::remove_any(&self.state_dir())?)
         })
     }
 }

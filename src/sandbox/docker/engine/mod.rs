@@ -13,108 +13,117 @@ use bollard::models::{ImageInspect, SystemInfo, SystemVersion};
 
 use crate::error::Unavailable;
 use crate::text;
-use endpoint::{Choice, Endpoint};
+use endpoint::{ConfiguredEndpoint, Endpoint};
 
 pub(super) use endpoint::STANDARD_SOCKET;
 
 const OLDEST_API: (u32, u32) = (1, 41);
-const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
-/// Until a reply starts. An engine that is starting many containers at once is slow.
-const REQUEST_SECONDS: u64 = 180;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long to wait for the start of a reply. An engine that is starting many containers at once is slow.
+const REQUEST_TIMEOUT_SECS: u64 = 180;
 
 #[derive(Clone)]
 pub struct Engine {
     client: bollard::Docker,
-    facts: Arc<Facts>,
+    facts: Arc<EngineFacts>,
 }
 
-struct Facts {
+struct EngineFacts {
     endpoint: Endpoint,
     version: SystemVersion,
     info: SystemInfo,
 }
 
 /// Why an endpoint cannot be used.
-enum Refusal {
-    Silent(String),
-    Denied,
-    Unfit(String),
+enum ConnectError {
+    NoAnswer(String),
+    PermissionDenied,
+    TooOld { api: String },
 }
 
-impl Refusal {
-    fn explain(&self, place: &dyn fmt::Display) -> Unavailable {
-        Unavailable::new(match self {
-            Self::Silent(cause) => {
-                format!("no container engine answers at {place}: {cause}; start Docker or Podman, or use --no-docker")
-            }
-            Self::Denied => format!(
-                "permission denied on the container engine at {place}; \
-                 join the socket's group (usually `docker`) and log in again, or use --no-docker"
+impl ConnectError {
+    fn explain(&self, endpoint: &dyn fmt::Display) -> Unavailable {
+        match self {
+            Self::NoAnswer(cause) => Unavailable::with_hint(
+                format!("no container engine answers at {endpoint}: {cause}"),
+                "start Docker or Podman, or use --no-docker",
             ),
-            Self::Unfit(problem) => format!("the container engine at {place} {problem}"),
-        })
+            Self::PermissionDenied => Unavailable::with_hint(
+                format!("permission denied on the container engine at {endpoint}"),
+                "join the socket's group (usually `docker`) and log in again, or use --no-docker",
+            ),
+            Self::TooOld { api } => {
+                let (major, minor) = OLDEST_API;
+                Unavailable::new(format!(
+                    "the container engine at {endpoint} is too old: it has API {api}, and ralphd needs \
+                     {major}.{minor} (Docker 20.10, Podman 4.3) or later"
+                ))
+            }
+        }
     }
 }
 
 impl Engine {
-    /// The engine that the docker CLI would use, else the first of the usual ones that answers.
+    /// The engine that the docker CLI would use, or else the first well-known one that answers.
     pub async fn find() -> Result<Self, Unavailable> {
-        if let Some(Choice { endpoint, source }) = endpoint::chosen()? {
-            return Self::greet(&endpoint).await.map_err(|why| why.explain(&format!("{endpoint} (from {source})")));
+        if let Some(ConfiguredEndpoint { endpoint, source }) = endpoint::configured()? {
+            let connected = Self::connect(&endpoint).await;
+            return connected.map_err(|error| error.explain(&format!("{endpoint} (from {source})")));
         }
-        let mut refusals = Vec::new();
-        for endpoint in endpoint::usual() {
-            match Self::greet(&endpoint).await {
+        let mut errors = Vec::new();
+        for endpoint in endpoint::well_known() {
+            match Self::connect(&endpoint).await {
                 Ok(engine) => return Ok(engine),
-                Err(refusal) => refusals.push((endpoint, refusal)),
+                Err(error) => errors.push((endpoint, error)),
             }
         }
-        // An engine that is there says more than a stale socket does.
-        Err(match refusals.iter().min_by_key(|(_, refusal)| matches!(refusal, Refusal::Silent(_))) {
-            Some((endpoint, refusal)) => refusal.explain(endpoint),
-            None => Unavailable::new(format!(
-                "no container engine found at {STANDARD_SOCKET} or the other usual sockets; \
-                 start Docker or Podman, set DOCKER_HOST, or use --no-docker"
-            )),
+        // The error from an engine that exists is more useful than that from a stale socket.
+        Err(match errors.iter().min_by_key(|(_, error)| matches!(error, ConnectError::NoAnswer(_))) {
+            Some((endpoint, error)) => error.explain(endpoint),
+            None => Unavailable::with_hint(
+                format!("no container engine found at {STANDARD_SOCKET} or the other usual sockets"),
+                "start Docker or Podman, set DOCKER_HOST, or use --no-docker",
+            ),
         })
     }
 
-    async fn greet(endpoint: &Endpoint) -> Result<Self, Refusal> {
-        let silent = |error: Error| Refusal::Silent(cause(&error));
-        let (address, dialect) = (endpoint.to_string(), bollard::API_DEFAULT_VERSION);
+    async fn connect(endpoint: &Endpoint) -> Result<Self, ConnectError> {
+        let no_answer = |error: Error| ConnectError::NoAnswer(cause(&error));
+        let address = endpoint.to_string();
+        let api_version = bollard::API_DEFAULT_VERSION;
         let client = match endpoint {
             Endpoint::Socket(path) => match tokio::net::UnixStream::connect(path).await {
-                Ok(_) => bollard::Docker::connect_with_unix(&address, REQUEST_SECONDS, dialect),
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(Refusal::Denied),
+                Ok(_) => bollard::Docker::connect_with_unix(&address, REQUEST_TIMEOUT_SECS, api_version),
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    return Err(ConnectError::PermissionDenied);
+                }
                 Err(error) => Err(error.into()),
             },
-            Endpoint::Loopback(_) => bollard::Docker::connect_with_http(&address, REQUEST_SECONDS, dialect),
-        }
-        .map_err(silent)?;
+            Endpoint::Loopback(_) => bollard::Docker::connect_with_http(&address, REQUEST_TIMEOUT_SECS, api_version),
+        };
+        let client = client.map_err(no_answer)?;
 
-        let greeting = async {
-            let version = client.version().await.map_err(silent)?;
+        let read_facts = async {
+            let version = client.version().await.map_err(no_answer)?;
             let api = version.api_version.as_deref().unwrap_or("unknown");
             let number = api.split_once('.').and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
             if number < Some(OLDEST_API) {
-                let (api, (major, minor)) = (text::one_line(api), OLDEST_API);
-                return Err(Refusal::Unfit(format!(
-                    "is too old: it has API {api}, and ralphd needs {major}.{minor} (Docker 20.10, Podman 4.3) or later"
-                )));
+                return Err(ConnectError::TooOld { api: text::one_line(api).into_owned() });
             }
-            Ok(Facts { endpoint: endpoint.clone(), version, info: client.info().await.map_err(silent)? })
+            Ok(EngineFacts { endpoint: endpoint.clone(), version, info: client.info().await.map_err(no_answer)? })
         };
-        let timed_out = |_| silent(Error::RequestTimeoutError);
-        let facts = tokio::time::timeout(GREETING_TIMEOUT, greeting).await.map_err(timed_out)??;
+        let timed_out = |_| no_answer(Error::RequestTimeoutError);
+        let facts = tokio::time::timeout(CONNECT_TIMEOUT, read_facts).await.map_err(timed_out)??;
         Ok(Self { client, facts: Arc::new(facts) })
     }
 
-    /// "Docker 28.2.2 (API 1.50) at unix:///var/run/docker.sock".
+    /// For example "Docker 28.2.2 (API 1.50) at unix:///var/run/docker.sock".
     pub fn describe(&self) -> String {
-        let Facts { endpoint, version, .. } = &*self.facts;
+        let EngineFacts { endpoint, version, .. } = &*self.facts;
         let name = if self.is_podman() { "Podman" } else { "Docker" };
         let rootless = if self.is_rootless() { ", rootless" } else { "" };
-        let [release, api] = [&version.version, &version.api_version].map(|field| field.as_deref().unwrap_or("?"));
+        let release = version.version.as_deref().unwrap_or("?");
+        let api = version.api_version.as_deref().unwrap_or("?");
         format!("{name} {release} (API {api}{rootless}) at {endpoint}")
     }
 
@@ -132,26 +141,29 @@ impl Engine {
         Ok(self.image(name).await?.is_some())
     }
 
-    pub(crate) async fn image(&self, name: &str) -> Result<Option<ImageInspect>, Unavailable> {
+    pub(super) async fn image(&self, name: &str) -> Result<Option<ImageInspect>, Unavailable> {
         // The name becomes part of a URL.
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
         if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(is_allowed) {
             let name = text::one_line(name);
-            return Err(Unavailable::new(format!("`{name}` is not an image name; write it like my-worker:latest")));
+            return Err(Unavailable::with_hint(
+                format!("`{name}` is not an image name"),
+                "write it like my-worker:latest",
+            ));
         }
         match self.client.inspect_image(name).await {
             Ok(image) => Ok(Some(image)),
-            Err(error) if status(&error) == Some(404) => Ok(None),
-            Err(error) => Err(self.trouble(&format!("look up the image {name}"), &error)),
+            Err(error) if http_status(&error) == Some(404) => Ok(None),
+            Err(error) => Err(self.request_error(&format!("look up the image {name}"), &error)),
         }
     }
 
-    pub(crate) fn client(&self) -> &bollard::Docker {
+    pub(super) fn client(&self) -> &bollard::Docker {
         &self.client
     }
 
     /// The error for a request that failed. `action` completes "could not ...".
-    pub(crate) fn trouble(&self, action: &str, error: &Error) -> Unavailable {
+    pub(super) fn request_error(&self, action: &str, error: &Error) -> Unavailable {
         Unavailable::new(format!(
             "the container engine at {} could not {action}: {}",
             self.facts.endpoint,
@@ -174,15 +186,16 @@ impl Engine {
 
     pub(super) fn is_rootless(&self) -> bool {
         // Older Podman says so only in a field of its own, which the client's types drop.
-        let stores_at_home = self.facts.info.docker_root_dir.as_ref().is_some_and(|it| it.contains("/.local/share/"));
-        let users_socket = || {
+        let stores_at_home = self.facts.info.docker_root_dir.as_ref().is_some_and(|dir| dir.contains("/.local/share/"));
+        let is_socket_of_a_user = || {
             cfg!(target_os = "linux")
-                && matches!(&self.facts.endpoint, Endpoint::Socket(path) if path.metadata().is_ok_and(|it| it.uid() != 0))
+                && matches!(&self.facts.endpoint, Endpoint::Socket(path) if path.metadata().is_ok_and(|socket| socket.uid() != 0))
         };
-        self.has_security_option("rootless") || (self.is_podman() && (stores_at_home || users_socket()))
+        self.has_security_option("rootless") || (self.is_podman() && (stores_at_home || is_socket_of_a_user()))
     }
 
-    /// Docker Desktop for Linux shares files as rootless Docker does: the user's belong to root.
+    /// Docker Desktop for Linux shares files as rootless Docker does: in a container, the user's files belong
+    /// to root.
     pub(super) fn is_linux_desktop(&self) -> bool {
         cfg!(target_os = "linux")
             && matches!(&self.facts.endpoint, Endpoint::Socket(path) if path.ends_with(".docker/desktop/docker.sock"))
@@ -201,35 +214,35 @@ impl Engine {
     }
 }
 
-/// Asks again while Podman reports a passing state, such as `stopped`, that the client's types lack.
-pub(super) async fn once_settled<T, F>(ask: impl Fn() -> F) -> Result<T, Error>
+/// Repeats a request while Podman reports a short-lived state, such as `stopped`, that the client cannot parse.
+pub(super) async fn retry_unknown_state<T, F>(request: impl Fn() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
-    let mut pauses = (0..10).map(|doublings| Duration::from_millis(20 << doublings));
+    let mut delays = (0..10).map(|doublings| Duration::from_millis(20 << doublings));
     loop {
-        match (ask().await, pauses.next()) {
-            (Err(Error::JsonDataError { .. }), Some(pause)) => tokio::time::sleep(pause).await,
+        match (request().await, delays.next()) {
+            (Err(Error::JsonDataError { .. }), Some(delay)) => tokio::time::sleep(delay).await,
             (answer, _) => return answer,
         }
     }
 }
 
-/// The HTTP status, where the engine itself refused.
-pub(super) fn status(error: &Error) -> Option<u16> {
+/// The HTTP status, if the engine itself refused the request.
+pub(super) fn http_status(error: &Error) -> Option<u16> {
     match error {
         Error::DockerResponseServerError { status_code, .. } => Some(*status_code),
         _ => None,
     }
 }
 
-/// The engine's own words, or the deepest cause, on one line.
+/// The engine's own message, or else the root cause, on one line.
 fn cause(error: &Error) -> String {
-    let words = match error {
-        Error::DockerResponseServerError { message: words, .. } | Error::DockerStreamError { error: words }
-            if !words.is_empty() =>
+    let message = match error {
+        Error::DockerResponseServerError { message, .. } | Error::DockerStreamError { error: message }
+            if !message.is_empty() =>
         {
-            words.clone()
+            message.clone()
         }
         Error::RequestTimeoutError => "it did not answer in time".into(),
         _ => {
@@ -237,5 +250,5 @@ fn cause(error: &Error) -> String {
             chain.last().map(ToString::to_string).unwrap_or_default()
         }
     };
-    text::shorten(&text::one_line(&words), 500).into_owned()
+    text::shorten(&text::one_line(&message), 500).into_owned()
 }

@@ -1,4 +1,4 @@
-//! The files that an image is built from: those in the binary, or the project's own.
+//! The files that an image is built from. They are either embedded in the binary or the project's own.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ const BUILT_IN: &[(&str, &str)] = embedded![
     "mcp.json"
 ];
 
-/// The queue and the daemon's own files, which no image needs and some of which are huge.
+/// The queue and the daemon's own files. No image needs them, and some are huge.
 const NEVER_SENT: [&str; 10] = [
     "worktrees",
     "state",
@@ -37,14 +37,14 @@ const NEVER_SENT: [&str; 10] = [
     "*.merge-conflict.txt",
 ];
 
-pub struct Context {
+pub struct BuildContext {
     pub tar: Vec<u8>,
     pub dockerfile: &'static str,
     /// Completes "Building the image from ...".
     pub origin: &'static str,
 }
 
-impl Context {
+impl BuildContext {
     pub fn built_in(browser: bool) -> Result<Self, Unavailable> {
         let pack = || {
             let mut archive = tar::Builder::new(Vec::new());
@@ -69,23 +69,23 @@ impl Context {
 }
 
 /// A project's `.ralph/Dockerfile`, whose build context is `.ralph/`.
-pub struct Project {
+pub struct ProjectDockerfile {
     pub tag: String,
-    /// Of the Dockerfile and the files that it names.
+    /// A digest of the Dockerfile and the files that it names.
     pub digest: String,
     folder: PathBuf,
     dockerfile: String,
-    /// Relative to `folder`, in name order.
+    /// The files and folders of the build context, relative to `folder` and sorted by name.
     entries: Vec<PathBuf>,
 }
 
-impl Project {
+impl ProjectDockerfile {
     pub fn read(ralph_dir: &Path) -> Result<Option<Self>, Unavailable> {
         let read = || {
             let Some(bytes) = files::if_exists(std::fs::read(ralph_dir.join("Dockerfile")))? else { return Ok(None) };
             let dockerfile = String::from_utf8_lossy(&bytes).into_owned();
             let folder = ralph_dir.canonicalize()?;
-            let entries = entries(&folder)?;
+            let entries = context_entries(&folder)?;
             let mut digests = vec![text::digest([&bytes])];
             for entry in entries.iter().filter(|entry| is_named_in(&dockerfile, entry)) {
                 if folder.join(entry).is_file() {
@@ -95,10 +95,10 @@ impl Project {
             }
             Ok(Some(Self { tag: tag_for(&folder), digest: text::digest(digests), folder, dockerfile, entries }))
         };
-        read().map_err(|error| unreadable(ralph_dir, &error))
+        read().map_err(|error| read_error(ralph_dir, &error))
     }
 
-    /// Whether it starts from the default image, by name or through a build argument's default.
+    /// Whether the Dockerfile starts from the default image, by name or through a build argument's default.
     pub fn extends_default(&self) -> bool {
         self.dockerfile.lines().any(|line| {
             let mut words = line.split([' ', '\t', '=', '"', '\'', '\u{feff}']).filter(|word| !word.is_empty());
@@ -107,7 +107,7 @@ impl Project {
         })
     }
 
-    pub fn context(&self) -> Result<Context, Unavailable> {
+    pub fn context(&self) -> Result<BuildContext, Unavailable> {
         let pack = || {
             let mut archive = tar::Builder::new(Vec::new());
             // The Dockerfile is sent even if it is a link, or ignored.
@@ -118,12 +118,12 @@ impl Project {
             }
             archive.into_inner()
         };
-        let tar = pack().map_err(|error| unreadable(&self.folder, &error))?;
-        Ok(Context { tar, dockerfile: "Dockerfile", origin: ".ralph/Dockerfile" })
+        let tar = pack().map_err(|error| read_error(&self.folder, &error))?;
+        Ok(BuildContext { tar, dockerfile: "Dockerfile", origin: ".ralph/Dockerfile" })
     }
 }
 
-fn unreadable(folder: &Path, error: &io::Error) -> Unavailable {
+fn read_error(folder: &Path, error: &io::Error) -> Unavailable {
     Unavailable::new(format!("cannot read the image's files in {}: {error}", folder.display()))
 }
 
@@ -143,7 +143,9 @@ fn is_named_in(dockerfile: &str, entry: &Path) -> bool {
     let top = entry.iter().next().unwrap_or_default().to_string_lossy();
     dockerfile.replace("\\\r\n", " ").replace("\\\n", " ").lines().any(|line| {
         let mut words = line.split([' ', '\t', '[', ']', ',', '"']).filter(|word| !word.is_empty());
-        let copies = words.next().is_some_and(|first| ["COPY", "ADD"].iter().any(|it| first.eq_ignore_ascii_case(it)));
+        let copies =
+            words.next().is_some_and(|first| ["COPY", "ADD"].iter().any(|verb| first.eq_ignore_ascii_case(verb)));
+        // The last word is the destination.
         words.next_back();
         copies
             && (line.contains(&*top)
@@ -151,23 +153,25 @@ fn is_named_in(dockerfile: &str, entry: &Path) -> bool {
     })
 }
 
-fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let (left_out, root) = (left_out(folder)?, folder.to_owned());
+fn context_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let excluded = exclude_patterns(folder)?;
+    let root = folder.to_owned();
     let mut walk = ignore::WalkBuilder::new(folder);
     walk.standard_filters(false).sort_by_file_name(Ord::cmp).filter_entry(move |entry| {
         let relative = entry.path().strip_prefix(&root).unwrap_or(entry.path());
         let kind = entry.file_type().filter(|kind| kind.is_file() || kind.is_dir() || kind.is_symlink());
-        kind.is_some_and(|kind| !left_out.matched(relative, kind.is_dir()).is_ignore())
+        kind.is_some_and(|kind| !excluded.matched(relative, kind.is_dir()).is_ignore())
     });
     let relative = |entry: ignore::DirEntry| entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_owned();
     walk.build().skip(1).map(|entry| entry.map(relative).map_err(io::Error::other)).collect()
 }
 
-/// `.dockerignore` and [`NEVER_SENT`]. Unlike git's, Docker's patterns all start at the top.
-fn left_out(folder: &Path) -> io::Result<Gitignore> {
-    let own = files::if_exists(std::fs::read_to_string(folder.join(".dockerignore")))?.unwrap_or_default();
+/// The patterns of `.dockerignore` and [`NEVER_SENT`]. Unlike git's, Docker's patterns all start at the top.
+fn exclude_patterns(folder: &Path) -> io::Result<Gitignore> {
+    let dockerignore = files::if_exists(std::fs::read_to_string(folder.join(".dockerignore")))?.unwrap_or_default();
     let mut patterns = GitignoreBuilder::new("");
-    for line in own.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).chain(NEVER_SENT) {
+    let lines = dockerignore.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    for line in lines.chain(NEVER_SENT) {
         let (negation, pattern) = line.strip_prefix('!').map_or(("", line), |pattern| ("!", pattern));
         let anchored = format!("{negation}/{}", pattern.trim_start_matches("./").trim_matches('/'));
         patterns.add_line(None, &anchored).map_err(|error| io::Error::other(format!(".dockerignore: {error}")))?;

@@ -1,95 +1,105 @@
-//! Builds and pulls, with the engine's progress as lines of text.
+//! Builds and pulls images, and reports the engine's progress as lines of text.
 
 use std::time::Duration;
 
 use bollard::query_parameters::{BuildImageOptions, CreateImageOptions};
 use futures_util::StreamExt;
 
-use super::Progress;
-use crate::error::Unavailable;
+use super::ProgressCallback;
+use crate::error::{Problem, Unavailable};
 use crate::sandbox::runner::Engine;
 use crate::text;
 
 /// The engine answers only once it has the whole context, or has reached the registry.
-const FIRST_ANSWER: Duration = Duration::from_secs(600);
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub async fn build(
     engine: &Engine,
     options: BuildImageOptions,
     tar: Vec<u8>,
-    progress: Progress<'_>,
+    progress: ProgressCallback<'_>,
 ) -> Result<(), Unavailable> {
     let tag = options.t.clone().unwrap_or_default();
-    let client = engine.client().clone().with_timeout(FIRST_ANSWER);
+    let client = engine.client().clone().with_timeout(FIRST_ANSWER_TIMEOUT);
     let mut events = client.build_image(options, None, Some(bollard::body_full(tar.into())));
-    let mut lines = Lines { progress, partial: String::new(), step: String::new() };
+    let mut lines = ProgressLines::new(progress);
     while let Some(event) = events.next().await {
         match event {
             Ok(event) => {
                 lines.push(event.stream.as_deref().unwrap_or_default());
-                lines.layer(event.id, event.status);
+                lines.push_layer_status(event.id, event.status);
             }
             Err(error) => {
                 lines.push("\n");
-                let Unavailable(trouble) = engine.trouble(&format!("build the image {tag}"), &error);
-                let advice = if lines.step.contains(": FROM ") {
-                    "; pull the base image yourself, or name another with `ralphd image build --base IMAGE`"
-                } else {
-                    ""
-                };
-                return Err(Unavailable::new(format!("{trouble}{advice}")));
+                let Unavailable(mut problem) = engine.request_error(&format!("build the image {tag}"), &error);
+                if lines.step.contains(": FROM ") {
+                    let hint = "pull the base image yourself, or name another with `ralphd image build --base IMAGE`";
+                    problem.hint = Some(hint.to_owned());
+                }
+                return Err(Unavailable(problem));
             }
         }
     }
     lines.push("\n");
-    arrived(engine, &tag).await
+    require_image(engine, &tag).await
 }
 
-pub async fn pull(engine: &Engine, image: &str, progress: Progress<'_>) -> Result<(), Unavailable> {
+pub async fn pull(engine: &Engine, image: &str, progress: ProgressCallback<'_>) -> Result<(), Unavailable> {
     // With no tag, the engine would pull every tag there is.
     let has_version = image.rsplit('/').next().is_some_and(|name| name.contains([':', '@']));
     let from_image = Some(if has_version { image.to_owned() } else { format!("{image}:latest") });
     let options = CreateImageOptions { from_image, ..CreateImageOptions::default() };
-    let client = engine.client().clone().with_timeout(FIRST_ANSWER);
+    let client = engine.client().clone().with_timeout(FIRST_ANSWER_TIMEOUT);
     let mut events = client.create_image(Some(options), None, None);
-    let mut lines = Lines { progress, partial: String::new(), step: String::new() };
+    let mut lines = ProgressLines::new(progress);
     while let Some(event) = events.next().await {
         let event = event.map_err(|error| {
-            let Unavailable(trouble) = engine.trouble(&format!("pull the missing image {image}"), &error);
-            Unavailable::new(format!(
-                "{trouble}; check container.image, run `docker pull {image}` if it needs a login, \
+            let Unavailable(problem) = engine.request_error(&format!("pull the missing image {image}"), &error);
+            let hint = format!(
+                "check container.image, run `docker pull {image}` if it needs a login, \
                  or make it with `ralphd image build --tag {image}`"
-            ))
+            );
+            Unavailable(Problem::new(problem.cause, hint))
         })?;
-        lines.layer(event.id, event.status);
+        lines.push_layer_status(event.id, event.status);
     }
-    arrived(engine, image).await
+    require_image(engine, image).await
 }
 
-/// A stream that was cut off ends without an error.
-async fn arrived(engine: &Engine, image: &str) -> Result<(), Unavailable> {
+/// Checks that the image exists. A stream of events that was cut off ends without an error.
+async fn require_image(engine: &Engine, image: &str) -> Result<(), Unavailable> {
     if engine.has_image(image).await? {
         Ok(())
     } else {
-        Err(Unavailable::new(format!("the container engine stopped before it had the image {image}; try again")))
+        Err(Unavailable::with_hint(
+            format!("the container engine stopped before it had the image {image}"),
+            "try again",
+        ))
     }
 }
 
-struct Lines<'a> {
-    progress: Progress<'a>,
+/// Turns the engine's events into lines of progress.
+struct ProgressLines<'a> {
+    progress: ProgressCallback<'a>,
+    /// The start of a line whose end has not come yet.
     partial: String,
     /// The builder's last "Step 2/9 : FROM ..." line.
     step: String,
 }
 
-impl Lines<'_> {
+impl<'a> ProgressLines<'a> {
+    fn new(progress: ProgressCallback<'a>) -> Self {
+        Self { progress, partial: String::new(), step: String::new() }
+    }
+
     fn push(&mut self, chunk: &str) {
         for piece in chunk.split_inclusive(['\n', '\r']) {
             self.partial.push_str(piece);
             if !piece.ends_with(['\n', '\r']) && self.partial.len() < 4096 {
                 continue;
             }
-            let line = text::one_line(&std::mem::take(&mut self.partial)).trim().to_owned();
+            let line = text::one_line(&self.partial).trim().to_owned();
+            self.partial.clear();
             if !line.is_empty() && !line.starts_with("--->") && !line.starts_with("Removing intermediate container") {
                 (self.progress)(&line);
             }
@@ -99,10 +109,10 @@ impl Lines<'_> {
         }
     }
 
-    /// Reports a layer's milestones, and not each of its ticks.
-    fn layer(&mut self, id: Option<String>, status: Option<String>) {
-        const TICKS: [&str; 4] = ["Downloading", "Extracting", "Waiting", "Verifying Checksum"];
-        if let Some(status) = status.filter(|status| !TICKS.contains(&status.as_str())) {
+    /// Reports a layer's status, unless it is one that the engine repeats many times.
+    fn push_layer_status(&mut self, id: Option<String>, status: Option<String>) {
+        const REPEATED: [&str; 4] = ["Downloading", "Extracting", "Waiting", "Verifying Checksum"];
+        if let Some(status) = status.filter(|status| !REPEATED.contains(&status.as_str())) {
             let layer = id.map(|id| format!("{id}: ")).unwrap_or_default();
             (self.progress)(&text::one_line(&format!("{layer}{status}")));
         }

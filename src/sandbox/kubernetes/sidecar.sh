@@ -1,19 +1,20 @@
 # shellcheck shell=sh disable=SC2154 # $in is the folder that this script arrived in
-# Runs in the clerk container, which keeps the worktree for the supervisor. No command of the
-# project's runs here, and none can write the objects or the index that this works from.
+# The functions that the supervisor calls in a pod's sidecar, the container named "clerk". No command of
+# the project runs here, and none can write the objects or the index that these functions use.
+# A call's input files are in $in. The files that it leaves in $out are its reply.
 set -eu
 tree=/ralph/work/tree home=/ralph/tmp/worker agent=/ralph/run/agent hidden=/ralph/private/hidden
 out=$in/out
 export HOME=/ralph/private GIT_DIR=/ralph/private/git GIT_WORK_TREE=$tree GIT_OBJECT_DIRECTORY=/ralph/store/objects
 export GIT_CONFIG_NOSYSTEM=1 GIT_LITERAL_PATHSPECS=1 LC_ALL=C
 
-# Makes $1 a folder that we can write, whatever is there.
-folder() {
+# Makes $1 a writable folder, and replaces anything else of that name.
+ensure_folder() {
     if [ -L "$1" ] || [ ! -d "$1" ]; then rm -f -- "$1" && mkdir -- "$1"; fi
     if [ ! -r "$1" ] || [ ! -w "$1" ] || [ ! -x "$1" ]; then chmod u+rwx -- "$1"; fi
 }
 
-# Whether no link leads to the relative path $1.
+# Succeeds if no folder above the relative path $1 is a link.
 is_plain() {
     above=$1
     while [ "$above" != "${above%/*}" ]; do
@@ -27,7 +28,7 @@ put() {
     rest=$2 above=.
     while [ "$rest" != "${rest#*/}" ]; do
         above=$above/${rest%%/*} rest=${rest#*/}
-        folder "$above"
+        ensure_folder "$above"
     done
     remove "./$2"
     mv "$1" "./$2"
@@ -40,17 +41,19 @@ fetch() {
     fi
 }
 
-renew() {
+# Lets the pod live for $1 more seconds. See keeper.sh.
+renew_lease() {
     echo $(($(date +%s) + $1)) >"$in/lease"
     mv "$in/lease" "/ralph/store/lease.$$"
     mv "/ralph/store/lease.$$" /ralph/store/lease
 }
 
+# Prepares the sidecar's own repository, and enters the worktree.
 begin() {
     mkdir -p "$out" "$GIT_DIR/refs" "$GIT_DIR/info" "$GIT_OBJECT_DIRECTORY/pack"
     echo 'ref: refs/heads/none' >"$GIT_DIR/HEAD"
     cp "$in/exclude" "$GIT_DIR/info/exclude"
-    folder "$tree"
+    ensure_folder "$tree"
     cd "$tree"
 }
 
@@ -59,14 +62,15 @@ reply() {
     tar -cf - -C "$out" .
 }
 
-# After a connection broke, what was asked before may still be at work.
-start_over() {
+# After a connection broke, an earlier call may still be running.
+kill_earlier_calls() {
     signal_all KILL
     rm -f "$GIT_DIR/index.lock"
     for old in /ralph/private/errand.*; do [ "$old" = "$in" ] || remove "$old"; done
 }
 
-take_objects() {
+# Stores the settings and the pack that the supervisor sent.
+receive_objects() {
     for file in config shallow info/attributes; do
         [ ! -f "$in/git/$file" ] || cp "$in/git/$file" "$GIT_DIR/$file"
     done
@@ -93,28 +97,28 @@ remove_listed() {
 untracked() { git ls-files -z --others --exclude-standard; }
 
 remove_untracked() {
-    untracked >"$in/doomed"
-    remove_listed <"$in/doomed"
+    untracked >"$in/to_remove"
+    remove_listed <"$in/to_remove"
 }
 
 write_out() { git read-tree --reset -u "$1"; }
 
-# Opens what a command closed, and removes pipes and sockets, so that git never meets one.
-tame() {
+# Restores the permissions that a command took away. Removes pipes and sockets, so that git never opens one.
+sanitize() {
     find . -type d ! -perm -700 -exec chmod u+rwx {} \; -o -type f ! -perm -400 -exec chmod u+r {} \; \
         -o ! -type d ! -type f ! -type l -exec rm -f {} \;
 }
 
-survey() {
-    untracked >"$out/untracked"
+list_untracked() { untracked >"$out/untracked"; }
+
+# Replies with the lists from which status.rs builds the worktree's status.
+list_status() {
+    list_untracked
     git ls-files -z --others --exclude-from="$in/keep" >"$out/unkept"
     git ls-files -z --others --ignored --directory --exclude-from="$in/keep" >"$out/kept"
 }
 
-survey_with_index() {
-    survey
-    git ls-files -z >"$out/tracked"
-}
+list_tracked() { git ls-files -z >"$out/tracked"; }
 
 remove_empty_folders() { git clean -fdq; }
 
@@ -123,35 +127,39 @@ list_empty_folders() { find . -name .git -prune -o -type d -empty -print0 >"$out
 restore_folder() { if is_plain "$1"; then mkdir -- "$1" 2>/dev/null || :; fi; }
 
 # Replies with those of the paths in $in/expected that are gone.
-report_missing() {
+list_missing() {
     # shellcheck disable=SC2016 # for the inner shell
     xargs -0 -r sh -c 'for path; do [ -e "$path" ] || [ -L "$path" ] || printf "%s\0" "$path"; done' sh \
         <"$in/expected" >"$out/missing"
 }
 
+# Restores the tracked files to the tree $1. If they differed, the reply has the file "changed".
 restore_tracked() {
     git update-index -q --refresh
     git diff-files --quiet --ignore-submodules || { : >"$out/changed" && write_out "$1"; }
 }
 
-own_git() { env -u GIT_OBJECT_DIRECTORY GIT_DIR="$tree/.git" git "$@"; }
+# Runs git in the private repository, which is the one that commands see.
+private_git() { env -u GIT_OBJECT_DIRECTORY GIT_DIR="$tree/.git" git "$@"; }
 
-own_id() { own_git --no-replace-objects rev-parse --verify --quiet "$1"; }
+private_id() { private_git --no-replace-objects rev-parse --verify --quiet "$1"; }
 
-# Makes the repository that commands see anew. It borrows the objects, which they can only read.
-seed() {
+# Replaces the private repository. It borrows the sidecar's objects, which commands can only read.
+create_private_git() {
     remove .git
     cp -R "$in/git" .git
     sed -n 's/^ref: //p' "$in/git/HEAD" >"$HOME/branch"
     mkdir -p .git/objects/info .git/objects/pack .git/refs/heads .git/refs/tags
     echo "$GIT_OBJECT_DIRECTORY" >.git/objects/info/alternates
     [ ! -f "$GIT_DIR/index" ] || cp -p "$GIT_DIR/index" .git/index
-    [ ! -s "$in/stages" ] || own_git update-index -z --index-info <"$in/stages"
-    [ ! -s "$in/absent" ] || own_git update-index -z --skip-worktree --stdin <"$in/absent"
-    folder "$home"
+    [ ! -s "$in/stages" ] || private_git update-index -z --index-info <"$in/stages"
+    [ ! -s "$in/absent" ] || private_git update-index -z --skip-worktree --stdin <"$in/absent"
+    ensure_folder "$home"
 }
 
 put_home() { (cd "$home" && put "$@"); }
+
+put_home_if_absent() { [ -e "$home/$2" ] || put_home "$@"; }
 
 begin_agent() {
     remove "$agent" "$hidden"
@@ -162,41 +170,43 @@ put_private() { (cd "$agent" && put "$@"); }
 
 fetch_private() { [ -L "$agent" ] || [ ! -d "$agent" ] || (cd "$agent" && fetch "$@"); }
 
+# Moves the relative path $1 out of the worktree, under the name $2. Does nothing if it is absent.
 hide() { if is_plain "$1" && { [ -e "$1" ] || [ -L "$1" ]; }; then mv "./$1" "$hidden/$2"; fi; }
 
 unhide() { if [ -e "$hidden/$2" ] || [ -L "$hidden/$2" ]; then put "$hidden/$2" "$1"; fi; }
 
-take_back() { if is_plain "$1"; then printf '%s\0' "$1" | remove_listed; fi; }
+remove_input() { if is_plain "$1"; then printf '%s\0' "$1" | remove_listed; fi; }
 
-# Takes the agent's commits into the store and the reply. It began on $1, and the target was $2.
+# Copies the agent's commits into the store and the reply. The run began on $1, and the target was $2.
 import_head() {
     if [ -L .git ] || [ ! -d .git ]; then echo "its repository is gone" >&2 && return 1; fi
-    # Nothing is left that could point git elsewhere, or make it run a program.
+    # Remove everything that could point git elsewhere, or make it run a program.
     find .git -type l -exec rm -f {} + && rm -rf .git/config .git/commondir .git/objects/info || return
-    own_id "$(cat "$HOME/branch")" >"$out/branch" || :
-    own_id refs/stash >"$out/stash" || :
-    head=$(own_id HEAD) || { echo "its HEAD names no commit" >&2 && return 1; }
+    private_id "$(cat "$HOME/branch")" >"$out/branch" || :
+    private_id refs/stash >"$out/stash" || :
+    head=$(private_id HEAD) || { echo "its HEAD names no commit" >&2 && return 1; }
     [ "$head" = "$1" ] || import_commit "$head" "$1" "$2"
 }
 
-# Takes the agent's commit $1 into the store and the reply, less the history of $2 and $3.
+# Copies the agent's commit $1 into the store and the reply, without the history of $2 and $3.
 import_commit() {
     printf '%s\n^%s\n^%s\n' "$1" "$2" "$3" |
         GIT_ALTERNATE_OBJECT_DIRECTORIES=$tree/.git/objects git pack-objects --revs --stdout -q >"$out/pack" &&
         git unpack-objects --strict -q <"$out/pack" && [ "$(git cat-file -t "$1")" = commit ]
 }
 
-# Replies with the agent's HEAD, and points the index at it. $3 is the tree that it was given.
-take_head() {
+# Replies with the agent's HEAD, and points the index at it. $1 and $2 are as for import_head, and $3 is
+# the tree that the agent was given.
+collect_head() {
     import_head "$1" "$2" 2>"$in/damage" || { head=$1 && mv "$in/damage" "$out/damage" && rm -f "$out/pack"; }
     echo "$head" >"$out/head"
     [ ! -f .git/MERGE_HEAD ] || : >"$out/merging"
-    if [ "$head" = "$1" ]; then track "$3" "$3"; else track "$head" "$3"; fi
+    if [ "$head" = "$1" ]; then reset_index "$3" "$3"; else reset_index "$head" "$3"; fi
 }
 
-# Makes the index that of $1, less what is frozen. A nested repository that $2 lacks would lose its
-# commits, so its files are taken instead.
-track() {
+# Makes the index that of $1, without the frozen paths. A nested repository that $2 lacks would lose its
+# commits with the pod, so its files are taken instead.
+reset_index() {
     git read-tree --reset "$1"
     git diff-index --cached --no-renames --no-abbrev "$2" | sed -n 's/^:[0-7]* 160000 [^ ]* \([^ ]*\) [A-Z]/0 \1/p' |
         git update-index --index-info
@@ -222,10 +232,11 @@ snapshot() {
 }
 
 # Replies with the number of seconds since anything in the worktree changed.
-quiet_time() {
+seconds_since_change() {
     mkdir -p "$out"
     newest=$(find "$tree" -exec stat -c %Z {} + 2>/dev/null | sort -n | tail -n 1)
     echo $(($(date +%s) - ${newest:-0})) >"$out/seconds"
 }
 
+# Replies with a tar archive of the worktree. An incomplete archive is better than none.
 pack_files() { tar -cf "$out/pack" . || [ -s "$out/pack" ]; }

@@ -1,0 +1,100 @@
+//! Checks at start-up that commands can run, so that a problem is not first found by a PRD.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use nix::sys::signal::Signal;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::LocalRuntime;
+use super::mounts::{Recurse, same_path_mount};
+use crate::error::Problem;
+use crate::files;
+use crate::git::Oid;
+use crate::process::{CommandIo, CommandSpec};
+use crate::sandbox::runner::RunLocation;
+
+/// Higher than any real slot, so that a probe after a reload collides with no job.
+const PROBE_SLOT: usize = 999;
+
+/// The exit code of [`SCRIPT`] if the agent's program is missing.
+const NO_PROGRAM: i32 = 42;
+
+/// `$1` is a commit in the object store `$2`. `$3` is the agent's program, or empty.
+const SCRIPT: &str = r#"set -e
+[ -z "$3" ] || command -v "$3" >/dev/null || exit 42
+git init -q .
+printf '%s\n' "$2" > .git/objects/info/alternates
+git cat-file -e "$1^{tree}"
+git -c user.name=probe -c user.email=probe@localhost -c commit.gpgsign=false commit -q --allow-empty -m probe"#;
+
+pub fn probe_host(program: Option<&str>) -> Result<()> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    if let Some(name) = program
+        && !std::env::split_paths(&path).any(|dir| dir.join(name).is_file())
+    {
+        bail!(Problem::new(format!("the agent's program `{name}` is not on PATH"), "install it, or set agent.command"));
+    }
+    Ok(())
+}
+
+pub async fn probe_container(runtime: &LocalRuntime, commit: Oid, program: Option<&str>) -> Result<()> {
+    let directory = runtime.layout.worktrees().join(".probe");
+    files::remove_any(&directory)?;
+    fs::create_dir_all(&directory)?;
+    runtime.chown_tree(&directory, Recurse::Always)?;
+    let mut mounts = runtime.repository_mounts()?;
+    mounts.push(same_path_mount(&directory, false));
+    let location = RunLocation { slot: PROBE_SLOT, directory: directory.clone(), mounts };
+
+    let objects = runtime.repo.common_dir().join("objects").to_string_lossy().into_owned();
+    let program = program.unwrap_or_default();
+    let (output, mut chunks) = mpsc::channel(64);
+    let command_io = CommandIo { output, stop: CancellationToken::new() };
+    let run = runtime.runner.run(&location, probe_command(commit, &objects, program), command_io);
+    let read = async {
+        let mut output = Vec::new();
+        while let Some((_, chunk)) = chunks.recv().await {
+            output.extend(chunk);
+        }
+        output
+    };
+    let (exit, output) = tokio::join!(run, read);
+    let is_shared = directory.join(".git/HEAD").exists();
+    files::remove_any(&directory)?;
+    match exit?.code {
+        0 if is_shared => Ok(()),
+        0 => bail!(Problem::new(
+            format!("the engine does not share {} with its containers", runtime.layout.root().display()),
+            "add it to the engine's file sharing"
+        )),
+        NO_PROGRAM => bail!(Problem::new(
+            format!("the agent's program `{program}` is not in the image"),
+            "add it with `ralphd image build --agent NAME`"
+        )),
+        _ => bail!(Problem::new(
+            format!("a container cannot commit here: {}", String::from_utf8_lossy(&output).trim()),
+            format!("the image needs sh and git, and its user must be able to read {objects}")
+        )),
+    }
+}
+
+fn probe_command(commit: Oid, objects: &str, program: &str) -> CommandSpec {
+    let env = [
+        ("HOME", "/tmp"),
+        ("GIT_CONFIG_COUNT", "1"),
+        ("GIT_CONFIG_KEY_0", "safe.directory"),
+        ("GIT_CONFIG_VALUE_0", "*"),
+    ];
+    CommandSpec {
+        argv: ["sh", "-c", SCRIPT, "probe", &commit.to_string(), objects, program].map(String::from).into(),
+        env: env.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
+        without_env: Vec::new(),
+        stdin: Vec::new(),
+        network: "none".to_owned(),
+        stop_signal: Signal::SIGTERM,
+        linger: Duration::ZERO,
+    }
+}

@@ -1,0 +1,84 @@
+//! Opens the runtime that the config names, and cleans up after a change of runtime.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::local::LocalRuntime;
+use super::runner::{Docker, Engine, Host, Runner};
+use super::{Runtime, docker};
+use crate::config::{Config, RuntimeKind};
+use crate::events::Events;
+use crate::git::{Identity, Repo};
+use crate::json_file::{read_json, write_json};
+use crate::layout::Layout;
+
+/// Opens the configured runtime. Builds or pulls its image if that is needed.
+pub async fn open(
+    repo: &Repo,
+    layout: &Layout,
+    identity: &Identity,
+    config: &Config,
+    events: &Events,
+) -> Result<Arc<dyn Runtime>> {
+    let local = |runner: Arc<dyn Runner>, description: String| LocalRuntime {
+        runner,
+        description,
+        repo: repo.clone(),
+        layout: layout.clone(),
+        identity: identity.clone(),
+    };
+    match config.runtime {
+        RuntimeKind::Host => {
+            events.warn("the host runtime has no containment: agents can change anything that you can");
+            Ok(Arc::new(local(Arc::new(Host::new(layout.root())), "host runtime".to_owned())))
+        }
+        RuntimeKind::Docker => {
+            let engine = Engine::find().await?;
+            let mut settings = config.container.clone();
+            let mut progress = |line: &str| events.info(line);
+            settings.image = docker::image::ensure(&engine, config, &layout.ralph(), &mut progress).await?;
+            let description = format!("image {} on {}", settings.image, engine.describe());
+            let docker = Docker::new(engine, layout.root(), &settings).await?;
+            for warning in docker.warnings() {
+                events.warn(warning);
+            }
+            Ok(Arc::new(local(Arc::new(docker), description)))
+        }
+        #[cfg(feature = "kubernetes")]
+        RuntimeKind::Kubernetes => {
+            Ok(Arc::new(super::kubernetes::KubernetesRuntime::open(repo, layout, identity, config, events).await?))
+        }
+        #[cfg(not(feature = "kubernetes"))]
+        RuntimeKind::Kubernetes => Err(kubernetes_not_built().into()),
+    }
+}
+
+#[cfg(not(feature = "kubernetes"))]
+pub fn kubernetes_not_built() -> crate::error::Problem {
+    crate::error::Problem::new(
+        "this build of ralphd has no Kubernetes support",
+        "install it again with `--features kubernetes`, or use runtime = \"docker\"",
+    )
+}
+
+/// If the last daemon used another runtime, ends the containers or processes that it left, and returns
+/// their number.
+pub async fn sweep_last_runtime(layout: &Layout, current: RuntimeKind) -> Result<usize> {
+    let file = layout.state().join("runtime.json");
+    let last = read_json::<RuntimeKind>(&file).ok().flatten();
+    if last == Some(current) {
+        return Ok(0);
+    }
+    let ended = match last {
+        Some(RuntimeKind::Host) => Host::new(layout.root()).sweep(None).await?,
+        Some(RuntimeKind::Docker) => match Engine::find().await {
+            Ok(engine) => docker::sweep_containers(&engine, layout.root(), None).await?,
+            // An engine that is gone runs nothing. Its absence may be why the runtime changed.
+            Err(_) => 0,
+        },
+        Some(RuntimeKind::Kubernetes) | None => 0,
+    };
+    write_json(&file, &current)?;
+    Ok(ended)
+}

@@ -1,0 +1,201 @@
+//! What an agent's run changed: which files are its work, which are removed, and whether setup survived.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::{has_trailing_slash, is_within, roots, stored_path};
+use crate::git::worktree::WorktreeStatus;
+use crate::sandbox::slot_state::{RunBaseline, StoredSlotState};
+
+/// An agent's run whose work is being collected.
+pub struct RunInspection<'a> {
+    stored: &'a StoredSlotState,
+    baseline: &'a RunBaseline,
+    /// Every path that was ignored when the run began. It is unknown after a restart.
+    ignored_before: Option<&'a HashSet<PathBuf>>,
+    frozen: Vec<PathBuf>,
+    frozen_set: HashSet<PathBuf>,
+}
+
+impl<'a> RunInspection<'a> {
+    pub fn new(
+        stored: &'a StoredSlotState,
+        baseline: &'a RunBaseline,
+        ignored_before: Option<&'a HashSet<PathBuf>>,
+    ) -> Self {
+        let setup_files = stored.setup_outputs.iter().filter(|path| !path.ends_with('/'));
+        let mut frozen: Vec<PathBuf> = baseline.hidden.iter().chain(setup_files).map(PathBuf::from).collect();
+        frozen.extend_from_slice(&baseline.input_files);
+        let frozen_set = frozen.iter().cloned().collect();
+        Self { stored, baseline, ignored_before, frozen, frozen_set }
+    }
+
+    /// The paths that keep their content from before the run, whatever the agent did to them: the hidden
+    /// files, setup's files and the agent's input.
+    pub fn frozen(&self) -> &[PathBuf] {
+        &self.frozen
+    }
+
+    pub fn is_frozen(&self, path: &Path) -> bool {
+        self.frozen_set.contains(path)
+    }
+
+    /// Whether an untracked path is the agent's work, and so is committed.
+    pub fn is_new_work(&self, path: &Path) -> bool {
+        // A change to `.gitignore` must not turn what was there before into the agent's work.
+        !self.was_ignored(path) && !self.is_frozen(path) && !has_trailing_slash(path)
+    }
+
+    fn was_ignored(&self, path: &Path) -> bool {
+        match self.ignored_before {
+            Some(ignored) => ignored.contains(path),
+            None => is_within(path, &self.baseline.ignored_roots),
+        }
+    }
+
+    /// Decides what the changes outside the agent's commits mean, from the status after the run.
+    pub fn classify_changes(&self, status: &WorktreeStatus) -> Changes {
+        let setup_roots = &self.stored.setup_roots;
+        let ignored_additions = self.ignored_additions(status);
+        let expected = setup_roots.iter().filter(|path| !self.baseline.hidden.contains(path));
+        let is_exposed = |path: &PathBuf| self.was_ignored(path) && is_within(path, setup_roots);
+        Changes {
+            expected: expected.map(PathBuf::from).collect(),
+            exposes_setup: status.untracked.iter().any(is_exposed),
+            adds_to_setup: ignored_additions.iter().any(|path| is_within(path, setup_roots)),
+            ignored_additions,
+        }
+    }
+
+    fn ignored_additions(&self, status: &WorktreeStatus) -> Vec<PathBuf> {
+        // Without the full list, the agent's files cannot be told from setup's.
+        let Some(before) = self.ignored_before else { return Vec::new() };
+        let holds_input = |path: &Path| self.baseline.input_files.iter().any(|input| input.starts_with(path));
+        let added: Vec<PathBuf> =
+            status.ignored.iter().filter(|path| !before.contains(*path) && !holds_input(path)).cloned().collect();
+        roots(&added).into_iter().cloned().collect()
+    }
+}
+
+pub struct Changes {
+    /// The roots of the ignored paths that the agent added. Remove them: no commit holds them, so no check
+    /// may see them.
+    pub ignored_additions: Vec<PathBuf>,
+    /// Setup's paths that must still exist after that removal.
+    pub expected: Vec<PathBuf>,
+    /// Whether a file of setup's is no longer ignored. The next checkout removes such a file.
+    exposes_setup: bool,
+    /// Whether one of the `ignored_additions` is inside a folder that setup made.
+    adds_to_setup: bool,
+}
+
+/// The state of what setup made, after an agent's run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetupCondition {
+    Intact,
+    /// The agent's additions were removed from a folder that setup made.
+    Disturbed,
+    /// Something that setup made is gone. Call [`StoredSlotState::forget_setup`].
+    Lost,
+}
+
+impl Changes {
+    /// `is_any_missing` tells whether any of the `expected` paths is gone.
+    pub fn setup_condition(&self, is_any_missing: bool) -> SetupCondition {
+        if is_any_missing || self.exposes_setup {
+            SetupCondition::Lost
+        } else if self.adds_to_setup {
+            SetupCondition::Disturbed
+        } else {
+            SetupCondition::Intact
+        }
+    }
+
+    /// The `ignored_additions`, as text for a message.
+    pub fn removed_names(&self) -> Vec<String> {
+        self.ignored_additions.iter().map(|path| stored_path(path)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::{names, oid, paths};
+    use super::*;
+
+    const IGNORED_BEFORE: &str = "deps deps/lib generated local.cfg old.log";
+
+    /// Calls `test` on a run after a setup that made `deps/`, `generated`, `local.cfg` and `vendor/`.
+    fn with_run<T>(after_restart: bool, test: impl FnOnce(&RunInspection<'_>) -> T) -> T {
+        let stored = StoredSlotState {
+            setup_outputs: names("generated vendor/"),
+            setup_roots: names("deps generated local.cfg vendor"),
+            ..StoredSlotState::default()
+        };
+        let baseline = RunBaseline {
+            commit: oid(1),
+            files: oid(1),
+            target: oid(2),
+            hidden: vec![".env".into(), "local.cfg".into()],
+            input_files: paths(".ralph/prd.json"),
+            ignored_roots: names("deps generated local.cfg old.log"),
+        };
+        let ignored = paths(IGNORED_BEFORE).into_iter().collect();
+        test(&RunInspection::new(&stored, &baseline, (!after_restart).then_some(&ignored)))
+    }
+
+    fn classify(after_restart: bool, untracked: &str, newly_ignored: &str) -> Changes {
+        let ignored = [paths(IGNORED_BEFORE), paths(newly_ignored)].concat();
+        let status = WorktreeStatus { untracked: paths(untracked), ignored, ..WorktreeStatus::default() };
+        with_run(after_restart, |run| run.classify_changes(&status))
+    }
+
+    fn new_work(after_restart: bool, untracked: &str) -> Vec<PathBuf> {
+        with_run(after_restart, |run| paths(untracked).into_iter().filter(|path| run.is_new_work(path)).collect())
+    }
+
+    #[test]
+    fn hidden_files_setups_files_and_the_input_are_frozen() {
+        with_run(false, |run| assert_eq!(run.frozen(), paths(".env local.cfg generated .ralph/prd.json")));
+    }
+
+    #[test]
+    fn only_files_that_are_new_and_not_frozen_are_the_agents_work() {
+        let untracked = "src/new .env generated .ralph/prd.json old.log deps/lib deps/new nested/";
+        assert_eq!(new_work(false, untracked), paths("src/new deps/new"));
+        assert_eq!(new_work(true, untracked), paths("src/new"), "after a restart, only the roots are known");
+    }
+
+    #[test]
+    fn ignored_additions_are_removed_but_the_input_is_not() {
+        let changes = classify(false, "src/new", "out out/a.o .ralph .ralph/prd.json .ralph/scratch");
+        assert_eq!(changes.removed_names(), ["out", ".ralph/scratch"]);
+        assert_eq!(changes.setup_condition(false), SetupCondition::Intact);
+    }
+
+    #[test]
+    fn nothing_is_removed_after_a_restart() {
+        let changes = classify(true, "", "out deps/new");
+        assert_eq!(changes.ignored_additions, paths(""));
+        assert_eq!(changes.setup_condition(false), SetupCondition::Intact);
+    }
+
+    #[test]
+    fn an_addition_to_one_of_setups_folders_disturbs_setup() {
+        assert_eq!(classify(false, "", "deps/new").setup_condition(false), SetupCondition::Disturbed);
+    }
+
+    #[test]
+    fn setup_is_lost_if_one_of_its_paths_is_gone_and_was_not_hidden() {
+        let changes = classify(false, "", "deps/new");
+        assert_eq!(changes.expected, paths("deps generated vendor"));
+        assert_eq!(changes.setup_condition(true), SetupCondition::Lost);
+    }
+
+    #[test]
+    fn setup_is_lost_if_one_of_its_files_is_no_longer_ignored() {
+        for after_restart in [false, true] {
+            assert_eq!(classify(after_restart, "deps/lib", "").setup_condition(false), SetupCondition::Lost);
+            assert_eq!(classify(after_restart, "old.log", "").setup_condition(false), SetupCondition::Intact);
+        }
+    }
+}
