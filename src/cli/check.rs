@@ -1,16 +1,21 @@
 //! `ralphd check`.
 
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::Stdio;
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
+use tokio::process::Command;
 
 use super::{Exit, Global, Project, print_err};
-use crate::config::Overrides;
-use crate::init::check;
+use crate::config::{CheckLevel, Overrides};
+use crate::error::Problem;
+use crate::git::HOOK_VARIABLES;
+use crate::job::{CommandKind, base_variables};
+use crate::process::NOT_FOUND;
 use crate::text;
-
-const NOT_FOUND: i32 = 127;
 
 /// Run the project's checks on your checkout
 ///
@@ -29,18 +34,24 @@ pub struct CheckArgs {
 pub async fn run(global: &Global, args: CheckArgs) -> Result<Exit> {
     let project = Project::open(global)?;
     let config = project.config(&Overrides::default())?;
-    let checks = check::commands(&config.checks, args.full);
-    if check::commands(&config.checks, true).is_empty() {
-        bail!("no checks are configured; run `ralphd init`, or fill in [checks] in .ralph/config.toml");
-    } else if checks.is_empty() {
+    if config.checks.is_empty() {
+        bail!(Problem::new("no checks are configured", "run `ralphd init`, or fill in [checks] in .ralph/config.toml"));
+    }
+    let checks = config.checks.commands(if args.full { CheckLevel::Gate } else { CheckLevel::Story }, None);
+    if checks.is_empty() {
         print_err("checks.fast is empty, so nothing is checked; --full runs the others");
         return Ok(Exit::Success);
     }
-    let setup = config.setup.commands.iter().filter(|_| args.setup).map(|command| ("setup", command.run()));
-    let began = Instant::now();
-    for (stage, command) in setup.chain(checks.iter().map(|command| ("check", *command))) {
+    let mut commands = Vec::new();
+    if args.setup {
+        commands.extend(config.setup.commands.iter().map(|command| (CommandKind::Setup, command.run())));
+    }
+    commands.extend(checks.iter().map(|command| (CommandKind::Check, command.as_str())));
+
+    let started = Instant::now();
+    for (kind, command) in commands {
         print_err(&format!("$ {command}"));
-        let code = check::run(project.layout.root(), stage, command).await?;
+        let code = run_in_checkout(project.layout.root(), kind, command).await?;
         if code != 0 {
             print_err(&format!("Failed (exit {code}): {command}"));
             if code == NOT_FOUND && !args.setup && !config.setup.commands.is_empty() {
@@ -49,10 +60,19 @@ pub async fn run(global: &Global, args: CheckArgs) -> Result<Exit> {
             return Ok(Exit::Failure);
         }
     }
-    print_err(&format!(
-        "{} passed in {}",
-        text::count(checks.len(), "check", "checks"),
-        text::duration(began.elapsed())
-    ));
+    let passed = text::count(checks.len(), "check", "checks");
+    print_err(&format!("{passed} passed in {}", text::duration(started.elapsed())));
     Ok(Exit::Success)
+}
+
+/// Runs a command with the user's own files, tools and terminal, and returns its exit code as a shell would.
+async fn run_in_checkout(root: &Path, kind: CommandKind, command: &str) -> Result<i32> {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", command]).current_dir(root).stdin(Stdio::null()).envs(base_variables(kind.name()));
+    // A git hook sets these. With them, a test that runs git in another folder would change the user's commit.
+    for name in HOOK_VARIABLES {
+        shell.env_remove(name);
+    }
+    let status = shell.status().await.context("cannot run sh")?;
+    Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
 }

@@ -1,4 +1,5 @@
-//! The one agent run that is no job: a person is there, so it has their terminal and no sandbox.
+//! The conversation of `ralphd design`. A person takes part in it, so it is no job: it runs on their
+//! terminal, without a sandbox.
 
 use std::collections::BTreeMap;
 use std::io::{Seek, Write};
@@ -11,6 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::agent::{self, AgentPreference, Host};
 use crate::config::{Config, Stage, Tool};
+use crate::error::Problem;
 use crate::layout::Layout;
 use crate::prompt::{self, Brief, SteeringBrief};
 use crate::text;
@@ -26,15 +28,15 @@ pub fn specs(layout: &Layout) -> BTreeMap<PathBuf, String> {
 pub fn prompt(layout: &Layout, config: &Config, idea: &str) -> Result<String> {
     let guidance = config.r#loop.guidance.clone().filter(|text| !text.trim().is_empty());
     let steering = SteeringBrief { rules: config.r#loop.rules.clone(), guidance, ..SteeringBrief::default() };
-    let own = prompt::tags::Template::load(layout, Stage::Design)?.map(|template| template.fill(idea, &[]));
-    prompt::render(layout, Stage::Design, &Brief { description: idea.to_owned(), steering, ..Brief::default() }, own)
+    let custom = prompt::tags::Template::load(layout, Stage::Design)?.map(|template| template.fill(idea, &[]));
+    prompt::render(layout, Stage::Design, &Brief { description: idea.to_owned(), steering, ..Brief::default() }, custom)
 }
 
 pub async fn converse(layout: &Layout, config: &Config, idea: &str) -> Result<ExitStatus> {
     let choice =
         agent::choose(config, &Host::current(), Stage::Design, AgentPreference::default(), AgentPreference::default());
     let mut prompt = prompt(layout, config, idea)?;
-    // A template may begin like a flag, or like pi's way to name a file.
+    // The CLI would read a leading `-` as a flag, and pi would read a leading `@` as a file name.
     if prompt.starts_with(['-', '@']) {
         prompt.insert(0, '\n');
     }
@@ -42,11 +44,13 @@ pub async fn converse(layout: &Layout, config: &Config, idea: &str) -> Result<Ex
     let mut command = Command::new(program);
     command.args(config.agent.command.iter().skip(1)).current_dir(layout.root());
     command.env("RALPH_STAGE", Stage::Design.name()).env_remove("CLAUDECODE");
-    match (choice.tool, choice.model) {
-        (_, None) => &mut command,
-        (Tool::Command, Some(model)) => command.env("RALPH_MODEL", model),
-        (_, Some(model)) => command.args(["--model", &model]),
-    };
+    if let Some(model) = &choice.model {
+        if choice.tool == Tool::Command {
+            command.env("RALPH_MODEL", model);
+        } else {
+            command.args(["--model", model]);
+        }
+    }
     match choice.tool {
         Tool::Claude | Tool::Codex | Tool::Pi => command.arg(prompt),
         Tool::Opencode => command.args(["--prompt", &prompt]),
@@ -57,8 +61,9 @@ pub async fn converse(layout: &Layout, config: &Config, idea: &str) -> Result<Ex
             command.stdin(file)
         }
     };
-    // Ctrl+C belongs to the conversation.
+    // While this handler exists, Ctrl+C goes to the agent and does not end ralphd.
     let _interrupts = signal(SignalKind::interrupt())?;
-    let cannot_start = || format!("cannot start `{program}`; design needs the agent CLI on this machine");
+    let cannot_start =
+        || Problem::new(format!("cannot start `{program}`"), "design needs the agent CLI on this machine");
     command.status().await.with_context(cannot_start)
 }

@@ -22,16 +22,21 @@ pub struct DesignArgs {
 
 pub async fn run(global: &Global, args: DesignArgs) -> Result<Exit> {
     let project = Project::open(global)?;
-    let (layout, config) = (&project.layout, project.config(&args.agent.overrides())?);
+    let layout = &project.layout;
+    let config = project.config(&args.agent.overrides())?;
     let before = conversation::specs(layout);
     let status = conversation::converse(layout, &config, args.idea.join(" ").trim()).await?;
     let mut written = conversation::specs(layout);
     written.retain(|path, content| before.get(path) != Some(content));
-    written.keys().for_each(|path| print_out(&crate::text::one_line(&layout.show(path))));
-    match (written.is_empty(), status.success()) {
-        (false, _) => print_err("Next, `ralphd plan` makes a plan from the specs. They need not be committed."),
-        (true, true) => print_err("The conversation wrote nothing in specs/."),
-        (true, false) => bail!("{} ended with {status}, and wrote nothing in specs/", config.agent.tool),
+    for path in written.keys() {
+        print_out(&crate::text::one_line(&layout.show(path)));
+    }
+    if !written.is_empty() {
+        print_err("Next, `ralphd plan` makes a plan from the specs. They need not be committed.");
+    } else if status.success() {
+        print_err("The conversation wrote nothing in specs/.");
+    } else {
+        bail!("{} ended with {status}, and wrote nothing in specs/", config.agent.tool);
     }
     Ok(Exit::from_success(!written.is_empty()))
 }

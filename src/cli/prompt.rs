@@ -5,17 +5,21 @@ use clap::Args;
 
 use super::signals::Signals;
 use super::{Exit, Global, Project, conversation, print_err, print_out};
-use crate::config::{Config, Overrides, RuntimeKind, Stage};
+use crate::agent::{self, Host};
+use crate::config::{Config, Overrides, Stage};
+use crate::error::Problem;
 use crate::events::Events;
-use crate::job::Job;
+use crate::job::{BriefSource, JobExit, ScratchOptions, Workspace, preview_prompt};
+use crate::landing::Target;
+use crate::layout::EXCLUDES;
 use crate::prd::Prd;
 use crate::prompt::tags::Template;
-use crate::queue::{Entry, PrdId, State, branch_name};
-use crate::sandbox::CheckoutSpec;
-use crate::sandbox::scratch::ScratchSandbox;
+use crate::queue::{PrdId, branch_name};
+use crate::redact::Secrets;
+use crate::sandbox::{self, CheckoutSpec};
 use crate::state::Record;
-use crate::workflow::{self, Workflow, WorkflowKind};
-use crate::{control, supervisor, text};
+use crate::workflow::{JobKind, Workflow, WorkflowKind};
+use crate::{control, text};
 
 /// Print what an agent would be told
 ///
@@ -39,97 +43,143 @@ pub struct PromptArgs {
     no_docker: bool,
 }
 
-fn parse_stage(name: &str) -> Result<Stage, String> {
-    let name = name.strip_suffix(".md").unwrap_or(name);
-    let found = Stage::ALL.into_iter().find(|stage| stage.name().eq_ignore_ascii_case(name));
-    found.ok_or_else(|| format!("the stages are {}", Stage::ALL.map(Stage::name).join(", ")))
-}
-
-/// The stage, and the job to show it for.
-fn subject(project: &Project, args: &PromptArgs) -> Result<(Stage, Entry, Prd)> {
-    let queue = &project.queue;
-    let Some(stage) = parse_stage(&args.name).ok().filter(|_| args.stage.is_none()) else {
-        let entry = match queue.find(&args.name) {
-            Err(error) => bail!("{error}; and {}", parse_stage("").err().unwrap_or_default()),
-            Ok(entry) => entry,
-        };
-        let prd = Prd::read(&queue.path(&entry))?;
-        let (own, stage) = (workflow::stage_of(&prd), args.stage.unwrap_or(workflow::stage_of(&prd)));
-        if stage != own && (stage.is_iteration() || stage == Stage::Design) {
-            bail!("{} never has the stage {}; try `ralphd prompt {1}`", entry.slug(), stage.name());
-        }
-        return Ok((stage, entry, prd));
-    };
-    let own = if stage.is_iteration() { stage } else { Stage::Implement };
-    let queued = queue.scan()?.entries.into_iter().filter(|_| args.inputs.is_none() && stage != Stage::Design);
-    let mut queued = queued.filter_map(|entry| Some((Prd::read(&queue.path(&entry)).ok()?, entry)));
-    if let Some((prd, entry)) = queued.find(|(prd, _)| workflow::stage_of(prd) == own) {
-        print_err(&format!("For {}:", entry.slug()));
-        return Ok((stage, entry, prd));
-    }
-    let task = args.inputs.as_deref().unwrap_or("(the task)");
-    let kind = [WorkflowKind::Loop, WorkflowKind::Plan, WorkflowKind::Build, WorkflowKind::Prd, WorkflowKind::Convert]
-        .into_iter()
-        .find(|it| it.stage() == stage);
-    let file = match kind {
-        Some(kind) => Workflow::new(kind).file(task, task),
-        None => serde_json::json!({"userStories": [{"id": "US-1", "title": task, "passes": false}]}),
-    };
-    let id = PrdId { slug: "example".to_owned(), extension: "json".to_owned() };
-    let entry = Entry { file_name: id.file_name(State::Ready, 1), id, state: State::Ready };
-    let prd = Prd::parse(&entry.file_name, file.to_string().as_bytes())?;
-    Ok((stage, entry, prd))
+/// The stage and the PRD whose prompt is printed.
+struct PromptSubject {
+    stage: Stage,
+    id: PrdId,
+    prd: Prd,
 }
 
 pub async fn run(global: &Global, args: PromptArgs) -> Result<Exit> {
     let project = Project::open(global)?;
-    let Project { repo, layout, store, .. } = &project;
+    let layout = &project.layout;
     let config = project.config(&Overrides { no_docker: args.no_docker, ..Overrides::default() })?;
-    let (stage, entry, prd) = subject(&project, &args)?;
-    let runs_commands = match Template::load(layout, stage) {
+    let subject = match (parse_stage(&args.name), args.stage) {
+        (Ok(stage), None) => subject_for_stage(&project, stage, args.inputs.as_deref())?,
+        _ => subject_for_prd(&project, &args.name, args.stage)?,
+    };
+    let runs_commands = match Template::load(layout, subject.stage) {
         Ok(template) => template.is_some_and(|template| template.commands().next().is_some()),
         Err(error) => return Ok(fail(&format!("{error:#}"))),
     };
-    if stage == Stage::Design {
-        print_out(
-            text::plain(&conversation::prompt(layout, &config, args.inputs.as_deref().unwrap_or_default())?).trim_end(),
-        );
+    if subject.stage == Stage::Design {
+        let prompt = conversation::prompt(layout, &config, args.inputs.as_deref().unwrap_or_default())?;
+        print_out(text::plain(&prompt).trim_end());
         return Ok(Exit::Success);
-    } else if runs_commands {
+    }
+    if runs_commands {
         control::open_store(layout)?;
-        repo.exclude(crate::layout::EXCLUDES)?;
+        project.repo.exclude(EXCLUDES)?;
         print_err("Running setup and the template's commands");
     }
+    print_prompt(&project, &config, &subject, runs_commands).await
+}
 
-    // With nothing to run, no engine is needed.
-    let config = if runs_commands { config } else { Config { runtime: RuntimeKind::Host, ..config } };
-    let context = supervisor::inspect(repo.clone(), config, &Events::default()).await?;
-    let record = store.record(&entry.id)?.unwrap_or_else(|| Record::new(entry.id.clone(), branch_name(entry.slug())));
-    let (target, target_commit) = (context.target.name.clone(), context.target.known_tip()?);
-    let commit = repo.tip(&record.branch)?.unwrap_or(target_commit);
-    let view = CheckoutSpec { branch: None, commit, target, target_commit, merging: None };
-    let (signals, settings) = (Signals::install()?, context.settings());
-    let side = match runs_commands {
-        true => Some(ScratchSandbox::open(&*settings.runtime, layout, &settings.config, &view).await?),
-        false => None,
+async fn print_prompt(
+    project: &Project,
+    config: &Config,
+    subject: &PromptSubject,
+    runs_commands: bool,
+) -> Result<Exit> {
+    let Project { repo, layout, store, .. } = project;
+    let PromptSubject { stage, id, prd } = subject;
+    let target = Target::find(repo, store, config)?;
+    // With no command to run, no container engine is needed.
+    let runtime = if runs_commands {
+        Some(sandbox::open(repo, layout, &repo.identity()?, config, &Events::default()).await?)
+    } else {
+        None
     };
-    let job =
-        Job::new(&context, side.as_ref().map_or(0, |side| side.slot), entry, record, prd, signals.shutdown.clone());
-    let previewed = async { job?.preview(stage, &view, side.as_ref().map(|side| &*side.sandbox)).await }.await;
-    if let Some(side) = side {
-        side.sandbox.destroy().await?;
+    let record = store.record(id)?.unwrap_or_else(|| Record::new(id.clone(), branch_name(&id.slug)));
+    let target_commit = target.known_tip()?;
+    let commit = repo.tip(&record.branch)?.unwrap_or(target_commit);
+    let checkout = CheckoutSpec { branch: None, commit, target: target.name.clone(), target_commit, merging: None };
+
+    let signals = Signals::install()?;
+    let mut workspace = None;
+    if let Some(runtime) = runtime {
+        let options = ScratchOptions {
+            repo,
+            runtime,
+            config,
+            checkout: &checkout,
+            slug: Some(&id.slug),
+            events: Events::default(),
+            show_output: None,
+        };
+        workspace = Some(Workspace::open_scratch(options).await?);
     }
-    Ok(signals.exit().unwrap_or(match previewed? {
-        Err(why) => fail(format!("{}\n{}", why.cause, why.output).trim_end()),
+    let source =
+        BriefSource { layout, store, config, target: &target.name, prd, kind: &JobKind::of(prd), record: &record };
+    let preview = preview_prompt(&source, *stage, &checkout, workspace.as_mut(), &signals.shutdown).await;
+    if let Some(workspace) = workspace {
+        workspace.sandbox().destroy().await?;
+    }
+
+    let exit = match preview {
         Ok(prompt) => {
-            print_out(text::plain(&prompt.text).trim_end());
-            prompt
-                .files
-                .iter()
-                .for_each(|(path, bytes)| print_err(&format!("{} holds {} bytes", path.display(), bytes.len())));
+            let secrets = Secrets::new(agent::secrets(config, &Host::current()));
+            print_out(text::plain(&secrets.redact(&prompt.text)).trim_end());
+            for (path, bytes) in &prompt.files {
+                print_err(&format!("{} holds {} bytes", path.display(), bytes.len()));
+            }
             Exit::Success
         }
-    }))
+        Err(JobExit::Fail(problem) | JobExit::Block(problem, _)) => {
+            fail(format!("{}\n{}", problem.cause, problem.output).trim_end())
+        }
+        Err(JobExit::Error(error)) => return Err(error),
+        Err(_) => fail("interrupted"),
+    };
+    Ok(signals.exit().unwrap_or(exit))
+}
+
+fn parse_stage(name: &str) -> Result<Stage, String> {
+    let name = name.strip_suffix(".md").unwrap_or(name);
+    Stage::ALL.into_iter().find(|stage| stage.name().eq_ignore_ascii_case(name)).ok_or_else(list_stages)
+}
+
+fn list_stages() -> String {
+    format!("the stages are {}", Stage::ALL.map(Stage::name).join(", "))
+}
+
+fn subject_for_prd(project: &Project, name: &str, stage: Option<Stage>) -> Result<PromptSubject> {
+    let entry = match project.queue.find(name) {
+        Ok(entry) => entry,
+        Err(error) => bail!("{error}; and {}", list_stages()),
+    };
+    let prd = Prd::read(&project.queue.path(&entry))?;
+    let own_stage = JobKind::of(&prd).stage();
+    let stage = stage.unwrap_or(own_stage);
+    if stage != own_stage && (stage.is_iteration() || stage == Stage::Design) {
+        let cause = format!("{} never has the stage {}", entry.slug(), stage.name());
+        bail!(Problem::new(cause, format!("try `ralphd prompt {}`", stage.name())));
+    }
+    Ok(PromptSubject { stage, id: entry.id, prd })
+}
+
+/// Takes the first queued PRD that has `stage`. If there is none, or the user gave a task, an example stands in.
+fn subject_for_stage(project: &Project, stage: Stage, task: Option<&str>) -> Result<PromptSubject> {
+    let entries = project.queue.scan()?.entries;
+    if task.is_none() && stage != Stage::Design {
+        let own_stage = if stage.is_iteration() { stage } else { Stage::Implement };
+        for entry in entries {
+            if let Ok(prd) = Prd::read(&project.queue.path(&entry))
+                && JobKind::of(&prd).stage() == own_stage
+            {
+                print_err(&format!("For {}:", entry.slug()));
+                return Ok(PromptSubject { stage, id: entry.id, prd });
+            }
+        }
+    }
+
+    let task = task.unwrap_or("(the task)");
+    let file = match WorkflowKind::ALL.into_iter().find(|kind| kind.stage() == stage) {
+        Some(kind) => Workflow::new(kind).file(task, task),
+        None => serde_json::json!({"userStories": [{"id": "US-1", "title": task, "passes": false}]}),
+    };
+    let id = PrdId { slug: "example".to_owned(), extension: "json".to_owned() };
+    Ok(PromptSubject { stage, id, prd: Prd::parse("prd-example.json", file.to_string().as_bytes())? })
 }
 
 fn fail(reason: &str) -> Exit {

@@ -5,23 +5,28 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use tokio_util::sync::CancellationToken;
 
 use super::signals::Signals;
 use super::{Exit, Global, Project, print_err};
-use crate::config::{Config, Overrides};
-use crate::events::{Event, Events, Purpose, Sink};
+use crate::config::{CheckLevel, Overrides};
+use crate::events::{Event, EventKind, Events, Phase, Purpose, Sink};
+use crate::git::Oid;
+use crate::job::{CommandKind, JobExit, ScratchOptions, Workspace};
 use crate::landing::Target;
+use crate::layout::Layout;
 use crate::prd::Prd;
-use crate::process::{CommandSpec, Stream};
+use crate::process::Stream;
 use crate::queue::{Entry, branch_name};
-use crate::sandbox::scratch::ScratchSandbox;
 use crate::sandbox::{self, CheckoutSpec};
 use crate::text::{one_line, shell_word};
 use crate::{control, files};
 
-/// The user's own shell where it exists, which in a container it may not.
-const BEST_SHELL: &str = r#"for shell in "$SHELL" bash sh; do command -v "$shell" >/dev/null && exec "$shell"; done"#;
-const CHANGES: &str = "git add --all && git diff-index --cached --patch --binary \"$1\"";
+/// Starts the user's own shell, or a common one if the container does not have theirs.
+const START_SHELL: &str = r#"for shell in "$SHELL" bash sh; do command -v "$shell" >/dev/null && exec "$shell"; done"#;
+/// Prints all changes since the commit `$1` as a patch.
+const PRINT_CHANGES: &str = "git add --all && git diff-index --cached --patch --binary \"$1\"";
 
 /// Open a shell on a PRD's branch, in a sandbox that is set up as for a check
 ///
@@ -51,106 +56,122 @@ pub async fn run(global: &Global, args: &ShellArgs) -> Result<Exit> {
     let store = control::open_store(layout)?;
     let target = Target::find(repo, &store, &config)?;
     let branch = store.record(&entry.id)?.map_or_else(|| branch_name(entry.slug()), |record| record.branch);
-    let (tip, target_commit) = (repo.tip(&branch)?, target.known_tip()?);
+    let tip = repo.tip(&branch)?;
+    let target_commit = target.known_tip()?;
     let commit = tip.unwrap_or(target_commit);
     print_err(&match tip {
         Some(_) => format!("Opening a copy of {branch} at {}", commit.short()),
         None => format!("{} has no branch yet; opening a copy of {}", entry.slug(), target.name),
     });
 
-    let events = Events::default();
-    events.add(Progress);
-    let runtime = sandbox::open(repo, layout, &repo.identity()?, &config, &events).await?;
+    let runtime = sandbox::open(repo, layout, &repo.identity()?, &config, &events_for(RuntimeMessages)).await?;
     let signals = Signals::install()?;
-    // Detached, since holding the branch would keep it from the user's checkout and from landing cleanly.
-    let view = CheckoutSpec { branch: None, commit, target: target.name, target_commit, merging: None };
-    let side = ScratchSandbox::open(&*runtime, layout, &config, &view).await?;
-    let visit = Visit { project: &project, entry: &entry, config: &config, side: &side, signals: &signals };
+    // The copy is detached. If it held the branch, the user could not check that out, and it could not land cleanly.
+    let checkout = CheckoutSpec { branch: None, commit, target: target.name, target_commit, merging: None };
+    let mut workspace = Workspace::open_scratch(ScratchOptions {
+        repo,
+        runtime,
+        config: &config,
+        checkout: &checkout,
+        slug: Some(entry.slug()),
+        events: events_for(SetupMessages),
+        show_output: Some(show_output),
+    })
+    .await?;
 
-    let ready = if args.no_setup { Ok(()) } else { visit.set_up().await };
-    if ready.is_err() || signals.exit().is_some() {
-        side.sandbox.destroy().await?;
-        return ready.map(|()| signals.exit().unwrap_or(Exit::Failure));
+    let setup = if args.no_setup { Ok(()) } else { set_up(&mut workspace, &checkout, &signals.shutdown).await };
+    if setup.is_err() || signals.exit().is_some() {
+        workspace.sandbox().destroy().await?;
+        return setup.map(|()| signals.exit().unwrap_or(Exit::Failure));
     }
-    let code = visit.enter(&args.command).await;
-    match visit.save_changes(commit).await {
-        Ok(()) => side.sandbox.destroy().await?,
+    let code = run_interactive(&workspace, &project, &entry, &args.command).await;
+    match save_changes(&workspace, layout, entry.slug(), commit).await {
+        Ok(()) => workspace.sandbox().destroy().await?,
         Err(error) => print_err(&format!(
             "{} stays until `ralphd clean`, since changes there cannot be saved: {error:#}",
-            layout.show(&side.sandbox.work_dir())
+            layout.show(&workspace.sandbox().work_dir())
         )),
     }
     Ok(Exit::Relayed(u8::try_from(code?).unwrap_or(u8::MAX)))
 }
 
-struct Visit<'a> {
-    project: &'a Project,
-    entry: &'a Entry,
-    config: &'a Config,
-    side: &'a ScratchSandbox,
-    signals: &'a Signals,
-}
-
-impl Visit<'_> {
-    fn process(&self, purpose: Purpose, argv: &[&str]) -> CommandSpec {
-        let mut process = self.side.process(purpose, self.config, argv);
-        process.env.push(("RALPH_SLUG".to_owned(), self.entry.slug().to_owned()));
-        process
-    }
-
-    /// A failure is only reported: it may be what the user came to look at.
-    async fn set_up(&self) -> Result<()> {
-        for command in &self.config.setup.commands {
-            print_err(&format!("Setup: {}", command.run()));
-            let process = self.process(Purpose::Setup, &["sh", "-c", command.run()]);
-            let bounds = (self.config.limits.step.0, &self.signals.shutdown);
-            let show = |_, chunk: bytes::Bytes| drop(std::io::stderr().write_all(&chunk));
-            let code = self.side.run(Purpose::Setup, process, bounds, show).await?.code;
-            if code != 0 {
-                print_err(&format!("Setup failed (exit {code}), and the rest of it is skipped"));
-                break;
-            }
+/// A failed command is only reported, since it may be what the user came to look at.
+async fn set_up(workspace: &mut Workspace, checkout: &CheckoutSpec, cancel: &CancellationToken) -> Result<()> {
+    match workspace.set_up(checkout, cancel).await {
+        Ok(Some(failed)) => {
+            print_err(&format!("Setup failed (exit {}), and the rest of it is skipped", failed.exit_code));
+            Ok(())
         }
-        Ok(())
-    }
-
-    async fn enter(&self, command: &[String]) -> Result<i32> {
-        let mut argv: Vec<&str> = command.iter().map(String::as_str).collect();
-        if argv.is_empty() {
-            argv = vec!["sh", "-c", BEST_SHELL];
-            let own = Prd::read(&self.project.queue.path(self.entry)).ok().and_then(|prd| prd.quality_checks);
-            let checks = &self.config.checks;
-            let usual = checks.fast.iter().chain(&checks.full).filter(|_| own.is_none());
-            own.iter().chain(usual).chain(&checks.always).for_each(|check| print_err(&format!("Check: {check}")));
-            print_err("Leave with `exit`.");
-        }
-        self.side.sandbox.run_interactive(self.process(Purpose::Check, &argv)).await
-    }
-
-    async fn save_changes(&self, base: crate::git::Oid) -> Result<()> {
-        let (mut patch, mut said) = (Vec::new(), Vec::new());
-        let keep =
-            |stream, chunk: bytes::Bytes| if stream == Stream::Stdout { &mut patch } else { &mut said }.extend(chunk);
-        let process = self.process(Purpose::Check, &["sh", "-c", CHANGES, "sh", &base.to_string()]);
-        let bounds = (self.config.limits.step.0, &Default::default());
-        let exit = self.side.run(Purpose::Check, process, bounds, keep).await?;
-        ensure!(exit.code == 0, "{}", one_line(&String::from_utf8_lossy(&said)));
-        if !patch.is_empty() {
-            let name = format!("shell-{}.patch", Timestamp::now().as_millisecond());
-            let file = self.project.layout.runs(self.entry.slug()).join(name);
-            files::create_durably(&file, &patch)?;
-            let file = self.project.layout.show(&file);
-            print_err(&format!("Your changes are saved; on the PRD's branch, run: git apply {}", shell_word(&file)));
-        }
-        Ok(())
+        Err(JobExit::Error(error)) => Err(error),
+        // The only other exit from setup is an interruption, which the caller sees in its signals.
+        Ok(None) | Err(_) => Ok(()),
     }
 }
 
-/// What opening the runtime has to say, such as an image's build.
-struct Progress;
+async fn run_interactive(workspace: &Workspace, project: &Project, entry: &Entry, command: &[String]) -> Result<i32> {
+    let mut argv: Vec<&str> = command.iter().map(String::as_str).collect();
+    if argv.is_empty() {
+        argv = vec!["sh", "-c", START_SHELL];
+        let prd_command = Prd::read(&project.queue.path(entry)).ok().and_then(|prd| prd.quality_checks);
+        for check in workspace.config().checks.commands(CheckLevel::Gate, prd_command.as_deref()) {
+            print_err(&format!("Check: {check}"));
+        }
+        print_err("Leave with `exit`.");
+    }
+    workspace.sandbox().run_interactive(workspace.command(CommandKind::Check, &argv)).await
+}
 
-impl Sink for Progress {
+async fn save_changes(workspace: &Workspace, layout: &Layout, slug: &str, base: Oid) -> Result<()> {
+    let mut patch = Vec::new();
+    let mut stderr = Vec::new();
+    let collect = |stream: Stream, chunk: &[u8]| match stream {
+        Stream::Stdout => patch.extend_from_slice(chunk),
+        Stream::Stderr => stderr.extend_from_slice(chunk),
+    };
+    let command = workspace.command(CommandKind::Check, &["sh", "-c", PRINT_CHANGES, "sh", &base.to_string()]);
+    // Ctrl+C must not stop this, or the user's changes would be lost.
+    let never_cancelled = CancellationToken::new();
+    let end =
+        workspace.run(Purpose::Check, command, workspace.config().limits.step.0, &never_cancelled, collect).await?;
+    ensure!(end.exit.code == 0, "{}", one_line(&String::from_utf8_lossy(&stderr)));
+    if !patch.is_empty() {
+        let file = layout.runs(slug).join(format!("shell-{}.patch", Timestamp::now().as_millisecond()));
+        files::create_durably(&file, &patch)?;
+        let file = layout.show(&file);
+        print_err(&format!("Your changes are saved; on the PRD's branch, run: git apply {}", shell_word(&file)));
+    }
+    Ok(())
+}
+
+fn show_output(chunk: &[u8]) {
+    // Setup goes on even if nobody reads stderr.
+    let _ = std::io::stderr().write_all(chunk);
+}
+
+fn events_for(sink: impl Sink + 'static) -> Events {
+    let events = Events::default();
+    events.add(sink);
+    events
+}
+
+/// Prints what opening the runtime has to say, such as the progress of an image build.
+struct RuntimeMessages;
+
+impl Sink for RuntimeMessages {
     fn receive(&mut self, event: &Event) {
-        event.message(&jiff::tz::TimeZone::UTC).iter().for_each(|message| print_err(message));
+        if let Some(message) = event.message(&TimeZone::UTC) {
+            print_err(&message);
+        }
+    }
+}
+
+/// Prints each setup command as it starts.
+struct SetupMessages;
+
+impl Sink for SetupMessages {
+    fn receive(&mut self, event: &Event) {
+        if let EventKind::Phase { phase: Phase::Setup, detail: command } = &event.kind {
+            print_err(&format!("Setup: {command}"));
+        }
     }
 }

@@ -66,11 +66,6 @@ impl Findings {
         self.add(topic, level, &problem.cause, Some(problem.hint.as_deref().unwrap_or(default_fix)));
     }
 
-    /// Adds a message that has no hint of its own.
-    fn add_message(&mut self, topic: &'static str, level: Level, message: &str, fix: &str) {
-        self.add(topic, level, message, Some(fix));
-    }
-
     /// Returns the value of `result`. An error is added as a problem.
     fn require<T, E: Into<anyhow::Error>>(
         &mut self,

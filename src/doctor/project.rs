@@ -41,10 +41,10 @@ pub(super) fn examine_credentials(subject: &Subject, findings: &mut Findings) ->
     let Subject { config, host, .. } = subject;
     let access = agent::access(config, host, config.agent.tool, config.runtime != RuntimeKind::Host);
     let fix = "set the agent's key, or log in with its CLI";
-    let access = findings.require("credentials", access.map_err(anyhow::Error::msg), fix)?;
+    let access = findings.require("credentials", access, fix)?;
     findings.ok("credentials", &format!("{}: {}", config.agent.tool, access.credential));
     for warning in &access.warnings {
-        findings.add_message("credentials", Level::Warning, warning, fix);
+        findings.add_problem("credentials", Level::Warning, warning, fix);
     }
     Some(access)
 }

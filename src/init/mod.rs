@@ -1,6 +1,5 @@
 //! Prepares a repository: a first config, a pre-commit hook, and skills for the agent CLIs.
 
-pub mod check;
 mod config_text;
 pub mod hook;
 mod node;

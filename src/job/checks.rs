@@ -1,123 +1,121 @@
-//! Which checks apply, and running them on one tree.
+//! What a job does when setup or a check fails: try again, tell the next agent, or blame the target.
+
+use tokio_util::sync::CancellationToken;
 
 use super::Job;
-use super::command::Ran;
-use super::stop::Flow;
+use super::exit::{JobExit, StepResult};
+use super::workspace::{CachePolicy, FailedCheck};
 use crate::config::CheckLevel;
 use crate::error::Problem;
-use crate::events::{CommandStatus, EventKind, PauseScope, Phase, Purpose};
-use crate::git::Oid;
+use crate::events::{EventKind, PauseScope};
 use crate::sandbox::CheckoutSpec;
 use crate::state::pauses::Hold;
-use crate::text;
-
-pub struct Red {
-    pub ran: Ran,
-    /// Whether it came after a check that was skipped, and whose output this slot therefore lacks.
-    pub after_skipped: bool,
-}
 
 impl Job {
-    pub(super) fn checks(&self, depth: CheckLevel) -> Vec<String> {
-        if self.stage().writes_document() {
-            return Vec::new();
-        }
-        self.config.checks.commands(depth, self.prd.quality_checks.as_deref())
+    pub(super) fn checks(&self, level: CheckLevel) -> Vec<String> {
+        self.kind.checks(&self.config.checks, &self.prd, level)
     }
 
-    fn pass_key(&self, tree: Oid, command: &str) -> String {
-        let setup = self.config.setup.commands.iter().map(|command| command.run().to_owned());
-        text::digest([tree.to_string(), command.to_owned(), self.runtime.identity()].into_iter().chain(setup))
-    }
-
-    /// Runs `commands` on `view` until one is red. With `remembered`, earlier passes count.
-    pub(super) async fn check(
+    /// Runs `commands` until one fails, and notes the flaky ones for the summary.
+    pub(super) async fn run_checks(
         &mut self,
-        view: &CheckoutSpec,
+        checkout: &CheckoutSpec,
         commands: &[String],
-        remembered: bool,
-    ) -> Flow<Option<Red>> {
-        let tree = self.context.repo.tree_of(view.commit)?;
-        let (mut is_ready, mut after_skipped) = (false, false);
-        for command in commands {
-            let key = self.pass_key(tree, command);
-            if remembered && self.context.check_cache.contains(&key) {
-                self.announce_skipped(Purpose::Check, command, "it has passed on this tree");
-                after_skipped |= !self.passed_here.contains(&key);
+        policy: CachePolicy,
+        cancel: &CancellationToken,
+    ) -> StepResult<Option<FailedCheck>> {
+        let result = self.workspace.run_checks(checkout, commands, &self.context.check_cache, policy, cancel).await;
+        for command in self.workspace.take_flaky_checks() {
+            self.record.remarks.insert(format!("flaky: {command}"));
+        }
+        result
+    }
+
+    /// Sets the branch up for an agent. If an earlier agent broke setup, the agent still runs and is told so.
+    pub(super) async fn set_up_for_agent(&mut self, checkout: &CheckoutSpec) -> StepResult<()> {
+        if !self.workspace.has_tried_setup() {
+            return self.set_up_with_retries(checkout).await;
+        }
+        // Running a setup that is known to fail would only repeat what the feedback says already.
+        if self.workspace.setup_failed_on(checkout)? && !self.record.feedback.is_empty() {
+            return Ok(self.workspace.sandbox().checkout(checkout).await?);
+        }
+        if let Some(failed) = self.workspace.set_up(checkout, &self.cancel).await? {
+            self.record.feedback.push(failed.feedback());
+        }
+        Ok(())
+    }
+
+    /// Runs the job's first setup, and tries it again after each of `limits.retry_delays`.
+    pub(super) async fn set_up_with_retries(&mut self, checkout: &CheckoutSpec) -> StepResult<()> {
+        if self.workspace.has_tried_setup() {
+            return Ok(());
+        }
+        let mut delays = self.config.limits.retry_delays.clone().into_iter();
+        let failed = loop {
+            let Some(failed) = self.workspace.set_up(checkout, &self.cancel).await? else { return Ok(()) };
+            if self.workspace.is_warm() {
+                self.events.info("Setup failed in a warm slot; trying from cold");
+                self.workspace.start_cold().await?;
                 continue;
             }
-            if !std::mem::replace(&mut is_ready, true)
-                && let Some(ran) = self.set_up(view).await?
-            {
-                return Ok(Some(Red { ran, after_skipped: false }));
-            }
-            if self.phase != Some(Phase::Gate) {
-                self.enter(Phase::Checks, command);
-            }
-            let ran = self.run_check(command).await?;
-            if ran.problem.is_some() {
-                return Ok(Some(Red { ran, after_skipped }));
-            } else if !ran.changed_tracked {
-                self.context.check_cache.add(&key)?;
-                self.passed_here.insert(key);
-            }
-        }
-        Ok(None)
-    }
-
-    async fn run_check(&mut self, command: &str) -> Flow<Ran> {
-        let mut reruns = 0;
-        loop {
-            let ran = self.run_command(Purpose::Check, command).await?;
-            let verdict = match (&ran.problem, reruns) {
-                (Some(_), _) => CommandStatus::Failed,
-                (None, 0) => CommandStatus::Passed,
-                (None, _) => CommandStatus::Flaky,
-            };
-            self.announce(&ran, verdict);
-            if verdict == CommandStatus::Flaky {
-                self.record.remarks.insert(format!("flaky: {command}"));
-            }
-            if verdict != CommandStatus::Failed || reruns >= self.config.checks.retries {
-                return Ok(ran);
-            }
-            reruns += 1;
-        }
-    }
-
-    /// `command` has failed this PRD. If it is the project's and fails on the bare target too,
-    /// the other PRDs are held, and the explanation says so.
-    pub(super) async fn suspect_target(&mut self, mut why: Problem, command: &str) -> Flow<Problem> {
-        let own = if self.prd.quality_checks.is_some() {
-            Vec::new()
-        } else {
-            self.config.checks.commands(CheckLevel::Checkpoint, None)
+            let Some(delay) = delays.next() else { break failed };
+            self.wait(delay.0, &format!("{delay} to try setup again")).await?;
         };
-        let mut commands = [own, self.config.checks.always.clone()].concat();
-        match commands.iter().position(|check| check == command) {
-            Some(position) => commands.truncate(position + 1),
-            None if self.config.setup.commands.iter().any(|setup| setup.run() == command) => commands.clear(),
-            None => return Ok(why),
+
+        // On a commit that was never green, an agent's change may be the cause, and an agent can fix it.
+        if self.record.tips.green != Some(checkout.commit) {
+            self.record.feedback.push(failed.feedback());
+            return Ok(());
         }
-        let (target, name) = (self.context.target.tip().await?, self.context.target.name.clone());
+        let hint = "Make the command work, or correct [setup] in .ralph/config.toml.";
+        let problem = Problem::new(failed.headline(), hint).with_output(&failed.output);
+        Err(JobExit::Fail(self.check_target_alone(problem, &failed.command).await?))
+    }
+
+    /// Finds out whether `command`, which has failed this PRD, also fails on the target without the PRD's
+    /// work. If it does, every PRD would fail, so the queue is held and the returned problem says so.
+    pub(super) async fn check_target_alone(&mut self, mut problem: Problem, command: &str) -> StepResult<Problem> {
+        let Some(checks) = self.project_checks_up_to(command) else { return Ok(problem) };
+        let context = self.context.clone();
+        let target = context.target.tip().await?;
+        let name = &context.target.name;
         self.events.emit(EventKind::TryingTarget { target: name.clone() });
-        self.start_cold().await?;
-        let view = self.view(None, target, target);
-        let red = match self.set_up(&view).await? {
-            Some(ran) => Some(ran),
-            None => self.check(&view, &commands, false).await?.map(|red| red.ran),
+
+        self.workspace.start_cold().await?;
+        let checkout = self.branch().detached_checkout(target, target);
+        let cancel = self.cancel.clone();
+        let failed = match self.workspace.set_up(&checkout, &cancel).await? {
+            Some(failed_setup) => Some(failed_setup),
+            None => self.run_checks(&checkout, &checks, CachePolicy::RunAll, &cancel).await?.map(|check| check.result),
         };
-        if let Some(ran) = red {
-            let reason = format!("{name} is red itself: {}", ran.headline());
-            let hold = Hold { target, settings: self.context.settings().digest(), reason: reason.clone() };
-            self.context.pauses.change(|stops| stops.hold = Some(hold))?;
-            let held = format!("{reason}; other PRDs stay ready until {name} or the config changes");
-            self.context.events.emit(EventKind::Paused { scope: PauseScope::Target, reason: held, until: None });
-            why.cause += &format!("; it fails on {name} too");
-            why.hint = Some(format!(
-                "Mend {name} or .ralph/config.toml: {reason}. Other PRDs wait until one of the two changes."
-            ));
+        let Some(failed) = failed else { return Ok(problem) };
+
+        let reason = format!("{name} is red itself: {}", failed.headline());
+        let hold = Hold { target, settings: context.settings().digest(), reason: reason.clone() };
+        context.pauses.change(|pauses| pauses.hold = Some(hold))?;
+        context.events.emit(EventKind::Paused {
+            scope: PauseScope::Target,
+            reason: format!("{reason}; other PRDs stay ready until {name} or the config changes"),
+            until: None,
+        });
+        problem.cause += &format!("; it fails on {name} too");
+        problem.hint =
+            Some(format!("Mend {name} or .ralph/config.toml: {reason}. Other PRDs wait until one of the two changes."));
+        Ok(problem)
+    }
+
+    /// The project's checks that this PRD runs, up to and including `command`. The list is empty for a
+    /// setup command. A command of the PRD's own says nothing about the target, and gives `None`.
+    fn project_checks_up_to(&self, command: &str) -> Option<Vec<String>> {
+        let mut checks = match self.prd.quality_checks {
+            Some(_) => self.config.checks.always.clone(),
+            None => self.config.checks.commands(CheckLevel::Gate, None),
+        };
+        if let Some(position) = checks.iter().position(|check| check == command) {
+            checks.truncate(position + 1);
+            return Some(checks);
         }
-        Ok(why)
+        self.config.setup.commands.iter().any(|setup| setup.run() == command).then(Vec::new)
     }
 }

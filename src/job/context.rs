@@ -1,17 +1,16 @@
-//! What all jobs share.
+//! What the supervisor and all of its jobs share.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::phase::Stalls;
 use crate::agent::Host;
 use crate::config::Config;
-use crate::events::{EventKind, Events, PauseScope};
+use crate::events::Events;
 use crate::git::{Identity, Repo};
 use crate::landing::{MergeQueue, Target};
 use crate::layout::Layout;
@@ -38,13 +37,12 @@ pub struct Context {
     pub check_cache: CheckCache,
     pub pauses: Pauses,
     pub spend: Spend,
-    /// Replaced by a reload.
+    /// A reload replaces these.
     pub settings: Mutex<Settings>,
-    /// The owner's `pause`.
+    /// Whether the owner has run `ralphd pause`.
     pub paused: watch::Sender<bool>,
-    /// The slots that wait for the engine, the disk or the remote.
-    pub stalled: Mutex<BTreeMap<usize, String>>,
-    /// Asks the supervisor to look again.
+    pub stalls: Arc<Stalls>,
+    /// Asks the supervisor for another tick.
     pub wake: Arc<Notify>,
     pub shutdown: CancellationToken,
 }
@@ -56,7 +54,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Changes with anything that could turn a red target green.
+    /// Changes with any setting or image that could turn a red target green.
     pub fn digest(&self) -> String {
         let config = Config { workers: 1, poll: Config::default().poll, ..Config::clone(&self.config) };
         text::digest([config.to_toml().unwrap_or_default(), self.runtime.identity()])
@@ -68,41 +66,8 @@ impl Context {
         lock(&self.settings).clone()
     }
 
+    /// The date in the configured time zone, by which the daily cap counts.
     pub fn today(&self) -> Date {
         self.settings().config.timezone().to_datetime(Timestamp::now()).date()
-    }
-
-    /// Ends a provider's pause once its time is up, since a run has got through.
-    pub fn provider_works(&self, provider: &str) -> Result<()> {
-        let lifted = self.pauses.change(|stops| {
-            let is_over = stops.providers.get(provider).is_some_and(|pause| pause.until <= Timestamp::now());
-            is_over && stops.providers.remove(provider).is_some()
-        })?;
-        if lifted {
-            self.events.emit(EventKind::Resumed { scope: PauseScope::Provider(provider.to_owned()) });
-            self.wake.notify_one();
-        }
-        Ok(())
-    }
-
-    /// Notes that `slot` waits for the machine because of `reason`, or no longer does.
-    pub fn set_stalled(&self, slot: usize, reason: Option<&str>) {
-        let mut stalled = lock(&self.stalled);
-        let scope = PauseScope::Machine;
-        match reason {
-            // A new cause is told too, so that status never shows one that has passed.
-            Some(reason) => {
-                let earlier = stalled.insert(slot, reason.to_owned());
-                if earlier.map_or(stalled.len() > 1, |earlier| earlier == reason) {
-                    return;
-                }
-                self.events.emit(EventKind::Paused { scope, reason: reason.to_owned(), until: None });
-            }
-            None if stalled.remove(&slot).is_some() && stalled.is_empty() => {
-                self.events.emit(EventKind::Resumed { scope })
-            }
-            _ => return,
-        }
-        self.wake.notify_one();
     }
 }

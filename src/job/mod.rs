@@ -1,79 +1,73 @@
-//! One PRD's life in a slot: setup, iterations, checks, the gate.
+//! One PRD's life in a slot: setup, iterations, checks and the gate.
+//!
+//! [`Job`] decides the order of the steps. Three parts do the work, and none of them knows the job:
+//! [`branch`] changes the PRD's branch, [`workspace`] runs setup and checks in the slot's sandbox, and
+//! [`agent`] runs one agent and collects what it left.
 
-mod agent_run;
-mod carrying;
+mod agent;
+mod agent_step;
+mod branch;
 mod checks;
-mod command;
 mod context;
-mod delivery;
-mod ending;
-mod footing;
+mod exit;
+mod finish;
 mod gate;
-mod harvest;
 mod lifecycle;
-mod meter;
 mod next;
-mod repair;
+mod phase;
+mod prepare;
 mod review;
-mod run_file;
-mod setup;
-mod steering;
-mod stop;
 mod story;
-mod template;
-mod transcript;
-mod verdict;
-mod watchdog;
-mod workflow;
-mod writing;
+mod workspace;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use agent_run::choose;
-use anyhow::{Context as _, Result};
+use agent::Collector;
+pub use agent::{BriefSource, choose, preview_prompt};
+use anyhow::Result;
+use branch::Branch;
+pub use branch::merged_head;
 pub use context::{Context, Settings};
-pub use ending::{Parking, finish, merged_head, park, summary};
-pub use lifecycle::Outcome;
+pub use exit::JobExit;
+use exit::StepResult;
+pub use finish::{Parking, finish, park, summary};
+pub use lifecycle::{JobOutcome, recover};
 use next::Step;
-use setup::SetupState;
-use stop::{Flow, Stop};
+use phase::PhaseTracker;
+pub use phase::Stalls;
 use tokio_util::sync::CancellationToken;
+pub use workspace::{CommandKind, ScratchOptions, Workspace, base_variables};
 
 use crate::config::Config;
-use crate::error::{Problem, Unavailable};
-use crate::events::{EventKind, Events, Phase};
-use crate::files;
-use crate::git::{Oid, branch_ref};
+use crate::error::Unavailable;
+use crate::events::{Events, Phase};
 use crate::prd::Prd;
 use crate::queue::Entry;
-use crate::queue::archive::{Delivery, Summary};
-use crate::sandbox::{CheckoutSpec, Runtime, Sandbox};
-use crate::state::{BlockCause, Record};
+use crate::queue::archive::Summary;
+use crate::state::Record;
 use crate::sync::blocking;
+use crate::workflow::JobKind;
 
-/// How long a PRD may be unreadable before it counts as bad rather than as being written.
-pub const SETTLE: Duration = Duration::from_secs(4);
+/// How long an unreadable PRD is taken to be half saved. After that it counts as invalid.
+pub const HALF_SAVED_TIMEOUT: Duration = Duration::from_secs(4);
+
+const INVALID_PRD_HINT: &str = "Correct the file.";
 
 pub struct Job {
     context: Arc<Context>,
     events: Events,
-    slot: usize,
+    phase: PhaseTracker,
+    /// Fires on a shutdown, and when the PRD is cancelled.
+    cancel: CancellationToken,
     entry: Entry,
     record: Record,
-    prd: Prd,
+    /// The config, the PRD and its kind are read again before each step.
     config: Arc<Config>,
-    runtime: Arc<dyn Runtime>,
-    sandbox: Box<dyn Sandbox>,
-    /// Ends the step that is under way.
-    interrupt: CancellationToken,
-    has_begun: bool,
-    phase: Option<Phase>,
-    phase_detail: String,
-    setup: SetupState,
-    /// The passes that were earned in this slot, whose output is therefore here.
-    passed_here: HashSet<String>,
+    prd: Prd,
+    kind: JobKind,
+    workspace: Workspace,
+    is_prepared: bool,
     /// Provider outages in a row.
     outages: usize,
     remote_failures: usize,
@@ -88,40 +82,38 @@ impl Job {
         prd: Prd,
         cancel: CancellationToken,
     ) -> Result<Self> {
-        let Settings { config, runtime } = context.settings();
+        let workspace = Workspace::open(context, slot, entry.slug())?;
         Ok(Self {
-            events: context.events.about(entry.slug(), Some(slot)),
             context: context.clone(),
-            sandbox: runtime.sandbox(slot, &config)?,
-            interrupt: cancel,
-            has_begun: false,
-            phase: None,
-            phase_detail: String::new(),
-            setup: SetupState::default(),
-            passed_here: HashSet::new(),
-            outages: 0,
-            remote_failures: 0,
-            slot,
+            events: workspace.events().clone(),
+            phase: workspace.phase().clone(),
+            cancel,
             entry,
             record,
+            config: workspace.config().clone(),
+            kind: JobKind::of(&prd),
             prd,
-            config,
-            runtime,
+            workspace,
+            is_prepared: false,
+            outages: 0,
+            remote_failures: 0,
         })
     }
 
-    /// Does the next thing, and returns the summary once the PRD is done.
-    async fn step(&mut self) -> Flow<Option<Summary>> {
-        self.may_go_on()?;
+    /// Does the next step, and returns the summary once the PRD is done.
+    async fn step(&mut self) -> StepResult<Option<Summary>> {
+        self.workspace.ensure_can_run(&self.cancel)?;
         self.config = self.context.settings().config;
-        self.reread().await?;
-        if self.sandbox.take_loss() {
-            self.setup = SetupState::default();
-            self.passed_here.clear();
+        self.reload_prd().await?;
+        self.workspace.begin_step(self.config.clone());
+
+        let step = next::step(&self.record, &self.prd, &self.config.limits);
+        // Preparing cleans the slot, so the work of an open run has to be collected first.
+        if !self.is_prepared && step != Step::Collect {
+            return self.prepare().await;
         }
-        match next::step(&self.record, &self.prd, &self.config.limits) {
-            Step::Collect => self.collect().await?,
-            _ if !self.has_begun => return self.begin().await,
+        match step {
+            Step::Collect => self.collector().collect_open_run().await?,
             Step::Verify => self.verify().await?,
             Step::Implement { story } => self.implement(&story).await?,
             Step::Gate => return self.gate().await,
@@ -131,123 +123,64 @@ impl Job {
         Ok(None)
     }
 
-    /// Readies the branch and the slot, unless there is nothing left to do.
-    async fn begin(&mut self) -> Flow<Option<Summary>> {
-        let (context, branch) = (self.context.clone(), self.record.branch.clone());
-        crate::failpoint::panic_in(self.entry.slug());
-        let target = context.target.tip().await?;
-        let is_complete = self.prd.next_story().is_none();
-        if let Some(summary) = self.already_landed(target)?.filter(|_| is_complete) {
-            return Ok(Some(summary));
-        }
-        let in_use = context.repo.checked_out_at(&branch, &context.layout.worktrees())?;
-        if let Some(place) =
-            in_use.or_else(|| (branch == context.target.name).then(|| context.layout.root().to_owned()))
-        {
-            let why = Problem::new(
-                format!("{branch} is checked out in {}", place.display()),
-                "Switch to another branch there. The PRD then goes on by itself.",
-            );
-            return Err(Stop::Block(why, (branch != context.target.name).then_some(BlockCause::BranchInUse)));
-        }
-        match context.repo.tip(&branch)? {
-            Some(tip) if !context.repo.has_landed(target, tip)? => {
-                let green = self.record.green.filter(|green| context.repo.is_ancestor(*green, tip).unwrap_or(false));
-                (self.record.head, self.record.green) = (Some(tip), green.or(Some(tip)));
-                self.mind_stowaways(tip, target)?;
-                self.catch_up(tip, target)?;
-            }
-            _ => {
-                self.mind_lost_work(target)?;
-                if is_complete {
-                    return Ok(Some(self.summary(Delivery::NothingToDo, None)));
-                }
-                self.record.base = Some(target);
-                context.repo.set_ref(&branch_ref(&branch), target)?;
-                (self.record.head, self.record.green, self.record.landing) = (None, Some(target), None);
-            }
-        }
-        self.begin_workflow(target)?;
-        self.setup = SetupState::new(self.sandbox.clean(false).await?);
-        self.outdate_plain_setup(0)?;
-        self.has_begun = true;
-        Ok(None)
-    }
-
-    /// Picks up the user's edits, giving one that is half saved a moment.
-    async fn reread(&mut self) -> Flow<()> {
-        let (path, began) = (self.context.queue.path(&self.entry), Instant::now());
-        self.prd = loop {
-            match blocking(|| Prd::read(&path)) {
-                Ok(prd) => break prd,
-                Err(_) if began.elapsed() < SETTLE => self.sleep(Duration::from_millis(50)).await?,
-                Err(_) if !path.exists() => return Err(Stop::Interrupted),
-                Err(error) if error.is_transient() => return Err(Unavailable::new(error.to_string()).into()),
-                Err(error) if error.is_io() => return Err(error.into()),
-                Err(error) => return Err(Stop::Fail(Problem::new(error.to_string(), "Correct the file."))),
-            }
-        };
+    /// Picks up the user's edits to the PRD, and updates the budget to match.
+    async fn reload_prd(&mut self) -> StepResult<()> {
+        self.prd = self.read_prd().await?;
         let open = self.prd.stories.iter().filter(|story| !story.passes);
         self.record.attempt.stories.extend(open.map(|story| story.id.clone()));
-        self.read_workflow()
+        self.kind = JobKind::read(&self.prd).map_err(|error| JobExit::fail(format!("{error:#}"), INVALID_PRD_HINT))?;
+
+        let workflow = self.kind.workflow();
+        let attempt = &mut self.record.attempt;
+        let requested = workflow.and_then(|workflow| workflow.iterations);
+        // `build 1` after an interrupted `build` asks for one more iteration, however many were spent.
+        if !self.is_prepared && requested.is_some() && requested != attempt.bound {
+            attempt.iterations = 0;
+        }
+        attempt.bound = workflow.map(|workflow| workflow.budget(&self.config.limits));
+
+        let steering = &mut self.record.steering;
+        steering.countdown =
+            if self.kind.writes_document() { None } else { steering.iterations_until_reflection(&self.config.r#loop) };
+        Ok(())
+    }
+
+    async fn read_prd(&self) -> StepResult<Prd> {
+        let path = self.context.queue.path(&self.entry);
+        let started = Instant::now();
+        let error = loop {
+            match blocking(|| Prd::read(&path)) {
+                Ok(prd) => return Ok(prd),
+                Err(error) if started.elapsed() >= HALF_SAVED_TIMEOUT => break error,
+                Err(_) => exit::sleep(Duration::from_millis(50), &self.cancel).await?,
+            }
+        };
+        Err(if !path.exists() {
+            JobExit::Interrupted
+        } else if error.is_transient() {
+            Unavailable::new(error.to_string()).into()
+        } else if error.is_io() {
+            error.into()
+        } else {
+            JobExit::fail(error.to_string(), INVALID_PRD_HINT)
+        })
     }
 
     fn save(&self) -> Result<()> {
-        blocking(|| self.context.store.save(&self.record))
+        self.context.store.save(&self.record)
     }
 
-    fn head(&self) -> Result<Oid> {
-        let branch = &self.record.branch;
-        self.context.repo.tip(branch)?.with_context(|| format!("the branch {branch} was deleted"))
+    fn branch(&mut self) -> Branch<'_> {
+        Branch::new(&self.context, &self.events, &mut self.record)
     }
 
-    fn view(&self, branch: Option<&str>, commit: Oid, target_commit: Oid) -> CheckoutSpec {
-        CheckoutSpec {
-            branch: branch.map(str::to_owned),
-            commit,
-            target: self.context.target.name.clone(),
-            target_commit,
-            merging: None,
-        }
+    fn collector(&mut self) -> Collector<'_> {
+        Collector::new(&self.context, &mut self.workspace, &mut self.record, Some(&self.prd))
     }
 
-    fn branch_view(&self) -> Result<CheckoutSpec> {
-        Ok(self.view(Some(&self.record.branch), self.head()?, self.context.target.known_tip()?))
-    }
-
-    fn enter(&mut self, phase: Phase, detail: &str) {
-        if phase != Phase::Waiting {
-            self.context.set_stalled(self.slot, None);
-        }
-        if self.phase.replace(phase) != Some(phase) || self.phase_detail != detail {
-            detail.clone_into(&mut self.phase_detail);
-            self.events.emit(EventKind::Phase { phase, detail: detail.to_owned() });
-        }
-    }
-
-    fn has_room(&self) -> Result<()> {
-        match [self.context.layout.root(), self.context.repo.common_dir()]
-            .into_iter()
-            .find(|path| files::disk_is_full(path))
-        {
-            Some(path) => {
-                Err(Unavailable::new(format!("the disk that holds {} is full; free some space", path.display())).into())
-            }
-            None => Ok(()),
-        }
-    }
-
-    fn may_go_on(&self) -> Flow<()> {
-        if self.interrupt.is_cancelled() { Err(Stop::Interrupted) } else { Ok(self.has_room()?) }
-    }
-
-    async fn sleep(&self, time: Duration) -> Flow<()> {
-        self.interrupt.run_until_cancelled(tokio::time::sleep(time)).await.ok_or(Stop::Interrupted)
-    }
-
-    /// Sleeps, and tells people what for: "Waiting `purpose`".
-    async fn wait(&mut self, time: Duration, purpose: &str) -> Flow<()> {
-        self.enter(Phase::Waiting, purpose);
-        self.sleep(time).await
+    /// Sleeps, and shows the slot as "Waiting `purpose`" meanwhile.
+    async fn wait(&self, time: Duration, purpose: &str) -> StepResult<()> {
+        self.phase.enter(Phase::Waiting, purpose);
+        exit::sleep(time, &self.cancel).await
     }
 }

@@ -4,7 +4,7 @@ use crate::config::LimitsConfig;
 use crate::prd::Prd;
 use crate::state::Record;
 
-/// Failed runs in a row that fail the PRD.
+/// This many failed agent runs in a row fail the PRD.
 pub const MAX_FAILED_RUNS: u32 = 3;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -13,28 +13,37 @@ pub enum Step {
     Collect,
     /// Check the last run's work, and save or take back its marks.
     Verify,
+    /// Run an agent on this story.
     Implement {
         story: String,
     },
+    /// Every story has passed, so try to land.
     Gate,
     TooManyFailedRuns,
     OutOfIterations,
 }
 
-/// R + ceil(R/3) iterations for R open stories, and at least R + 2.
+/// The iterations that an attempt may use. By default that is one for each open story, plus a third of
+/// that number, and at least two, to spare.
 pub fn budget(record: &Record, limits: &LimitsConfig) -> u32 {
     let open = u32::try_from(record.attempt.stories.len()).unwrap_or(u32::MAX / 2);
     record.attempt.bound.or(limits.iterations).unwrap_or(open + open.div_ceil(3).max(2))
 }
 
 pub fn step(record: &Record, prd: &Prd, limits: &LimitsConfig) -> Step {
-    match prd.next_story() {
-        _ if record.open_run.is_some() => Step::Collect,
-        _ if record.claimed.is_some() => Step::Verify,
-        None => Step::Gate,
-        Some(_) if record.attempt.failed_in_a_row >= MAX_FAILED_RUNS => Step::TooManyFailedRuns,
-        Some(_) if record.attempt.iterations >= budget(record, limits) => Step::OutOfIterations,
-        Some(story) => Step::Implement { story: story.id.clone() },
+    if record.open_run.is_some() {
+        return Step::Collect;
+    }
+    if record.claimed.is_some() {
+        return Step::Verify;
+    }
+    let Some(story) = prd.next_story() else { return Step::Gate };
+    if record.attempt.failed_in_a_row >= MAX_FAILED_RUNS {
+        Step::TooManyFailedRuns
+    } else if record.attempt.iterations >= budget(record, limits) {
+        Step::OutOfIterations
+    } else {
+        Step::Implement { story: story.id.clone() }
     }
 }
 

@@ -1,155 +1,178 @@
-//! One iteration: an agent on a story, then the checks that decide whether its marks count.
+//! One iteration: an agent works on a story, and then the checks decide whether its marks count.
 
 use std::fs;
 
-use anyhow::anyhow;
+use anyhow::{Result, anyhow};
 
 use super::Job;
-use super::agent_run::Task;
+use super::agent::Task;
+use super::exit::{JobExit, StepResult};
 use super::next::{self, MAX_FAILED_RUNS};
-use super::stop::{Flow, Stop};
+use super::workspace::{CachePolicy, FailedCheck};
 use crate::config::CheckLevel;
 use crate::error::Problem;
 use crate::events::EventKind;
 use crate::git::Oid;
 use crate::prd::Prd;
+use crate::sandbox::CheckoutSpec;
 use crate::{failpoint, files, text};
 
 impl Job {
-    /// A checkpoint calls for the full checks, unless the gate is about to run them anyway.
-    fn depth_after(&self, marks: &[String]) -> CheckLevel {
-        let is_checkpoint = marks.iter().filter_map(|id| self.prd.story(id)).any(|story| story.e2e_checkpoint);
-        if is_checkpoint && !self.completes(marks) { CheckLevel::Checkpoint } else { CheckLevel::Story }
-    }
-
-    fn completes(&self, marks: &[String]) -> bool {
-        self.prd.stories.iter().all(|story| story.passes || marks.contains(&story.id))
-    }
-
-    pub(super) async fn implement(&mut self, id: &str) -> Flow<()> {
-        let story = self.prd.story(id).cloned().ok_or_else(|| anyhow!("the story {id} is gone"))?;
-        let view = self.branch_view()?;
-        if self.stage().writes_document() {
-            self.require_answers()?;
+    pub(super) async fn implement(&mut self, story_id: &str) -> StepResult<()> {
+        let story = self.prd.story(story_id).cloned().ok_or_else(|| anyhow!("the story {story_id} is gone"))?;
+        let checkout = self.branch().checkout_of_tip()?;
+        if self.kind.writes_document() {
+            super::agent::require_answers(&self.context.store, &self.kind, &mut self.record)?;
         } else {
-            self.set_up_for_agent(&view).await?;
+            self.set_up_for_agent(&checkout).await?;
         }
-        self.open_review(view.commit)?;
-        let depth = if story.e2e_checkpoint { CheckLevel::Checkpoint } else { CheckLevel::Story };
+        self.begin_review_range(checkout.commit)?;
+        let level = if story.e2e_checkpoint { CheckLevel::Checkpoint } else { CheckLevel::Story };
         self.run_agent(Task {
-            stage: self.stage(),
+            stage: self.kind.stage(),
             title: story.title.clone(),
             attempt: self.record.attempt.iterations + 1,
             budget: next::budget(&self.record, &self.config.limits),
-            brief: self.brief(Some(&story), depth),
+            brief: self.brief(Some(&story), level),
             story: Some(story),
-            view,
+            checkout,
         })
         .await
     }
 
-    pub(super) async fn verify(&mut self) -> Flow<()> {
+    /// Checks the last agent's work, and then saves its marks or takes them back.
+    pub(super) async fn verify(&mut self) -> StepResult<()> {
         let mut marks = self.record.claimed.clone().unwrap_or_default();
         marks.retain(|id| self.prd.story(id).is_some_and(|story| !story.passes));
-        let view = self.branch_view()?;
-        let commands = self.checks(self.depth_after(&marks));
-        if !commands.is_empty() {
-            self.set_up_patiently(&view).await?;
-        }
-        let mut red = self.check(&view, &commands, true).await?;
-        if red.as_ref().is_some_and(|red| red.after_skipped) {
-            // It may need the output of a check that passed in a slot which is gone.
-            red = self.check(&view, &commands, false).await?;
-        }
+        let checkout = self.branch().checkout_of_tip()?;
+        let failed = self.check_story(&checkout, level_after(&self.prd, &marks)).await?;
         failpoint::hit("checked");
-        self.record.attempt.red_check = red.as_ref().map(|red| red.ran.command.clone());
-        if let Some(red) = red {
+        self.record.attempt.red_check = failed.as_ref().map(|failed| failed.result.command.clone());
+
+        let claims_all = !marks.is_empty() && completes(&self.prd, &marks);
+        if let Some(failed) = failed {
             if !marks.is_empty() {
-                self.events
-                    .info(format!("The checks are red, so the mark is taken back: {}", text::some_of(&marks, 8)));
+                let stories = text::some_of(&marks, 8);
+                self.events.info(format!("The checks are red, so the mark is taken back: {stories}"));
             }
-            self.record.attempt.last_failure = Some(red.ran.headline());
-            self.record.feedback.push(red.ran.report());
-            self.close_review(false);
-        } else if !marks.is_empty()
-            && self.completes(&marks)
-            && self.changed_nothing(view.commit, view.target_commit)?
-        {
-            // Unsaved, so that a retry has a story to work on.
+            self.record.attempt.last_failure = Some(failed.result.headline());
+            self.record.feedback.push(failed.result.feedback());
+        } else if claims_all && self.lacks_required_changes(checkout.commit, checkout.target_commit)? {
+            // The marks are not saved, so that a retry has a story to work on.
             self.record.claimed = None;
             return Err(nothing_changed());
-        } else if self.review_is_due(&marks, &view)? {
-            return self.review(&marks, view).await;
+        } else if self.review_is_due(&marks, checkout.commit)? {
+            return self.review(&marks, checkout).await;
         } else {
-            self.tag_iteration(view.commit)?;
-            self.save_marks(&marks).await?;
-            self.close_review(self.is_reviewable(&marks));
-            self.record.green = Some(view.commit);
+            self.accept(checkout.commit, &marks).await?;
         }
+        self.record.steering.reviews = 0;
         self.record.claimed = None;
         Ok(self.save()?)
     }
 
-    pub(super) fn changed_nothing(&self, head: Oid, target: Oid) -> anyhow::Result<bool> {
-        let repo = &self.context.repo;
-        let base = repo.merge_base(head, target)?.filter(|_| !self.may_change_nothing());
-        base.map_or(Ok(false), |base| Ok(self.baseline(base, head)? == repo.tree_of(head)?))
+    async fn check_story(&mut self, checkout: &CheckoutSpec, level: CheckLevel) -> StepResult<Option<FailedCheck>> {
+        let commands = self.checks(level);
+        if !commands.is_empty() {
+            self.set_up_with_retries(checkout).await?;
+        }
+        let cancel = self.cancel.clone();
+        let failed = self.run_checks(checkout, &commands, CachePolicy::SkipPassed, &cancel).await?;
+        if failed.as_ref().is_some_and(|failed| failed.follows_skipped_check) {
+            // The failed check may need the output of a skipped one, so all of them run again.
+            return self.run_checks(checkout, &commands, CachePolicy::RunAll, &cancel).await;
+        }
+        Ok(failed)
     }
 
-    /// Marks the user's file as it is at this moment, so that no edit of theirs is overwritten.
-    async fn save_marks(&mut self, marks: &[String]) -> Flow<()> {
-        let path = self.context.queue.path(&self.entry);
-        while !marks.is_empty() {
-            self.reread().await?;
-            let Some(bytes) = files::if_exists(fs::read(&path))? else { continue };
-            let Ok(current) = Prd::parse(&self.entry.file_name, &bytes) else { continue };
-            let marked = current.with_marks(marks)?;
-            if files::replace_if_unchanged(&path, &bytes, &marked)? {
-                failpoint::hit("marks-saved");
-                self.prd = Prd::parse(&self.entry.file_name, &marked)?;
-                let (stories_total, stories_done) = (self.prd.stories.len(), self.prd.done_count());
-                self.events.emit(EventKind::StoriesPassed { stories: marks.to_vec(), stories_total, stories_done });
-                break;
-            }
+    /// Makes `commit`, which has passed its checks and its review, the base of all later work.
+    async fn accept(&mut self, commit: Oid, marks: &[String]) -> StepResult<()> {
+        let wants_tags = self.kind.workflow().is_some_and(|workflow| workflow.tag);
+        if wants_tags && self.record.steering.ended_well && self.record.tips.green != Some(commit) {
+            self.branch().tag_iteration(commit)?;
         }
+        if !marks.is_empty() {
+            self.save_marks(marks).await?;
+        }
+        if self.kind.is_reviewable(marks) {
+            self.record.steering.unreviewed_from = None;
+        }
+        self.branch().mark_green(commit);
         Ok(())
     }
 
-    fn runs_advice(&self) -> String {
-        let layout = &self.context.layout;
-        format!(
-            "Read the last runs in {}, and mend the story or what is in its way.",
-            layout.show(&layout.runs(self.entry.slug()))
-        )
+    /// Marks the user's file as it is at this moment, so that none of their edits is overwritten.
+    async fn save_marks(&mut self, marks: &[String]) -> StepResult<()> {
+        let path = self.context.queue.path(&self.entry);
+        let marked = loop {
+            self.reload_prd().await?;
+            let Some(bytes) = files::if_exists(fs::read(&path))? else { continue };
+            let Ok(current) = Prd::parse(&self.entry.file_name, &bytes) else { continue };
+            let marked = current.with_marks(marks)?;
+            let is_saved = files::replace_if_unchanged(&path, &bytes, &marked)?;
+            if is_saved {
+                break marked;
+            }
+        };
+        failpoint::hit("marks-saved");
+        self.prd = Prd::parse(&self.entry.file_name, &marked)?;
+        self.events.emit(EventKind::StoriesPassed {
+            stories: marks.to_vec(),
+            stories_total: self.prd.stories.len(),
+            stories_done: self.prd.done_count(),
+        });
+        Ok(())
     }
 
-    pub(super) fn too_many_failed_runs(&self) -> Stop {
-        let how = self.record.attempt.last_failure.as_deref().unwrap_or_default();
-        Stop::Fail(Problem::new(
-            format!("{MAX_FAILED_RUNS} agent runs in a row failed, the last with: {how}"),
-            self.runs_advice(),
-        ))
+    /// Whether agents have changed nothing at `head`, in a kind of job that has to change something.
+    pub(super) fn lacks_required_changes(&mut self, head: Oid, target: Oid) -> Result<bool> {
+        Ok(!self.kind.may_change_nothing() && self.branch().has_no_agent_changes(head, target)?)
     }
 
-    pub(super) async fn out_of_iterations(&mut self) -> Flow<Stop> {
+    pub(super) fn too_many_failed_runs(&self) -> JobExit {
+        let last_failure = self.record.attempt.last_failure.as_deref().unwrap_or_default();
+        let cause = format!("{MAX_FAILED_RUNS} agent runs in a row failed, the last with: {last_failure}");
+        JobExit::fail(cause, self.read_runs_hint())
+    }
+
+    pub(super) async fn out_of_iterations(&mut self) -> StepResult<JobExit> {
         let open: Vec<&str> = self.prd.order().iter().map(|story| story.id.as_str()).collect();
         let attempt = &self.record.attempt;
-        let mut reason =
+        let mut cause =
             format!("out of iterations ({}), with {} still open", attempt.iterations, text::some_of(&open, 5));
-        if let Some(how) =
-            attempt.last_failure.as_ref().filter(|_| attempt.red_check.is_some() || attempt.failed_in_a_row > 0)
-        {
-            reason += &format!(": {how}");
+        let last_run_failed = attempt.red_check.is_some() || attempt.failed_in_a_row > 0;
+        if last_run_failed && let Some(last_failure) = &attempt.last_failure {
+            cause += &format!(": {last_failure}");
         }
-        let why = Problem::new(reason, self.runs_advice()).with_output(self.record.feedback.join("\n\n"));
-        Ok(Stop::Fail(match attempt.red_check.clone() {
-            Some(command) => self.suspect_target(why, &command).await?,
-            None => why,
-        }))
+        let feedback: Vec<String> = self.record.feedback.iter().map(ToString::to_string).collect();
+        let mut problem = Problem::new(cause, self.read_runs_hint()).with_output(feedback.join("\n\n"));
+        if let Some(command) = attempt.red_check.clone() {
+            problem = self.check_target_alone(problem, &command).await?;
+        }
+        Ok(JobExit::Fail(problem))
+    }
+
+    fn read_runs_hint(&self) -> String {
+        let layout = &self.context.layout;
+        let runs = layout.show(&layout.runs(self.entry.slug()));
+        format!("Read the last runs in {runs}, and mend the story or what is in its way.")
     }
 }
 
-pub(super) fn nothing_changed() -> Stop {
-    let advice = "Read the progress file. If the work was there already, delete the PRD; if not, make its stories more concrete.";
-    Stop::Block(Problem::new("its agents marked every story done, but changed nothing", advice), None)
+/// A checkpoint story calls for the full checks, unless the gate is about to run them anyway.
+fn level_after(prd: &Prd, marks: &[String]) -> CheckLevel {
+    let is_checkpoint = marks.iter().filter_map(|id| prd.story(id)).any(|story| story.e2e_checkpoint);
+    if is_checkpoint && !completes(prd, marks) { CheckLevel::Checkpoint } else { CheckLevel::Story }
+}
+
+/// Whether no story is open once `marks` count.
+fn completes(prd: &Prd, marks: &[String]) -> bool {
+    prd.stories.iter().all(|story| story.passes || marks.contains(&story.id))
+}
+
+pub(super) fn nothing_changed() -> JobExit {
+    JobExit::block(
+        "its agents marked every story done, but changed nothing",
+        "Read the progress file. If the work was there already, delete the PRD; if not, make its stories more concrete.",
+    )
 }

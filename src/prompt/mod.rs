@@ -14,9 +14,9 @@ use crate::config::Stage;
 use crate::files;
 use crate::layout::Layout;
 use crate::prd::{Prd, Story};
-use crate::text::{one_line, shorten};
+use crate::text::{decode, one_line, shorten};
 
-/// The facts. They are inserted as they are, and never read as a template.
+/// The facts of one agent run. They are inserted as they are, and never read as a template.
 #[derive(Default, Serialize)]
 pub struct Brief {
     pub target: String,
@@ -33,7 +33,7 @@ pub struct Brief {
     pub note: Option<String>,
     pub feedback: Vec<String>,
     pub conflicts: Vec<String>,
-    /// The intent of the work that a conflict is with.
+    /// What the target's conflicting commits were meant to do.
     pub other_side: Vec<String>,
     pub steering: SteeringBrief,
     pub workflow: Option<WorkflowBrief>,
@@ -51,8 +51,13 @@ pub struct StoryBrief {
 
 impl Brief {
     pub fn new(prd: &Prd, story: Option<&Story>) -> Self {
-        let line = |s: &Story| {
-            format!("{} ({}): {}", s.id, if s.passes { "done" } else { "open" }, shorten(&one_line(&s.title), 120))
+        let line = |story: &Story| {
+            format!(
+                "{} ({}): {}",
+                story.id,
+                if story.passes { "done" } else { "open" },
+                shorten(&one_line(&story.title), 120)
+            )
         };
         Self {
             project: prd.project.clone(),
@@ -78,46 +83,58 @@ pub fn intent(prd: &Prd) -> String {
     shorten(&prd.description, 2000).into_owned() + &prd.stories.iter().take(40).map(line).collect::<String>()
 }
 
-/// `own` is the user's template, filled in.
-pub fn render(layout: &Layout, stage: Stage, brief: &Brief, own: Option<String>) -> Result<String> {
+/// Puts the whole prompt together. `custom` is the user's template for this stage, with its tags filled in.
+pub fn render(layout: &Layout, stage: Stage, brief: &Brief, custom: Option<String>) -> Result<String> {
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
     let fill = |template: &str| templates.render_str(template, minijinja::value::Serde(brief));
-    let instructions = match stage {
-        Stage::Implement if own.is_some() => String::new(),
-        Stage::Implement => {
-            match files::if_exists(fs::read(layout.ralph().join("RALPH.md"))).context("cannot read RALPH.md")? {
-                Some(own) => encoding_rs::UTF_8.decode(&own).0.into_owned(),
-                None => fill(include_str!("../../config/prompts/implement.md"))?,
-            }
+
+    let instructions = match custom {
+        Some(custom) => {
+            let built_in = if stage == Stage::Implement { String::new() } else { fill(built_in_instructions(stage))? };
+            // The sections after the built-in instructions hold facts, such as the conflicted files, so they stay.
+            let sections = built_in.find("\n## ").map_or("", |start| &built_in[start..]);
+            let rules = fill(include_str!("../../config/prompts/own.md"))?;
+            format!("{}\n\n{}\n{sections}", custom.trim_end(), rules.trim())
         }
-        Stage::Fix => fill(include_str!("../../config/prompts/fix.md"))?,
-        Stage::Resolve => fill(include_str!("../../config/prompts/resolve.md"))?,
-        Stage::Review => fill(include_str!("../../config/prompts/review.md"))?,
-        Stage::Loop => fill(include_str!("../../config/prompts/loop.md"))?,
-        Stage::Design => fill(include_str!("../../config/prompts/design.md"))?,
-        Stage::Plan => fill(include_str!("../../config/prompts/plan.md"))?,
-        Stage::Build => fill(include_str!("../../config/prompts/build.md"))?,
-        Stage::Prd => fill(include_str!("../../config/prompts/prd.md"))?,
-        Stage::Convert => fill(include_str!("../../config/prompts/convert.md"))?,
+        None => match read_ralph_md(layout, stage)? {
+            Some(ralph_md) => ralph_md,
+            None => fill(built_in_instructions(stage))?,
+        },
     };
-    let instructions = match own {
-        None => instructions,
-        // The sections that follow our own instructions hold facts, such as the conflicted files.
-        Some(own) => {
-            let sections = instructions.find("\n## ").map_or("", |at| &instructions[at..]);
-            format!("{}\n\n{}\n{sections}", own.trim_end(), fill(include_str!("../../config/prompts/own.md"))?.trim())
-        }
-    };
-    let facts = match stage {
-        Stage::Design => String::new(),
-        _ => fill(include_str!("../../config/prompts/brief.md"))?,
-    };
-    let steering = fill(include_str!("../../config/prompts/steering.md"))?;
-    let report = match stage.is_iteration() && !stage.writes_document() {
-        true => fill(include_str!("../../config/prompts/report.md"))?,
-        false => String::new(),
-    };
-    let parts = [instructions.trim_end(), facts.trim(), steering.trim(), report.trim(), "Begin now.\n"];
-    Ok(parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"))
+    let mut parts = vec![instructions.trim_end().to_owned()];
+    if stage != Stage::Design {
+        parts.push(fill(include_str!("../../config/prompts/brief.md"))?.trim().to_owned());
+    }
+    parts.push(fill(include_str!("../../config/prompts/steering.md"))?.trim().to_owned());
+    if stage.is_iteration() && !stage.writes_document() {
+        parts.push(fill(include_str!("../../config/prompts/report.md"))?.trim().to_owned());
+    }
+    parts.push("Begin now.\n".to_owned());
+    parts.retain(|part| !part.is_empty());
+    Ok(parts.join("\n\n"))
+}
+
+/// `.ralph/RALPH.md` replaces the instructions of the implement stage.
+fn read_ralph_md(layout: &Layout, stage: Stage) -> Result<Option<String>> {
+    if stage != Stage::Implement {
+        return Ok(None);
+    }
+    let bytes = files::if_exists(fs::read(layout.ralph().join("RALPH.md"))).context("cannot read RALPH.md")?;
+    Ok(bytes.map(|bytes| decode(&bytes).text.into_owned()))
+}
+
+fn built_in_instructions(stage: Stage) -> &'static str {
+    match stage {
+        Stage::Implement => include_str!("../../config/prompts/implement.md"),
+        Stage::Fix => include_str!("../../config/prompts/fix.md"),
+        Stage::Resolve => include_str!("../../config/prompts/resolve.md"),
+        Stage::Review => include_str!("../../config/prompts/review.md"),
+        Stage::Loop => include_str!("../../config/prompts/loop.md"),
+        Stage::Design => include_str!("../../config/prompts/design.md"),
+        Stage::Plan => include_str!("../../config/prompts/plan.md"),
+        Stage::Build => include_str!("../../config/prompts/build.md"),
+        Stage::Prd => include_str!("../../config/prompts/prd.md"),
+        Stage::Convert => include_str!("../../config/prompts/convert.md"),
+    }
 }

@@ -27,20 +27,20 @@ pub struct WorkflowBrief {
     pub last_line: Option<String>,
     /// Where a document is to be written.
     pub output_path: Option<String>,
-    pub most_criteria: usize,
+    pub max_criteria: usize,
     /// What an earlier agent asked the user.
     pub questions: Vec<String>,
     pub answers: Option<String>,
 }
 
 impl WorkflowBrief {
-    pub fn new(workflow: &Workflow, output_path: String, questions: &[Question]) -> Self {
+    pub fn new(workflow: &Workflow, output_path: String, questions: &[Question], answers: Option<&str>) -> Self {
         Self {
             last_line: workflow.last_line(),
             output_path: workflow.kind.stage().writes_document().then_some(output_path),
-            most_criteria: document::MAX_CRITERIA,
-            questions: questions.iter().enumerate().map(|(at, question)| question.numbered(at)).collect(),
-            answers: workflow.answers.clone(),
+            max_criteria: document::MAX_CRITERIA,
+            questions: Question::numbered_list(questions),
+            answers: answers.map(str::to_owned),
         }
     }
 }

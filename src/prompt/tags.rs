@@ -1,5 +1,5 @@
-//! The user's own templates in `.ralph/prompts/`. One is read once, into pieces, so nothing that is
-//! later put in a tag's place can be taken for a tag.
+//! The user's own templates in `.ralph/prompts/`. A template is parsed once, before any tag is filled in,
+//! so text that replaces a tag is never read as a tag itself.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,14 +9,15 @@ use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 
 use crate::config::Stage;
+use crate::error::Problem;
 use crate::layout::Layout;
 use crate::{files, text};
 
-/// Of a template with all that it includes.
+/// These limits count a template together with all that it includes.
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_FILES: usize = 200;
 
-/// A tag's opening, and the backslash that makes it text. After a word or a backtick, as in `` `vec!` ``, it is prose.
+/// Matches the start of a tag, with the backslash that escapes it if there is one.
 static OPENING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(\\)?(@include:|@spill\??:|!\??`|\{\{\s*INPUTS\s*\}\})").expect("the pattern is valid")
 });
@@ -31,11 +32,11 @@ pub enum Piece {
 #[derive(Debug, PartialEq)]
 pub struct Command {
     /// `file:line`.
-    pub place: String,
+    pub location: String,
     pub script: String,
-    /// What stands for its output if it fails. Without one, a failure stops the job.
+    /// The text that replaces its output if it fails. Without one, a failure stops the job.
     pub fallback: Option<String>,
-    /// The file that takes its output, whose path then stands in the prompt.
+    /// The file that gets its output. The prompt then has that file's path instead.
     pub spill: Option<String>,
 }
 
@@ -59,12 +60,12 @@ pub fn digest(layout: &Layout) -> String {
     text::digest(stamps)
 }
 
-/// What is wrong with each template, and the files that look like a slip for one.
+/// Lists what is wrong with each template, and the files that have another tool's name for a template.
 pub fn problems(layout: &Layout) -> Vec<String> {
     let mut problems: Vec<String> = Stage::ALL
         .iter()
         .filter_map(|stage| Template::load(layout, *stage).err())
-        .map(|it| format!("{it:#}"))
+        .map(|error| format!("{error:#}"))
         .collect();
     for (theirs, ours) in [("afk.md", "loop.md"), ("PROMPT_plan.md", "plan.md"), ("PROMPT_build.md", "build.md")] {
         if folder(layout).join(theirs).exists() && !folder(layout).join(ours).exists() {
@@ -81,7 +82,7 @@ impl Template {
         if files::if_exists(path.symlink_metadata())?.is_none() {
             return Ok(None);
         }
-        let mut reader = Reader {
+        let mut parser = Parser {
             layout,
             top: folder(layout).canonicalize()?,
             open: Vec::new(),
@@ -89,11 +90,13 @@ impl Template {
             bytes: 0,
             pieces: Vec::new(),
         };
-        let (path, source) = reader.open(&path).with_context(|| layout.show(&path))?;
-        reader.read(path, &source)?;
-        let template = Self { pieces: reader.pieces };
-        if let Some(command) = template.commands().next().filter(|_| stage == Stage::Design) {
-            bail!("{}: a design conversation has no sandbox, so its template cannot run commands", command.place);
+        let (path, source) = parser.open(&path).with_context(|| layout.show(&path))?;
+        parser.read(path, &source)?;
+        let template = Self { pieces: parser.pieces };
+        if stage == Stage::Design
+            && let Some(command) = template.commands().next()
+        {
+            bail!("{}: a design conversation has no sandbox, so its template cannot run commands", command.location);
         }
         Ok(Some(template))
     }
@@ -102,7 +105,7 @@ impl Template {
         commands_in(&self.pieces)
     }
 
-    /// The text, given what stands for each command in turn.
+    /// The finished text. `outputs` has the replacement for each command, in order.
     pub fn fill(&self, inputs: &str, outputs: &[String]) -> String {
         let mut outputs = outputs.iter();
         let texts = self.pieces.iter().map(|piece| match piece {
@@ -118,7 +121,7 @@ fn commands_in(pieces: &[Piece]) -> impl Iterator<Item = &Command> {
     pieces.iter().filter_map(|piece| if let Piece::Command(command) = piece { Some(command) } else { None })
 }
 
-struct Reader<'a> {
+struct Parser<'a> {
     layout: &'a Layout,
     /// The folder, with links resolved.
     top: PathBuf,
@@ -129,51 +132,58 @@ struct Reader<'a> {
     pieces: Vec<Piece>,
 }
 
-impl Reader<'_> {
+impl Parser<'_> {
     fn open(&mut self, path: &Path) -> Result<(PathBuf, String)> {
         let real = path.canonicalize().context("it cannot be read")?;
-        ensure!(real.starts_with(&self.top), "it is outside .ralph/prompts/; copy it there");
+        ensure!(real.starts_with(&self.top), Problem::new("it is outside .ralph/prompts/", "copy it there"));
         ensure!(!self.open.contains(&real), "it includes itself, directly or through another file");
         let meta = fs::metadata(&real)?;
         ensure!(meta.is_file(), "it is not a file");
-        (self.files, self.bytes) = (self.files + 1, self.bytes + meta.len());
+        self.files += 1;
+        self.bytes += meta.len();
         ensure!(
             self.files <= MAX_FILES && self.bytes <= MAX_BYTES,
             "a template may add up to {MAX_FILES} files and {} MiB",
             MAX_BYTES >> 20
         );
         let bytes = fs::read(&real).context("it cannot be read")?;
-        let text::Decoded { text: source, is_damaged: damaged } = text::decode(&bytes);
-        ensure!(!damaged, "it is not UTF-8 text");
-        Ok((real, source.replace("\r\n", "\n")))
+        let source = text::decode(&bytes);
+        ensure!(!source.is_damaged, "it is not UTF-8 text");
+        Ok((real, source.text.replace("\r\n", "\n")))
     }
 
     fn read(&mut self, path: PathBuf, source: &str) -> Result<()> {
         let name = self.layout.show(&folder(self.layout).join(path.strip_prefix(&self.top)?));
         self.open.push(path);
-        let (mut done, mut line, mut counted) = (0, 1, 0);
-        while let Some(found) = OPENING.captures_at(source, done) {
-            let (whole, opening) = (found.get_match(), &found[2]);
-            let (before, after) = (&source[..whole.start()], &source[whole.end()..]);
-            self.pieces.push(Piece::Text(before[done..].to_owned()));
-            line += before[counted..].matches('\n').count();
-            (done, counted) = (whole.end(), whole.start());
+        let mut position = 0;
+        let mut line = 1;
+        let mut lines_counted_to = 0;
+        while let Some(found) = OPENING.captures_at(source, position) {
+            let matched = found.get_match();
+            let opening = &found[2];
+            let before = &source[..matched.start()];
+            self.pieces.push(Piece::Text(before[position..].to_owned()));
+            line += before[lines_counted_to..].matches('\n').count();
+            lines_counted_to = matched.start();
+            position = matched.end();
+
+            let is_escaped = found.get(1).is_some();
+            let is_inputs = opening.starts_with('{');
+            // Right after a word or a backtick, as in `vec!`, the characters of a tag are ordinary prose.
             let follows_word = before.ends_with(|c: char| c.is_alphanumeric() || c == '`') && !self.follows_tag();
-            if found.get(1).is_some() || (follows_word && !opening.starts_with('{')) {
+            let location = format!("{name}:{line}");
+            let rest = source[position..].lines().next().unwrap_or_default();
+            if is_escaped || (follows_word && !is_inputs) {
                 self.pieces.push(Piece::Text(opening.to_owned()));
-                continue;
+            } else if is_inputs {
+                self.pieces.push(Piece::Inputs);
+            } else if opening == "@include:" {
+                position += self.include(rest, &location)?;
+            } else {
+                position += self.command(opening, rest, &location).context(location)?;
             }
-            let (place, rest) = (format!("{name}:{line}"), after.lines().next().unwrap_or_default());
-            done += match opening {
-                "@include:" => self.include(rest, &place)?,
-                _ if opening.starts_with('{') => {
-                    self.pieces.push(Piece::Inputs);
-                    0
-                }
-                _ => self.command(opening, rest, &place).context(place)?,
-            };
         }
-        self.pieces.push(Piece::Text(source[done..].to_owned()));
+        self.pieces.push(Piece::Text(source[position..].to_owned()));
         self.open.pop();
         Ok(())
     }
@@ -182,47 +192,57 @@ impl Reader<'_> {
         matches!(&self.pieces[..], [.., Piece::Command(_), Piece::Text(between)] if between.is_empty())
     }
 
-    /// Returns how much of `rest` the tag takes, as does [`Self::command`].
-    fn include(&mut self, rest: &str, place: &str) -> Result<usize> {
+    /// Reads an include tag, and returns how many bytes of `rest` belong to it.
+    fn include(&mut self, rest: &str, location: &str) -> Result<usize> {
         let name = rest.split(|c: char| c.is_whitespace() || "`)".contains(c)).next().unwrap_or_default();
         let name = name.trim_end_matches(['.', ',', ';', ':']);
-        ensure!(!name.is_empty(), "{place}: @include: needs a file right after it, as in @include:rules.md");
+        ensure!(!name.is_empty(), "{location}: @include: needs a file right after it, as in @include:rules.md");
         let path = self.open.last().and_then(|file| file.parent()).unwrap_or(&self.top).join(name);
-        let (path, source) = self.open(&path).with_context(|| format!("{place}: cannot include {name}"))?;
+        let (path, source) = self.open(&path).with_context(|| format!("{location}: cannot include {name}"))?;
         self.read(path, source.strip_suffix('\n').unwrap_or(&source))?;
         Ok(name.len())
     }
 
-    fn command(&mut self, opening: &str, rest: &str, place: &str) -> Result<usize> {
-        let (spill, from_script) = match opening.starts_with('@') {
-            false => (None, rest),
-            true => {
-                let (name, from_script) = rest.split_once("=`").context("write it as @spill:name.txt=`command`")?;
-                let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-                ensure!(
-                    is_plain && (1..=100).contains(&name.len()) && !name.starts_with('.'),
-                    "`{name}` is not a plain file name, such as head.diff"
-                );
-                let is_taken = |other: &Command| other.spill.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(name));
-                ensure!(!commands_in(&self.pieces).any(is_taken), "{name} is spilled twice; give one another name");
-                (Some(name.to_owned()), from_script)
-            }
+    /// Reads a command tag, and returns how many bytes of `rest` belong to it.
+    fn command(&mut self, opening: &str, rest: &str, location: &str) -> Result<usize> {
+        let (spill, from_script) = if opening.starts_with('@') {
+            let (name, from_script) = rest.split_once("=`").context("write it as @spill:name.txt=`command`")?;
+            self.check_spill_name(name)?;
+            (Some(name.to_owned()), from_script)
+        } else {
+            (None, rest)
         };
-        let (inside, after) = from_script
-            .split_once('`')
-            .context("the command has no closing backtick on its line; if this is no tag, put a \\ before it")?;
-        let (script, fallback) = inside.rsplit_once("|||").map_or((inside, None), |(script, it)| (script, Some(it)));
+        let (inside, after) = from_script.split_once('`').context(Problem::new(
+            "the command has no closing backtick on its line",
+            "if this is no tag, put a \\ before it",
+        ))?;
+        let (script, fallback) =
+            inside.rsplit_once("|||").map_or((inside, None), |(script, text)| (script, Some(text)));
         let may_fail = opening.contains('?');
         ensure!(!script.trim().is_empty(), "the command is empty");
         ensure!(may_fail || fallback.is_none(), "a fallback needs a `?` in the tag, as in !?`command|||fallback`");
         let fallback = may_fail.then(|| fallback.unwrap_or_default().to_owned());
         self.pieces.push(Piece::Command(Command {
-            place: place.to_owned(),
+            location: location.to_owned(),
             script: script.to_owned(),
             fallback,
             spill,
         }));
         Ok(rest.len() - after.len())
+    }
+
+    fn check_spill_name(&self, name: &str) -> Result<()> {
+        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+        ensure!(
+            is_plain && (1..=100).contains(&name.len()) && !name.starts_with('.'),
+            "`{name}` is not a plain file name, such as head.diff"
+        );
+        let mut earlier = commands_in(&self.pieces).filter_map(|command| command.spill.as_ref());
+        ensure!(
+            !earlier.any(|other| other.eq_ignore_ascii_case(name)),
+            Problem::new(format!("{name} is spilled twice"), "give one another name")
+        );
+        Ok(())
     }
 }
 
@@ -249,8 +269,10 @@ mod tests {
             load(&[("fix.md", source), ("a/one.md", "@include:two.md.\n"), ("a/two.md", "{{INPUTS}}")]).unwrap();
         let outputs = ["1", "2", "3"].map(String::from);
         assert_eq!(template.fill("in", &outputs), "(in.) `vec!` and `!` !`x` {{ other }}\n12 3");
-        let commands: Vec<_> =
-            template.commands().map(|it| (&*it.script, it.fallback.as_deref(), it.spill.as_deref())).collect();
+        let commands: Vec<_> = template
+            .commands()
+            .map(|command| (&*command.script, command.fallback.as_deref(), command.spill.as_deref()))
+            .collect();
         assert_eq!(commands, [("a || b", None, None), ("c", Some("d"), None), ("f", Some(""), Some("e.txt"))]);
     }
 

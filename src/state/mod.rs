@@ -3,6 +3,7 @@
 mod check_cache;
 mod controls;
 mod daemon_info;
+mod feedback;
 pub(crate) mod pauses;
 mod record;
 pub(crate) mod spend;
@@ -17,9 +18,11 @@ use anyhow::{Result, bail};
 pub(crate) use check_cache::CheckCache;
 pub(crate) use controls::Controls;
 pub(crate) use daemon_info::DaemonInfo;
-pub(crate) use record::{Attempt, BlockCause, ExitState, OpenRun, Record};
+pub(crate) use feedback::Feedback;
+pub(crate) use record::{Attempt, BlockCause, BranchTips, ExitState, OpenRun, Record};
 pub(crate) use steering::{Question, SteeringState};
 
+use crate::error::Problem;
 use crate::files;
 use crate::json_file::{read_json, write_json};
 use crate::layout::Layout;
@@ -38,15 +41,14 @@ impl Store {
         Self { folder: layout.state() }
     }
 
-    /// Makes the folder, for its owner alone, and refuses one from a later release.
+    /// Creates the folder, which only its owner may read. Refuses a folder that a later release wrote.
     pub fn prepare(&self) -> Result<()> {
         let file = self.folder.join("version");
         match read_json::<u32>(&file)? {
             Some(found) if found > VERSION => {
-                bail!(
-                    "{} has format {found}, and this ralphd reads up to {VERSION}; upgrade ralphd",
-                    self.folder.display()
-                )
+                let cause =
+                    format!("{} has format {found}, and this ralphd reads up to {VERSION}", self.folder.display());
+                bail!(Problem::new(cause, "upgrade ralphd"));
             }
             Some(_) => {}
             None => write_json(&file, &VERSION)?,
@@ -60,13 +62,17 @@ impl Store {
         self.folder.join(name)
     }
 
-    /// Where commands leave word for the daemon, which watches it.
+    /// The folder of the [`Controls`], which the daemon watches.
     pub fn control_folder(&self) -> PathBuf {
         self.folder.join("control")
     }
 
+    fn records_folder(&self) -> PathBuf {
+        self.folder.join("jobs")
+    }
+
     fn record_file(&self, id: &PrdId) -> PathBuf {
-        self.folder.join("jobs").join(format!("{}.{}", id.slug, id.extension))
+        self.records_folder().join(format!("{}.{}", id.slug, id.extension))
     }
 
     pub fn record(&self, id: &PrdId) -> Result<Option<Record>> {
@@ -76,10 +82,13 @@ impl Store {
     /// Every record, or why it cannot be read.
     pub fn records(&self) -> Result<Vec<Result<Record>>> {
         let mut records = Vec::new();
-        for item in files::if_exists(fs::read_dir(self.folder.join("jobs")))?.into_iter().flatten() {
+        for item in files::if_exists(fs::read_dir(self.records_folder()))?.into_iter().flatten() {
             let item = item?;
-            if !item.file_name().to_string_lossy().starts_with(files::TEMPORARY_PREFIX) {
-                records.extend(read_json(&item.path()).transpose());
+            if item.file_name().to_string_lossy().starts_with(files::TEMPORARY_PREFIX) {
+                continue;
+            }
+            if let Some(record) = read_json(&item.path()).transpose() {
+                records.push(record);
             }
         }
         Ok(records)
@@ -97,8 +106,8 @@ impl Store {
         self.folder.join("notes").join(&id.slug).with_added_extension("txt")
     }
 
-    /// Leaves a note for the next agent on this PRD.
-    pub fn leave_note(&self, id: &PrdId, note: &str) -> io::Result<()> {
+    /// Saves the user's note for the next agents on this PRD.
+    pub fn save_note(&self, id: &PrdId, note: &str) -> io::Result<()> {
         files::write_durably(&self.note_file(id), note.as_bytes())
     }
 

@@ -1,4 +1,4 @@
-//! What is known of one PRD between its first claim and the archive.
+//! What ralphd remembers about one PRD, from its first job until it is archived.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Feedback;
 use super::{Question, SteeringState};
 use crate::config::Stage;
 use crate::git::Oid;
@@ -20,39 +21,35 @@ pub struct Record {
     pub started: Timestamp,
     #[serde(default)]
     pub attempt: Attempt,
-    /// The number of the last agent run. It goes on across retries.
+    /// The number of the last agent run. The count goes on across retries.
     #[serde(default)]
     pub runs: u32,
     #[serde(default)]
     pub usage: Usage,
-    /// The branch's tip when we last moved it, if it has commits of its own.
-    pub head: Option<Oid>,
-    /// The last commit that checks passed on, or the branch's start. Agents cannot go behind it.
-    pub green: Option<Oid>,
-    /// The newest commit that the branch has from the target.
-    pub base: Option<Oid>,
+    #[serde(flatten)]
+    pub tips: BranchTips,
     /// An agent run whose work is still only in its slot.
     pub open_run: Option<OpenRun>,
-    /// The marks of the last run, if checks have yet to judge it.
+    /// The stories that the last agent marked, while its work waits for the checks.
     pub claimed: Option<Vec<String>>,
     /// What the next agent must know about the last run.
     #[serde(default)]
-    pub feedback: Vec<String>,
-    /// For the summary, such as flaky checks.
+    pub feedback: Vec<Feedback>,
+    /// Things to mention in the summary, such as flaky checks.
     #[serde(default)]
     pub remarks: BTreeSet<String>,
-    /// Set while the PRD is parked or cancelled. Found on a ready PRD, it means a retry.
+    /// Why the PRD failed, is blocked or was cancelled. If a ready PRD has one, the user has retried it.
     pub ending: Option<ExitState>,
-    /// The landing under way: it has happened if the target holds its commit.
+    /// The landing that is under way. It has happened if the target holds its commit.
     pub landing: Option<Summary>,
-    /// Its folder in the archive, once it is done.
+    /// The PRD's folder in the archive, once it is done.
     pub archive: Option<PathBuf>,
     #[serde(default, rename = "course")]
     pub steering: SteeringState,
-    /// What the writer of a PRD has asked the user.
+    /// What the agent of `ralphd prd` has asked the user.
     #[serde(default)]
     pub questions: Vec<Question>,
-    /// The note with which the user answered them.
+    /// The answers that the user gave as the note of a retry.
     #[serde(default)]
     pub noted_answers: Option<String>,
     /// The file that `prd` or `convert` wrote, from the top of the checkout.
@@ -60,7 +57,18 @@ pub struct Record {
     pub document: Option<String>,
 }
 
-/// What a retry renews.
+/// The commits by which a job knows its branch. Only `job::branch` changes them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct BranchTips {
+    /// The branch's tip when ralphd last moved it, if the branch has commits of its own.
+    pub head: Option<Oid>,
+    /// The last commit that passed its checks, or the branch's start. No agent can take the branch back behind it.
+    pub green: Option<Oid>,
+    /// The newest commit that the branch has from the target.
+    pub base: Option<Oid>,
+}
+
+/// The counters of one try at a PRD. A retry starts them again.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Attempt {
@@ -70,16 +78,16 @@ pub struct Attempt {
     pub bound: Option<u32>,
     pub iterations: u32,
     pub failed_in_a_row: u32,
-    /// How the last failed run ended.
+    /// How the last agent run, check or resolution failed.
     pub last_failure: Option<String>,
     pub fixes: u32,
     pub resolves: u32,
-    /// Whether a repair merged the target in, after which the branch may rightly add nothing to it.
+    /// Whether a repair has merged the target in. After that, it is no fault if the branch adds nothing.
     pub merged_target: bool,
     pub cost_usd: f64,
     /// The configured check that the last iteration left red.
     pub red_check: Option<String>,
-    /// How the attempt before this one ended, until the branch has caught up with the target.
+    /// The state from which the PRD was retried. It is cleared once the branch has caught up with the target.
     pub retry_of: Option<State>,
 }
 
@@ -90,7 +98,7 @@ pub struct OpenRun {
     pub story: Option<String>,
     /// The branch's tip when the run began.
     pub base: Oid,
-    /// The target's commit, where the run resolves a merge with it.
+    /// The target's commit, if the run resolves a conflict with it.
     pub merging: Option<Oid>,
 }
 
@@ -109,7 +117,7 @@ pub enum BlockCause {
     Checkout { from: Oid, to: Oid },
     /// The user has the PRD's branch checked out.
     BranchInUse,
-    /// A template is at fault, while the folder of templates has this digest.
+    /// A prompt template has a fault. It may be gone once the folder of templates has another digest.
     Template { digest: String },
 }
 
@@ -122,9 +130,7 @@ impl Record {
             attempt: Attempt::default(),
             runs: 0,
             usage: Usage::default(),
-            head: None,
-            green: None,
-            base: None,
+            tips: BranchTips::default(),
             open_run: None,
             claimed: None,
             feedback: Vec::new(),

@@ -11,11 +11,11 @@ use crate::git::Oid;
 pub struct SteeringState {
     /// The iterations that have ended, across retries.
     pub iterations: u32,
-    /// The last of them that reflected.
+    /// The last iteration that gave a reflection.
     pub reflected_in: u32,
-    /// [`Self::reflection_in`] when the last step began, for `status`.
+    /// [`Self::iterations_until_reflection`] when the last step began, for `status`.
     pub countdown: Option<u32>,
-    /// Set from a drift without a corrective plan until a report clears it up.
+    /// An agent's notes on a drift that has no corrective plan yet.
     pub unanswered_drift: Option<String>,
     /// What the last report planned for the next iteration.
     pub plans: Vec<String>,
@@ -23,13 +23,13 @@ pub struct SteeringState {
     pub ended_well: bool,
     /// Where the work that has not been reviewed begins.
     pub unreviewed_from: Option<Oid>,
-    /// The passes that the claimed work has had.
+    /// How many reviews the claimed work has had.
     pub reviews: u32,
 }
 
 impl SteeringState {
-    /// How many iterations come before the next one that reflects; 0 if the coming or running one does.
-    pub fn reflection_in(&self, settings: &LoopConfig) -> Option<u32> {
+    /// 0 means that the next or running iteration has to reflect. `None` means that reflection is off.
+    pub fn iterations_until_reflection(&self, settings: &LoopConfig) -> Option<u32> {
         let last_before = settings.reflect_every.checked_sub(1)?;
         Some(last_before.saturating_sub(self.iterations.saturating_sub(self.reflected_in)))
     }
@@ -43,13 +43,17 @@ pub struct Question {
 }
 
 impl Question {
-    /// As number `at`, from 0, of a list: with a letter for each option.
-    pub fn numbered(&self, at: usize) -> String {
+    /// The question as an item of a numbered list, with a letter for each option. `index` counts from 0.
+    pub fn numbered(&self, index: usize) -> String {
         let options = ('A'..='Z').zip(&self.options).map(|(letter, option)| format!("\n   {letter}. {option}"));
-        format!("{}. {}{}", at + 1, self.question, options.collect::<String>())
+        format!("{}. {}{}", index + 1, self.question, options.collect::<String>())
     }
 
-    /// An answer such as "a, c" in the words of those options. Any other stays as it is.
+    pub fn numbered_list(questions: &[Self]) -> Vec<String> {
+        questions.iter().enumerate().map(|(index, question)| question.numbered(index)).collect()
+    }
+
+    /// Replaces an answer such as "a, c" by the text of those options. Any other answer stays as it is.
     pub fn spell_out(&self, answer: &str) -> String {
         let option = |word: &str| {
             let mut options = ('A'..='Z').zip(&self.options);

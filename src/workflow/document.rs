@@ -12,14 +12,14 @@ use crate::layout::Layout;
 use crate::prd::Prd;
 use crate::queue::{PrdId, State, objective};
 
-/// A story with more is too much for one agent run.
+/// A story with more acceptance criteria than this is too much for one agent run.
 pub const MAX_CRITERIA: usize = 10;
 
 pub fn extension(stage: Stage) -> &'static str {
     if stage == Stage::Convert { "json" } else { "md" }
 }
 
-/// What the agent has to mend in `text`, which it made from `source`.
+/// What the agent has to correct in `text`, which it made from `source`.
 pub fn problems(stage: Stage, text: &str, source: &str) -> Vec<String> {
     let prd = match Prd::parse(&format!("output.{}", extension(stage)), text.as_bytes()) {
         Ok(prd) => prd,
@@ -29,7 +29,7 @@ pub fn problems(stage: Stage, text: &str, source: &str) -> Vec<String> {
     if prd.options.is_some() {
         problems.push("the key `ralphd` is reserved; remove it".to_owned());
     }
-    // It would replace the project's checks, which an agent must not choose.
+    // `qualityChecks` would replace the project's checks, which an agent must not choose.
     if prd.quality_checks.as_ref().is_some_and(|command| stage == Stage::Prd || !sets_checks(source, command)) {
         problems.push("remove `qualityChecks`; the project's own checks apply".to_owned());
     }
@@ -42,14 +42,14 @@ pub fn problems(stage: Stage, text: &str, source: &str) -> Vec<String> {
     problems
 }
 
-/// Whether `source` makes `command` its checks. That it mentions one, as a criterion may, is not enough.
+/// Whether `source` sets `qualityChecks` to `command`. Just mentioning the command is not enough.
 fn sets_checks(source: &str, command: &str) -> bool {
-    let reads_so = |name: &str| {
+    let sets_it_when_read_as = |name: &str| {
         Prd::parse(name, source.as_bytes()).is_ok_and(|prd| prd.quality_checks.as_deref() == Some(command))
     };
     let mut settings = source.lines().filter_map(|line| line.split_once(':'));
     settings.any(|(key, value)| key.trim() == "qualityChecks" && value.trim().trim_matches('`') == command)
-        || ["source.md", "source.json", "source.yaml"].into_iter().any(reads_so)
+        || ["source.md", "source.json", "source.yaml"].into_iter().any(sets_it_when_read_as)
 }
 
 fn story_problems(prd: &Prd) -> Vec<String> {
@@ -59,8 +59,8 @@ fn story_problems(prd: &Prd) -> Vec<String> {
         match story.acceptance_criteria.len() {
             0 => problems.push(format!("{} has no acceptanceCriteria; say how to tell that it is done", story.id)),
             1..=MAX_CRITERIA => {}
-            more => problems.push(format!(
-                "{} has {more} acceptanceCriteria; split it into stories with at most {MAX_CRITERIA} each",
+            count => problems.push(format!(
+                "{} has {count} acceptanceCriteria; split it into stories with at most {MAX_CRITERIA} each",
                 story.id
             )),
         }
@@ -76,8 +76,10 @@ fn story_problems(prd: &Prd) -> Vec<String> {
 
 /// Saves the document of the job `slug` under a free name. Saving it again changes nothing.
 pub fn save(layout: &Layout, stage: Stage, slug: &str, text: &str) -> Result<PathBuf> {
-    let (job, prefix) = (objective(slug), format!("{}-", stage.name()));
-    let (time, name) = (&slug[..slug.len() - job.len()], job.strip_prefix(&prefix).unwrap_or(job));
+    // For example, the job `2026-01-31-120000-prd-login` writes `tasks/prd-login.md`.
+    let job_name = objective(slug);
+    let time = &slug[..slug.len() - job_name.len()];
+    let name = job_name.strip_prefix(&format!("{}-", stage.name())).unwrap_or(job_name);
     let mut copy = 1;
     loop {
         let name = if copy == 1 { name.to_owned() } else { format!("{name}-{copy}") };
@@ -89,7 +91,7 @@ pub fn save(layout: &Layout, stage: Stage, slug: &str, text: &str) -> Result<Pat
         };
         match files::create_durably(&path, text.as_bytes()) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists && path.symlink_metadata().is_ok() => {
-                if fs::read(&path).is_ok_and(|there| there == text.as_bytes()) {
+                if fs::read(&path).is_ok_and(|existing| existing == text.as_bytes()) {
                     return Ok(path);
                 }
                 copy += 1;

@@ -11,31 +11,38 @@ use crate::layout::FOLDER;
 use crate::prd::Prd;
 use crate::sandbox::is_hidden_from_agents;
 
-const PROSE: [&str; 7] = ["md", "markdown", "mdx", "txt", "rst", "adoc", "org"];
-/// Below `specs/`, these count too: an API's description, a mock-up.
-const IN_SPECS: [&str; 10] = ["json", "yaml", "yml", "csv", "feature", "svg", "png", "jpg", "jpeg", "pdf"];
+const PROSE_EXTENSIONS: [&str; 7] = ["md", "markdown", "mdx", "txt", "rst", "adoc", "org"];
+/// Below `specs/`, these are documents too, such as an API's description or a mock-up.
+const SPEC_EXTENSIONS: [&str; 10] = ["json", "yaml", "yml", "csv", "feature", "svg", "png", "jpg", "jpeg", "pdf"];
 
-fn ends_in(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|end| extensions.iter().any(|known| end.eq_ignore_ascii_case(known)))
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|extension| extensions.iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
-/// The files and folders that `task` names, from `here` or from `root`. Those below `root` are relative to it;
-/// of the others, only documents are listed.
-pub fn named_in(task: &str, root: &Path, here: &Path) -> Vec<PathBuf> {
+/// The files and folders that `task` names, relative to `current_dir` or to `root`. Paths below `root` are
+/// returned relative to it. Of the paths outside it, only documents are returned.
+pub fn named_in(task: &str, root: &Path, current_dir: &Path) -> Vec<PathBuf> {
     let quoted = ['"', '\'', '`'].into_iter().flat_map(|quote| task.split(quote).skip(1).step_by(2));
     let words = task.split(|c: char| c.is_whitespace() || "\"'`,;()[]<>".contains(c));
     let mut found = Vec::new();
     for word in words.chain(quoted).chain(task.lines()) {
         let word = word.trim().trim_start_matches('@').trim_end_matches(['.', ':', '!', '?']);
         let word = word.split_once(['*', '#']).map_or(word, |(path, _)| path);
-        let place = [here, root].into_iter().find_map(|from| from.join(word).canonicalize().ok());
-        // A plain word such as "docs" is prose, even where a folder has that name.
-        let place = place.filter(|place| place.is_file() || word.contains('/') || word == SPECS);
-        let relative = place.and_then(|place| match place.strip_prefix(root) {
-            Ok(relative) => Some(relative.to_owned()),
-            Err(_) => ends_in(&place, &PROSE).then_some(place),
-        });
-        found.extend(relative.filter(|path| path.file_name().is_some() && path.to_str().is_some()));
+        let Some(path) = [current_dir, root].into_iter().find_map(|from| from.join(word).canonicalize().ok()) else {
+            continue;
+        };
+        // A plain word such as "docs" is prose, even if a folder has that name.
+        if !path.is_file() && !word.contains('/') && word != SPECS {
+            continue;
+        }
+        let path = match path.strip_prefix(root) {
+            Ok(relative) => relative.to_owned(),
+            Err(_) if has_extension(&path, &PROSE_EXTENSIONS) => path,
+            Err(_) => continue,
+        };
+        if path.file_name().is_some() && path.to_str().is_some() {
+            found.push(path);
+        }
     }
     found.sort();
     found.dedup();
@@ -52,7 +59,8 @@ pub fn documents(repo: &Repo, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
 fn is_document(root: &Path, path: &Path) -> bool {
     let is_plain =
         files::is_plain_below(root, path) && root.join(path).symlink_metadata().is_ok_and(|meta| meta.is_file());
-    let is_prose = ends_in(path, &PROSE) || path.starts_with(SPECS) && ends_in(path, &IN_SPECS);
+    let is_prose =
+        has_extension(path, &PROSE_EXTENSIONS) || path.starts_with(SPECS) && has_extension(path, &SPEC_EXTENSIONS);
     let is_build_input = path.file_name().is_some_and(|name| {
         let name = name.to_string_lossy();
         name == "CMakeLists.txt" || name.starts_with("requirements") && name.ends_with(".txt")

@@ -1,14 +1,17 @@
-//! Jobs that are not a list of stories: a task, a plan, a document to write.
+//! The jobs of `ralphd loop`, `plan`, `build`, `prd` and `convert`.
 //!
-//! Each is an ordinary PRD with one story, whose `ralphd` object says what kind of job it is.
+//! Each is an ordinary PRD with one story, so it goes through the same steps as any other. The file's
+//! `ralphd` object says which workflow it is.
 
 pub mod document;
 pub mod input_docs;
+mod kind;
 pub mod report;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+pub use kind::JobKind;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -20,6 +23,8 @@ use crate::text::{one_line, shorten};
 pub const PLAN_FILE: &str = "IMPLEMENTATION_PLAN.md";
 pub const SPECS: &str = "specs";
 const DEFAULT_PROMISE: &str = "DONE";
+/// Prompts that were written for other loop tools end with these, so they complete a loop too.
+const OTHER_PROMISES: [&str; 2] = ["<promise>NO MORE TASKS</promise>", "<promise>COMPLETE</promise>"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -32,6 +37,8 @@ pub enum WorkflowKind {
 }
 
 impl WorkflowKind {
+    pub const ALL: [Self; 5] = [Self::Loop, Self::Plan, Self::Build, Self::Prd, Self::Convert];
+
     pub fn stage(self) -> Stage {
         match self {
             Self::Loop => Stage::Loop,
@@ -43,31 +50,31 @@ impl WorkflowKind {
     }
 }
 
-/// The `ralphd` object of such a PRD.
+/// The `ralphd` object of a workflow's PRD.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Workflow {
     #[serde(rename = "workflow")]
     pub kind: WorkflowKind,
-    /// The bound that the user gave.
+    /// The number of iterations that the user asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub iterations: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub promise: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tag: bool,
-    /// Only a daemon that lands on the remote may run it.
+    /// Only a daemon that pushes to the remote may run this workflow.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub push: bool,
     /// Documents, or folders of them, that go to the branch as they are in the user's checkout.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub carry: Vec<PathBuf>,
-    /// Once they are given, even if empty, the agent may ask nothing more.
+    #[serde(default, rename = "carry", skip_serializing_if = "Vec::is_empty")]
+    pub input_docs: Vec<PathBuf>,
+    /// The user's answers to the agent's questions. Once they are set, even to nothing, it may ask no more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answers: Option<String>,
 }
 
-/// What the last line of a run says.
+/// What an agent says with the last line of its final message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sentinel {
     /// One item of the plan is done, and there may be more.
@@ -77,7 +84,7 @@ pub enum Sentinel {
 
 impl Workflow {
     pub fn new(kind: WorkflowKind) -> Self {
-        Self { kind, iterations: None, promise: None, tag: false, push: false, carry: Vec::new(), answers: None }
+        Self { kind, iterations: None, promise: None, tag: false, push: false, input_docs: Vec::new(), answers: None }
     }
 
     /// `None` for an ordinary PRD.
@@ -86,12 +93,12 @@ impl Workflow {
         options.map(Self::deserialize).transpose().context("its `ralphd` object is not understood")
     }
 
-    /// [`Self::read`], for a PRD that has been through it.
+    /// Like [`Self::read`], but an invalid `ralphd` object gives `None`.
     pub fn of(prd: &Prd) -> Option<Self> {
         Self::read(prd).ok().flatten()
     }
 
-    /// The queue file that has this workflow done for `task`.
+    /// The content of the PRD file that runs this workflow on `task`.
     pub fn file(&self, title: &str, task: &str) -> Value {
         let story = json!({
             "id": self.kind.stage().name(),
@@ -124,13 +131,13 @@ impl Workflow {
     }
 
     pub fn sentinel(&self, final_text: &str) -> Option<Sentinel> {
-        let says = |line: &str| ends_with_sentinel(final_text, line);
+        let ends_with = |line: &str| ends_with_sentinel(final_text, line);
+        if ends_with(&self.last_line()?) {
+            return Some(Sentinel::Complete);
+        }
         match self.kind {
-            _ if says(&self.last_line()?) => Some(Sentinel::Complete),
-            WorkflowKind::Loop if says("<promise>NO MORE TASKS</promise>") || says("<promise>COMPLETE</promise>") => {
-                Some(Sentinel::Complete)
-            }
-            WorkflowKind::Build if says("RALPH_ITERATION_COMPLETE") => Some(Sentinel::Item),
+            WorkflowKind::Loop if OTHER_PROMISES.into_iter().any(ends_with) => Some(Sentinel::Complete),
+            WorkflowKind::Build if ends_with("RALPH_ITERATION_COMPLETE") => Some(Sentinel::Item),
             _ => None,
         }
     }
@@ -138,7 +145,7 @@ impl Workflow {
 
 /// The stage in which agents work on this PRD's stories.
 pub fn stage_of(prd: &Prd) -> Stage {
-    Workflow::of(prd).map_or(Stage::Implement, |workflow| workflow.kind.stage())
+    JobKind::of(prd).stage()
 }
 
 #[cfg(test)]

@@ -116,11 +116,34 @@ fn every_form_of_import_is_seen() {
 }
 
 #[test]
+fn the_parts_of_a_job_do_not_know_the_job() {
+    let job = Regex::new(r"\bJob\b").unwrap();
+    let sources = sources();
+    for part in ["job/agent/", "job/branch/", "job/workspace/"] {
+        let files: Vec<_> = sources.iter().filter(|source| source.path.starts_with(part)).collect();
+        assert!(!files.is_empty(), "there is no {part}");
+        for source in files {
+            assert!(!job.is_match(&source.code), "{} names `Job`", source.path);
+        }
+    }
+}
+
+#[test]
+fn only_the_branch_changes_its_tips() {
+    let change = Regex::new(r"&mut [\w.]*tips\b|\.tips(\.\w+)?( = |\.take\(|\.replace\()").unwrap();
+    let sources = sources();
+    let writers: Vec<_> =
+        sources.iter().filter(|source| change.is_match(&source.code)).map(|source| &source.path).collect();
+    assert!(!writers.is_empty() && writers.iter().all(|path| path.starts_with("job/branch/")), "{writers:?}");
+}
+
+#[test]
 fn each_outside_system_is_behind_one_folder() {
     let sources = sources();
     for (library, folder) in OWNERS {
         let name = Regex::new(&format!(r"\b{library}::")).unwrap();
-        let users: Vec<_> = sources.iter().filter(|it| name.is_match(&it.code)).map(|it| &it.path).collect();
+        let users: Vec<_> =
+            sources.iter().filter(|source| name.is_match(&source.code)).map(|source| &source.path).collect();
         assert!(!users.is_empty(), "nothing uses {library}");
         assert!(users.iter().all(|path| path.starts_with(folder)), "only {folder} may use {library}: {users:?}");
     }

@@ -62,7 +62,7 @@ fn the_preview_is_what_the_agent_gets() {
 fn a_broken_template_blocks_only_the_prds_that_need_it_until_it_is_fixed() {
     let p = Project::new();
     p.config("limits.step = '20s'");
-    p.check("always", "! is a || test -e a-fix.txt");
+    p.check("always", "test ! -e a-S1.txt || test -e a-fix.txt");
     p.drop_file("prompts/fix.md", "Mend it.\n@include:../config.toml\n");
     p.run(&["prompt", "fix"]).exits(1).says(&[".ralph/prompts/fix.md:2", "outside"]);
     p.run(&["validate"]).says(&["fix.md:2"]);

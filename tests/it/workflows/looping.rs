@@ -98,7 +98,7 @@ fn flags_hold_in_a_daemon_or_are_refused() {
     let p = Project::new();
     p.add_remote();
     p.agent(&format!("work; record models \"$RALPH_MODEL\"; raise busy; await go; {PROMISE}"));
-    let daemon = serving(&p, &["--model", "the-daemons", "--max-iterations", "1"]);
+    let daemon = start_daemon(&p, &["--model", "the-daemons", "--max-iterations", "1"]);
     p.run(&["loop", "task", "--push"]).exits(2).says(&["--push", "ralphd stop"]);
     p.run(&["loop", " "]).exits(2).says(&["empty"]);
     assert_eq!(p.status()["prds"], json!([]));

@@ -1,7 +1,7 @@
 //! The commands that make a job of their own, and the settings that steer agents.
 
-mod carrying;
 mod documents;
+mod input_docs;
 mod looping;
 mod phases;
 mod review;
@@ -20,7 +20,7 @@ fn stages(p: &Project) -> Vec<String> {
     p.calls().into_iter().map(|call| call.stage).collect()
 }
 
-fn serving(p: &Project, args: &[&str]) -> Daemon {
+fn start_daemon(p: &Project, args: &[&str]) -> Daemon {
     let daemon = p.start_with(args);
     p.await_log("Started ralphd");
     daemon
@@ -31,7 +31,7 @@ fn with_and_without_a_daemon(prepare: impl Fn(&Project), scenario: impl Fn(&Proj
     for with_daemon in [false, true] {
         let p = Project::new();
         prepare(&p);
-        let daemon = with_daemon.then(|| serving(&p, &[]));
+        let daemon = with_daemon.then(|| start_daemon(&p, &[]));
         scenario(&p);
         if let Some(daemon) = daemon {
             assert_eq!(p.log().matches("Started ralphd").count(), 1);

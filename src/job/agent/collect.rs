@@ -1,0 +1,175 @@
+//! Takes what an agent left: its commits go on the branch, its notes in the progress file, and its
+//! marks in the record. It is the same after a normal end, an interruption and a crash.
+
+use std::fs;
+
+use anyhow::{Context as _, Result};
+
+use super::paths;
+use crate::agent::ends_with_sentinel;
+use crate::config::Stage;
+use crate::error::Problem;
+use crate::events::Events;
+use crate::git::Oid;
+use crate::job::Context;
+use crate::job::branch::{Branch, Resolution};
+use crate::job::workspace::Workspace;
+use crate::prd::Prd;
+use crate::sandbox::AgentOutput;
+use crate::state::{OpenRun, Record};
+use crate::{failpoint, files, text};
+
+pub struct Collector<'a> {
+    pub(super) context: &'a Context,
+    pub(super) events: Events,
+    pub(super) workspace: &'a mut Workspace,
+    pub(super) record: &'a mut Record,
+    /// After a crash the PRD may be gone. Then no mark can be read.
+    pub(super) prd: Option<&'a Prd>,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(
+        context: &'a Context,
+        workspace: &'a mut Workspace,
+        record: &'a mut Record,
+        prd: Option<&'a Prd>,
+    ) -> Self {
+        Self { context, events: workspace.events().clone(), workspace, record, prd }
+    }
+
+    /// Takes the work of a run that a shutdown, a crash or an error left open. It spends no attempt.
+    pub async fn collect_open_run(&mut self) -> Result<()> {
+        let output = self.workspace.sandbox().collect().await?;
+        self.apply_output(output.as_ref(), true, None)?;
+        self.context.store.save(self.record)
+    }
+
+    /// Frees the slot without losing work. The files of an open run that cannot be put on the branch are
+    /// moved out of the slot instead, and the returned problem says where they are.
+    pub async fn save_work_and_release(&mut self) -> Result<Option<Problem>> {
+        let mut problem = None;
+        if self.record.open_run.is_some() {
+            match self.collect_open_run().await {
+                Ok(()) => {}
+                Err(error) if self.workspace.is_machine_error(&error) => return Err(error),
+                Err(error) => problem = Some(self.rescue_files(&error).await?),
+            }
+        }
+        self.workspace.sandbox().release().await?;
+        Ok(problem)
+    }
+
+    async fn rescue_files(&mut self, error: &anyhow::Error) -> Result<Problem> {
+        let folder = self.workspace.sandbox().set_aside(&self.record.id.slug).await?;
+        self.record.open_run = None;
+        let cause = format!("the agent's work cannot be saved to the branch: {error:#}");
+        let Some(folder) = folder else { return Ok(Problem::without_hint(cause)) };
+        Ok(Problem::new(
+            cause,
+            format!("The files as the agent left them are in {}.", self.context.layout.show(&folder)),
+        ))
+    }
+
+    /// Closes the open run, and returns whether its work was accepted for the branch. `final_text` is the
+    /// last message of a run that succeeded. The caller saves the record.
+    pub fn apply_output(
+        &mut self,
+        output: Option<&AgentOutput>,
+        keeps_marks: bool,
+        final_text: Option<&str>,
+    ) -> Result<bool> {
+        let run = self.record.open_run.clone().context("no agent run is open")?;
+        let Some(output) = output else {
+            self.events.warn("the slot is gone, and with it the run that was under way");
+            self.record.open_run = None;
+            return Ok(false);
+        };
+        if let Some(damage) = &output.damage {
+            self.events
+                .warn(format!("the agent's commits cannot be taken ({damage}); its files are saved as one commit"));
+        }
+        if !output.removed.is_empty() {
+            let paths = text::some_of(&output.removed, 20);
+            self.events.info(format!("Dropped ignored paths that the agent made: {paths}"));
+        }
+        if output.disturbed_setup {
+            self.workspace.invalidate_setup()?;
+        }
+        self.save_progress_notes(output)?;
+        let commit = self.update_branch(&run, output)?;
+        failpoint::hit("imported");
+
+        let has_moved = commit.is_some_and(|commit| commit != run.base);
+        if run.stage.is_iteration() && keeps_marks {
+            let marks = self.claimed_stories(&run, output, final_text)?;
+            let needs_checks = has_moved || !marks.is_empty();
+            self.record.claimed = needs_checks.then_some(marks);
+        } else if run.stage == Stage::Review
+            && let Some(final_text) = final_text
+        {
+            self.count_review(final_text, has_moved);
+        }
+        self.record.open_run = None;
+        Ok(commit.is_some())
+    }
+
+    /// Returns the commit with the run's work. A document and a refused resolution have none.
+    fn update_branch(&mut self, run: &OpenRun, output: &AgentOutput) -> Result<Option<Oid>> {
+        let config = self.workspace.config();
+        let mut branch = Branch::new(self.context, &self.events, self.record);
+        if let Some(stash) = output.extra_refs.stash {
+            branch.keep_stash(stash)?;
+        }
+        if let Some(target) = run.merging {
+            return Ok(match branch.add_resolution(config, run.base, target, output)? {
+                Resolution::Accepted(commit) => {
+                    self.record.attempt.merged_target = true;
+                    Some(commit)
+                }
+                Resolution::Refused(reason) => {
+                    self.record.attempt.last_failure = Some(reason);
+                    None
+                }
+            });
+        }
+        if run.stage.writes_document() {
+            return Ok(None);
+        }
+        let commit = branch.add_agent_work(config, run, output)?;
+        if commit != run.base {
+            self.record.attempt.merged_target = false;
+        }
+        Ok(Some(commit))
+    }
+
+    /// An agent that empties or deletes the notes does not wipe the saved ones.
+    fn save_progress_notes(&self, output: &AgentOutput) -> Result<()> {
+        let slug = &self.record.id.slug;
+        let Some(notes) = output.files.get(&paths::progress_notes(slug)) else { return Ok(()) };
+        if notes.trim_ascii().is_empty() {
+            return Ok(());
+        }
+        let notes = self.context.secrets.redact(&String::from_utf8_lossy(notes)).into_owned();
+        let path = self.context.layout.progress(slug);
+        let is_unchanged = fs::read(&path).is_ok_and(|saved| saved == notes.as_bytes());
+        if !is_unchanged {
+            files::write_durably(&path, notes.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn count_review(&mut self, final_text: &str, has_changes: bool) {
+        self.record.steering.reviews += 1;
+        if has_changes {
+            self.events.info("The reviewer added a fix, which is checked next");
+        } else if ends_with_sentinel(final_text, "<review>OK</review>") {
+            self.events.info("The reviewer approves");
+        } else if ends_with_sentinel(final_text, "<review>SKIP</review>") {
+            self.events.info("The reviewer skips: there is nothing to review");
+        } else {
+            self.events.warn("the reviewer changed nothing and gave no verdict, which counts as a skip");
+            self.record.remarks.insert("a review ended without a verdict".to_owned());
+        }
+    }
+}

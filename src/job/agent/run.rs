@@ -1,0 +1,319 @@
+//! Starts one agent in a workspace, and follows it to its end.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use super::budget::wait_for_budget;
+use super::cost::CostTracker;
+use super::prompt::PromptBuilder;
+use super::transcript::Transcript;
+use super::{choose, document, paths, resume_provider};
+use crate::agent::{self, Choice, Ending, Launch, Report, Request, WriteBack};
+use crate::config::Stage;
+use crate::events::{EventKind, Phase};
+use crate::job::Context;
+use crate::job::exit::{JobExit, StepResult};
+use crate::job::workspace::watchdog::{self, Limits};
+use crate::job::workspace::{KillReason, Workspace, run_file};
+use crate::prd::{Prd, Story};
+use crate::process::{CommandSpec, Exit, Stream};
+use crate::prompt::Brief;
+use crate::queue::Entry;
+use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec};
+use crate::state::{OpenRun, Record};
+use crate::{failpoint, files, text};
+
+const LOGIN_POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// The exit code after SIGKILL. It stands in for that of a run whose end was not seen.
+const KILLED: i32 = 137;
+
+/// What an agent is to do.
+pub struct Task {
+    pub stage: Stage,
+    pub story: Option<Story>,
+    /// Names the run in the log.
+    pub title: String,
+    /// The log shows this as try `attempt` of `budget`.
+    pub attempt: u32,
+    pub budget: u32,
+    pub checkout: CheckoutSpec,
+    pub brief: Brief,
+}
+
+pub struct FinishedRun {
+    pub stage: Stage,
+    pub choice: Choice,
+    pub report: Report,
+    pub exit: Exit,
+    pub killed: Option<KillReason>,
+    /// `None` if the slot was lost with the agent's work in it.
+    pub output: Option<AgentOutput>,
+    pub seconds: f64,
+    /// Whether the CLI was told how much it may spend.
+    pub had_cost_limit: bool,
+}
+
+pub struct AgentRun<'a> {
+    context: &'a Context,
+    workspace: &'a Workspace,
+    entry: &'a Entry,
+    prd: &'a Prd,
+    task: Task,
+    choice: Choice,
+    cancel: &'a CancellationToken,
+}
+
+impl<'a> AgentRun<'a> {
+    pub fn new(
+        context: &'a Context,
+        workspace: &'a Workspace,
+        entry: &'a Entry,
+        prd: &'a Prd,
+        task: Task,
+        cancel: &'a CancellationToken,
+    ) -> Self {
+        let choice = choose(context, task.stage, prd, task.story.as_ref());
+        Self { context, workspace, entry, prd, task, choice, cancel }
+    }
+
+    /// The run stays open in `record` until a [`super::Collector`] has taken its work.
+    pub async fn run(self, record: &mut Record) -> StepResult<FinishedRun> {
+        let provider = agent::provider(&self.choice);
+        let spent_usd = record.attempt.cost_usd;
+        let budget_usd = wait_for_budget(self.context, self.workspace, &provider, spent_usd, self.cancel).await?;
+        let finished = self.run_with_budget(record, budget_usd).await;
+        // A run that failed to start must not keep its share of the day's money.
+        self.context.spend.release(self.workspace.slot(), None);
+        finished
+    }
+
+    async fn run_with_budget(&self, record: &mut Record, budget_usd: Option<f64>) -> StepResult<FinishedRun> {
+        let sandbox = self.workspace.sandbox();
+        let builder = PromptBuilder {
+            layout: &self.context.layout,
+            prd: self.prd,
+            workspace: Some(self.workspace),
+            checkout: &self.task.checkout,
+            cancel: self.cancel,
+        };
+        let prompt = builder.build(self.task.stage, &self.task.brief).await?;
+        let mut launch = self.plan_launch(budget_usd).await?;
+
+        let input = AgentInput { work: self.work_files(prompt.files)?, private: std::mem::take(&mut launch.files) };
+        sandbox.checkout(&self.task.checkout).await?;
+        sandbox.prepare_agent(input).await?;
+        self.open_in_record(record)?;
+        let mut transcript = self.open_run_files(record.runs, &prompt.text)?;
+        self.announce_start(record.runs);
+
+        let command = self.command(&launch, record.runs, prompt.text);
+        let mut cost = CostTracker::new(self.context, self.workspace.slot());
+        let started = Instant::now();
+        let (exit, killed) = self.follow(command, &mut transcript, &mut cost, record).await;
+        let seconds = started.elapsed().as_secs_f64();
+        failpoint::hit("agent-ended");
+        if let Some(login) = &launch.write_back {
+            self.save_refreshed_login(login).await;
+        }
+
+        // An error is returned only after the cost is saved, since the run was paid for either way.
+        let mut ending = Ending { code: KILLED, stopped: true, changed: true, now: Timestamp::now() };
+        let collected = match exit {
+            Ok(exit) => {
+                ending.code = exit.code;
+                ending.stopped = killed.is_some();
+                sandbox.collect().await.map(|output| (exit, output))
+            }
+            Err(error) => Err(error),
+        };
+        if let Ok((_, Some(output))) = &collected {
+            ending.changed = self.has_changes(output);
+        }
+        ending.now = Timestamp::now();
+        let report = transcript.finish(ending);
+        cost.finish(record, report.usage)?;
+        let (exit, output) = collected?;
+        Ok(FinishedRun {
+            stage: self.task.stage,
+            choice: self.choice.clone(),
+            report,
+            exit,
+            killed,
+            output,
+            seconds,
+            had_cost_limit: budget_usd.is_some(),
+        })
+    }
+
+    /// Asks the agent's adapter how to start it. Some logins can serve only one run at a time, so this may wait.
+    async fn plan_launch(&self, budget_usd: Option<f64>) -> StepResult<Launch> {
+        let tool = self.choice.tool;
+        let request = Request {
+            config: self.workspace.config(),
+            host: &self.context.host,
+            tool,
+            model: self.choice.model.as_deref(),
+            is_isolated: self.workspace.is_isolated(),
+            budget_usd,
+            state_dir: &self.workspace.sandbox().agent_dir(),
+        };
+        loop {
+            let mut launch = agent::launch(&request).map_err(|problem| {
+                JobExit::fail(format!("{tool} cannot be started: {problem}"), "Mend that, or name another agent.")
+            })?;
+            let has_login = launch.write_back.as_mut().is_none_or(WriteBack::claim);
+            if has_login {
+                return Ok(launch);
+            }
+            drop(launch);
+            self.workspace.phase().enter(Phase::Waiting, "for the login, which another run is using");
+            tokio::time::sleep(LOGIN_POLL_INTERVAL).await;
+            self.workspace.ensure_can_run(self.cancel)?;
+        }
+    }
+
+    /// The files that the agent finds in its worktree, and that are read back afterwards.
+    fn work_files(&self, spilled: Vec<(PathBuf, Vec<u8>)>) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+        let layout = &self.context.layout;
+        let slug = self.entry.slug();
+        let notes = layout.progress(slug);
+        if !notes.exists() {
+            let now = Timestamp::now().to_zoned_datetime(self.workspace.config().timezone());
+            let prd_name = text::one_line(&self.entry.file_name);
+            let header = format!("# Ralph Progress Log\nPRD: {prd_name}\nStarted: {}\n---\n", now.strftime("%F %T %Z"));
+            files::write_atomically(&notes, header.as_bytes())?;
+        }
+        let mut work = vec![
+            (paths::prd_copy(slug), self.prd.agent_copy()),
+            (paths::progress_notes(slug), fs::read(notes)?),
+            (paths::report(), Vec::new()),
+        ];
+        let stage = self.task.stage;
+        if stage.writes_document() {
+            let last_draft = fs::read(document::refused_file(layout, slug, stage)).unwrap_or_default();
+            work.push((paths::document(stage), last_draft));
+        }
+        work.extend(spilled);
+        Ok(work)
+    }
+
+    /// Saves the run before it starts, so that after a crash the next daemon collects its work.
+    fn open_in_record(&self, record: &mut Record) -> Result<()> {
+        let last_run_on_disk = run_file::last_number(&self.context.layout.runs(self.entry.slug()), "iter");
+        record.runs = record.runs.max(last_run_on_disk) + 1;
+        let checkout = &self.task.checkout;
+        record.open_run = Some(OpenRun {
+            slot: self.workspace.slot(),
+            stage: self.task.stage,
+            story: self.story_id(),
+            base: checkout.commit,
+            merging: checkout.merging.is_some().then_some(checkout.target_commit),
+        });
+        self.context.store.save(record)
+    }
+
+    fn open_run_files(&self, run_number: u32, prompt: &str) -> Result<Transcript> {
+        let Context { layout, secrets, .. } = self.context;
+        let stem = layout.runs(self.entry.slug()).join(format!("iter-{run_number:03}"));
+        let max_size = self.workspace.config().log.run_file_size;
+        let transcript = Transcript::open(&stem, max_size, self.choice.tool, secrets, self.workspace.events())?;
+        fs::write(stem.with_added_extension("prompt.md"), secrets.redact(prompt).as_bytes())?;
+        Ok(transcript)
+    }
+
+    fn announce_start(&self, run_number: u32) {
+        let task = &self.task;
+        let story = self.story_id();
+        self.workspace.phase().enter(Phase::Agent, story.as_deref().unwrap_or(task.stage.name()));
+        self.workspace.events().emit(EventKind::AgentStarted {
+            run: run_number,
+            stage: task.stage,
+            attempt: task.attempt,
+            budget: task.budget,
+            story,
+            title: task.title.clone(),
+            agent: self.choice.tool,
+            model: self.choice.model.clone(),
+        });
+    }
+
+    fn command(&self, launch: &Launch, run_number: u32, prompt: String) -> CommandSpec {
+        let slug = self.entry.slug();
+        let stage = self.task.stage;
+        let in_worktree = |path: PathBuf| self.workspace.sandbox().work_dir().join(path).to_string_lossy().into_owned();
+        let mut run_variables = vec![
+            ("RALPH_PRD", in_worktree(paths::prd_copy(slug))),
+            ("RALPH_PROGRESS", in_worktree(paths::progress_notes(slug))),
+            ("RALPH_REPORT", in_worktree(paths::report())),
+            ("RALPH_STORY", self.story_id().unwrap_or_default()),
+            ("RALPH_ITERATION", run_number.to_string()),
+        ];
+        if stage.writes_document() {
+            run_variables.push(("RALPH_OUTPUT", in_worktree(paths::document(stage))));
+        }
+        let mut env = launch.env.clone();
+        env.extend(self.workspace.variables(stage.name()));
+        env.extend(run_variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
+
+        let config = self.workspace.config();
+        CommandSpec {
+            argv: launch.argv.clone(),
+            env,
+            without_env: [launch.without_env.clone(), self.workspace.withheld_variables()].concat(),
+            stdin: prompt.into_bytes(),
+            network: config.container.network.clone(),
+            stop_signal: launch.stop_signal,
+            linger: config.limits.result_grace.0,
+        }
+    }
+
+    async fn follow(
+        &self,
+        command: CommandSpec,
+        transcript: &mut Transcript,
+        cost: &mut CostTracker<'_>,
+        record: &mut Record,
+    ) -> (Result<Exit>, Option<KillReason>) {
+        let sandbox = self.workspace.sandbox();
+        let configured = &self.workspace.config().limits;
+        let limits =
+            Limits { total: configured.iteration.0, idle: Some(configured.idle.0), grace: configured.result_grace.0 };
+        let provider = agent::provider(&self.choice);
+        let read = |stream: Stream, chunk: &[u8]| {
+            let had_used_a_tool = transcript.used_a_tool();
+            transcript.read(stream, chunk);
+            // Both calls are made again when the run ends, and an error is reported then.
+            let _ = cost.update(record, transcript.cost_usd());
+            if transcript.used_a_tool() && !had_used_a_tool {
+                let _ = resume_provider(self.context, &provider);
+            }
+            transcript.has_result()
+        };
+        watchdog::follow(sandbox, &limits, self.cancel, |io| sandbox.run_agent(command, io), read).await
+    }
+
+    async fn save_refreshed_login(&self, login: &WriteBack) {
+        let Some(bytes) = self.workspace.sandbox().agent_file(&login.from).await else { return };
+        if let Err(error) = login.save(&bytes) {
+            self.workspace.events().warn(format!("cannot save the refreshed login: {error}"));
+        }
+    }
+
+    /// Whether the agent made a commit, changed a file or marked a story.
+    fn has_changes(&self, output: &AgentOutput) -> bool {
+        let checkout = &self.task.checkout;
+        let prd_copy = output.files.get(&paths::prd_copy(self.entry.slug()));
+        output.head != checkout.commit
+            || self.context.repo.tree_of(checkout.files()).ok() != Some(output.tree)
+            || prd_copy.is_some_and(|copy| self.prd.claimed_in(copy).is_ok_and(|marks| !marks.is_empty()))
+    }
+
+    fn story_id(&self) -> Option<String> {
+        self.task.story.as_ref().map(|story| story.id.clone())
+    }
+}

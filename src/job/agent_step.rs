@@ -1,0 +1,106 @@
+//! Runs an agent for a job, and decides from the way that it ended how the job goes on.
+
+use super::Job;
+use super::agent::{self, AgentRun, BriefSource, FinishedRun, ProviderError, RunOutcome, Task};
+use super::exit::{JobExit, StepResult};
+use super::next::MAX_FAILED_RUNS;
+use super::workspace::KillReason;
+use crate::config::{CheckLevel, Stage};
+use crate::error::Problem;
+use crate::prd::Story;
+use crate::prompt::Brief;
+use crate::state::Feedback;
+use crate::state::pauses::PauseCause;
+use crate::text;
+
+impl Job {
+    pub(super) fn brief(&self, story: Option<&Story>, level: CheckLevel) -> Brief {
+        let source = BriefSource {
+            layout: &self.context.layout,
+            store: &self.context.store,
+            config: &self.config,
+            target: &self.context.target.name,
+            prd: &self.prd,
+            kind: &self.kind,
+            record: &self.record,
+        };
+        source.brief(story, level)
+    }
+
+    pub(super) async fn run_agent(&mut self, task: Task) -> StepResult<()> {
+        let run = AgentRun::new(&self.context, &self.workspace, &self.entry, &self.prd, task, &self.cancel);
+        let finished = run.run(&mut self.record).await?;
+        let outcome = RunOutcome::of(&finished, &self.config);
+        self.record_run(&finished, &outcome)?;
+        self.handle_run_end(&finished, outcome).await
+    }
+
+    /// Puts the run's work on the branch, and its result in the record.
+    fn record_run(&mut self, run: &FinishedRun, outcome: &RunOutcome) -> StepResult<()> {
+        let succeeded = matches!(outcome, RunOutcome::Succeeded);
+        if !succeeded {
+            // If a full disk broke the run, it stays open and is collected later, like an interrupted one.
+            self.workspace.ensure_disk_space()?;
+        }
+        agent::announce_end(&self.context, &self.workspace, self.record.runs, run, outcome);
+        if succeeded && run.stage == Stage::Review {
+            // A review comes between two iterations, and the feedback is meant for the second.
+            self.record.feedback.retain(|feedback| *feedback != Feedback::FailedRun);
+        } else if succeeded {
+            self.record.feedback.clear();
+            self.context.store.remove_note(&self.entry.id)?;
+        }
+
+        let is_finished = succeeded && run.blocked_reason().is_none();
+        let final_text = is_finished.then_some(run.report.final_text.as_str());
+        let is_on_branch = self.collector().apply_output(run.output.as_ref(), outcome.keeps_marks(), final_text)?;
+        outcome.count(&mut self.record, run.stage, is_on_branch);
+        if outcome.spends_attempt() {
+            self.outages = 0;
+        }
+        Ok(self.save()?)
+    }
+
+    async fn handle_run_end(&mut self, run: &FinishedRun, outcome: RunOutcome) -> StepResult<()> {
+        let provider = crate::agent::provider(&run.choice);
+        match outcome {
+            RunOutcome::Succeeded => {
+                agent::resume_provider(&self.context, &provider)?;
+                let Some(reason) = run.blocked_reason() else { return Ok(()) };
+                let hint = "Give it what it asks for. `ralphd retry --note TEXT` passes a message to the next agent.";
+                let problem = Problem::new(format!("the agent is blocked: {reason}"), hint);
+                Err(JobExit::Block(problem.with_output(text::tail(&run.report.final_text, 8 << 10)), None))
+            }
+            RunOutcome::Failed(_) => {
+                agent::resume_provider(&self.context, &provider)?;
+                let failed_runs = self.record.attempt.failed_in_a_row;
+                // Some CLIs hang in silence when they meet a usage limit, so the next run waits a while.
+                if run.killed == Some(KillReason::Idle)
+                    && failed_runs < MAX_FAILED_RUNS
+                    && let Some(delay) = self.config.limits.retry_delays.get(failed_runs.saturating_sub(1) as usize)
+                {
+                    self.wait(delay.0, &format!("{delay} after the hang")).await?;
+                }
+                Ok(())
+            }
+            RunOutcome::CutShort(_) => Ok(()),
+            RunOutcome::Provider(error) => self.handle_provider_error(provider, error).await,
+            RunOutcome::Fatal(problem) => Err(JobExit::Fail(problem)),
+        }
+    }
+
+    /// Waits out a short outage in the slot. Anything longer pauses the provider, and frees the slot.
+    async fn handle_provider_error(&mut self, provider: String, error: ProviderError) -> StepResult<()> {
+        let delays = &self.config.limits.retry_delays;
+        let was_paused = self.context.pauses.current().providers.contains_key(&provider);
+        if error.cause == PauseCause::Outage
+            && !was_paused
+            && let Some(delay) = delays.get(self.outages)
+        {
+            self.outages += 1;
+            return self.wait(delay.0, &format!("{delay} to try {provider} again")).await;
+        }
+        agent::pause_provider(&self.context, &provider, &error, delays)?;
+        Err(JobExit::Yield { provider, reason: error.reason })
+    }
+}

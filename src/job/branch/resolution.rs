@@ -1,0 +1,118 @@
+//! Accepts or refuses an agent's resolution of a conflict with the target.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Branch;
+use crate::config::Config;
+use crate::git::{Merge, Oid};
+use crate::sandbox::AgentOutput;
+use crate::state::Feedback;
+
+pub enum Resolution {
+    /// The branch has moved to this commit.
+    Accepted(Oid),
+    /// The branch has not moved. The text tells the user why, and where the agent's work is.
+    Refused(String),
+}
+
+/// The ref that keeps a refused resolution until the PRD is done.
+pub(super) fn refused_ref(branch: &str) -> String {
+    format!("refs/ralphd/refused/{branch}")
+}
+
+impl Branch<'_> {
+    /// `output` is from an agent that was given the unfinished merge of `target` into the branch at `ours`.
+    pub fn add_resolution(
+        &mut self,
+        config: &Config,
+        ours: Oid,
+        target: Oid,
+        output: &AgentOutput,
+    ) -> Result<Resolution> {
+        let merged = self.commit_resolution(ours, target, output)?;
+        if let Some(fault) = self.find_fault(ours, target, merged, output)? {
+            let reference = refused_ref(self.name);
+            self.repo.set_ref(&reference, merged)?;
+            self.events.warn(format!("the resolution is refused: {fault}"));
+            let note = format!("The last resolution was refused and the merge begun again: {fault}");
+            self.feedback.push(Feedback::Note(note));
+            return Ok(Resolution::Refused(format!(
+                "An agent's resolution was refused: {fault}. It is kept as {reference}."
+            )));
+        }
+        let commit = self.undo_protected(config, merged, target)?;
+        self.advance(ours, commit)?;
+        self.mark_green(commit);
+        Ok(Resolution::Accepted(commit))
+    }
+
+    /// Finishes the merge if the agent did not commit it.
+    fn commit_resolution(&self, ours: Oid, target: Oid, output: &AgentOutput) -> Result<Oid> {
+        let mut parents = vec![output.head];
+        if !self.repo.is_ancestor(ours, output.head)? {
+            parents.push(ours);
+        }
+        if output.merging && !self.repo.is_ancestor(target, output.head)? {
+            parents.push(target);
+        }
+        if parents.len() == 1 && self.repo.tree_of(output.head)? == output.tree {
+            return Ok(output.head);
+        }
+        self.commit(output.tree, &parents, &self.merge_message())
+    }
+
+    /// Says why `result` is no proper merge of `ours` and `theirs`.
+    fn find_fault(&self, ours: Oid, theirs: Oid, result: Oid, output: &AgentOutput) -> Result<Option<String>> {
+        let repo = self.repo;
+        let target_name = self.target.name.as_str();
+        let Merge::Conflicted(conflicts) = repo.merge(ours, theirs, theirs)? else {
+            return Ok(Some("there was no conflict".to_owned()));
+        };
+        if !repo.is_ancestor(theirs, result)? {
+            return Ok(Some(format!("it drops the commits of {target_name}")));
+        }
+        let conflicted = conflicts.paths();
+        let edited = repo.changed_paths(conflicts.tree, result)?;
+        for path in conflicted.iter().chain(&edited) {
+            if self.has_new_markers(path, result, ours, theirs)? {
+                return Ok(Some(format!("conflict markers are left in {}", path.display())));
+            }
+        }
+        if edited.is_empty() && output.head == ours {
+            return Ok(Some("the conflicts were left as they were".to_owned()));
+        }
+
+        // An agent that takes one side's files as they are keeps the other side's commits, but not their changes.
+        for (side, other_side) in [(ours, target_name), (theirs, "the branch")] {
+            let differs_from_side = repo.changed_paths(side, result)?;
+            let mut dropped =
+                edited.iter().find(|path| !conflicted.contains(path) && !differs_from_side.contains(path));
+            if differs_from_side.is_empty() {
+                dropped = dropped.or(conflicted.first());
+            }
+            if let Some(path) = dropped {
+                return Ok(Some(format!("it drops what {other_side} changed in {}", path.display())));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A file may hold lines that look like conflict markers, so only more of them than both sides had count.
+    fn has_new_markers(&self, path: &Path, result: Oid, ours: Oid, theirs: Oid) -> Result<bool> {
+        let read = |commit: Oid| self.repo.read_file(commit, path).map(Option::unwrap_or_default);
+        let merged_file = read(result)?;
+        let our_file = read(ours)?;
+        let their_file = read(theirs)?;
+        Ok([b'<', b'=', b'>'].into_iter().any(|sign| {
+            count_markers(&merged_file, sign) > count_markers(&our_file, sign) + count_markers(&their_file, sign)
+        }))
+    }
+}
+
+/// Counts the lines that begin with exactly seven of `sign`.
+fn count_markers(content: &[u8], sign: u8) -> usize {
+    let is_marker = |line: &&[u8]| line.starts_with(&[sign; 7]) && line.get(7).is_none_or(u8::is_ascii_whitespace);
+    content.split(|byte| *byte == b'\n').filter(is_marker).count()
+}

@@ -1,0 +1,100 @@
+//! Where a green branch goes: onto the target, into a pull request, or nowhere.
+
+use crate::config::{CheckLevel, MergeMode};
+use crate::error::{Problem, Unavailable, is_transient};
+use crate::failpoint;
+use crate::git::remote::Pushed;
+use crate::git::{Oid, branch_ref};
+use crate::github::pull_request;
+use crate::job::exit::{JobExit, StepResult};
+use crate::job::{Job, finish};
+use crate::landing::{self, Landing};
+use crate::queue::archive::{Delivery, Summary};
+use crate::state::BlockCause;
+
+impl Job {
+    /// Moves the target from `base` to `commit`. Returns `None` if the target is no longer at `base`.
+    pub(super) async fn land(&mut self, base: Oid, commit: Oid, head: Oid) -> StepResult<Option<Summary>> {
+        self.workspace.ensure_can_run(&self.cancel)?;
+        let summary = Summary { commit: Some(commit), ..self.summary(Delivery::Landed, Some(head)) };
+        // The record is saved first, so that after a crash the next job can tell whether this commit landed.
+        self.record.landing = Some(summary.clone());
+        self.save()?;
+        match self.context.target.land(base, commit).await {
+            Ok(Landing::Landed { remark }) => {
+                if let Some(remark) = remark {
+                    self.events.warn(remark);
+                }
+                Ok(Some(summary))
+            }
+            Ok(Landing::Raced) => Ok(None),
+            Ok(Landing::Refused(reason)) => Err(push_refused(&reason)),
+            Ok(Landing::Unwritable(reason)) => {
+                Err(JobExit::block(reason, "See to what git says there. The branch has passed the gate."))
+            }
+            Ok(Landing::Obstructed { reason, from }) => {
+                let hint =
+                    "Commit, stash or move those files, or finish what is in progress. The PRD then lands by itself.";
+                Err(JobExit::Block(Problem::new(reason, hint), Some(BlockCause::Checkout { from, to: commit })))
+            }
+            Err(error) if self.context.target.remote.is_some() => Err(self.remote_failed(&error)),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Pushes the branch or opens a pull request, in the merge modes that leave the target alone.
+    pub(super) async fn deliver(&mut self, head: Oid) -> StepResult<Summary> {
+        let context = self.context.clone();
+        let branch = self.record.branch.clone();
+        if context.target.remote.is_some() {
+            match context.target.push(head, &branch_ref(&branch)).await {
+                Ok(Pushed::Yes) => failpoint::hit("pushed"),
+                Ok(Pushed::Refused(reason)) => return Err(push_refused(&reason)),
+                Err(error) => return Err(self.remote_failed(&error)),
+            }
+        }
+        if self.config.merge.mode != MergeMode::Pr {
+            return Ok(self.summary(Delivery::Branch, Some(head)));
+        }
+        let message = self.landing_message(head);
+        let request = pull_request::ensure(context.layout.root(), &branch, head, &context.target.name, &message);
+        match context.target.over_network(request).await {
+            Ok(url) => Ok(Summary { pull_request: Some(url), ..self.summary(Delivery::PullRequest, Some(head)) }),
+            Err(error) => Err(self.remote_failed(&error)),
+        }
+    }
+
+    pub(super) fn landing_message(&self, head: Oid) -> String {
+        self.context.secrets.redact(&landing::message(self.entry.slug(), &self.prd, head)).into_owned()
+    }
+
+    pub(in crate::job) fn summary(&self, result: Delivery, head: Option<Oid>) -> Summary {
+        let mut summary = finish::summary(&self.context, &self.record, result, head, self.prd.stories.len());
+        let passed_the_gate = !matches!(result, Delivery::NothingToDo | Delivery::MergedByHand);
+        if passed_the_gate {
+            summary.checks = self.checks(CheckLevel::Gate);
+            if summary.checks.is_empty() {
+                summary.remarks.push("unchecked".to_owned());
+            } else if self.prd.quality_checks.is_some() {
+                summary.remarks.push("the PRD's own qualityChecks replaced the project's checks".to_owned());
+            }
+        }
+        summary
+    }
+
+    /// A failed push or pull request is tried again after each of `limits.retry_delays`. The remote
+    /// has just answered a fetch, so if it still fails after that, it needs a person.
+    fn remote_failed(&mut self, error: &anyhow::Error) -> JobExit {
+        self.remote_failures += 1;
+        let cause = format!("{error:#}");
+        if is_transient(error) || self.remote_failures <= self.config.limits.retry_delays.len() {
+            return Unavailable::new(cause).into();
+        }
+        JobExit::block(cause, "See to your access to the remote. The branch has passed the gate.")
+    }
+}
+
+fn push_refused(output: &str) -> JobExit {
+    let hint = "See to your access to the remote, or to the rules for that branch.";
+    JobExit::Block(Problem::new("the remote refused the push", hint).with_output(output), None)
+}

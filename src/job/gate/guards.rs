@@ -1,0 +1,82 @@
+//! What keeps a branch from landing, even if the owner's checks would pass.
+
+use anyhow::Result;
+
+use crate::error::Problem;
+use crate::git::{Oid, Repo, is_attributes_file};
+use crate::job::Job;
+use crate::job::exit::{JobExit, StepResult};
+use crate::job::story::nothing_changed;
+use crate::redact::Secrets;
+
+/// A branch that is about to enter the merge queue.
+struct GuardInput<'a> {
+    repo: &'a Repo,
+    head: Oid,
+    target: Oid,
+    secrets: &'a Secrets,
+    /// Whether its agents ran in containers or pods.
+    is_isolated: bool,
+}
+
+/// Reads a branch's changes, and returns a problem if they must not land.
+type Guard = fn(&GuardInput) -> Result<Option<Problem>>;
+
+/// The first guard that finds a problem blocks the PRD.
+const GUARDS: &[Guard] = &[no_secret, no_new_filter];
+
+impl Job {
+    /// Returns the commit to land, which is the branch's tip with any change to a protected path undone.
+    pub(super) fn check_landable(&mut self, target: Oid) -> StepResult<Oid> {
+        let config = self.config.clone();
+        let head = self.branch().prepare_for_landing(&config, target)?;
+        if self.lacks_required_changes(head, target)? && !self.record.attempt.merged_target {
+            if self.record.attempt.fixes == 0 {
+                return Err(nothing_changed());
+            }
+            return Err(JobExit::block(
+                "a fix agent undid all of the PRD's work",
+                "Reopen its stories, and say in them how the checks are to be met.",
+            ));
+        }
+
+        let candidate = GuardInput {
+            repo: &self.context.repo,
+            head,
+            target,
+            secrets: &self.context.secrets,
+            is_isolated: self.workspace.is_isolated(),
+        };
+        for guard in GUARDS {
+            if let Some(problem) = guard(&candidate)? {
+                return Err(JobExit::Block(problem, None));
+            }
+        }
+        self.branch().remember_head(head);
+        Ok(head)
+    }
+}
+
+fn no_secret(branch: &GuardInput) -> Result<Option<Problem>> {
+    let Some(location) = branch.repo.find_secret(branch.head, branch.target, branch.secrets)? else { return Ok(None) };
+    Ok(Some(Problem::new(
+        format!("the branch holds a secret from your environment: {location}"),
+        "Rewrite the branch so that no commit holds the secret, or delete the branch. Consider replacing the secret.",
+    )))
+}
+
+/// Landing writes files into the user's checkout, which runs their git filters. An agent in a container
+/// must not be able to start a program on the host in that way.
+fn no_new_filter(branch: &GuardInput) -> Result<Option<Problem>> {
+    let repo = branch.repo;
+    if !branch.is_isolated
+        || !repo.changed_paths(branch.target, branch.head)?.iter().any(|path| is_attributes_file(path))
+    {
+        return Ok(None);
+    }
+    let Some(filter) = repo.filters_in_use(branch.head)?.into_iter().next() else { return Ok(None) };
+    Ok(Some(Problem::new(
+        format!("the branch turns on the git filter `{filter}`, which would run on this machine"),
+        "Take that out of .gitattributes on the branch, or review the branch and merge it yourself.",
+    )))
+}

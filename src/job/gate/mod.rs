@@ -1,0 +1,236 @@
+//! The gate: the branch is merged with the target on the side and checked, and exactly that tree lands.
+//!
+//! Gates run side by side, and so they speculate. If A is ahead of B in the merge queue, B does not wait
+//! for A: it is merged onto the commit that A is testing. If A then lands, B's result is already a result
+//! on the real target. If A fails or the target moves, B's base has changed, so its test is stopped and
+//! started again on the new base.
+//!
+//! The invariant is that **a result counts only when its branch is at the front of the queue and its base
+//! is the target's tip**. Until then a green result lands nothing, and a red result or a conflict starts no
+//! agent, since the fault may belong to a branch ahead. A landing moves the target from that base to the
+//! commit that was checked, and does nothing if the target is no longer at that base.
+
+mod delivery;
+mod guards;
+mod repair;
+
+use std::future::pending;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::branch::merged_head;
+use super::exit::{JobExit, StepResult};
+use super::workspace::{CachePolicy, FailedCheck};
+use super::{Context, Job};
+use crate::config::{CheckLevel, MergeMode};
+use crate::events::{Events, Phase};
+use crate::git::{Conflicts, Merge, Oid};
+use crate::landing::{self, MergeQueue, Position, Ticket};
+use crate::queue::archive::{Delivery, Summary};
+use crate::text::count;
+
+/// How often the front of the merge queue looks for a person's commit on the target.
+const TARGET_POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// The result of testing a branch on one base. `commit` is their merge.
+enum GateResult {
+    Green { commit: Oid },
+    Red { commit: Oid, failed: FailedCheck },
+    Conflicted(Conflicts),
+}
+
+impl Job {
+    /// Returns the summary once the work is delivered, and `None` if the job needs another step first.
+    pub(super) async fn gate(&mut self) -> StepResult<Option<Summary>> {
+        let context = self.context.clone();
+        let target = context.target.tip().await?;
+        if let Some(summary) = self.already_landed(target)? {
+            return Ok(Some(summary));
+        }
+        if let Some(summary) = self.nothing_to_land(target)? {
+            return Ok(Some(summary));
+        }
+        let head = self.check_landable(target)?;
+        if !self.checks(CheckLevel::Gate).is_empty() {
+            let checkout = self.branch().checkout_of_tip()?;
+            self.set_up_with_retries(&checkout).await?;
+        }
+
+        // A branch that will not land depends on no other branch, so it gets a queue of its own.
+        let lands = matches!(self.config.merge.mode, MergeMode::Merge | MergeMode::Squash);
+        let own_queue = MergeQueue::new(Events::default());
+        let queue = if lands { &context.merge_queue } else { &own_queue };
+        let ticket = queue.join(self.entry.slug(), target);
+        if ticket.is_front() {
+            ticket.retarget(context.target.known_tip()?);
+        }
+        loop {
+            let (base, result) = self.test_until_front(&ticket, head).await?;
+            let target_was_rewritten = !context.repo.is_ancestor(target, base)?;
+            if target_was_rewritten {
+                let new_target = context.target.tip().await?;
+                self.branch().check_foreign_commits(head, new_target)?;
+            }
+            // A failure on a base that the target has left meanwhile is tested again, and costs no agent run.
+            let is_green = matches!(result, GateResult::Green { .. });
+            if !is_green && context.target.tip().await? != base {
+                ticket.retarget(context.target.tip().await?);
+                continue;
+            }
+            let commit = match result {
+                GateResult::Green { commit } => commit,
+                GateResult::Red { commit, failed } => {
+                    drop(ticket);
+                    return self.fix(base, commit, failed).await.map(|()| None);
+                }
+                GateResult::Conflicted(conflicts) => {
+                    drop(ticket);
+                    return self.resolve(base, conflicts).await.map(|()| None);
+                }
+            };
+
+            if self.was_edited_during_gate(head).await? {
+                return Ok(None);
+            }
+            if !lands {
+                return self.deliver(head).await.map(Some);
+            }
+            if let Some(summary) = self.land(base, commit, head).await? {
+                ticket.land(commit);
+                return Ok(Some(summary));
+            }
+            self.events.info(format!("{} moved meanwhile; testing again", context.target.name));
+            ticket.retarget(context.target.tip().await?);
+        }
+    }
+
+    /// Tests the branch on whatever is ahead of it, until it has a result at the front of the queue.
+    /// Returns that result and its base.
+    async fn test_until_front(&mut self, ticket: &Ticket<'_>, head: Oid) -> StepResult<(Oid, GateResult)> {
+        let context = self.context.clone();
+        let cancel = self.cancel.clone();
+        loop {
+            let position = cancel.run_until_cancelled(ticket.position()).await.ok_or(JobExit::Interrupted)?;
+            // An outdated test is asked to stop and not dropped, so that it cleans up after its command.
+            let cancel_test = cancel.child_token();
+            let cancel_when_outdated = async {
+                wait_until_outdated(&context, ticket, position.base).await;
+                cancel_test.cancel();
+                pending().await
+            };
+            let result = tokio::select! {
+                result = self.test_at(ticket, position, head, &cancel_test) => result,
+                never = cancel_when_outdated => never,
+            };
+            let result = match result {
+                Err(JobExit::Interrupted) if !cancel.is_cancelled() => continue,
+                other => other?,
+            };
+
+            if !matches!(result, GateResult::Green { .. }) {
+                // The branches behind this one must not build on it.
+                ticket.offer(position.base, None);
+            }
+            if !ticket.is_front() {
+                self.phase.enter(Phase::Waiting, "for the branches ahead in the merge queue");
+            }
+            let waited = cancel.run_until_cancelled(ticket.reaches_front(position.base)).await;
+            let has_same_base = waited.ok_or(JobExit::Interrupted)?;
+            if has_same_base {
+                return Ok((position.base, result));
+            }
+        }
+    }
+
+    /// Makes the commit that would land on `position.base`, and runs the gate's checks on it.
+    async fn test_at(
+        &mut self,
+        ticket: &Ticket<'_>,
+        position: Position,
+        head: Oid,
+        cancel: &CancellationToken,
+    ) -> StepResult<GateResult> {
+        let context = self.context.clone();
+        let base = position.base;
+        let commands = self.checks(CheckLevel::Gate);
+        let merged_with = match position.ahead {
+            0 => format!("{} at {}", context.target.name, base.short()),
+            ahead => format!("{} and {} ahead", context.target.name, count(ahead, "branch", "branches")),
+        };
+        let unchecked = if commands.is_empty() { ", unchecked" } else { "" };
+        self.phase.enter(Phase::Gate, &format!("merged with {merged_with}{unchecked}"));
+
+        let merged_tree = match context.repo.merge(base, head, context.target.known_tip()?)? {
+            Merge::Clean { tree } => tree,
+            Merge::Conflicted(conflicts) => return Ok(GateResult::Conflicted(conflicts)),
+        };
+        let (tree, _) = landing::undo_protected(&context.repo, &self.config, base, merged_tree)?;
+        let parents = if self.config.merge.mode == MergeMode::Squash { vec![base] } else { vec![base, head] };
+        let commit = context.repo.commit_for_target(&context.identity, tree, &parents, &self.landing_message(head))?;
+        ticket.offer(base, Some(commit));
+
+        let checkout = self.branch().detached_checkout(commit, base);
+        Ok(match self.run_checks(&checkout, &commands, CachePolicy::SkipPassed, cancel).await? {
+            Some(failed) => GateResult::Red { commit, failed },
+            None => GateResult::Green { commit },
+        })
+    }
+
+    /// Whether the user has opened a story, changed the PRD's checks or moved the branch while the checks ran.
+    async fn was_edited_during_gate(&mut self, head: Oid) -> StepResult<bool> {
+        let checks_before = self.checks(CheckLevel::Gate);
+        self.reload_prd().await?;
+        Ok(self.prd.next_story().is_some()
+            || self.checks(CheckLevel::Gate) != checks_before
+            || self.branch().tip()? != head)
+    }
+
+    /// The summary, if the work is on the target already: after a crash in mid-landing, or a merge by hand.
+    pub(super) fn already_landed(&self, target: Oid) -> Result<Option<Summary>> {
+        if let Some(summary) = &self.record.landing
+            && let Some(commit) = summary.commit
+            && self.context.repo.is_ancestor(commit, target)?
+        {
+            if let Some(remark) = self.context.target.follow(commit)? {
+                self.events.warn(remark);
+            }
+            return Ok(Some(summary.clone()));
+        }
+        let merged = merged_head(&self.context.repo, &self.record, target)?;
+        Ok(merged.map(|head| self.summary(Delivery::MergedByHand, Some(head))))
+    }
+
+    /// The summary, if this kind of job may finish without a change and has done so.
+    fn nothing_to_land(&mut self, target: Oid) -> Result<Option<Summary>> {
+        if !self.kind.may_change_nothing() {
+            return Ok(None);
+        }
+        let head = self.branch().tip()?;
+        let repo = &self.context.repo;
+        let base = repo.merge_base(head, target)?.unwrap_or(target);
+        let is_empty = self.kind.writes_document() || repo.tree_of(base)? == repo.tree_of(head)?;
+        Ok(is_empty.then(|| self.summary(Delivery::NothingToDo, Some(head))))
+    }
+}
+
+/// Returns once `base` is no longer what this ticket would land on.
+async fn wait_until_outdated(context: &Context, ticket: &Ticket<'_>, base: Oid) {
+    // The merge queue does not hear of a person's commit on the target, so its front looks for one.
+    let follow_local_target = async {
+        loop {
+            if context.target.remote.is_none()
+                && ticket.is_front()
+                && let Ok(tip) = context.target.local_tip()
+            {
+                ticket.retarget(tip);
+            }
+            tokio::time::sleep(TARGET_POLL_INTERVAL).await;
+        }
+    };
+    tokio::select! {
+        () = ticket.outdated(base) => {}
+        never = follow_local_target => never,
+    }
+}

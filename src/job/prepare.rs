@@ -1,0 +1,88 @@
+//! A job's first step, which gets the branch and the slot ready.
+
+use anyhow::Result;
+
+use super::Job;
+use super::exit::{JobExit, StepResult};
+use crate::failpoint;
+use crate::git::Oid;
+use crate::queue::State;
+use crate::queue::archive::{Delivery, Summary};
+use crate::text::{count, shell_word};
+
+impl Job {
+    /// Returns a summary if it finds that there is nothing left to do.
+    pub(super) async fn prepare(&mut self) -> StepResult<Option<Summary>> {
+        failpoint::panic_in(self.entry.slug());
+        let target = self.context.target.tip().await?;
+        let is_complete = self.prd.next_story().is_none();
+        if let Some(summary) = self.already_landed(target)?
+            && is_complete
+        {
+            return Ok(Some(summary));
+        }
+
+        self.branch().check_not_in_use()?;
+        if let Some(tip) = self.branch().unlanded_tip(target)? {
+            self.branch().resume_at(tip, target)?;
+            self.catch_up_after_retry(tip, target)?;
+        } else {
+            self.check_branch_not_reset(target)?;
+            if is_complete {
+                return Ok(Some(self.summary(Delivery::NothingToDo, None)));
+            }
+            self.branch().start_at(target)?;
+            self.record.landing = None;
+        }
+
+        self.prepare_workflow(target)?;
+        self.workspace.prepare().await?;
+        self.is_prepared = true;
+        Ok(None)
+    }
+
+    /// A retry often follows a fix on the target, and setup and the stories' checks have to see that fix.
+    fn catch_up_after_retry(&mut self, tip: Oid, target: Oid) -> Result<()> {
+        let Some(retried_state) = self.record.attempt.retry_of.take() else { return Ok(()) };
+        if retried_state == State::Failed || self.prd.next_story().is_some() {
+            self.branch().merge_target_if_clean(tip, target)?;
+            self.save()?;
+        }
+        Ok(())
+    }
+
+    /// Blocks a PRD whose stories are marked as passed while the commits that passed them are gone.
+    fn check_branch_not_reset(&mut self, target: Oid) -> StepResult<()> {
+        let Some(lost_head) = self.branch().take_lost_head(target)? else { return Ok(()) };
+        self.record.claimed = None;
+        if self.prd.done_count() == 0 {
+            return Ok(());
+        }
+        let branch = &self.record.branch;
+        let passed = count(self.prd.done_count(), "passed story", "passed stories");
+        let hint = format!(
+            "Bring the work back with `git branch -f {} {lost_head}`, or reopen those stories in the PRD. \
+             If it has landed in some other way, just retry.",
+            shell_word(branch)
+        );
+        Err(JobExit::block(format!("{branch} was deleted or reset, and with it the work of {passed}"), hint))
+    }
+
+    fn prepare_workflow(&mut self, target: Oid) -> StepResult<()> {
+        let Some(workflow) = self.kind.workflow().cloned() else { return Ok(()) };
+        if workflow.push && self.context.target.remote.is_none() {
+            return Err(JobExit::block(
+                "it was started with --push, and this daemon does not push",
+                "Run its command again while no daemon runs, or start the daemon with --push.",
+            ));
+        }
+        if self.prd.next_story().is_none() {
+            return Ok(());
+        }
+        let has_moved = self.branch().add_input_docs(&workflow.input_docs, target)?;
+        if has_moved {
+            self.save()?;
+        }
+        Ok(())
+    }
+}

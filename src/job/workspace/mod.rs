@@ -1,0 +1,210 @@
+//! A slot's sandbox, with the setup that has run in it and the checks that have passed in it.
+//!
+//! A job has a workspace in one of the daemon's slots. `ralphd shell`, `prompt` and `doctor` open one in a
+//! scratch slot, so their commands run just as a job's do.
+
+mod checks;
+mod command;
+mod output_log;
+pub(super) mod run_file;
+mod setup;
+pub(super) mod watchdog;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+pub use checks::{CachePolicy, FailedCheck};
+pub use command::{CommandKind, base_variables, explain_exit};
+use setup::SetupState;
+use tokio_util::sync::CancellationToken;
+pub use watchdog::KillReason;
+
+use super::exit::{JobExit, StepResult};
+use super::phase::PhaseTracker;
+use super::{Context, Settings};
+use crate::agent::{self, Host};
+use crate::config::Config;
+use crate::error::{Unavailable, is_transient};
+use crate::events::Events;
+use crate::files;
+use crate::git::Repo;
+use crate::layout::Layout;
+use crate::redact::Secrets;
+use crate::sandbox::scratch::ScratchSlot;
+use crate::sandbox::{CheckoutSpec, Runtime, Sandbox};
+
+pub struct Workspace {
+    repo: Repo,
+    layout: Layout,
+    config: Arc<Config>,
+    runtime: Arc<dyn Runtime>,
+    sandbox: Box<dyn Sandbox>,
+    slot: usize,
+    kind: WorkspaceKind,
+    /// The PRD that the commands are for. `ralphd doctor` has none.
+    slug: Option<String>,
+    host: Host,
+    secrets: Secrets,
+    events: Events,
+    phase: PhaseTracker,
+    setup: SetupState,
+    /// The cache keys of the checks that passed in this sandbox, and whose build output is therefore here.
+    passed_here: HashSet<String>,
+    flaky_checks: Vec<String>,
+}
+
+enum WorkspaceKind {
+    /// The output of setup and checks is saved in `runs/<slug>/`.
+    Daemon,
+    /// No output is saved. The slot is ours for as long as it is held.
+    Scratch { _slot: ScratchSlot, show_output: Option<fn(&[u8])> },
+}
+
+pub struct ScratchOptions<'a> {
+    pub repo: &'a Repo,
+    pub runtime: Arc<dyn Runtime>,
+    pub config: &'a Config,
+    pub checkout: &'a CheckoutSpec,
+    pub slug: Option<&'a str>,
+    /// Hears of each setup command as it starts and ends.
+    pub events: Events,
+    /// Gets the output of setup as it comes.
+    pub show_output: Option<fn(&[u8])>,
+}
+
+impl Workspace {
+    /// Opens one of the daemon's slots. Its files are left as they are.
+    pub fn open(context: &Context, slot: usize, slug: &str) -> Result<Self> {
+        let Settings { config, runtime } = context.settings();
+        let events = context.events.about(slug, Some(slot));
+        Ok(Self {
+            repo: context.repo.clone(),
+            layout: context.layout.clone(),
+            sandbox: runtime.sandbox(slot, &config)?,
+            config,
+            runtime,
+            slot,
+            kind: WorkspaceKind::Daemon,
+            slug: Some(slug.to_owned()),
+            host: context.host.clone(),
+            secrets: context.secrets.clone(),
+            phase: PhaseTracker::new(slot, events.clone(), context.stalls.clone()),
+            events,
+            setup: SetupState::default(),
+            passed_here: HashSet::new(),
+            flaky_checks: Vec::new(),
+        })
+    }
+
+    /// Opens an empty scratch slot and fills it with `options.checkout`. Destroy its sandbox afterwards.
+    pub async fn open_scratch(options: ScratchOptions<'_>) -> Result<Self> {
+        let ScratchOptions { repo, runtime, config, checkout, slug, events, show_output } = options;
+        let layout = Layout::new(repo.root());
+        let scratch = ScratchSlot::claim(&layout)?;
+        let slot = scratch.number();
+        let sandbox = runtime.sandbox(slot, config)?;
+        let fill = async {
+            sandbox.clean(true).await?;
+            sandbox.checkout(checkout).await
+        };
+        if let Err(error) = fill.await {
+            sandbox.destroy().await?;
+            return Err(error);
+        }
+        let host = Host::current();
+        Ok(Self {
+            repo: repo.clone(),
+            layout,
+            config: Arc::new(config.clone()),
+            runtime,
+            sandbox,
+            slot,
+            kind: WorkspaceKind::Scratch { _slot: scratch, show_output },
+            slug: slug.map(str::to_owned),
+            secrets: Secrets::new(agent::secrets(config, &host)),
+            host,
+            phase: PhaseTracker::new(slot, events.clone(), Arc::default()),
+            events,
+            setup: SetupState::default(),
+            passed_here: HashSet::new(),
+            flaky_checks: Vec::new(),
+        })
+    }
+
+    pub fn slot(&self) -> usize {
+        self.slot
+    }
+
+    pub fn sandbox(&self) -> &dyn Sandbox {
+        &*self.sandbox
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    pub fn events(&self) -> &Events {
+        &self.events
+    }
+
+    pub(super) fn phase(&self) -> &PhaseTracker {
+        &self.phase
+    }
+
+    /// Whether commands run in a container or a pod.
+    pub fn is_isolated(&self) -> bool {
+        self.runtime.is_isolated()
+    }
+
+    /// Takes the config for the next step. If the sandbox has lost its files, setup has to run again.
+    pub fn begin_step(&mut self, config: Arc<Config>) {
+        self.config = config;
+        let was_lost = self.sandbox.take_loss();
+        if was_lost {
+            self.forget_setup();
+        }
+    }
+
+    /// Cleans the slot for a new job. What `setup.keep` names stays, which makes the slot warm.
+    pub async fn prepare(&mut self) -> Result<()> {
+        let is_warm = self.sandbox.clean(false).await?;
+        self.setup = SetupState::new(is_warm);
+        self.invalidate_setup()
+    }
+
+    /// Removes everything that setup and checks have made.
+    pub async fn start_cold(&mut self) -> Result<()> {
+        self.sandbox.clean(true).await?;
+        self.forget_setup();
+        Ok(())
+    }
+
+    fn forget_setup(&mut self) {
+        self.setup = SetupState::default();
+        self.passed_here.clear();
+    }
+
+    /// Fails if `cancel` has fired or the disk is full.
+    pub fn ensure_can_run(&self, cancel: &CancellationToken) -> StepResult<()> {
+        if cancel.is_cancelled() {
+            return Err(JobExit::Interrupted);
+        }
+        Ok(self.ensure_disk_space()?)
+    }
+
+    pub fn ensure_disk_space(&self) -> Result<(), Unavailable> {
+        for path in [self.layout.root(), self.repo.common_dir()] {
+            if files::disk_is_full(path) {
+                let cause = format!("the disk that holds {} is full", path.display());
+                return Err(Unavailable::with_hint(cause, "free some space"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the machine is at fault for `error`. While the disk is full, any error may come from that.
+    pub fn is_machine_error(&self, error: &anyhow::Error) -> bool {
+        is_transient(error) || self.ensure_disk_space().is_err()
+    }
+}
