@@ -1,4 +1,4 @@
-//! `ralphd cancel`, `retry`, `pause`, `resume` and `scale`: one order each, and its one-line result.
+//! `ralphd cancel`, `retry`, `pause`, `resume` and `scale`: each makes one change, and prints one line about it.
 
 use anyhow::Result;
 use clap::Args;
@@ -54,32 +54,32 @@ pub struct ScaleArgs {
     workers: usize,
 }
 
-fn order(global: &Global, give: impl FnOnce(&Project) -> Result<String>) -> Result<Exit> {
+fn run_as_owner(global: &Global, command: impl FnOnce(&Project) -> Result<String>) -> Result<Exit> {
     let project = Project::open(global)?;
     control::require_owner(&project.layout)?;
-    print_out(&text::one_line(&give(&project)?));
+    print_out(&text::one_line(&command(&project)?));
     Ok(Exit::Success)
 }
 
 pub fn cancel(global: &Global, args: &CancelArgs) -> Result<Exit> {
-    order(global, |project| control::cancel(&project.layout, &project.queue.find(&args.name)?))
+    run_as_owner(global, |project| control::cancel(&project.layout, &project.queue.find(&args.name)?))
 }
 
 pub fn retry(global: &Global, args: &RetryArgs) -> Result<Exit> {
-    order(global, |project| match &args.name {
+    run_as_owner(global, |project| match &args.name {
         Some(name) => control::retry(&project.layout, &project.queue.find(name)?, args.note.as_deref()),
         None => control::retry_all(&project.layout, args.note.as_deref()),
     })
 }
 
 pub fn pause(global: &Global) -> Result<Exit> {
-    order(global, |project| control::pause(&project.layout))
+    run_as_owner(global, |project| control::pause(&project.layout))
 }
 
 pub fn resume(global: &Global) -> Result<Exit> {
-    order(global, |project| control::resume(&project.layout))
+    run_as_owner(global, |project| control::resume(&project.layout))
 }
 
 pub fn scale(global: &Global, args: &ScaleArgs) -> Result<Exit> {
-    order(global, |project| control::scale(&project.layout, args.workers))
+    run_as_owner(global, |project| control::scale(&project.layout, args.workers))
 }

@@ -1,7 +1,7 @@
 //! `ralphd`: the daemon.
 
 use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -13,12 +13,17 @@ use super::signals::Signals;
 use super::{Exit, Global, Project, print_out};
 use crate::config::{Overrides, Span, Tool};
 use crate::events::Events;
+use crate::events::ShutdownReason;
 use crate::events::journal::Journal;
 use crate::events::live_status::LiveStatusFile;
 use crate::events::log::{Lines, Log};
 use crate::events::notify::Notifier;
 use crate::events::wake::WakeLock;
-use crate::supervisor::{self, End, Options};
+use crate::supervisor::{self, Options, Preflight, RunSummary};
+
+/// How long pending notifications may delay the exit, normally and after a signal.
+const NOTIFY_TIMEOUT: Duration = Duration::from_secs(5);
+const NOTIFY_TIMEOUT_AFTER_SIGNAL: Duration = Duration::from_secs(1);
 
 /// The flags that stand in for settings.
 #[derive(Args, Clone, Default)]
@@ -104,72 +109,99 @@ struct ProcessFlags {
 }
 
 impl ProcessFlags {
-    fn log(&self, project: &Project) -> Result<PathBuf> {
-        Ok(self.log.as_ref().map(std::path::absolute).transpose()?.unwrap_or_else(|| project.layout.log()))
+    fn log_path(&self, project: &Project) -> Result<PathBuf> {
+        match &self.log {
+            Some(path) => Ok(std::path::absolute(path)?),
+            None => Ok(project.layout.log()),
+        }
     }
 }
 
 impl RunArgs {
-    /// What these flags say, if a service can run with them.
+    /// The settings that these flags override. Fails if a service cannot run with the flags.
     pub fn for_service(&self) -> Result<Overrides> {
         ensure!(!self.detach && !self.print_config, "a service cannot run with --detach or --print-config");
-        let is_findable = self.process.log.as_ref().is_none_or(|log| log.is_absolute());
-        ensure!(is_findable, "a service needs an absolute path for --log");
+        let is_log_absolute = self.process.log.as_ref().is_none_or(|log| log.is_absolute());
+        ensure!(is_log_absolute, "a service needs an absolute path for --log");
         Ok(self.settings.overrides())
     }
 }
 
 pub async fn run(global: &Global, args: RunArgs) -> Result<Exit> {
-    let (project, overrides) = (Project::open(global)?, args.settings.overrides());
+    let project = Project::open(global)?;
+    let overrides = args.settings.overrides();
     if args.print_config {
         print_out(project.config(&overrides)?.to_toml()?.trim_end());
         return Ok(Exit::Success);
-    } else if args.detach && !args.process.detached {
-        return detach::start(&project.layout, &args.process.log(&project)?).await;
+    }
+    if args.detach && !args.process.detached {
+        return detach::start(&project.layout, &args.process.log_path(&project)?).await;
     }
     let options = Options { once: args.once, max_wait: args.max_wait.map(|time| time.0), only: Vec::new(), overrides };
-    serve_as(&project, options, &args.process).await
+    serve_with(&project, options, &args.process).await
 }
 
 /// Serves the queue in this process, showing the log on stdout.
 pub async fn serve(project: &Project, options: Options) -> Result<Exit> {
-    serve_as(project, options, &ProcessFlags::default()).await
+    serve_with(project, options, &ProcessFlags::default()).await
 }
 
-async fn serve_as(project: &Project, options: Options, process: &ProcessFlags) -> Result<Exit> {
+async fn serve_with(project: &Project, options: Options, process: &ProcessFlags) -> Result<Exit> {
     let signals = Signals::install()?;
-    let (claim, _lock) = supervisor::preflight(project.repo.clone(), project.config(&options.overrides)?)?;
-    let (events, lines, log) =
-        (Events::default(), Lines::new(&claim.config, claim.secrets.clone()), process.log(project)?);
-    events
-        .add(Log::open(&log, &claim.config, lines.clone()).with_context(|| format!("cannot open {}", log.display()))?);
-    events.add(Journal::open(&claim.layout, claim.secrets.clone())?);
-    events.add(LiveStatusFile::open(&claim.layout, &log, claim.secrets.clone())?);
-    if process.detached {
-        events.add(Handshake::new(&claim.layout, lines));
-    } else {
-        events.add(Console::new(lines, &claim.layout, claim.config.timezone())?);
-    }
-    WakeLock::new(&events).filter(|_| !process.no_keep_alive).into_iter().for_each(|lock| events.add(lock));
-    let served = async {
-        let Some(context) = signals.shutdown.run_until_cancelled(claim.open(&events, signals.shutdown.clone())).await
-        else {
-            return Ok(None);
-        };
-        let context = context?;
-        let live = context.clone();
-        let config = move || live.settings().config;
-        let notifier = Notifier::start(&events, context.layout.root(), &context.secrets, config, ring_bell);
-        let report = supervisor::run(context, options, signals.hangup.clone()).await?;
-        notifier.finish(&events, Duration::from_secs(if signals.exit().is_some() { 1 } else { 5 })).await;
-        anyhow::Ok(Some(report))
-    };
-    let report = served.await;
+    let config = project.config(&options.overrides)?;
+    let (preflight, _lock) = supervisor::preflight(project.repo.clone(), config, &options.overrides)?;
+    let events = open_events(&preflight, &process.log_path(project)?, process)?;
+    let result = supervise(preflight, options, &events, &signals).await;
     events.close();
-    Ok(signals.exit().unwrap_or(match report? {
-        Some(report) if report.end == End::NoAccess => Exit::Unusable,
-        report => Exit::from_success(report.is_some_and(|report| report.not_done == 0)),
-    }))
+    let signal_exit = signals.exit();
+    let exit = match result? {
+        Some(summary) if summary.reason == ShutdownReason::NoAccess => Exit::Unusable,
+        Some(summary) => Exit::from_success(summary.not_done == 0),
+        None => Exit::Failure,
+    };
+    Ok(signal_exit.unwrap_or(exit))
+}
+
+/// Connects the readers of the daemon's events: the log, the journal, the live status, the console and the wake lock.
+fn open_events(preflight: &Preflight, log: &Path, process: &ProcessFlags) -> Result<Events> {
+    let Preflight { layout, config, secrets, .. } = preflight;
+    let events = Events::default();
+    let lines = Lines::new(config, secrets.clone());
+    events.add(Log::open(log, config, lines.clone()).with_context(|| format!("cannot open {}", log.display()))?);
+    events.add(Journal::open(layout, secrets.clone())?);
+    events.add(LiveStatusFile::open(layout, log, secrets.clone())?);
+    if process.detached {
+        events.add(Handshake::new(layout, lines));
+    } else {
+        events.add(Console::new(lines, layout, config.timezone())?);
+    }
+    if !process.no_keep_alive
+        && let Some(wake_lock) = WakeLock::new(&events)
+    {
+        events.add(wake_lock);
+    }
+    Ok(events)
+}
+
+/// Opens the runtime and runs the supervisor. Returns `None` if a signal arrives before the runtime is open.
+async fn supervise(
+    preflight: Preflight,
+    options: Options,
+    events: &Events,
+    signals: &Signals,
+) -> Result<Option<RunSummary>> {
+    let opening = preflight.open(events, signals.shutdown.clone());
+    let Some(opened) = signals.shutdown.run_until_cancelled(opening).await else { return Ok(None) };
+    let context = opened?;
+    let current_config = {
+        let context = context.clone();
+        move || context.settings().config
+    };
+    let notifier = Notifier::start(events, context.layout.root(), &context.secrets, current_config, ring_bell);
+    let summary = supervisor::run(context, options, signals.hangup.clone()).await?;
+    let timeout = if signals.exit().is_some() { NOTIFY_TIMEOUT_AFTER_SIGNAL } else { NOTIFY_TIMEOUT };
+    notifier.finish(events, timeout).await;
+    Ok(Some(summary))
 }
 
 fn ring_bell() {

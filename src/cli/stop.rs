@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{Exit, Global, Project, print_err, print_out};
-use crate::control::{self, LOOK_EVERY};
+use crate::control::{self, POLL_INTERVAL};
 use crate::queue::lock;
 
 /// Stop the daemon, and return once it has ended
@@ -41,11 +41,12 @@ pub async fn run(global: &Global, args: &StopArgs) -> Result<Exit> {
         return Ok(Exit::Success);
     }
     while lock::holder(&layout) == Some(pid) {
+        // The lock is read again, because a new daemon clears `drain` when it starts.
         if args.drain && !store.controls()?.drain && lock::holder(&layout) == Some(pid) {
             print_err("The drain was called off, and ralphd goes on");
             return Ok(Exit::Failure);
         }
-        tokio::time::sleep(LOOK_EVERY).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
     print_out(&format!("Stopped ralphd (pid {pid})"));
     Ok(Exit::Success)

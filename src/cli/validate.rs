@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use super::{Exit, Global, Project, print_err, print_out};
 use crate::config::{CheckLevel, Config, Overrides};
-use crate::prd::{self, Prd, PrdError, Story};
-use crate::queue::dependencies::names;
-use crate::queue::{Entry, State, archive, objective};
+use crate::error::Problem;
+use crate::prd::{Prd, PrdError, Story};
+use crate::queue::dependencies::{self, DependencyError};
+use crate::queue::{Entry, archive, objective};
 use crate::text;
 use crate::workflow::Workflow;
 
@@ -25,39 +26,46 @@ pub struct ValidateArgs {
     json: bool,
 }
 
-struct Report {
+/// The result of validating one task file.
+struct FileReport {
     file: String,
     prd: Result<Prd, PrdError>,
-    /// What is wrong with its `dependsOn`, which only the queue can tell.
-    unmet: Option<String>,
+    /// What is wrong with a file that could be parsed: its workflow options, or its `dependsOn`.
+    problem: Option<Problem>,
 }
 
 pub fn run(global: &Global, args: &ValidateArgs) -> Result<Exit> {
     if args.files.is_empty() {
         return validate_queue(global, args.json);
     }
-    let reports: Vec<Report> = args.files.iter().map(|file| Report::of(file.display().to_string(), file)).collect();
-    match &reports[..] {
-        [only] if args.json => print_out(&format!("{:#}", only.to_json())),
-        _ if args.json => print_out(&format!("{:#}", reports.iter().map(Report::to_json).collect::<Value>())),
-        _ => {}
+    let reports: Vec<_> = args.files.iter().map(|file| FileReport::read(file.display().to_string(), file)).collect();
+    if args.json {
+        let json = match &reports[..] {
+            [only] => only.to_json(),
+            all => all.iter().map(FileReport::to_json).collect(),
+        };
+        print_out(&format!("{json:#}"));
     }
-    reports.iter().for_each(|report| report.show(None, args.json));
-    Ok(Exit::from_success(reports.iter().all(Report::is_valid)))
+    for report in &reports {
+        report.print(None, args.json);
+    }
+    Ok(Exit::from_success(reports.iter().all(FileReport::is_valid)))
 }
 
 fn validate_queue(global: &Global, as_json: bool) -> Result<Exit> {
     let project = Project::open(global)?;
     let config = project.config(&Overrides::default())?;
     let scan = project.queue.scan().context("cannot read the queue")?;
-    let read = |entry: &Entry| Report::of(entry.file_name.clone(), &project.queue.path(entry));
-    let mut reports: Vec<Report> = scan.entries.iter().map(read).collect();
+    let read = |entry: &Entry| FileReport::read(entry.file_name.clone(), &project.queue.path(entry));
+    let mut reports: Vec<FileReport> = scan.entries.iter().map(read).collect();
     if reports.iter().any(|report| !report.depends_on().is_empty()) {
-        check_prerequisites(&scan.entries, &mut reports, &finished_slugs(&project, &config)?);
+        check_dependencies(&scan.entries, &mut reports, &finished_slugs(&project, &config)?);
     }
 
     let invalid = reports.iter().filter(|report| !report.is_valid()).count();
-    reports.iter().for_each(|report| report.show(Some(&config), as_json));
+    for report in &reports {
+        report.print(Some(&config), as_json);
+    }
     for problem in crate::prompt::tags::problems(&project.layout) {
         print_err(&format!("warning: {problem}"));
     }
@@ -67,61 +75,54 @@ fn validate_queue(global: &Global, as_json: bool) -> Result<Exit> {
             text::one_line(name)
         ));
     }
-    print_out(&if as_json {
-        let prds: Value = reports.iter().map(Report::to_json).collect();
-        format!("{:#}", json!({"valid": invalid == 0, "prds": prds, "misnamed": scan.misnamed}))
+    if as_json {
+        let prds: Value = reports.iter().map(FileReport::to_json).collect();
+        print_out(&format!("{:#}", json!({"valid": invalid == 0, "prds": prds, "misnamed": scan.misnamed})));
     } else {
-        format!("The config is valid. The queue has {}, {invalid} invalid.", text::count(reports.len(), "PRD", "PRDs"))
-    });
+        let prds = text::count(reports.len(), "PRD", "PRDs");
+        print_out(&format!("The config is valid. The queue has {prds}, {invalid} invalid."));
+    }
     Ok(Exit::from_success(invalid == 0))
 }
 
-/// The archive's PRDs, and those that landed from another clone.
+/// The slugs of the archived PRDs, and of those that landed from another clone.
 fn finished_slugs(project: &Project, config: &Config) -> Result<Vec<String>> {
     let archived = archive::list(&project.layout).context("cannot read the archive")?;
     let mut slugs: Vec<String> = archived.into_iter().map(|archived| archived.slug).collect();
     let target = config.merge.target.clone().or_else(|| project.repo.current_branch());
-    if let Some(tip) = target.map(|branch| project.repo.tip(&branch)).transpose()?.flatten() {
+    if let Some(branch) = target
+        && let Some(tip) = project.repo.tip(&branch)?
+    {
         slugs.extend(project.repo.landed_slugs(tip)?);
     }
     Ok(slugs)
 }
 
-fn check_prerequisites(entries: &[Entry], reports: &mut [Report], finished: &[String]) {
-    let mut needs = vec![Vec::new(); entries.len()];
-    for (own, report) in reports.iter_mut().enumerate().filter(|(own, _)| entries[*own].state != State::Done) {
-        for name in report.depends_on().to_vec() {
-            let meant = (0..entries.len()).filter(|other| names(&name, entries[*other].slug()));
-            let (itself, others): (Vec<usize>, Vec<usize>) =
-                meant.partition(|other| entries[*other].id == entries[own].id);
-            if !others.is_empty() || finished.iter().any(|slug| names(&name, slug)) {
-                needs[own].extend(others);
-            } else if !itself.is_empty() {
-                needs[own].push(own);
-            } else {
-                let known = entries.iter().map(Entry::slug).chain(finished.iter().map(String::as_str)).map(objective);
-                let advice = text::closest(&name, known)
-                    .map_or("add it, or remove the name".into(), |slug| format!("did you mean `{slug}`?"));
-                report.unmet =
-                    Some(format!("it depends on `{name}`, which is in neither the queue nor the archive; {advice}"));
+/// Adds the problems with `dependsOn` to the reports. `reports[i]` belongs to `entries[i]`.
+fn check_dependencies(entries: &[Entry], reports: &mut [FileReport], finished: &[String]) {
+    let depends_on: Vec<&[String]> = reports.iter().map(FileReport::depends_on).collect();
+    let errors = dependencies::check_queue(entries, &depends_on, finished);
+    for (report, error) in reports.iter_mut().zip(errors) {
+        let Some(error) = error else { continue };
+        report.problem = Some(match error {
+            DependencyError::Cycle(slugs) => {
+                Problem::new(format!("its dependsOn forms a cycle: {}", slugs.join(" -> ")), "remove one link")
             }
-        }
-    }
-    while let Some(cycle) = prd::cycle_in(&needs) {
-        let slugs: Vec<&str> = cycle.iter().chain(cycle.first()).map(|index| entries[*index].slug()).collect();
-        for index in cycle {
-            reports[index].unmet =
-                Some(format!("its dependsOn forms a cycle: {}; remove one link", slugs.join(" -> ")));
-            needs[index].clear();
-        }
+            DependencyError::Unknown(name) => {
+                let known = entries.iter().map(Entry::slug).chain(finished.iter().map(String::as_str)).map(objective);
+                let hint = text::closest(&name, known)
+                    .map_or("add it, or remove the name".into(), |slug| format!("did you mean `{slug}`?"));
+                Problem::new(format!("it depends on `{name}`, which is in neither the queue nor the archive"), hint)
+            }
+        });
     }
 }
 
-impl Report {
-    fn of(file: String, path: &Path) -> Self {
+impl FileReport {
+    fn read(file: String, path: &Path) -> Self {
         let prd = Prd::read(path);
-        let unmet = prd.as_ref().ok().and_then(|prd| Workflow::read(prd).err()).map(|error| format!("{error:#}"));
-        Self { file, prd, unmet }
+        let workflow_error = prd.as_ref().ok().and_then(|prd| Workflow::read(prd).err());
+        Self { file, prd, problem: workflow_error.as_ref().map(Problem::from_error) }
     }
 
     fn depends_on(&self) -> &[String] {
@@ -129,8 +130,11 @@ impl Report {
     }
 
     fn error(&self) -> Option<String> {
-        let unmet = || self.unmet.as_ref().map(|cause| text::one_line(&format!("{}: {cause}", self.file)).into_owned());
-        self.prd.as_ref().err().map(PrdError::to_string).or_else(unmet)
+        if let Err(error) = &self.prd {
+            return Some(error.to_string());
+        }
+        let problem = self.problem.as_ref()?;
+        Some(text::one_line(&format!("{}: {problem}", self.file)).into_owned())
     }
 
     fn is_valid(&self) -> bool {
@@ -155,37 +159,48 @@ impl Report {
         }
     }
 
-    /// Problems go to stderr, beside JSON too.
-    fn show(&self, config: Option<&Config>, as_json: bool) {
+    /// Prints what was understood, unless the output is JSON. Warnings and errors go to stderr in either case.
+    fn print(&self, config: Option<&Config>, as_json: bool) {
         if let Ok(prd) = &self.prd {
             if !as_json {
-                describe(&self.file, prd, config).iter().for_each(|line| print_out(line));
+                for line in describe(&self.file, prd, config) {
+                    print_out(&line);
+                }
             }
-            warn(prd);
+            print_warnings(prd);
         }
-        self.error().iter().for_each(|error| print_err(&format!("error: {error}")));
+        if let Some(error) = self.error() {
+            print_err(&format!("error: {error}"));
+        }
     }
 }
 
 fn describe(file: &str, prd: &Prd, config: Option<&Config>) -> Vec<String> {
-    let mut lines = vec![format!("{}: {}", text::one_line(file), counts(prd))];
+    let mut lines = vec![format!("{}: {}", text::one_line(file), story_counts(prd))];
     let facts = [
         ("project", prd.project.clone()),
-        ("checks", Some(checks(prd, config))),
+        ("checks", Some(describe_checks(prd, config))),
         ("folder", prd.working_directory.clone()),
         ("after", (!prd.depends_on.is_empty()).then(|| prd.depends_on.join(", "))),
         ("agent", prd.agent.map(|agent| agent.to_string())),
         ("model", prd.model.clone()),
     ];
-    lines
-        .extend(facts.iter().filter_map(|(name, fact)| Some(format!("  {name:<8}{}", text::one_line(fact.as_ref()?)))));
-    let done = prd.stories.iter().filter(|story| story.passes).map(|story| ("done".to_owned(), story));
-    let open = (1..).map(|place: usize| format!("{place}.")).zip(prd.order());
-    lines.extend(done.chain(open).map(|(place, story)| format!("  {place:<8}{}", text::one_line(&summary(story)))));
+    let row = |label: &str, value: &str| format!("  {label:<8}{}", text::one_line(value));
+    for (label, fact) in facts {
+        if let Some(fact) = fact {
+            lines.push(row(label, &fact));
+        }
+    }
+    for story in prd.stories.iter().filter(|story| story.passes) {
+        lines.push(row("done", &describe_story(story)));
+    }
+    for (index, story) in prd.order().into_iter().enumerate() {
+        lines.push(row(&format!("{}.", index + 1), &describe_story(story)));
+    }
     lines
 }
 
-fn checks(prd: &Prd, config: Option<&Config>) -> String {
+fn describe_checks(prd: &Prd, config: Option<&Config>) -> String {
     let Some(Config { checks, .. }) = config else {
         return prd.quality_checks.clone().unwrap_or_else(|| "those of the project's config".into());
     };
@@ -193,7 +208,7 @@ fn checks(prd: &Prd, config: Option<&Config>) -> String {
     if commands.is_empty() { "none: its work would land unchecked".into() } else { commands.join("; ") }
 }
 
-fn summary(story: &Story) -> String {
+fn describe_story(story: &Story) -> String {
     let details = [
         (!story.passes && !story.depends_on.is_empty())
             .then(|| format!("after {}", text::some_of(&story.depends_on, 4))),
@@ -206,16 +221,27 @@ fn summary(story: &Story) -> String {
     format!("{}  {}{details}", story.id, text::shorten(&story.title, 80))
 }
 
-/// "3 stories, 1 done".
-pub fn counts(prd: &Prd) -> String {
+/// For example, "3 stories, 1 done".
+pub fn story_counts(prd: &Prd) -> String {
     format!("{}, {} done", text::count(prd.stories.len(), "story", "stories"), prd.done_count())
 }
 
-fn warn(prd: &Prd) {
-    prd.warnings.iter().for_each(|warning| print_err(&format!("warning: {warning}")));
+fn print_warnings(prd: &Prd) {
+    for warning in &prd.warnings {
+        print_err(&format!("warning: {warning}"));
+    }
 }
 
-/// The PRD, or `None` once its error has been shown.
-pub fn read_or_explain(path: &Path) -> Option<Prd> {
-    Prd::read(path).inspect(warn).inspect_err(|error| print_err(&format!("error: {error}"))).ok()
+/// Reads a PRD and prints its warnings. If it is invalid, prints the error and returns `None`.
+pub fn read_and_report(path: &Path) -> Option<Prd> {
+    match Prd::read(path) {
+        Ok(prd) => {
+            print_warnings(&prd);
+            Some(prd)
+        }
+        Err(error) => {
+            print_err(&format!("error: {error}"));
+            None
+        }
+    }
 }

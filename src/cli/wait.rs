@@ -7,13 +7,13 @@ use clap::Args;
 
 use super::{Exit, Global, Project, print_err, print_out};
 use crate::config::Span;
-use crate::control::{self, ArchiveBaseline, LOOK_EVERY, PrdOutcome};
+use crate::control::{self, ArchiveBaseline, POLL_INTERVAL, PrdOutcome};
 use crate::layout::Layout;
 use crate::queue::{Found, State, lock};
 use crate::text::one_line;
 
-/// In `ralphd & ralphd wait`, the daemon may be the slower to start.
-const TIME_TO_APPEAR: Duration = Duration::from_secs(2);
+/// How long to wait for a daemon to appear. In `ralphd & ralphd wait`, the daemon may start later than this command.
+const DAEMON_START_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Wait for one PRD to end, or for the queue to have nothing more to run
 ///
@@ -32,8 +32,8 @@ pub async fn run(global: &Global, args: &WaitArgs) -> Result<Exit> {
     let project = Project::open(global)?;
     let waiting = async {
         match &args.name {
-            Some(name) => for_one(&project, name).await,
-            None => for_all(&project.layout).await,
+            Some(name) => wait_for_prd(&project, name).await,
+            None => wait_for_queue(&project.layout).await,
         }
     };
     let Some(limit) = args.timeout else { return waiting.await };
@@ -43,7 +43,7 @@ pub async fn run(global: &Global, args: &WaitArgs) -> Result<Exit> {
     })
 }
 
-async fn for_one(project: &Project, name: &str) -> Result<Exit> {
+async fn wait_for_prd(project: &Project, name: &str) -> Result<Exit> {
     let baseline = ArchiveBaseline::now(&project.layout)?;
     let found = project.queue.find_anywhere(name)?;
     let outcome = match &found {
@@ -51,40 +51,45 @@ async fn for_one(project: &Project, name: &str) -> Result<Exit> {
         Found::Queued(entry) => {
             let follower = baseline.follow(&entry.id);
             if matches!(entry.state, State::Ready | State::Running) {
-                let_daemon_appear(&project.layout).await;
+                wait_for_daemon(&project.layout).await;
             }
             follower.until_end(|_| ()).await?
         }
     };
-    Ok(tell(&project.layout, &[(found.slug().to_owned(), outcome)]))
+    Ok(print_outcomes(&project.layout, &[(found.slug().to_owned(), outcome)]))
 }
 
-async fn for_all(layout: &Layout) -> Result<Exit> {
-    let fates = control::until_idle(layout, let_daemon_appear(layout)).await?;
-    if fates.is_empty() {
+async fn wait_for_queue(layout: &Layout) -> Result<Exit> {
+    let outcomes = control::until_idle(layout, wait_for_daemon(layout)).await?;
+    if outcomes.is_empty() {
         print_out("Nothing is ready or running");
     }
-    Ok(tell(layout, &fates))
+    Ok(print_outcomes(layout, &outcomes))
 }
 
-async fn let_daemon_appear(layout: &Layout) {
-    let began = Instant::now();
-    while lock::holder(layout).is_none() && began.elapsed() < TIME_TO_APPEAR {
-        tokio::time::sleep(LOOK_EVERY).await;
+async fn wait_for_daemon(layout: &Layout) {
+    let start = Instant::now();
+    while lock::holder(layout).is_none() && start.elapsed() < DAEMON_START_TIMEOUT {
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
-fn tell(layout: &Layout, fates: &[(String, PrdOutcome)]) -> Exit {
-    for (slug, outcome) in fates {
-        print_out(&one_line(&match outcome {
-            PrdOutcome::Done(archived) => format!("{slug} is done, and archived in {}", layout.show(&archived.folder)),
-            PrdOutcome::Stopped { state: State::Draft, .. } => format!("{slug} is a draft"),
-            PrdOutcome::Stopped { state: State::Ready, reason } => format!("{slug} cannot start: {reason}"),
-            PrdOutcome::Stopped { state, reason } if reason.is_empty() => format!("{slug} is ~{state}"),
-            PrdOutcome::Stopped { state, reason } => format!("{slug} is ~{state}: {reason}"),
-            PrdOutcome::Gone => format!("{slug} was removed from the queue"),
-            PrdOutcome::Unserved => format!("{slug} is not done, and ralphd is not running; start it with `ralphd`"),
-        }));
+/// Prints a line for each slug and its outcome. The exit is a success if all are done.
+fn print_outcomes(layout: &Layout, outcomes: &[(String, PrdOutcome)]) -> Exit {
+    for (slug, outcome) in outcomes {
+        print_out(&one_line(&describe(layout, slug, outcome)));
     }
-    Exit::from_success(fates.iter().all(|(_, outcome)| matches!(outcome, PrdOutcome::Done(_))))
+    Exit::from_success(outcomes.iter().all(|(_, outcome)| matches!(outcome, PrdOutcome::Done(_))))
+}
+
+fn describe(layout: &Layout, slug: &str, outcome: &PrdOutcome) -> String {
+    match outcome {
+        PrdOutcome::Done(archived) => format!("{slug} is done, and archived in {}", layout.show(&archived.folder)),
+        PrdOutcome::Stopped { state: State::Draft, .. } => format!("{slug} is a draft"),
+        PrdOutcome::Stopped { state: State::Ready, reason } => format!("{slug} cannot start: {reason}"),
+        PrdOutcome::Stopped { state, reason } if reason.is_empty() => format!("{slug} is ~{state}"),
+        PrdOutcome::Stopped { state, reason } => format!("{slug} is ~{state}: {reason}"),
+        PrdOutcome::Gone => format!("{slug} was removed from the queue"),
+        PrdOutcome::Unserved => format!("{slug} is not done, and ralphd is not running; start it with `ralphd`"),
+    }
 }

@@ -1,54 +1,66 @@
 //! Follows the whole queue until nothing runs and nothing can start.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{ArchiveBaseline, LOOK_EVERY, PrdOutcome};
+use super::{ArchiveBaseline, POLL_INTERVAL, PrdOutcome};
 use crate::events::PauseScope;
 use crate::events::live_status::LiveStatus;
 use crate::layout::Layout;
-use crate::queue::{Entry, PrdId, Queue, State, lock};
+use crate::queue::{Entry, Queue, State, lock};
 
-/// A reason to wait may be out of date until the daemon's next pass.
-const STANDSTILL: Duration = Duration::from_secs(3);
+/// The queue must look stuck for this long, because a reason to wait may be out of date until the daemon's next tick.
+const STUCK_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The fate of each PRD that was ready or running meanwhile. One that cannot start is `Stopped` as `ready`.
+/// Waits, and returns the slug and outcome of each PRD that was ready or running meanwhile. A PRD that cannot start
+/// is `Stopped` in the state `ready`.
 ///
-/// `first` is awaited once, if there is anything to wait for.
-pub async fn until_idle(layout: &Layout, first: impl Future<Output = ()>) -> Result<Vec<(String, PrdOutcome)>> {
-    let (baseline, mut seen) = (ArchiveBaseline::now(layout)?, BTreeSet::new());
-    let (mut first, mut last_busy, mut was_empty) = (Some(first), Instant::now(), false);
-    let mut reasons = loop {
-        let mut open = Queue::new(layout).scan()?.entries;
-        open.retain(|entry| matches!(entry.state, State::Ready | State::Running | State::Done));
-        seen.extend(open.iter().map(|entry| entry.id.clone()));
-        // Twice, since a scan can miss a file that is being renamed.
-        if std::mem::replace(&mut was_empty, open.is_empty()) && open.is_empty() {
-            break BTreeMap::new();
-        } else if let Some(first) = first.take_if(|_| !open.is_empty()) {
-            first.await;
-        } else if !open.is_empty() {
+/// `on_first_prd` is awaited once, when there first is a PRD to wait for.
+pub async fn until_idle(layout: &Layout, on_first_prd: impl Future<Output = ()>) -> Result<Vec<(String, PrdOutcome)>> {
+    let baseline = ArchiveBaseline::now(layout)?;
+    let mut seen = BTreeSet::new();
+    let mut on_first_prd = pin!(on_first_prd);
+    let mut last_busy = Instant::now();
+    let mut was_empty = false;
+    let mut wait_reasons = loop {
+        let mut unfinished = Queue::new(layout).scan()?.entries;
+        unfinished.retain(|entry| matches!(entry.state, State::Ready | State::Running | State::Done));
+        let has_seen_prd = !seen.is_empty();
+        seen.extend(unfinished.iter().map(|entry| entry.id.clone()));
+        if unfinished.is_empty() {
+            // Two scans must agree, because one scan can miss a file that is being renamed.
+            if was_empty {
+                break BTreeMap::new();
+            }
+        } else if !has_seen_prd {
+            on_first_prd.as_mut().await;
+        } else {
             let Some(pid) = lock::holder(layout) else { break BTreeMap::new() };
-            match LiveStatus::read(layout).filter(|board| board.pid == pid.cast_unsigned() && is_stuck(board, &open)) {
-                Some(board) if last_busy.elapsed() >= STANDSTILL => break board.waiting,
+            let live = LiveStatus::read(layout).filter(|live| live.pid == pid.cast_unsigned());
+            match live.filter(|live| is_stuck(live, &unfinished)) {
+                Some(live) if last_busy.elapsed() >= STUCK_TIMEOUT => break live.waiting,
                 Some(_) => {}
                 None => last_busy = Instant::now(),
             }
         }
-        tokio::time::sleep(LOOK_EVERY).await;
+        was_empty = unfinished.is_empty();
+        tokio::time::sleep(POLL_INTERVAL).await;
     };
-    let fates = baseline.fates(&seen)?;
-    let or_stuck = |(id, outcome): (PrdId, Option<PrdOutcome>)| {
-        let stuck = PrdOutcome::Stopped { state: State::Ready, reason: reasons.remove(&id.slug).unwrap_or_default() };
-        (id.slug, outcome.unwrap_or(stuck))
-    };
-    Ok(seen.into_iter().zip(fates).map(or_stuck).collect())
+    let outcomes = baseline.outcomes(&seen)?;
+    let mut results = Vec::new();
+    for (id, outcome) in seen.into_iter().zip(outcomes) {
+        let reason = wait_reasons.remove(&id.slug).unwrap_or_default();
+        results.push((id.slug, outcome.unwrap_or(PrdOutcome::Stopped { state: State::Ready, reason })));
+    }
+    Ok(results)
 }
 
-/// As with `--once`, a red target and the daily cap are not waited out. Other pauses are.
-fn is_stuck(board: &LiveStatus, open: &[Entry]) -> bool {
-    board.pauses.keys().all(|scope| matches!(scope, PauseScope::Target | PauseScope::Budget))
-        && open.iter().all(|entry| entry.state == State::Ready && board.waiting.contains_key(entry.slug()))
+/// Whether no PRD runs or will start. As with `--once`, this waits for the end of every pause but two: the hold on a
+/// red target, and the daily cap.
+fn is_stuck(live: &LiveStatus, unfinished: &[Entry]) -> bool {
+    live.pauses.keys().all(|scope| matches!(scope, PauseScope::Target | PauseScope::Budget))
+        && unfinished.iter().all(|entry| entry.state == State::Ready && live.waiting.contains_key(entry.slug()))
 }

@@ -1,6 +1,6 @@
-//! What the owner can tell the queue and its daemon. Each order returns one line for a person.
+//! The owner's commands to the queue and its daemon. Most return one line to show to the user.
 //!
-//! An order is a rename or a file in `state/control/`, so it needs no socket and outlives a crash.
+//! A command renames a PRD or writes a file in `state/control/`, so it needs no socket and survives a crash.
 
 mod follow;
 mod idle;
@@ -9,29 +9,31 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, bail};
-pub use follow::{ArchiveBaseline, Follower, LOOK_EVERY, PrdOutcome};
+pub use follow::{ArchiveBaseline, Follower, POLL_INTERVAL, PrdOutcome};
 pub use idle::until_idle;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, Uid, User, geteuid};
 
 use crate::config::MAX_WORKERS;
+use crate::error::Problem;
 use crate::files;
-use crate::layout::Layout;
+use crate::git::Repo;
+use crate::layout::{EXCLUDES, Layout};
 use crate::queue::{Entry, Queue, State, failure_report, lock};
 use crate::state::pauses::Pauses;
 use crate::state::{Controls, Store};
 use crate::text::{count, shell_word, some_of};
 
-const NO_DAEMON: &str = "ralphd is not running here";
-
-/// Refuses everyone but the user who runs this queue. Root too, whose files the daemon could not remove.
+/// Refuses everyone but the user who runs this queue. That includes root, because the daemon could not remove
+/// the files that root writes.
 pub fn require_owner(layout: &Layout) -> Result<()> {
-    let owned = if lock::holder(layout).is_some() { layout.pid_file() } else { layout.state() };
-    match files::if_exists(fs::metadata(owned))?.map(|meta| Uid::from_raw(meta.uid())) {
+    let path = if lock::holder(layout).is_some() { layout.pid_file() } else { layout.state() };
+    match files::if_exists(fs::metadata(path))?.map(|meta| Uid::from_raw(meta.uid())) {
         Some(owner) if owner != geteuid() => {
             let name = User::from_uid(owner).ok().flatten().map_or_else(|| format!("uid {owner}"), |user| user.name);
-            bail!("only its owner, {name}, can control this queue; run the command as that user")
+            let cause = format!("only its owner, {name}, can control this queue");
+            bail!(Problem::new(cause, "run the command as that user"))
         }
         _ => Ok(()),
     }
@@ -40,16 +42,21 @@ pub fn require_owner(layout: &Layout) -> Result<()> {
 /// Makes the PRD a draft. If it runs, the daemon ends its step and keeps its branch.
 pub fn cancel(layout: &Layout, entry: &Entry) -> Result<String> {
     require_owner(layout)?;
-    let (queue, slug) = (Queue::new(layout), entry.slug());
+    let queue = Queue::new(layout);
+    let slug = entry.slug();
     let mut entry = entry.clone();
     loop {
         match entry.state {
             State::Draft => return Ok(format!("{slug} is a draft already")),
             State::Done => bail!("{slug} is done already"),
-            _ if files::if_exists(queue.rename(&entry, State::Draft))?.is_some() => break,
-            // The daemon renamed it first.
-            _ => entry = queue.current(&entry.id)?.with_context(|| format!("{slug} has left the queue"))?,
+            _ => {}
         }
+        let renamed = files::if_exists(queue.rename(&entry, State::Draft))?;
+        if renamed.is_some() {
+            break;
+        }
+        // The daemon renamed the file first, so the cancellation is tried again under the new name.
+        entry = queue.current(&entry.id)?.with_context(|| format!("{slug} has left the queue"))?;
     }
     failure_report::remove(layout, slug)?;
     Ok(format!("Cancelled {slug}; it is a draft now, and `ralphd retry {}` goes on with it", shell_word(slug)))
@@ -60,11 +67,15 @@ pub fn retry(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<Strin
     require_owner(layout)?;
     make_ready(layout, entry, note)?;
     let already = if entry.state == State::Ready { " already" } else { "" };
-    let noted = note.map_or("", |note| if note.trim().is_empty() { ", with no note" } else { ", with your note" });
-    Ok(format!("{} is ready{already}{noted}{}", entry.slug(), why_it_would_wait(layout)?))
+    let with_note = match note {
+        None => "",
+        Some(note) if note.trim().is_empty() => ", with no note",
+        Some(_) => ", with your note",
+    };
+    Ok(format!("{} is ready{already}{with_note}{}", entry.slug(), start_obstacle(layout)?))
 }
 
-/// Retries what is failed, in conflict or blocked. Drafts stay drafts.
+/// Retries every PRD that is failed, in conflict or blocked. Drafts stay drafts.
 pub fn retry_all(layout: &Layout, note: Option<&str>) -> Result<String> {
     require_owner(layout)?;
     let mut parked = Queue::new(layout).scan()?.entries;
@@ -72,10 +83,12 @@ pub fn retry_all(layout: &Layout, note: Option<&str>) -> Result<String> {
     if parked.is_empty() {
         return Ok("Nothing to retry: no PRD is failed, in conflict or blocked".to_owned());
     }
-    parked.iter().try_for_each(|entry| make_ready(layout, entry, note))?;
+    for entry in &parked {
+        make_ready(layout, entry, note)?;
+    }
     let slugs: Vec<_> = parked.iter().map(Entry::slug).collect();
     let ready = count(slugs.len(), "PRD is", "PRDs are");
-    Ok(format!("{ready} ready again: {}{}", some_of(&slugs, 8), why_it_would_wait(layout)?))
+    Ok(format!("{ready} ready again: {}{}", some_of(&slugs, 8), start_obstacle(layout)?))
 }
 
 fn make_ready(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<()> {
@@ -83,23 +96,29 @@ fn make_ready(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<()> 
     match entry.state {
         State::Done => bail!("{slug} is done already"),
         State::Running if lock::holder(layout).is_some() => {
-            bail!("{slug} is running; to start it over, first run `ralphd cancel {}`", shell_word(slug))
+            let hint = format!("to start it over, first run `ralphd cancel {}`", shell_word(slug));
+            bail!(Problem::new(format!("{slug} is running"), hint))
         }
         _ => {}
     }
-    // Before the rename, at which an agent may start.
+    // The note is saved first, because an agent may start as soon as the file is renamed.
     if let Some(note) = note {
         let store = open_store(layout)?;
-        if note.trim().is_empty() { store.remove_note(&entry.id) } else { store.leave_note(&entry.id, note) }?;
+        if note.trim().is_empty() {
+            store.remove_note(&entry.id)?;
+        } else {
+            store.save_note(&entry.id, note)?;
+        }
     }
     if entry.state != State::Ready {
         files::if_exists(Queue::new(layout).rename(entry, State::Ready))?
-            .with_context(|| format!("{slug} is no longer {}; see `ralphd status`", entry.state))?;
+            .with_context(|| Problem::new(format!("{slug} is no longer {}", entry.state), "see `ralphd status`"))?;
     }
     Ok(())
 }
 
-fn why_it_would_wait(layout: &Layout) -> Result<&'static str> {
+/// The end of a retry's message, which says why the PRD will not start yet. It is empty if nothing is in the way.
+fn start_obstacle(layout: &Layout) -> Result<&'static str> {
     Ok(if lock::holder(layout).is_none() {
         "; no daemon is running, so start one with `ralphd`"
     } else if Store::new(layout).controls()?.paused {
@@ -111,44 +130,56 @@ fn why_it_would_wait(layout: &Layout) -> Result<&'static str> {
 
 /// Starts no PRD and no agent until [`resume`], across restarts too.
 pub fn pause(layout: &Layout) -> Result<String> {
-    let before = give_order(layout, |controls| controls.paused = true)?;
-    Ok(match (before.paused, lock::holder(layout)) {
-        (true, _) => "The queue is paused already; `ralphd resume` goes on",
-        (false, Some(_)) => "Paused: running agents finish, and no new one starts until `ralphd resume`",
-        (false, None) => "Paused: the next daemon starts nothing until `ralphd resume`",
-    }
-    .to_owned())
+    let before = open_store(layout)?.change_controls(|controls| controls.paused = true)?;
+    let message = if before.paused {
+        "The queue is paused already; `ralphd resume` goes on"
+    } else if lock::holder(layout).is_some() {
+        "Paused: running agents finish, and no new one starts until `ralphd resume`"
+    } else {
+        "Paused: the next daemon starts nothing until `ralphd resume`"
+    };
+    Ok(message.to_owned())
 }
 
 /// Lifts a pause, a drain, the pauses of providers and the hold on a red target.
 pub fn resume(layout: &Layout) -> Result<String> {
     let pauses = Pauses::load(&open_store(layout)?)?;
-    let (stops, is_served) = (pauses.current(), lock::holder(layout).is_some());
-    let before = give_order(layout, |controls| {
+    let saved = pauses.current();
+    let has_daemon = lock::holder(layout).is_some();
+    let before = open_store(layout)?.change_controls(|controls| {
         *controls = Controls { paused: false, drain: false, resumes: controls.resumes.wrapping_add(1), ..*controls };
     })?;
-    if !is_served {
+    // A running daemon lifts the saved pauses itself, when it sees `resumes` change.
+    if !has_daemon {
         pauses.change(std::mem::take)?;
     }
-    let mut lifted: Vec<String> = stops.providers.keys().map(|provider| format!("the pause of {provider}")).collect();
-    lifted.extend(before.paused.then(|| "the pause of the queue".to_owned()));
-    lifted.extend((before.drain && is_served).then(|| "the drain".to_owned()));
-    lifted.extend(stops.hold.map(|_| "the hold on the red target".to_owned()));
-    Ok(if lifted.is_empty() {
-        "Nothing was paused".to_owned()
-    } else {
-        format!("Resumed: lifted {}", lifted.join(", "))
-    })
+    let mut lifted: Vec<String> = saved.providers.keys().map(|provider| format!("the pause of {provider}")).collect();
+    if before.paused {
+        lifted.push("the pause of the queue".to_owned());
+    }
+    if before.drain && has_daemon {
+        lifted.push("the drain".to_owned());
+    }
+    if saved.hold.is_some() {
+        lifted.push("the hold on the red target".to_owned());
+    }
+    if lifted.is_empty() {
+        return Ok("Nothing was paused".to_owned());
+    }
+    Ok(format!("Resumed: lifted {}", lifted.join(", ")))
 }
 
 /// Sets the number of slots until the daemon stops. PRDs in slots that go away finish first.
 pub fn scale(layout: &Layout, workers: usize) -> Result<String> {
     if !(1..=MAX_WORKERS).contains(&workers) {
-        bail!("the number of slots must be between 1 and {MAX_WORKERS}; to start nothing, run `ralphd pause`");
-    } else if lock::holder(layout).is_none() {
-        bail!("{NO_DAEMON}; start it with `ralphd --workers {workers}`, or set `workers` in .ralph/config.toml");
+        let cause = format!("the number of slots must be between 1 and {MAX_WORKERS}");
+        bail!(Problem::new(cause, "to start nothing, run `ralphd pause`"));
     }
-    give_order(layout, |controls| controls.workers = Some(workers))?;
+    if lock::holder(layout).is_none() {
+        let hint = format!("start it with `ralphd --workers {workers}`, or set `workers` in .ralph/config.toml");
+        bail!(Problem::new("ralphd is not running here", hint));
+    }
+    open_store(layout)?.change_controls(|controls| controls.workers = Some(workers))?;
     Ok(format!("Using {} until the daemon stops", count(workers, "slot", "slots")))
 }
 
@@ -157,33 +188,26 @@ pub fn stop(layout: &Layout, drain: bool) -> Result<Option<i32>> {
     require_owner(layout)?;
     let Some(pid) = lock::holder(layout) else { return Ok(None) };
     if drain {
-        give_order(layout, |controls| controls.drain = true)?;
-    } else if let Err(error) = kill(Pid::from_raw(pid), Signal::SIGTERM)
-        && (error != Errno::ESRCH || lock::holder(layout).is_some())
-    {
-        bail!(
-            "cannot signal ralphd (pid {pid}): {error}; if it runs in a container or on another machine, stop it there"
-        );
+        open_store(layout)?.change_controls(|controls| controls.drain = true)?;
+        return Ok(Some(pid));
     }
-    Ok(Some(pid))
+    match kill(Pid::from_raw(pid), Signal::SIGTERM) {
+        Ok(()) => Ok(Some(pid)),
+        // The daemon has ended since its pid was read.
+        Err(Errno::ESRCH) if lock::holder(layout).is_none() => Ok(Some(pid)),
+        Err(error) => bail!(Problem::new(
+            format!("cannot signal ralphd (pid {pid}): {error}"),
+            "if it runs in a container or on another machine, stop it there",
+        )),
+    }
 }
 
-/// Returns the orders as they were.
-fn give_order(layout: &Layout, change: impl FnOnce(&mut Controls)) -> Result<Controls> {
-    let mut before = Controls::default();
-    open_store(layout)?.change_controls(|controls| {
-        before = controls.clone();
-        change(controls);
-    })?;
-    Ok(before)
-}
-
-/// The state folder, made if no daemon has run here yet.
+/// Opens the state folder, and creates it if no daemon has run here yet.
 pub fn open_store(layout: &Layout) -> Result<Store> {
     require_owner(layout)?;
     let store = Store::new(layout);
     if !layout.state().exists() {
-        crate::git::Repo::discover(layout.root())?.exclude(crate::layout::EXCLUDES)?;
+        Repo::discover(layout.root())?.exclude(EXCLUDES)?;
     }
     store.prepare()?;
     Ok(store)

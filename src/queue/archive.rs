@@ -8,15 +8,16 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, State, date_of};
+use super::name::date_of;
+use super::{Entry, State};
 use crate::git::Oid;
 use crate::layout::Layout;
 use crate::usage::Usage;
 use crate::{failpoint, files};
 
-const SUMMARY: &str = "summary.json";
+const SUMMARY_FILE: &str = "summary.json";
 
-/// How a PRD came to be done.
+/// How a finished PRD's work was delivered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Delivery {
     #[serde(rename = "landed")]
@@ -34,7 +35,7 @@ pub enum Delivery {
     Written,
 }
 
-/// `summary.json`.
+/// The content of `summary.json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
     pub slug: String,
@@ -69,18 +70,19 @@ pub struct Archived {
 }
 
 impl Archived {
-    /// Absent from what the opentabs daemon archived.
+    /// A PRD that the opentabs daemon archived has no summary.
     pub fn summary(&self) -> Option<Summary> {
-        serde_json::from_slice(&fs::read(self.folder.join(SUMMARY)).ok()?).ok()
+        serde_json::from_slice(&fs::read(self.folder.join(SUMMARY_FILE)).ok()?).ok()
     }
 
     pub fn prd_file(&self) -> Option<PathBuf> {
-        let items = fs::read_dir(&self.folder).ok()?.flatten();
-        items.filter(|item| item.file_name().to_str().and_then(Entry::parse).is_some()).map(|item| item.path()).next()
+        let mut items = fs::read_dir(&self.folder).ok()?.flatten();
+        let prd = items.find(|item| item.file_name().to_str().and_then(Entry::parse).is_some())?;
+        Some(prd.path())
     }
 }
 
-/// Every archived PRD, oldest name first. This reads the whole archive: keep it off hot paths.
+/// Every archived PRD, sorted by folder and so by date. This reads the whole archive: keep it off hot paths.
 pub fn list(layout: &Layout) -> io::Result<Vec<Archived>> {
     let mut found = Vec::new();
     collect(&layout.archive(), 1, &mut found)?;
@@ -88,6 +90,7 @@ pub fn list(layout: &Layout) -> io::Result<Vec<Archived>> {
     Ok(found)
 }
 
+/// Adds the PRD folders in `folder`, and those up to `depth` levels further down.
 fn collect(folder: &Path, depth: usize, found: &mut Vec<Archived>) -> io::Result<()> {
     for item in files::if_exists(fs::read_dir(folder))?.into_iter().flatten() {
         let item = item?;
@@ -95,11 +98,13 @@ fn collect(folder: &Path, depth: usize, found: &mut Vec<Archived>) -> io::Result
         let archived = entry
             .filter(|entry| entry.state == State::Done)
             .map(|entry| Archived { slug: entry.id.slug, folder: item.path() });
-        match archived {
-            // The opentabs daemon nests an undated PRD in a folder of the same name.
-            Some(archived) if depth == 0 || archived.prd_file().is_some() => found.push(archived),
-            _ if depth > 0 => collect(&item.path(), depth - 1, found)?,
-            _ => {}
+        // The opentabs daemon nests an undated PRD in a folder of the same name.
+        if let Some(archived) = archived
+            && (depth == 0 || archived.prd_file().is_some())
+        {
+            found.push(archived);
+        } else if depth > 0 {
+            collect(&item.path(), depth - 1, found)?;
         }
     }
     Ok(())
@@ -118,17 +123,20 @@ pub fn free_folder(layout: &Layout, slug: &str, zone: &TimeZone) -> PathBuf {
     folder
 }
 
-/// Moves a `~done` PRD and its notes into `folder`. The PRD goes last, so this can be repeated.
+/// Moves a `~done` PRD and its notes into `folder`. The PRD is moved last, so this can be repeated after a crash.
 pub fn store(layout: &Layout, entry: &Entry, folder: &Path, summary: Option<&Summary>) -> io::Result<Archived> {
     let folder = layout.archive().join(folder);
     fs::create_dir_all(&folder)?;
     if let Some(summary) = summary {
         let json = serde_json::to_string_pretty(summary)? + "\n";
-        files::write_durably(&folder.join(SUMMARY), json.as_bytes())?;
+        files::write_durably(&folder.join(SUMMARY_FILE), json.as_bytes())?;
     }
     let notes = folder.join("progress.txt");
-    if !notes.exists() && files::if_exists(fs::rename(layout.progress(entry.slug()), &notes))?.is_none() {
-        fs::write(&notes, "")?;
+    if !notes.exists() {
+        let moved = files::if_exists(fs::rename(layout.progress(entry.slug()), &notes))?;
+        if moved.is_none() {
+            fs::write(&notes, "")?;
+        }
     }
     failpoint::hit("archiving");
     files::rename_no_replace(&layout.ralph().join(&entry.file_name), &folder.join(entry.id.file_name(State::Done, 1)))?;

@@ -3,7 +3,7 @@
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -11,6 +11,10 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
 use crate::layout::Layout;
+
+/// [`holder`] takes the lock for an instant, and so does a child between fork and exec. So a busy lock is tried again.
+const MAX_ATTEMPTS: usize = 50;
+const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 pub struct Lock {
     path: PathBuf,
@@ -31,14 +35,13 @@ impl Lock {
     pub fn acquire(layout: &Layout) -> Result<Self, LockError> {
         let path = layout.pid_file();
         fs::create_dir_all(layout.ralph())?;
-        // `holder` takes the lock for an instant, as does a child between fork and exec.
-        for _ in 0..50 {
+        for _ in 0..MAX_ATTEMPTS {
             let mut file = OpenOptions::new().write(true).create(true).truncate(false).open(&path)?;
             match file.try_lock() {
                 Err(TryLockError::Error(error)) => return Err(error.into()),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
-                // The last holder removed the file that we opened.
-                Ok(()) if fs::metadata(&path).map(|meta| meta.ino()).ok() != Some(file.metadata()?.ino()) => {}
+                Err(TryLockError::WouldBlock) => std::thread::sleep(RETRY_DELAY),
+                // The last holder removed the file after it was opened here.
+                Ok(()) if !is_at_path(&file, &path)? => {}
                 Ok(()) => {
                     if let Some(pid) = written_pid(layout).filter(|pid| is_ralph_script(*pid)) {
                         return Err(LockError::HeldByScript(pid));
@@ -55,7 +58,7 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        // A file left behind holds nothing once we are gone.
+        // If this fails, no harm is done: the lock ends with this process.
         let _ = fs::remove_file(&self.path);
     }
 }
@@ -63,14 +66,22 @@ impl Drop for Lock {
 /// The pid of the ralphd that runs this queue.
 pub fn holder(layout: &Layout) -> Option<i32> {
     let file = File::open(layout.pid_file()).ok()?;
-    matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then(|| written_pid(layout))?
+    match file.try_lock_shared() {
+        Err(TryLockError::WouldBlock) => written_pid(layout),
+        _ => None,
+    }
+}
+
+fn is_at_path(file: &File, path: &Path) -> io::Result<bool> {
+    let inode_at_path = fs::metadata(path).ok().map(|meta| meta.ino());
+    Ok(inode_at_path == Some(file.metadata()?.ino()))
 }
 
 fn written_pid(layout: &Layout) -> Option<i32> {
     fs::read_to_string(layout.pid_file()).ok()?.trim().parse().ok().filter(|pid| *pid > 0)
 }
 
-/// Pids are recycled, so the command line has to agree.
+/// Whether `pid` is a running `ralph.sh`. Pids are reused, so the command line is checked too.
 fn is_ralph_script(pid: i32) -> bool {
     if kill(Pid::from_raw(pid), None) == Err(nix::errno::Errno::ESRCH) {
         return false;

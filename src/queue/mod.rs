@@ -3,6 +3,7 @@
 pub mod archive;
 pub mod cache;
 pub mod dependencies;
+mod enqueue;
 pub mod failure_report;
 mod find;
 pub mod lock;
@@ -13,8 +14,9 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-pub use find::Found;
-pub use name::{Entry, PrdId, State, branch_name, date_of, objective};
+pub use enqueue::slug_of;
+pub use find::{Found, find_draft};
+pub use name::{Entry, PrdId, State, branch_name, objective};
 
 use crate::files;
 use crate::layout::Layout;
@@ -26,7 +28,7 @@ pub struct Queue {
 
 #[derive(Debug, Default)]
 pub struct Scan {
-    /// In the order in which they are taken.
+    /// In the order in which the scheduler takes them.
     pub entries: Vec<Entry>,
     /// Files that look meant for the queue but are not in it.
     pub misnamed: Vec<String>,
@@ -45,26 +47,30 @@ impl Queue {
         let mut scan = Scan::default();
         for item in files::if_exists(fs::read_dir(self.layout.ralph()))?.into_iter().flatten() {
             let item = item?;
-            let Some(kind) = files::if_exists(item.file_type())?.filter(|kind| !kind.is_dir()) else { continue };
+            let Some(file_type) = files::if_exists(item.file_type())? else { continue };
+            if file_type.is_dir() {
+                continue;
+            }
             let name = item.file_name();
-            match name.to_str().and_then(Entry::parse).filter(|_| kind.is_file()) {
-                Some(entry) => scan.entries.push(entry),
-                None if name::looks_misnamed(&name.to_string_lossy()) => {
-                    scan.misnamed.push(name.to_string_lossy().into_owned());
-                }
-                None => {}
+            if file_type.is_file()
+                && let Some(entry) = name.to_str().and_then(Entry::parse)
+            {
+                scan.entries.push(entry);
+            } else if name::looks_misnamed(&name.to_string_lossy()) {
+                scan.misnamed.push(name.to_string_lossy().into_owned());
             }
         }
-        // A PRD that was put back beside a newer one of its name owns the branch, and goes first.
+        // A PRD that was made ready beside a newer one of the same name has a suffix, such as `~ready-2`.
+        // It owns the branch, so it goes first.
         scan.entries.sort_by_cached_key(|entry| {
-            let plain = entry.id.file_name(State::Ready, 1);
-            let is_newer = plain == entry.file_name;
-            (plain, is_newer, entry.file_name.clone())
+            let plain_name = entry.id.file_name(State::Ready, 1);
+            let is_newer = plain_name == entry.file_name;
+            (plain_name, is_newer, entry.file_name.clone())
         });
         Ok(scan)
     }
 
-    /// Where a PRD is now. Of several files with its name, the one that runs or will run counts.
+    /// The current file of a PRD. Of several files with its name, the running or ready one is preferred.
     pub fn current(&self, id: &PrdId) -> io::Result<Option<Entry>> {
         let rank = |entry: &Entry| (entry.state == State::Running, entry.state == State::Ready, entry.state);
         Ok(self.scan()?.entries.into_iter().filter(|entry| entry.id == *id).max_by_key(rank))

@@ -1,15 +1,30 @@
 //! A PRD's file name: its slug and its state.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use crate::{git, text};
 
-pub const EXTENSIONS: [&str; 4] = ["json", "md", "yaml", "yml"];
+const EXTENSIONS: [&str; 4] = ["json", "md", "yaml", "yml"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum State {
     Draft,
     Ready,
@@ -21,30 +36,13 @@ pub enum State {
 }
 
 impl State {
-    const ALL: [Self; 7] =
-        [Self::Draft, Self::Ready, Self::Running, Self::Failed, Self::Conflict, Self::Blocked, Self::Done];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Draft => "draft",
-            Self::Ready => "ready",
-            Self::Running => "running",
-            Self::Failed => "failed",
-            Self::Conflict => "conflict",
-            Self::Blocked => "blocked",
-            Self::Done => "done",
-        }
+        self.into()
     }
 
-    /// Whether the PRD stopped short and waits for a person.
+    /// Whether the PRD stopped before it was done, and waits for a person.
     pub fn is_parked(self) -> bool {
         matches!(self, Self::Failed | Self::Conflict | Self::Blocked)
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 
@@ -56,7 +54,7 @@ pub struct PrdId {
 }
 
 impl PrdId {
-    /// The name in `state`. Where that is taken, `copy` 2, 3, ... give `~failed-2` and so on.
+    /// The file name in `state`. Where that name is taken, `copy` 2, 3, ... give `~failed-2` and so on.
     pub fn file_name(&self, state: State, copy: u32) -> String {
         let Self { slug, extension } = self;
         match (state, copy) {
@@ -83,14 +81,16 @@ pub struct Entry {
 impl Entry {
     pub fn parse(file_name: &str) -> Option<Self> {
         let (stem, extension) = file_name.strip_prefix("prd-")?.rsplit_once('.')?;
-        EXTENSIONS.iter().find(|known| known.eq_ignore_ascii_case(extension))?;
+        if !EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension)) {
+            return None;
+        }
         let (slug, state) = stem
             .rsplit_once('~')
             .and_then(|(slug, suffix)| Some((slug, parse_state(suffix)?)))
             .unwrap_or((stem, State::Ready));
-        // "prd-x~draft copy.json" was not meant to run.
+        // A name such as "prd-x~draft copy.json" has a state inside its slug, and was not meant to run.
         let lower = slug.to_lowercase();
-        if slug.is_empty() || State::ALL.iter().any(|state| lower.contains(&format!("~{state}"))) {
+        if slug.is_empty() || State::VARIANTS.iter().any(|state| lower.contains(&format!("~{state}"))) {
             return None;
         }
         let id = PrdId { slug: slug.to_owned(), extension: extension.to_owned() };
@@ -102,49 +102,54 @@ impl Entry {
     }
 }
 
+/// Reads a suffix such as `failed` or `failed-2`.
 fn parse_state(suffix: &str) -> Option<State> {
-    let word = suffix.split_once('-').filter(|(_, copy)| copy.parse::<u32>().is_ok()).map_or(suffix, |(word, _)| word);
-    State::ALL.into_iter().find(|state| state.name().eq_ignore_ascii_case(word))
+    let word = match suffix.split_once('-') {
+        Some((word, copy)) if copy.parse::<u32>().is_ok() => word,
+        _ => suffix,
+    };
+    word.parse().ok()
 }
 
-/// Whether a file that is no PRD by name looks meant to be one.
-pub fn looks_misnamed(file_name: &str) -> bool {
+/// Whether a file whose name is not that of a PRD was probably meant to be one.
+pub(super) fn looks_misnamed(file_name: &str) -> bool {
     let lower = file_name.to_lowercase();
-    let ours = [".failure.txt", ".merge-conflict.txt"].iter().any(|ending| lower.ends_with(ending));
-    let passing = ["~", ".tmp", ".swp", ".bak", ".part", ".orig"].iter().any(|ending| lower.ends_with(ending));
-    let task_file = lower.rsplit_once('.').is_some_and(|(stem, extension)| {
+    let is_note = [".failure.txt", ".merge-conflict.txt"].iter().any(|ending| lower.ends_with(ending));
+    let is_temporary = ["~", ".tmp", ".swp", ".bak", ".part", ".orig"].iter().any(|ending| lower.ends_with(ending));
+    let is_task_file = lower.rsplit_once('.').is_some_and(|(stem, extension)| {
         EXTENSIONS.contains(&extension)
-            && ["prd", "task", "stories", "plan", "feature"].iter().any(|w| stem.contains(w))
+            && ["prd", "task", "stories", "plan", "feature"].iter().any(|word| stem.contains(word))
     });
-    !ours && !passing && !lower.starts_with('.') && (lower.starts_with("prd") || task_file)
+    !is_note && !is_temporary && !lower.starts_with('.') && (lower.starts_with("prd") || is_task_file)
 }
 
-fn fits(text: &str, shape: &str) -> bool {
-    text.len() >= shape.len()
-        && text.bytes().zip(shape.bytes()).all(|(byte, s)| if s == b'0' { byte.is_ascii_digit() } else { byte == s })
+/// Whether `text` starts with `pattern`, in which `0` stands for any digit.
+fn starts_like(text: &str, pattern: &str) -> bool {
+    let matches = |(byte, expected): (u8, u8)| if expected == b'0' { byte.is_ascii_digit() } else { byte == expected };
+    text.len() >= pattern.len() && text.bytes().zip(pattern.bytes()).all(matches)
 }
 
 /// The `YYYY-MM-DD` that a slug starts with.
-pub fn date_of(slug: &str) -> Option<&str> {
-    fits(slug, "0000-00-00").then(|| &slug[..10])
+pub(super) fn date_of(slug: &str) -> Option<&str> {
+    starts_like(slug, "0000-00-00").then(|| &slug[..10])
 }
 
 /// The slug without its timestamp.
 pub fn objective(slug: &str) -> &str {
     ["0000-00-00-000000-", "0000-00-00-"]
         .into_iter()
-        .find(|shape| fits(slug, shape) && slug.len() > shape.len())
-        .map_or(slug, |shape| &slug[shape.len()..])
+        .find(|pattern| starts_like(slug, pattern) && slug.len() > pattern.len())
+        .map_or(slug, |pattern| &slug[pattern.len()..])
 }
 
-/// `ralph-<slug>`, mended where that is no valid ref.
+/// `ralph-<slug>`. If that is not a valid branch name, it is sanitized, and a digest keeps it unique.
 pub fn branch_name(slug: &str) -> String {
     let plain = format!("ralph-{slug}");
     if git::is_valid_branch_name(&plain) && !plain.contains(char::is_control) {
         return plain;
     }
-    let mended: String = plain.chars().map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect();
-    format!("{mended}-{}", &text::digest([slug])[..6])
+    let sanitized: String = plain.chars().map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect();
+    format!("{sanitized}-{}", &text::digest([slug])[..6])
 }
 
 #[cfg(test)]
@@ -165,7 +170,7 @@ mod tests {
     }
 
     #[test]
-    fn objectives_and_branches() {
+    fn slugs_give_objectives_and_valid_branch_names() {
         assert_eq!(objective("2026-03-04-120000-demo"), "demo");
         assert_eq!(objective("短い"), "短い");
         assert_eq!(branch_name("Größe"), "ralph-Größe");

@@ -1,4 +1,4 @@
-//! File events, which only ever mean "look again".
+//! Wakes the supervisor when a file changes. An event carries no data: the supervisor scans again.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ pub struct Watcher {
 impl Watcher {
     pub fn start(folders: &[&Path], wake: Arc<Notify>) -> notify::Result<Self> {
         let mut inner = notify::recommended_watcher(move |event: notify::Result<Event>| {
-            if event.is_err() || event.is_ok_and(|event| matters(&event)) {
+            if event.is_err() || event.is_ok_and(|event| is_relevant(&event)) {
                 wake.notify_one();
             }
         })?;
@@ -25,11 +25,11 @@ impl Watcher {
     }
 }
 
-/// Our own reads and log lines must not wake us.
-fn matters(event: &Event) -> bool {
+/// The daemon's own reads, log lines, progress notes and temporary files must not wake it.
+fn is_relevant(event: &Event) -> bool {
     let is_input = |path: &Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        !["ralph.log", "progress-", "."].iter().any(|own| name.starts_with(own))
+        !["ralph.log", "progress-", "."].iter().any(|prefix| name.starts_with(prefix))
     };
     event.need_rescan() || (!event.kind.is_access() && event.paths.iter().any(|path| is_input(path)))
 }

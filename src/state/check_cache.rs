@@ -10,9 +10,10 @@ use super::Store;
 use crate::files;
 use crate::sync::lock;
 
-const REMEMBERED: usize = 20_000;
+/// Older keys are dropped when the cache is loaded.
+const MAX_KEYS: usize = 20_000;
 
-/// Keys are digests. Losing one costs a rerun, so the file is never synced.
+/// The keys are digests. A lost key only means that a check runs again, so the file is never synced.
 pub struct CheckCache {
     file: PathBuf,
     keys: Mutex<HashSet<String>>,
@@ -24,7 +25,7 @@ impl CheckCache {
         let bytes = files::if_exists(fs::read(&file))?.unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         let all: Vec<&str> = text.lines().collect();
-        let newest = &all[all.len().saturating_sub(REMEMBERED)..];
+        let newest = &all[all.len().saturating_sub(MAX_KEYS)..];
         if newest.len() < all.len() {
             files::write_atomically(&file, (newest.join("\n") + "\n").as_bytes())?;
         }

@@ -1,4 +1,7 @@
-//! What the owner has told the running daemon.
+//! The flags through which commands such as `pause` and `scale` control the daemon.
+
+use std::fs::File;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -9,29 +12,37 @@ use crate::json_file::{read_json, write_json};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Controls {
-    /// Start no PRD and no agent. This outlasts a restart.
+    /// Start no PRD and no agent. This stays set across a restart.
     pub paused: bool,
     /// Replaces `workers` until the daemon stops.
     pub workers: Option<usize>,
-    /// Finish what runs, then stop.
+    /// Finish the running PRDs, then stop.
     pub drain: bool,
-    /// Raised to lift provider pauses and the hold on a red target.
+    /// A counter. Each change to it lifts the provider pauses and the hold on a red target.
     pub resumes: u64,
 }
 
 impl Store {
-    pub fn controls(&self) -> Result<Controls> {
-        Ok(read_json(&self.control_folder().join("orders.json"))?.unwrap_or_default())
+    fn controls_file(&self) -> PathBuf {
+        self.control_folder().join("orders.json")
     }
 
-    pub fn change_controls(&self, change: impl FnOnce(&mut Controls)) -> Result<()> {
-        // Two commands at once must not undo each other's order.
-        let turn = std::fs::File::open(self.control_folder())?;
-        // Some network file systems cannot lock a folder, which only brings that small race back.
-        let _ = turn.lock();
-        let mut controls = self.controls()?;
-        let before = controls.clone();
-        change(&mut controls);
-        if controls == before { Ok(()) } else { write_json(&self.control_folder().join("orders.json"), &controls) }
+    pub fn controls(&self) -> Result<Controls> {
+        Ok(read_json(&self.controls_file())?.unwrap_or_default())
+    }
+
+    /// Applies `change` and saves the result. Returns the controls as they were before.
+    pub fn change_controls(&self, change: impl FnOnce(&mut Controls)) -> Result<Controls> {
+        // The lock keeps two commands at once from undoing each other's change.
+        let folder = File::open(self.control_folder())?;
+        // Some network file systems cannot lock a folder. There, that small race remains.
+        let _ = folder.lock();
+        let before = self.controls()?;
+        let mut after = before.clone();
+        change(&mut after);
+        if after != before {
+            write_json(&self.controls_file(), &after)?;
+        }
+        Ok(before)
     }
 }

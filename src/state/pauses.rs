@@ -1,4 +1,4 @@
-//! Reasons not to start work: a provider in trouble, or a red target.
+//! The pauses that survive a restart: those of providers, and the hold on a red target.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -20,21 +20,22 @@ use crate::sync::lock;
 pub enum PauseCause {
     UsageLimit,
     Outage,
-    /// Bad credentials or no credit, which only a person can mend.
+    /// Bad credentials or no credit, which only a person can fix.
     Access,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
-    pub trouble: PauseCause,
+    #[serde(rename = "trouble")]
+    pub cause: PauseCause,
     pub reason: String,
     /// When one PRD may try the provider again.
     pub until: Timestamp,
-    /// How many tries have found it still in trouble.
+    /// How many tries have found the provider still unavailable.
     pub round: usize,
 }
 
-/// Setup or a check that fails on the target itself.
+/// No PRD starts, because setup or a check fails on the target itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
     pub target: Oid,
@@ -50,33 +51,40 @@ pub struct PauseState {
     pub hold: Option<Hold>,
 }
 
+impl PauseState {
+    /// Whether some provider refuses the credentials.
+    pub fn has_access_pause(&self) -> bool {
+        self.providers.values().any(|pause| pause.cause == PauseCause::Access)
+    }
+}
+
 pub struct Pauses {
     file: PathBuf,
-    stops: Mutex<PauseState>,
+    state: Mutex<PauseState>,
 }
 
 impl Pauses {
     pub fn load(store: &Store) -> Result<Self> {
         let file = store.file("pauses.json");
-        Ok(Self { stops: Mutex::new(read_json(&file)?.unwrap_or_default()), file })
+        Ok(Self { state: Mutex::new(read_json(&file)?.unwrap_or_default()), file })
     }
 
     pub fn current(&self) -> PauseState {
-        lock(&self.stops).clone()
+        lock(&self.state).clone()
     }
 
     /// The pause that keeps agents off `provider` right now.
     pub fn active(&self, provider: &str) -> Option<Pause> {
-        lock(&self.stops).providers.get(provider).filter(|pause| pause.until > Timestamp::now()).cloned()
+        lock(&self.state).providers.get(provider).filter(|pause| pause.until > Timestamp::now()).cloned()
     }
 
-    /// A change holds for this daemon even if it cannot be saved.
+    /// Applies `change` and saves the result. The change stays in effect in this process even if it cannot be saved.
     pub fn change<T>(&self, change: impl FnOnce(&mut PauseState) -> T) -> Result<T> {
-        let mut stops = lock(&self.stops);
-        let before = stops.clone();
-        let result = change(&mut stops);
-        if *stops != before {
-            write_json(&self.file, &*stops)?;
+        let mut state = lock(&self.state);
+        let before = state.clone();
+        let result = change(&mut state);
+        if *state != before {
+            write_json(&self.file, &*state)?;
         }
         Ok(result)
     }
@@ -84,13 +92,14 @@ impl Pauses {
 
 /// The wait before try number `round` (from 0): the configured delays, then doubling.
 pub fn back_off(delays: &[Span], round: usize) -> Duration {
-    const LEAST: Duration = Duration::from_millis(250);
-    const MOST: Duration = Duration::from_secs(15 * 60);
+    const MIN_DELAY: Duration = Duration::from_millis(250);
+    const MAX_DELAY: Duration = Duration::from_secs(15 * 60);
     if let Some(delay) = delays.get(round) {
-        return delay.0.max(LEAST);
+        return delay.0.max(MIN_DELAY);
     }
-    let last = delays.last().map_or(Duration::from_secs(5), |delay| delay.0).max(LEAST);
-    last.saturating_mul(1 << (round - delays.len()).min(16)).min(MOST.max(last))
+    let last = delays.last().map_or(Duration::from_secs(5), |delay| delay.0).max(MIN_DELAY);
+    let doublings = (round - delays.len()).min(16);
+    last.saturating_mul(1 << doublings).min(MAX_DELAY.max(last))
 }
 
 #[cfg(test)]

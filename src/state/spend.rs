@@ -1,4 +1,4 @@
-//! Money spent today, and how the rest is shared between slots.
+//! Money spent today, and how the rest of the daily cap is shared between slots.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -17,22 +17,28 @@ const DAYS_KEPT: usize = 90;
 
 pub struct Spend {
     file: PathBuf,
-    ledger: Mutex<Ledger>,
+    ledger: Mutex<SpendLedger>,
 }
 
 #[derive(Default)]
-struct Ledger {
+struct SpendLedger {
     days: BTreeMap<Date, f64>,
-    /// What each run under way was allowed, by slot.
+    /// What each current run may still spend, by slot.
     granted: BTreeMap<usize, f64>,
-    /// The cost of the last run, as a guess at the next.
+    /// The cost of the last run, which is the estimate for the next one.
     last_run: f64,
+}
+
+impl SpendLedger {
+    fn left_on(&self, day: Date, cap: f64) -> f64 {
+        cap - self.days.get(&day).copied().unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Grant {
     Allowed(f64),
-    /// The runs under way may use all that is left.
+    /// All that is left is reserved for the current runs.
     Promised,
     Exhausted,
 }
@@ -41,42 +47,49 @@ impl Spend {
     pub fn load(store: &Store) -> Result<Self> {
         let file = store.file("spend.json");
         let days = read_json(&file)?.unwrap_or_default();
-        Ok(Self { file, ledger: Mutex::new(Ledger { days, ..Ledger::default() }) })
+        Ok(Self { file, ledger: Mutex::new(SpendLedger { days, ..SpendLedger::default() }) })
     }
 
-    pub fn on(&self, day: Date) -> f64 {
-        lock(&self.ledger).days.get(&day).copied().unwrap_or_default()
+    pub fn is_cap_reached(&self, day: Date, cap: f64) -> bool {
+        lock(&self.ledger).left_on(day, cap) < MIN_USD
     }
 
-    /// Sets a share of the day's rest aside, so that parallel runs cannot pass `cap` together.
-    /// Near the cap, one run gets all of it rather than each too little to finish.
+    /// Reserves a share of what is left of `cap`, so that parallel runs cannot exceed it together.
+    /// Near the cap, one run gets all of it. Otherwise each run would get too little to finish.
     pub fn grant(&self, slot: usize, workers: usize, day: Date, cap: f64) -> Grant {
         let mut ledger = lock(&self.ledger);
         ledger.granted.remove(&slot);
-        let left = cap - ledger.days.get(&day).copied().unwrap_or_default();
-        let free = left - ledger.granted.values().sum::<f64>();
+        let left = ledger.left_on(day, cap);
         if left < MIN_USD {
             return Grant::Exhausted;
-        } else if free < MIN_USD || (free < ledger.last_run && !ledger.granted.is_empty()) {
+        }
+        let free = left - ledger.granted.values().sum::<f64>();
+        if free < MIN_USD || (free < ledger.last_run && !ledger.granted.is_empty()) {
             return Grant::Promised;
         }
-        let even = free / workers.saturating_sub(ledger.granted.len()).max(1) as f64;
-        let share = if even < ledger.last_run * 2.0 { free.min(ledger.last_run * 2.0) } else { even };
+        let slots_without_grant = workers.saturating_sub(ledger.granted.len()).max(1);
+        let even_share = free / slots_without_grant as f64;
+        let useful_share = ledger.last_run * 2.0;
+        let share = if even_share < useful_share { free.min(useful_share) } else { even_share };
         ledger.granted.insert(slot, share);
         Grant::Allowed(share)
     }
 
-    /// Ends a slot's grant. `cost` is that of its whole run, which has been charged.
-    pub fn settle(&self, slot: usize, cost: Option<f64>) {
+    /// Ends a slot's grant. `cost` is the total of its run, and has been charged already.
+    pub fn release(&self, slot: usize, cost: Option<f64>) {
         let mut ledger = lock(&self.ledger);
         ledger.granted.remove(&slot);
-        ledger.last_run = cost.filter(|cost| *cost > 0.0).unwrap_or(ledger.last_run);
+        if let Some(cost) = cost.filter(|cost| *cost > 0.0) {
+            ledger.last_run = cost;
+        }
     }
 
-    /// Books money that a slot's run has spent, out of its grant.
+    /// Records money that a slot's run has spent, and takes it off that slot's grant.
     pub fn charge(&self, slot: usize, day: Date, cost: f64) -> Result<()> {
         let mut ledger = lock(&self.ledger);
-        ledger.granted.entry(slot).and_modify(|share| *share = (*share - cost).max(0.0));
+        if let Some(share) = ledger.granted.get_mut(&slot) {
+            *share = (*share - cost).max(0.0);
+        }
         *ledger.days.entry(day).or_default() += cost;
         while ledger.days.len() > DAYS_KEPT {
             ledger.days.pop_first();

@@ -1,4 +1,4 @@
-//! The journal, folded into who held which slot when, and what that cost.
+//! What the journal says about the past: which PRD had which slot at what time, and what that cost.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
@@ -10,9 +10,10 @@ use crate::events::{Event, EventKind, PauseScope, Phase};
 use crate::queue::State;
 use crate::usage::Usage;
 
+/// The totals of one PRD or one model.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
-    /// For a PRD, in a slot; for a model, at work.
+    /// For a PRD, its time in a slot. For a model, the time of its runs.
     pub seconds: f64,
     pub runs: usize,
     /// The runs that reported no cost.
@@ -31,6 +32,7 @@ impl AddAssign for Tally {
     }
 }
 
+/// A span of time, with a label.
 #[derive(Clone, Debug)]
 pub struct Stretch {
     pub from: Timestamp,
@@ -53,20 +55,22 @@ impl Stretch {
     }
 }
 
-/// One PRD in one slot. The stretch's detail is its slug.
+/// The time that one PRD spent in one slot. The `detail` of `stretch` is the PRD's slug.
 #[derive(Clone, Debug)]
 pub struct Stay {
     pub slot: usize,
     pub stretch: Stretch,
     pub phases: Vec<(Phase, Stretch)>,
-    /// The state that it left in: `running` if it has not, and `ready` after a crash.
+    /// The state in which the PRD left the slot. It is `running` if the PRD is still there, and `ready` after a crash.
     pub outcome: State,
 }
 
 impl Stay {
     fn extend_to(&mut self, time: Timestamp) {
         self.stretch.to = time;
-        self.phases.last_mut().into_iter().for_each(|(_, stretch)| stretch.to = time);
+        if let Some((_, last_phase)) = self.phases.last_mut() {
+            last_phase.to = time;
+        }
     }
 }
 
@@ -74,74 +78,81 @@ impl Stay {
 pub struct History {
     since: Timestamp,
     pub stays: Vec<Stay>,
-    /// Each with its scope. The stretch's detail is the reason.
+    /// The `detail` of each stretch is the reason for the pause.
     pub pauses: Vec<(PauseScope, Stretch)>,
     pub models: BTreeMap<String, Tally>,
     pub done: Vec<(Finished, Tally)>,
     /// By slug, the PRDs that were worked on and are not done.
     pub open: BTreeMap<String, Tally>,
-    in_slot: BTreeMap<usize, Stay>,
-    paused: BTreeMap<PauseScope, Stretch>,
+    /// The stays and pauses that have not ended at the last event.
+    current_stays: BTreeMap<usize, Stay>,
+    current_pauses: BTreeMap<PauseScope, Stretch>,
 }
 
 impl History {
-    /// What came after `since`. `live` is the pid of the daemon that runs, and the time now.
+    /// The history after `since`. `live` is the pid of the running daemon, and the current time.
     pub fn of(events: impl Iterator<Item = Event>, since: Timestamp, live: Option<(u32, Timestamp)>) -> Self {
-        let (mut history, mut last_pid) = (Self { since, ..Self::default() }, None);
+        let mut history = Self { since, ..Self::default() };
+        let mut last_pid = None;
         for event in events {
             if let EventKind::Started { pid, .. } = event.kind {
                 last_pid = Some(pid);
             }
             history.apply(&event);
         }
-        match live.filter(|(pid, _)| last_pid.is_none_or(|last| last == *pid)) {
-            Some((_, now)) => {
-                history.in_slot.values_mut().for_each(|stay| stay.extend_to(now));
-                history.paused.values_mut().for_each(|pause| pause.to = now);
+        match live {
+            Some((pid, now)) if last_pid.is_none_or(|last| last == pid) => {
+                history.extend_all_to(now);
                 history.close_all(State::Running);
             }
-            None => history.close_all(State::Ready),
+            _ => history.close_all(State::Ready),
         }
         history.pauses.sort_by_key(|(_, pause)| pause.from);
         history
     }
 
     fn apply(&mut self, event: &Event) {
-        let (time, slug) = (event.time, event.slug.as_deref().unwrap_or_default());
-        // A crash leaves no event, so what it cut short ends with the last sign of life.
+        let time = event.time;
+        let slug = event.slug.as_deref().unwrap_or_default();
+        // A crash leaves no event. So what it interrupted ends at the last event that shows the daemon at work.
         if event.slot.is_some() || matches!(event.kind, EventKind::Stopped { .. }) {
-            self.in_slot.values_mut().for_each(|stay| stay.extend_to(time));
-            self.paused.values_mut().for_each(|pause| pause.to = time);
+            self.extend_all_to(time);
         }
-        let stay = event.slot.and_then(|slot| self.in_slot.get_mut(&slot));
+        let stay = event.slot.and_then(|slot| self.current_stays.get_mut(&slot));
         match (&event.kind, stay) {
             (EventKind::Started { .. } | EventKind::Stopped { .. }, _) => self.close_all(State::Ready),
             (EventKind::Paused { scope, reason, .. }, _) => {
-                self.paused.entry(scope.clone()).or_insert_with(|| Stretch::at(time, reason)).to = time;
+                let pause = self.current_pauses.entry(scope.clone()).or_insert_with(|| Stretch::at(time, reason));
+                pause.to = time;
             }
             (EventKind::Resumed { scope }, _) => {
-                let pause =
-                    self.paused.remove(scope).and_then(|pause| Stretch { to: time, ..pause }.clipped(self.since));
-                self.pauses.extend(pause.map(|pause| (scope.clone(), pause)));
+                let ended = self.current_pauses.remove(scope);
+                if let Some(pause) = ended {
+                    self.add_pause(scope.clone(), Stretch { to: time, ..pause });
+                }
             }
             (EventKind::Claimed { .. }, _) => {
-                self.close(event.slot, State::Ready);
-                let stay =
-                    |slot| Stay { slot, stretch: Stretch::at(time, slug), phases: vec![], outcome: State::Running };
-                self.in_slot.extend(event.slot.map(|slot| (slot, stay(slot))));
+                self.close_stay(event.slot, State::Ready);
+                if let Some(slot) = event.slot {
+                    let stay = Stay { slot, stretch: Stretch::at(time, slug), phases: vec![], outcome: State::Running };
+                    self.current_stays.insert(slot, stay);
+                }
             }
             (EventKind::Phase { phase, detail }, Some(stay)) => stay.phases.push((*phase, Stretch::at(time, detail))),
             (EventKind::AgentStarted { title, .. }, Some(stay)) => {
-                stay.phases.last_mut().into_iter().for_each(|(_, stretch)| stretch.detail += &format!(": {title}"));
+                if let Some((_, last_phase)) = stay.phases.last_mut() {
+                    last_phase.detail += &format!(": {title}");
+                }
             }
             (&EventKind::AgentEnded { seconds, agent, ref model, usage, estimate, .. }, _) if time > self.since => {
                 let run = Tally { seconds, runs: 1, unpriced: usize::from(usage.cost_usd.is_none()), estimate, usage };
                 *self.models.entry(model.clone().unwrap_or_else(|| agent.name().to_owned())).or_default() += run;
+                // A PRD's time is counted by its stays.
                 *self.open.entry(slug.to_owned()).or_default() += Tally { seconds: 0.0, ..run };
             }
-            (EventKind::Ended { state, .. }, _) => self.close(event.slot, *state),
+            (EventKind::Ended { state, .. }, _) => self.close_stay(event.slot, *state),
             (EventKind::Done { folder, .. }, _) => {
-                self.close(event.slot, State::Done);
+                self.close_stay(event.slot, State::Done);
                 let tally = self.open.remove(slug).unwrap_or_default();
                 if time > self.since {
                     self.done.push((Finished { slug: slug.to_owned(), folder: folder.clone() }, tally));
@@ -151,20 +162,42 @@ impl History {
         }
     }
 
-    fn close(&mut self, slot: Option<usize>, outcome: State) {
-        let Some(stay) = slot.and_then(|slot| self.in_slot.remove(&slot)) else { return };
+    fn extend_all_to(&mut self, time: Timestamp) {
+        for stay in self.current_stays.values_mut() {
+            stay.extend_to(time);
+        }
+        for pause in self.current_pauses.values_mut() {
+            pause.to = time;
+        }
+    }
+
+    fn add_pause(&mut self, scope: PauseScope, pause: Stretch) {
+        if let Some(pause) = pause.clipped(self.since) {
+            self.pauses.push((scope, pause));
+        }
+    }
+
+    fn add_stay(&mut self, stay: Stay, outcome: State) {
         let Some(stretch) = stay.stretch.clipped(self.since) else { return };
         let phases = stay.phases.into_iter().filter_map(|(phase, part)| Some((phase, part.clipped(self.since)?)));
         self.open.entry(stretch.detail.clone()).or_default().seconds += stretch.seconds();
         self.stays.push(Stay { slot: stay.slot, stretch, phases: phases.collect(), outcome });
     }
 
-    fn close_all(&mut self, outcome: State) {
-        while let Some(slot) = self.in_slot.keys().next().copied() {
-            self.close(Some(slot), outcome);
+    fn close_stay(&mut self, slot: Option<usize>, outcome: State) {
+        let ended = slot.and_then(|slot| self.current_stays.remove(&slot));
+        if let Some(stay) = ended {
+            self.add_stay(stay, outcome);
         }
-        let pauses = std::mem::take(&mut self.paused).into_iter();
-        self.pauses.extend(pauses.filter_map(|(scope, pause)| Some((scope, pause.clipped(self.since)?))));
+    }
+
+    fn close_all(&mut self, outcome: State) {
+        for stay in std::mem::take(&mut self.current_stays).into_values() {
+            self.add_stay(stay, outcome);
+        }
+        for (scope, pause) in std::mem::take(&mut self.current_pauses) {
+            self.add_pause(scope, pause);
+        }
     }
 }
 
@@ -194,7 +227,7 @@ mod tests {
     }
 
     #[test]
-    fn time_without_a_daemon_or_before_the_stretch_is_not_counted() {
+    fn time_without_a_daemon_or_before_the_period_is_not_counted() {
         let seconds = |since, live| History::of(crashed_night(), at(since), live).open["a"].seconds;
         assert_eq!(seconds(0, None), 30.0);
         assert_eq!(seconds(120, None), 10.0);

@@ -1,4 +1,4 @@
-//! The phrases that every view shares.
+//! The phrases that `status`, `top`, `show` and `report` share.
 
 use std::time::Duration;
 
@@ -13,18 +13,24 @@ use crate::queue::archive::{Delivery, Summary};
 use crate::text::{self, shell_word};
 use crate::usage::Usage;
 
+/// The reason of the pause of the whole queue.
+pub const PAUSED_BY_OWNER: &str = "by `ralphd pause`";
+
 pub fn seconds_between(from: Timestamp, to: Timestamp) -> u64 {
     u64::try_from(to.duration_since(from).as_secs()).unwrap_or(0)
 }
 
-/// Without fractions, which would flicker on a clock that runs.
+/// A duration without fractions of a second, which would flicker on a live display.
 pub fn elapsed(seconds: u64) -> String {
     if seconds < 10 { format!("{seconds}s") } else { text::duration(Duration::from_secs(seconds)) }
 }
 
-/// Empty where the cost is unknown.
+/// A cost, or the empty string if it is unknown.
 pub fn dollars(cost_usd: Option<f64>) -> String {
-    cost_usd.map(|_| events::cost(&Usage { cost_usd, ..Usage::default() }, false)).unwrap_or_default()
+    if cost_usd.is_none() {
+        return String::new();
+    }
+    events::cost(&Usage { cost_usd, ..Usage::default() }, false)
 }
 
 /// "14:05" today, else "Mar 4 14:05".
@@ -56,7 +62,8 @@ pub fn pause(scope: &PauseScope, pause: &PauseInfo, zone: &TimeZone) -> String {
     format!("{scope} paused{}: {}", until.unwrap_or_default(), pause.reason)
 }
 
-pub fn end_of_pause(scope: &PauseScope) -> &'static str {
+/// What the user can do to end a pause.
+pub fn pause_hint(scope: &PauseScope) -> &'static str {
     match scope {
         PauseScope::Queue => "ralphd resume",
         PauseScope::Target => "mend the target or the config, or: ralphd resume",
@@ -66,8 +73,8 @@ pub fn end_of_pause(scope: &PauseScope) -> &'static str {
     }
 }
 
-/// For a parked PRD, which commands know as `name`.
-pub fn next_step(layout: &Layout, state: State, slug: &str, name: &str) -> String {
+/// What the user can do about a parked PRD. `name` is what commands take for it.
+pub(super) fn next_step(layout: &Layout, state: State, slug: &str, name: &str) -> String {
     let name = shell_word(name);
     match state {
         State::Conflict => format!("follow {}, or: ralphd retry {name}", layout.show(&layout.conflict_note(slug))),
@@ -75,7 +82,7 @@ pub fn next_step(layout: &Layout, state: State, slug: &str, name: &str) -> Strin
     }
 }
 
-pub fn outcome(result: Delivery) -> &'static str {
+fn delivery_name(result: Delivery) -> &'static str {
     match result {
         Delivery::Landed => "landed",
         Delivery::MergedByHand => "merged by hand",
@@ -86,15 +93,15 @@ pub fn outcome(result: Delivery) -> &'static str {
     }
 }
 
-/// "landed on main as 1a2b3c4; unchecked".
-pub fn delivery(summary: &Summary) -> String {
-    let place = match (summary.result, summary.commit, &summary.pull_request) {
+/// For example, "landed on main as 1a2b3c4; unchecked".
+pub(super) fn delivery(summary: &Summary) -> String {
+    let destination = match (summary.result, summary.commit, &summary.pull_request) {
         (Delivery::Landed, Some(commit), _) => format!(" on {} as {}", summary.target, commit.short()),
         (Delivery::Branch, ..) => format!(" {}", summary.branch),
         (Delivery::Written, ..) => format!(" to {}", summary.document.as_deref().unwrap_or_default()),
-        (_, _, Some(address)) => format!(" {address}"),
+        (_, _, Some(url)) => format!(" {url}"),
         _ => String::new(),
     };
     let remarks: String = summary.remarks.iter().map(|remark| format!("; {remark}")).collect();
-    format!("{}{place}{remarks}", outcome(summary.result))
+    format!("{}{destination}{remarks}", delivery_name(summary.result))
 }

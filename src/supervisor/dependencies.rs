@@ -1,4 +1,4 @@
-//! A PRD's `dependsOn`: it starts only from a target that holds those PRDs.
+//! Finds out whether the PRDs in a `dependsOn` are done. A PRD starts only from a target that holds their work.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -12,58 +12,78 @@ use crate::github::pull_request;
 use crate::job::Context;
 use crate::queue::archive::{self, Archived, Delivery};
 use crate::queue::cache::PrdCache;
-use crate::queue::dependencies::names;
-use crate::queue::{Entry, State, branch_name};
+use crate::queue::dependencies::{DependencyName, cycle_through};
+use crate::queue::{Entry, branch_name};
+use crate::status::{WaitReason, policy};
 use crate::sync::lock;
 
-/// Rescans between two looks at the remote.
-const POLLS_PER_LOOK: u32 = 6;
+/// The time between two polls of the remote, as a multiple of the `poll` setting.
+const RESCANS_PER_REMOTE_POLL: u32 = 6;
+
+/// The commit that merged each pull request, by its URL.
+type MergeCommits = Mutex<HashMap<String, Oid>>;
 
 #[derive(Default)]
-pub struct Prerequisites {
-    /// Read when first needed, and added to from then on.
+pub(super) struct DependencyResolver {
+    /// The archive is read when it is first needed. From then on, newly archived PRDs are added to the list.
     archive: Option<Vec<Archived>>,
-    /// The slugs in the target's trailers, for what this clone's archive lacks.
-    trailers: Option<(Oid, Vec<String>)>,
-    /// The commit that merged each pull request, by its address.
-    merged: Arc<Mutex<HashMap<String, Oid>>>,
-    /// The branches, and their pull requests, that only the remote can tell about.
-    asked: HashSet<(String, Option<String>)>,
-    look: Option<JoinHandle<()>>,
-    /// When the last look ended. Counted from its start, a slow remote would be asked without a break.
-    looked: Option<Instant>,
+    /// The slugs in the commit trailers of the target, and the tip at which they were read. They cover the PRDs that
+    /// this clone's archive lacks.
+    landed_slugs: Option<(Oid, Vec<String>)>,
+    merge_commits: Arc<MergeCommits>,
+    /// The branches that PRDs have waited for in this tick. Only the remote can tell whether they were merged.
+    awaited: HashSet<AwaitedBranch>,
+    poll: Option<JoinHandle<()>>,
+    /// The next poll is timed from the end of the last one. Otherwise a slow remote would be polled without a break.
+    last_poll_ended: Option<Instant>,
 }
 
-impl Prerequisites {
-    pub fn note_archived(&mut self, archived: Archived) {
-        self.archive.iter_mut().for_each(|list| list.push(archived.clone()));
+#[derive(PartialEq, Eq, Hash)]
+struct AwaitedBranch {
+    name: String,
+    pull_request: Option<String>,
+}
+
+impl DependencyResolver {
+    pub fn record_archived(&mut self, archived: Archived) {
+        if let Some(archive) = &mut self.archive {
+            archive.push(archived);
+        }
     }
 
-    pub fn is_asking_remote(&self) -> bool {
-        self.look.as_ref().is_some_and(|task| !task.is_finished())
+    pub fn is_polling_remote(&self) -> bool {
+        self.poll.as_ref().is_some_and(|task| !task.is_finished())
     }
 
-    /// Why `entry` cannot start yet.
-    pub fn unmet(
+    /// Why `entry` has to wait because of its `depends_on`, if it does.
+    pub fn first_unmet(
         &mut self,
         context: &Context,
-        readings: &mut PrdCache,
+        prds: &mut PrdCache,
         entry: &Entry,
-        wanted: &[String],
+        depends_on: &[String],
         queue: &[Entry],
-    ) -> Result<Option<String>> {
-        if !wanted.is_empty()
-            && let Some(path) = cycle(context, readings, queue, &mut vec![entry], &mut HashSet::new())
-        {
-            return Ok(Some(format!("its dependsOn goes round in a cycle: {path}")));
+    ) -> Result<Option<WaitReason>> {
+        if depends_on.is_empty() {
+            return Ok(None);
         }
-        for name in wanted {
-            let reason = match queued(queue, entry, name).max_by_key(|other| other.state.is_parked()) {
-                Some(other) if matches!(other.state, State::Ready | State::Running | State::Done) => {
-                    Some(format!("waits for {}", other.slug()))
-                }
-                Some(other) => Some(format!("waits for {}, which is ~{}", other.slug(), other.state)),
-                None => self.missing_from_target(context, entry, name)?,
+        let read_names = |other: &Entry| match prds.read(&context.queue, other).prd {
+            Ok(prd) => DependencyName::list(&prd.depends_on),
+            Err(_) => Vec::new(),
+        };
+        if let Some(slugs) = cycle_through(entry, queue, read_names) {
+            return Ok(Some(WaitReason::Cycle(slugs)));
+        }
+        for text in depends_on {
+            let name = DependencyName::new(text);
+            if let Some(queued) = name.find_queued(queue, entry) {
+                return Ok(Some(policy::dependency_wait(queued)));
+            }
+            let target = context.target.known_tip()?;
+            let reason = match self.find_archived(context, &name)? {
+                Some(archived) => self.wait_for_merge(context, target, archived)?,
+                None if self.is_in_trailers(context, target, &name)? => None,
+                None => Some(policy::missing_dependency(entry, text)),
             };
             if reason.is_some() {
                 return Ok(reason);
@@ -72,103 +92,75 @@ impl Prerequisites {
         Ok(None)
     }
 
-    fn missing_from_target(&mut self, context: &Context, entry: &Entry, name: &str) -> Result<Option<String>> {
-        let (repo, target) = (&context.repo, context.target.known_tip()?);
+    /// The last PRD of that name in the archive.
+    fn find_archived(&mut self, context: &Context, name: &DependencyName) -> Result<Option<Archived>> {
         if self.archive.is_none() {
             self.archive = Some(archive::list(&context.layout)?);
         }
-        let Some(archived) = self.archive.iter().flatten().rfind(|archived| names(name, &archived.slug)).cloned()
-        else {
-            return Ok(match self.is_in_trailers(context, target, name)? {
-                true => None,
-                false if names(name, entry.slug()) => {
-                    Some(format!("its dependsOn goes round in a cycle: it names itself ({name})"))
-                }
-                false => {
-                    Some(format!("depends on `{name}`, which is unknown: no such PRD is in the queue or the archive"))
-                }
-            });
-        };
+        Ok(self.archive.iter().flatten().rfind(|archived| name.matches(&archived.slug)).cloned())
+    }
+
+    /// The wait for an archived PRD, if it has work that is not in `target`.
+    fn wait_for_merge(&mut self, context: &Context, target: Oid, archived: Archived) -> Result<Option<WaitReason>> {
         let summary = archived.summary();
-        let branch = summary.as_ref().map_or_else(|| branch_name(&archived.slug), |summary| summary.branch.clone());
-        let request = summary.as_ref().and_then(|summary| summary.pull_request.clone());
-        let merged = request.as_ref().and_then(|url| lock(&self.merged).get(url).copied());
-        // The opentabs daemon archives a conflict too, and keeps its branch.
-        let heads =
-            summary.as_ref().and_then(|summary| summary.head).into_iter().chain(repo.tip(&branch)?).chain(merged);
-        let heads: Vec<Oid> =
-            heads.filter(|_| summary.as_ref().is_none_or(|summary| summary.result != Delivery::NothingToDo)).collect();
-        if heads.is_empty() || heads.iter().any(|head| repo.has_landed(target, *head).unwrap_or(false)) {
+        let summary = summary.as_ref();
+        let branch = summary.map_or_else(|| branch_name(&archived.slug), |summary| summary.branch.clone());
+        // The branch counts even without a summary: the opentabs daemon archives a conflict too, and keeps its branch.
+        let branch_tip = context.repo.tip(&branch)?;
+        if summary.is_some_and(|summary| summary.result == Delivery::NothingToDo) {
             return Ok(None);
         }
-        self.asked.insert((branch.clone(), request));
-        Ok(Some(format!("waits for {}, whose branch {branch} is not in {} yet", archived.slug, context.target.name)))
+        let pull_request = summary.and_then(|summary| summary.pull_request.clone());
+        let merge_commit = pull_request.as_ref().and_then(|url| lock(&self.merge_commits).get(url).copied());
+        let delivered_head = summary.and_then(|summary| summary.head);
+        let heads: Vec<Oid> = [delivered_head, branch_tip, merge_commit].into_iter().flatten().collect();
+        if heads.is_empty() || heads.iter().any(|head| context.repo.has_landed(target, *head).unwrap_or(false)) {
+            return Ok(None);
+        }
+        self.awaited.insert(AwaitedBranch { name: branch.clone(), pull_request });
+        Ok(Some(WaitReason::UnmergedDependency { slug: archived.slug, branch, target: context.target.name.clone() }))
     }
 
-    fn is_in_trailers(&mut self, context: &Context, target: Oid, name: &str) -> Result<bool> {
-        if self.trailers.as_ref().is_none_or(|(read_at, _)| *read_at != target) {
-            self.trailers = Some((target, context.repo.landed_slugs(target)?));
+    fn is_in_trailers(&mut self, context: &Context, target: Oid, name: &DependencyName) -> Result<bool> {
+        if self.landed_slugs.as_ref().is_none_or(|(read_at, _)| *read_at != target) {
+            self.landed_slugs = Some((target, context.repo.landed_slugs(target)?));
         }
-        Ok(self.trailers.iter().flat_map(|(_, slugs)| slugs).any(|slug| names(name, slug)))
+        Ok(self.landed_slugs.iter().flat_map(|(_, slugs)| slugs).any(|slug| name.matches(slug)))
     }
 
-    /// Looks at the remote in the background, now and then, for as long as some PRD waits for it:
-    /// for a prerequisite, or with `for_target` for any change to the target.
-    pub fn ask_remote(&mut self, context: &Arc<Context>, for_target: bool) {
-        let asked = std::mem::take(&mut self.asked);
-        let pause = context.settings().config.poll.0 * POLLS_PER_LOOK;
-        if self.look.take_if(|task| task.is_finished()).is_some() {
-            self.looked = Some(Instant::now());
+    /// Polls the remote in the background at intervals, for as long as some PRD waits for it. A PRD waits for the
+    /// branch of a dependency or, with `waits_for_target`, for any change to the target.
+    pub fn poll_remote_if_due(&mut self, context: &Arc<Context>, waits_for_target: bool) {
+        let awaited = std::mem::take(&mut self.awaited);
+        if self.poll.as_ref().is_some_and(JoinHandle::is_finished) {
+            self.poll = None;
+            self.last_poll_ended = Some(Instant::now());
         }
-        let is_due = self.look.is_none() && self.looked.is_none_or(|ended| ended.elapsed() >= pause);
-        if (asked.is_empty() && !for_target) || context.target.remote.is_none() || !is_due {
+        let interval = context.settings().config.poll.0 * RESCANS_PER_REMOTE_POLL;
+        let is_due = self.poll.is_none() && self.last_poll_ended.is_none_or(|ended| ended.elapsed() >= interval);
+        let is_needed = waits_for_target || !awaited.is_empty();
+        if !is_due || !is_needed || context.target.remote.is_none() {
             return;
         }
-        let (context, merged) = (context.clone(), self.merged.clone());
-        let task = tokio::spawn(async move {
-            let look = async {
-                for (branch, url) in asked.into_iter().filter_map(|(branch, url)| Some((branch, url?))) {
-                    if let Some(commit) = pull_request::merge_commit(context.layout.root(), &branch, &url).await? {
-                        lock(&merged).insert(url, commit);
-                    }
-                }
-                context.target.tip().await
-            };
-            if let Err(error) = look.await {
+        let context = context.clone();
+        let merge_commits = self.merge_commits.clone();
+        self.poll = Some(tokio::spawn(async move {
+            if let Err(error) = poll_remote(&context, awaited, &merge_commits).await {
                 context.events.warn(format!("cannot see what was merged on the remote: {error:#}"));
             }
             context.wake.notify_one();
-        });
-        self.look = Some(task);
+        }));
     }
 }
 
-fn queued<'a>(queue: &'a [Entry], of: &Entry, name: &str) -> impl Iterator<Item = &'a Entry> {
-    queue.iter().filter(move |other| other.id != of.id && names(name, other.slug()))
-}
-
-/// "a → b → a", if the prerequisites of the last of `path` lead back to its first.
-fn cycle<'a>(
-    context: &Context,
-    readings: &mut PrdCache,
-    queue: &'a [Entry],
-    path: &mut Vec<&'a Entry>,
-    seen: &mut HashSet<&'a Entry>,
-) -> Option<String> {
-    let last = *path.last()?;
-    let prd = readings.read(&context.queue, last).prd.ok()?;
-    for next in
-        prd.depends_on.iter().flat_map(|name| queued(queue, last, name)).filter(|next| next.state == State::Ready)
-    {
-        path.push(next);
-        if next == path[0] {
-            return Some(path.iter().map(|entry| entry.slug()).collect::<Vec<_>>().join(" → "));
-        } else if seen.insert(next)
-            && let Some(found) = cycle(context, readings, queue, path, seen)
-        {
-            return Some(found);
+/// Asks which of the pull requests were merged, and then fetches the target.
+async fn poll_remote(context: &Context, awaited: HashSet<AwaitedBranch>, merge_commits: &MergeCommits) -> Result<()> {
+    for branch in awaited {
+        let Some(url) = branch.pull_request else { continue };
+        if let Some(commit) = pull_request::merge_commit(context.layout.root(), &branch.name, &url).await? {
+            lock(merge_commits).insert(url, commit);
         }
-        path.pop();
     }
-    None
+    context.target.tip().await?;
+    Ok(())
 }

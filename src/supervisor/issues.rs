@@ -1,8 +1,11 @@
-//! The daemon's looks at GitHub. They run beside the queue, which never waits for them.
+//! Polls GitHub issues in the background. The queue never waits for a poll.
+//!
+//! A full poll runs at each `github.poll`: it reports on the issues of PRDs, and takes new issues into the queue.
+//! When a PRD ends between two of these, an extra poll only reports.
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::FutureExt;
 use jiff::Timestamp;
@@ -12,99 +15,105 @@ use crate::github::{IntakeOptions, Ledger, RateLimited, Standing, Tracker};
 use crate::job::Context;
 
 #[derive(Default)]
-pub struct Watch {
-    look: Option<AbortOnDropHandle<Seen>>,
-    /// When the last full look ended.
-    looked: Option<Instant>,
-    is_full: bool,
-    /// Whether a PRD has ended since the last look began.
-    has_news: bool,
-    resting_until: Option<Timestamp>,
-    /// Each is logged once for as long as it lasts.
-    troubles: HashSet<String>,
+pub(super) struct IssuePoller {
+    task: Option<AbortOnDropHandle<PollResult>>,
+    /// Whether `task` is a full poll.
+    is_full_poll: bool,
+    last_full_poll_ended: Option<Instant>,
+    /// Whether a PRD has ended since the last poll began.
+    needs_report: bool,
+    rate_limited_until: Option<Timestamp>,
+    /// The warnings of the last polls. Each is logged once for as long as it lasts.
+    warnings: HashSet<String>,
 }
 
 #[derive(Default)]
-struct Seen {
-    troubles: Vec<String>,
+struct PollResult {
+    warnings: Vec<String>,
     rate_limited_until: Option<Timestamp>,
 }
 
-impl Watch {
-    pub fn note_ending(&mut self) {
-        self.has_news = true;
+impl IssuePoller {
+    /// Call this when a PRD has ended.
+    pub fn request_report(&mut self) {
+        self.needs_report = true;
     }
 
-    /// Whether `--once` has to stay: a look may yet fill the queue, or tell an issue.
+    /// Whether `--once` has to stay, because a poll may still add a PRD or report on an issue.
     pub fn is_busy(&self) -> bool {
-        self.look.is_some() || self.has_news
+        self.task.is_some() || self.needs_report
     }
 
-    /// Starts a look if one is due. Call it before scanning the queue, so that a look which is over has no
-    /// PRD that the scan misses.
-    pub fn tend(&mut self, context: &Arc<Context>, may_take: bool) {
-        if let Some(look) = self.look.take_if(|look| look.is_finished()) {
-            // Outside the runtime's budget, a finished task always yields its result.
-            let seen = tokio::task::unconstrained(look).now_or_never().and_then(Result::ok);
-            self.absorb(context, seen.unwrap_or_default());
+    /// Collects a finished poll, and starts the next if it is due. Call this before scanning the queue, so that the
+    /// scan finds every PRD that a finished poll has added.
+    pub fn poll_if_due(&mut self, context: &Arc<Context>, may_take_issues: bool) {
+        let finished = self.task.take_if(|task| task.is_finished());
+        if let Some(task) = finished {
+            // Without tokio's cooperative budget, a finished task always gives its result at once.
+            let result = tokio::task::unconstrained(task).now_or_never().and_then(Result::ok);
+            self.apply_result(context, result.unwrap_or_default());
         }
-        if self.look.is_some() {
+        if self.task.is_some() {
             return;
         }
         let github = context.settings().config.github.clone();
-        let takes = may_take && github.as_ref().is_some_and(|github| github.enabled);
-        let has_news = std::mem::take(&mut self.has_news);
-        if self.resting_until.is_some_and(|until| until > Timestamp::now())
-            || !(takes || Ledger::exists(&context.layout))
-        {
+        let takes_issues = may_take_issues && github.as_ref().is_some_and(|github| github.enabled);
+        let needs_report = std::mem::take(&mut self.needs_report);
+        let is_rate_limited = self.rate_limited_until.is_some_and(|until| until > Timestamp::now());
+        if is_rate_limited || !(takes_issues || Ledger::exists(&context.layout)) {
             return;
         }
-        let pause: Duration = github.unwrap_or_default().poll.0;
-        self.is_full = self.resting_until.take().is_some() || self.looked.is_none_or(|at| at.elapsed() >= pause);
-        if self.is_full || has_news {
-            self.look = Some(AbortOnDropHandle::new(tokio::spawn(look(context.clone(), takes && self.is_full))));
+        let was_rate_limited = self.rate_limited_until.take().is_some();
+        let interval = github.unwrap_or_default().poll.0;
+        let is_due = self.last_full_poll_ended.is_none_or(|ended| ended.elapsed() >= interval);
+        self.is_full_poll = was_rate_limited || is_due;
+        if self.is_full_poll || needs_report {
+            let task = tokio::spawn(poll(context.clone(), takes_issues && self.is_full_poll));
+            self.task = Some(AbortOnDropHandle::new(task));
         }
     }
 
-    fn absorb(&mut self, context: &Context, seen: Seen) {
-        for trouble in seen.troubles.iter().filter(|trouble| !self.troubles.contains(*trouble)) {
-            context.events.warn(trouble);
+    fn apply_result(&mut self, context: &Context, result: PollResult) {
+        for warning in result.warnings.iter().filter(|warning| !self.warnings.contains(*warning)) {
+            context.events.warn(warning);
         }
-        if self.is_full {
-            self.looked = Some(Instant::now());
-            self.troubles.clear();
+        if self.is_full_poll {
+            self.last_full_poll_ended = Some(Instant::now());
+            self.warnings.clear();
         }
-        self.troubles.extend(seen.troubles);
-        self.resting_until = seen.rate_limited_until;
+        self.warnings.extend(result.warnings);
+        self.rate_limited_until = result.rate_limited_until;
     }
 }
 
-async fn look(context: Arc<Context>, takes: bool) -> Seen {
+async fn poll(context: Arc<Context>, takes_issues: bool) -> PollResult {
     let Context { layout, repo, target, events, .. } = &*context;
     let config = context.settings().config;
     let tracker = Tracker { layout, repo, target, config: &config, events };
-    let mut results = vec![tracker.report().await];
-    if takes {
-        let left_out = |(number, standing)| match standing {
-            Standing::LeftOut(reason) => Some(format!("issue #{number} is left out: {reason}")),
-            _ => None,
-        };
-        results.push(
-            tracker.take(&IntakeOptions::default()).await.map(|all| all.into_iter().filter_map(left_out).collect()),
-        );
+    let mut result = PollResult::default();
+    match tracker.report().await {
+        Ok(warnings) => result.warnings.extend(warnings),
+        Err(error) => result.add_error(&error),
     }
-    let mut seen = Seen::default();
-    for result in results {
-        match result {
-            Ok(troubles) => seen.troubles.extend(troubles),
-            Err(error) => {
-                seen.rate_limited_until =
-                    error.downcast_ref::<RateLimited>().map(|it| it.until).or(seen.rate_limited_until);
-                seen.troubles.push(format!("GitHub issues have to wait: {error:#}"));
-            }
+    if takes_issues {
+        match tracker.take(&IntakeOptions::default()).await {
+            Ok(issues) => result.warnings.extend(issues.into_iter().filter_map(|(number, standing)| match standing {
+                Standing::LeftOut(reason) => Some(format!("issue #{number} is left out: {reason}")),
+                _ => None,
+            })),
+            Err(error) => result.add_error(&error),
         }
     }
-    seen.troubles.dedup();
+    result.warnings.dedup();
     context.wake.notify_one();
-    seen
+    result
+}
+
+impl PollResult {
+    fn add_error(&mut self, error: &anyhow::Error) {
+        if let Some(limit) = error.downcast_ref::<RateLimited>() {
+            self.rate_limited_until = Some(limit.until);
+        }
+        self.warnings.push(format!("GitHub issues have to wait: {error:#}"));
+    }
 }

@@ -1,39 +1,46 @@
-//! Slots and scheduling. Each pass decides from what is on disk; an event only means "look again".
+//! The daemon's main loop. Each tick decides from what is on disk, and an event only causes a tick.
 
+mod controls;
 mod dependencies;
 mod issues;
+mod progress;
 mod reconcile;
 mod recovery;
 mod reload;
 mod scheduler;
+mod shutdown;
+mod slots;
 mod startup;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use dependencies::Prerequisites;
-use scheduler::Outlook;
-pub use startup::{inspect, preflight};
+use controls::AppliedControls;
+use issues::IssuePoller;
+use progress::Progress;
+use reconcile::{Change, Reconciler};
+use reload::{Reloader, Trigger};
+use scheduler::Scheduler;
+use shutdown::{DaemonActivity, Decision};
+use slots::{EndedJob, Slots};
+pub use startup::{Preflight, preflight};
 use tokio::sync::Notify;
-use tokio::task::{self, JoinError, JoinSet};
-use tokio_util::sync::CancellationToken;
 
 use crate::config::Overrides;
-use crate::events::{EventKind, PauseScope};
-use crate::job::{self, Context, Outcome};
+use crate::error::is_transient;
+use crate::events::{EventKind, PauseScope, ShutdownReason};
+use crate::job::{self, Context, JobOutcome};
 use crate::queue::archive::Archived;
-use crate::queue::cache::{Fingerprint, PrdCache};
 use crate::queue::watch::Watcher;
 use crate::queue::{Entry, PrdId, State};
-use crate::state::Controls;
-use crate::state::pauses::PauseCause;
-use crate::sync::{blocking, lock};
+use crate::sync::blocking;
 
 /// The least time between two scans while every slot is busy.
-const BUSY_SCAN: Duration = Duration::from_millis(200);
-const DAY: Duration = Duration::from_secs(86_400);
+const BUSY_SCAN_INTERVAL: Duration = Duration::from_millis(200);
+/// How often old run files are removed.
+const RUN_EXPIRY_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -47,280 +54,274 @@ pub struct Options {
 }
 
 impl Options {
-    fn covers(&self, id: &PrdId) -> bool {
+    fn includes(&self, id: &PrdId) -> bool {
         self.only.is_empty() || self.only.contains(id)
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
-    /// Nothing could start, or `--max-wait` ran out, or the owner asked for a drain.
-    Finished,
-    /// `--once` cannot go on without new credentials or credit.
-    NoAccess,
-    Signalled,
-}
-
-pub struct Report {
-    pub end: End,
-    /// The PRDs that were ready during the run, and are not done.
+pub struct RunSummary {
+    pub reason: ShutdownReason,
+    /// The number of PRDs that were ready during the run, and are not done.
     pub not_done: usize,
 }
 
-struct Running {
-    entry: Entry,
-    cancel: CancellationToken,
-    provider: Option<String>,
-    task: task::Id,
-    missing_since: Option<Instant>,
+/// What one tick found out about the work that is still to come.
+#[derive(Default)]
+struct TickResult {
+    /// The time until the next tick, if something is due before the usual rescan.
+    next_tick_in: Option<Duration>,
+    /// Whether a PRD's file may still be being written.
+    has_settling_file: bool,
+    /// Whether a PRD waits for a provider's pause that will end by itself.
+    waits_for_provider: bool,
+    /// Whether the tick was cut short by a problem of the machine.
+    has_transient_error: bool,
+}
+
+impl TickResult {
+    fn tick_again_in(&mut self, delay: Duration) {
+        self.next_tick_in = Some(self.next_tick_in.map_or(delay, |earlier| earlier.min(delay)));
+    }
 }
 
 struct Supervisor {
     context: Arc<Context>,
     options: Options,
-    controls: Controls,
-    workers: usize,
-    config_files: Vec<Fingerprint>,
-    jobs: JoinSet<Outcome>,
-    running: BTreeMap<usize, Running>,
-    /// Slots that may hold work which only the next start can save.
-    unsettled: HashSet<usize>,
-    readings: PrdCache,
-    prerequisites: Prerequisites,
-    github: issues::Watch,
-    /// Why each ready PRD waits, as last announced.
-    waiting: HashMap<PrdId, String>,
-    /// The provider that a PRD gave up its slot for.
-    yielded: HashMap<PrdId, String>,
-    /// The PRDs that were taken and are not done, and whether that has been announced.
-    tally: HashMap<PrdId, bool>,
-    done: usize,
-    done_announced: usize,
-    hinted: HashSet<String>,
-    complaints: HashSet<String>,
-    over_budget: bool,
-    is_config_refused: bool,
-    scanned: Instant,
-    tended: Option<Instant>,
-    runs_expired: Option<Instant>,
+    slots: Slots,
+    scheduler: Scheduler,
+    progress: Progress,
+    controls: AppliedControls,
+    reloader: Reloader,
+    reconciler: Reconciler,
+    issues: IssuePoller,
+    /// The texts that [`Supervisor::warn_once`] has logged.
+    warnings: HashSet<String>,
+    last_scan: Instant,
+    last_run_expiry: Option<Instant>,
+    /// Since when all the work has been waiting for a provider or the machine.
     stuck_since: Option<Instant>,
 }
 
-/// Recovers, then serves the queue until `context.shutdown` or, with `once`, until it is drained.
-pub async fn run(context: Arc<Context>, options: Options, hangup: Arc<Notify>) -> Result<Report> {
-    let config_files = reload::config_fingerprints(&context.layout);
+/// Recovers, then serves the queue until `context.shutdown` or, with `once`, until nothing more can start.
+pub async fn run(context: Arc<Context>, options: Options, hangup: Arc<Notify>) -> Result<RunSummary> {
+    // The reloader is made first, so that it notices a config that changes during recovery.
+    let reloader = Reloader::new(&context.layout, options.overrides.clone());
     recovery::recover(&context).await?;
-    let folders = [context.layout.ralph(), context.store.control_folder()];
-    let _watcher = Watcher::start(&[&folders[0], &folders[1]], context.wake.clone()).inspect_err(|error| {
-        context.events.warn(format!("no file events ({error}); only the rescan will notice changes"))
-    });
+    let watcher = Watcher::start(&[&context.layout.ralph(), &context.store.control_folder()], context.wake.clone());
+    if let Err(error) = &watcher {
+        context.events.warn(format!("no file events ({error}); only the rescan will notice changes"));
+    }
     let mut supervisor = Supervisor {
-        controls: context.store.controls()?,
-        workers: context.settings().config.workers,
+        controls: AppliedControls::load(&context.store)?,
+        slots: Slots::new(context.settings().config.workers),
+        scheduler: Scheduler::new(context.clone(), options.clone()),
+        progress: Progress::default(),
+        reconciler: Reconciler::default(),
+        issues: IssuePoller::default(),
+        warnings: HashSet::new(),
+        last_scan: Instant::now(),
+        last_run_expiry: None,
+        stuck_since: None,
+        reloader,
         context,
         options,
-        config_files,
-        jobs: JoinSet::new(),
-        running: BTreeMap::new(),
-        unsettled: HashSet::new(),
-        readings: PrdCache::default(),
-        prerequisites: Prerequisites::default(),
-        github: issues::Watch::default(),
-        waiting: HashMap::new(),
-        yielded: HashMap::new(),
-        tally: HashMap::new(),
-        done: 0,
-        done_announced: 0,
-        hinted: HashSet::new(),
-        complaints: HashSet::new(),
-        over_budget: false,
-        is_config_refused: false,
-        scanned: Instant::now(),
-        tended: None,
-        runs_expired: None,
-        stuck_since: None,
     };
     supervisor.announce_start();
-    let end = supervisor.serve(&hangup).await;
-    Ok(supervisor.stop(end).await)
+    let reason = supervisor.serve(&hangup).await;
+    Ok(supervisor.stop(reason).await)
 }
 
 impl Supervisor {
     fn announce_start(&self) {
-        let (context, events) = (&self.context, &self.context.events);
-        let (target, runtime) = (context.target.name.clone(), context.settings().runtime.describe());
-        events.emit(EventKind::Started { pid: std::process::id(), workers: self.workers, target, runtime });
-        let stops = context.pauses.current();
-        for (provider, pause) in stops.providers {
+        let Context { events, target, pauses, .. } = &*self.context;
+        events.emit(EventKind::Started {
+            pid: std::process::id(),
+            workers: self.slots.workers(),
+            target: target.name.clone(),
+            runtime: self.context.settings().runtime.describe(),
+        });
+        let pauses = pauses.current();
+        for (provider, pause) in pauses.providers {
             let scope = PauseScope::Provider(provider);
             events.emit(EventKind::Paused { scope, reason: pause.reason, until: Some(pause.until) });
         }
-        if let Some(hold) = stops.hold {
+        if let Some(hold) = pauses.hold {
             events.emit(EventKind::Paused { scope: PauseScope::Target, reason: hold.reason, until: None });
         }
     }
 
-    async fn serve(&mut self, hangup: &Notify) -> End {
+    async fn serve(&mut self, hangup: &Notify) -> ShutdownReason {
         let context = self.context.clone();
         while !context.shutdown.is_cancelled() {
-            self.reload(false).await;
-            let mut outlook = Outlook::default();
-            let trouble = blocking(|| self.pass(&mut outlook)).err();
-            let is_stalled = trouble.as_ref().is_some_and(crate::error::is_transient);
-            trouble.into_iter().for_each(|error| self.complain(format!("{error:#}")));
-            if let Some(end) = self.end_now(&mut outlook, is_stalled) {
-                return end;
+            self.reloader.reload(&context, Trigger::FileChange).await;
+            let mut result = TickResult::default();
+            if let Err(error) = blocking(|| self.tick(&mut result)) {
+                result.has_transient_error = is_transient(&error);
+                self.warn_once(format!("{error:#}"));
+            }
+            if let Some(reason) = self.check_shutdown(&mut result) {
+                return reason;
             }
             let poll = context.settings().config.poll.0;
+            let delay = result.next_tick_in.map_or(poll, |delay| delay.min(poll));
             tokio::select! {
                 biased;
                 () = context.shutdown.cancelled() => {}
-                Some(result) = self.jobs.join_next_with_id() => self.job_ended(result),
-                () = hangup.notified() => self.reload(true).await,
+                Some(ended) = self.slots.join_next() => self.handle_ended_job(ended),
+                () = hangup.notified() => self.reloader.reload(&context, Trigger::Hangup).await,
                 () = context.wake.notified() => {}
-                () = tokio::time::sleep(outlook.wake.map_or(poll, |wake| wake.min(poll))) => {}
+                () = tokio::time::sleep(delay) => {}
             }
         }
-        End::Signalled
+        ShutdownReason::Signal
     }
 
-    fn pass(&mut self, outlook: &mut Outlook) -> Result<()> {
-        while let Some(result) = self.jobs.try_join_next_with_id() {
-            self.job_ended(result);
+    /// Brings the running jobs in line with the files. What is in `result` counts even if this fails halfway.
+    fn tick(&mut self, result: &mut TickResult) -> Result<()> {
+        while let Some(ended) = self.slots.try_join_next() {
+            self.handle_ended_job(ended);
         }
-        self.github.tend(&self.context, self.options.only.is_empty() && !self.controls.drain);
-        self.obey()?;
-        // Every job's own renames ring the bell, and with no slot to fill nothing is urgent.
-        if self.running.len() >= self.workers && self.scanned.elapsed() < BUSY_SCAN {
-            outlook.wake_in(BUSY_SCAN);
+        let may_take_issues = self.options.only.is_empty() && !self.controls.is_draining();
+        self.issues.poll_if_due(&self.context, may_take_issues);
+        self.controls.apply_controls(&self.context, &mut self.slots)?;
+        // Each job's own renames wake the supervisor, and with no slot to fill a scan is not urgent.
+        if self.slots.is_full() && self.last_scan.elapsed() < BUSY_SCAN_INTERVAL {
+            result.tick_again_in(BUSY_SCAN_INTERVAL);
             return Ok(());
         }
-        self.scanned = Instant::now();
+        self.last_scan = Instant::now();
         let mut scan = self.context.queue.scan()?;
-        self.notice_cancellations(&scan.entries, outlook);
-        if self.tend_parked(&scan.entries)? {
+        self.slots.cancel_withdrawn(&self.context.queue, &scan.entries, result);
+        let has_queue_changed = self.reconcile(&scan.entries)?;
+        if has_queue_changed {
             scan = self.context.queue.scan()?;
         }
-        self.hint_at_misnamed(scan.misnamed);
-        self.readings.retain(&scan.entries);
-        if !self.waiting.is_empty() {
-            let ready = scan.entries.iter().filter(|entry| entry.state == State::Ready);
-            let ready: HashSet<&PrdId> = ready.map(|entry| &entry.id).collect();
-            self.waiting.retain(|id, _| ready.contains(id));
+        self.reconciler.warn_about_misnamed(&self.context.events, scan.misnamed);
+        self.scheduler.retain(&scan.entries);
+        if !self.controls.is_draining() && !self.context.shutdown.is_cancelled() {
+            let is_paused = self.controls.is_paused();
+            self.scheduler.dispatch(&scan.entries, is_paused, &mut self.slots, &mut self.progress, result)?;
         }
-        if !self.controls.drain && !self.context.shutdown.is_cancelled() {
-            self.dispatch(&scan.entries, outlook)?;
-        }
-        if self.runs_expired.is_none_or(|last| last.elapsed() > DAY) {
-            self.runs_expired = Some(Instant::now());
+        if self.last_run_expiry.is_none_or(|last| last.elapsed() > RUN_EXPIRY_INTERVAL) {
+            self.last_run_expiry = Some(Instant::now());
             recovery::expire_runs(&self.context, &scan.entries)?;
         }
         Ok(())
     }
 
-    /// Says a thing once, though every pass may meet it.
-    fn complain(&mut self, complaint: String) {
-        if self.complaints.insert(complaint.clone()) {
-            self.context.events.warn(complaint);
+    /// Archives what has landed by hand, and lifts the blocks whose cause is gone. Returns whether the queue changed.
+    fn reconcile(&mut self, entries: &[Entry]) -> Result<bool> {
+        if !self.slots.is_idle() && !self.reconciler.is_due(self.context.settings().config.poll.0) {
+            return Ok(false);
         }
-    }
-
-    fn job_ended(&mut self, result: Result<(task::Id, Outcome), JoinError>) {
-        let (task, outcome) = result.unwrap_or_else(|error| (error.id(), Outcome::Unsettled));
-        let Some((slot, running)) = self.running.extract_if(.., |_, running| running.task == task).next() else {
-            return;
-        };
-        match outcome {
-            Outcome::Done(archived) => self.note_done(&running.entry.id, archived),
-            Outcome::Yielded { provider } => drop(self.yielded.insert(running.entry.id, provider)),
-            Outcome::NotDone => {}
-            Outcome::Unsettled => drop(self.unsettled.insert(slot)),
-        }
-        self.tended = None;
-        self.github.note_ending();
-    }
-
-    fn note_done(&mut self, id: &PrdId, archived: Archived) {
-        self.done += 1;
-        self.github.note_ending();
-        self.tally.remove(id);
-        self.prerequisites.note_archived(archived);
-    }
-
-    fn end_now(&mut self, outlook: &mut Outlook, is_stalled: bool) -> Option<End> {
-        let stalled = lock(&self.context.stalled).len();
-        let is_stuck = stalled == self.running.len() && (stalled > 0 || is_stalled || outlook.provider_wait);
-        self.stuck_since = is_stuck.then(|| self.stuck_since.unwrap_or_else(Instant::now));
-        if let (Some(since), Some(max_wait), true) = (self.stuck_since, self.options.max_wait, self.options.once) {
-            if since.elapsed() >= max_wait {
-                self.context.events.warn("giving up on the wait (--max-wait)");
-                return Some(End::Finished);
+        self.reconciler.mark_run();
+        let mut has_changed = false;
+        for entry in entries {
+            let is_candidate = matches!(entry.state, State::Conflict | State::Blocked | State::Done);
+            if !is_candidate || self.slots.runs_same_name(&entry.id) {
+                continue;
             }
-            outlook.wake_in(max_wait.saturating_sub(since.elapsed()));
+            match reconcile::reconcile_entry(&self.context, entry, self.context.target.known_tip()?) {
+                Ok(Change::None) => {}
+                Ok(Change::Moved) => has_changed = true,
+                Ok(Change::Archived(archived)) => {
+                    self.record_done(&entry.id, archived);
+                    has_changed = true;
+                }
+                Err(error) => self.warn_once(format!("{}: {error:#}", entry.file_name)),
+            }
         }
-        if !self.running.is_empty() {
-            return None;
-        } else if self.github.is_busy() {
-            outlook.wake_in(Duration::from_millis(100));
-            return None;
-        } else if self.controls.drain {
-            return Some(End::Finished);
-        } else if self.prerequisites.is_asking_remote() {
-            outlook.wake_in(Duration::from_millis(100));
-            return None;
-        } else if is_stuck || outlook.settling {
-            return None;
-        }
-        let has_no_access =
-            self.context.pauses.current().providers.values().any(|pause| pause.trouble == PauseCause::Access);
-        let not_done = self
-            .tally
-            .values_mut()
-            .map(|announced| std::mem::replace(announced, true))
-            .filter(|announced| !announced)
-            .count();
-        let done = self.done - std::mem::replace(&mut self.done_announced, self.done);
-        if done + not_done > 0 {
-            self.context.events.emit(EventKind::Drained { done, not_done });
-        }
-        self.options.once.then_some(if has_no_access { End::NoAccess } else { End::Finished })
+        Ok(has_changed)
     }
 
-    async fn stop(mut self, end: End) -> Report {
+    /// Logs a warning the first time only, since every tick may meet the same problem.
+    fn warn_once(&mut self, warning: String) {
+        let is_new = self.warnings.insert(warning.clone());
+        if is_new {
+            self.context.events.warn(warning);
+        }
+    }
+
+    fn handle_ended_job(&mut self, EndedJob { slot, id, outcome }: EndedJob) {
+        match outcome {
+            JobOutcome::Done(archived) => self.record_done(&id, archived),
+            JobOutcome::Yielded { provider } => self.scheduler.record_yield(id, provider),
+            JobOutcome::NotDone => {}
+            JobOutcome::Unsettled => self.slots.mark_unsettled(slot),
+        }
+        self.reconciler.make_due();
+        self.issues.request_report();
+    }
+
+    fn record_done(&mut self, id: &PrdId, archived: Archived) {
+        self.progress.record_done(id);
+        self.issues.request_report();
+        self.scheduler.record_archived(archived);
+    }
+
+    /// Asks [`shutdown::decide`] whether the daemon ends now, and announces what it decides.
+    fn check_shutdown(&mut self, result: &mut TickResult) -> Option<ShutdownReason> {
+        let stalled_jobs = self.context.stalls.count();
+        let is_stuck = shutdown::is_stuck(self.slots.running_count(), stalled_jobs, result);
+        self.stuck_since = is_stuck.then(|| self.stuck_since.unwrap_or_else(Instant::now));
+        let activity = DaemonActivity {
+            stuck_for: self.stuck_since.map(|since| since.elapsed()),
+            has_running_job: !self.slots.is_idle(),
+            is_polling_issues: self.issues.is_busy(),
+            is_draining: self.controls.is_draining(),
+            is_polling_remote: self.scheduler.is_polling_remote(),
+            has_settling_file: result.has_settling_file,
+            has_access_pause: self.context.pauses.current().has_access_pause(),
+        };
+        match shutdown::decide(&activity, &self.options) {
+            Decision::Continue { check_again_in } => {
+                if let Some(delay) = check_again_in {
+                    result.tick_again_in(delay);
+                }
+                None
+            }
+            Decision::GiveUp(reason) => {
+                self.context.events.warn("giving up on the wait (--max-wait)");
+                Some(reason)
+            }
+            Decision::Drained => Some(ShutdownReason::Drained),
+            Decision::Idle(reason) => {
+                let (done, not_done) = self.progress.take_unannounced();
+                if done + not_done > 0 {
+                    self.context.events.emit(EventKind::Drained { done, not_done });
+                }
+                reason
+            }
+        }
+    }
+
+    async fn stop(mut self, reason: ShutdownReason) -> RunSummary {
         let context = self.context.clone();
-        if !self.running.is_empty() {
+        if !self.slots.is_idle() {
             context.events.info("Stopping: saving the work of the running PRDs");
         }
         context.shutdown.cancel();
-        while let Some(result) = self.jobs.join_next_with_id().await {
-            self.job_ended(result);
+        while let Some(ended) = self.slots.join_next().await {
+            self.handle_ended_job(ended);
         }
-        if let Err(error) = self.dismantle_slots().await {
+        if let Err(error) = self.destroy_sandboxes().await {
             context.events.warn(format!("cannot remove the worktrees: {error:#}"));
         }
-        let ready =
-            context.queue.scan().unwrap_or_default().entries.into_iter().filter(|entry| entry.state == State::Ready);
-        let ready = ready.map(|entry| entry.id).filter(|id| self.options.covers(id));
-        let not_done = ready.chain(self.tally.into_keys()).collect::<HashSet<_>>().len();
-        let reason = match end {
-            End::Finished if self.controls.drain => "drained",
-            End::Finished => "nothing more to do",
-            End::NoAccess => "the provider refuses the credentials",
-            End::Signalled => "by a signal",
-        };
-        context.events.emit(EventKind::Stopped { reason: reason.to_owned(), done: self.done, not_done });
-        Report { end, not_done }
+        let entries = context.queue.scan().unwrap_or_default().entries;
+        let ready = entries.iter().filter(|entry| entry.state == State::Ready && self.options.includes(&entry.id));
+        let not_done = self.progress.count_not_done(ready.map(|entry| &entry.id));
+        context.events.emit(EventKind::Stopped { reason: reason.clone(), done: self.progress.done(), not_done });
+        RunSummary { reason, not_done }
     }
 
-    /// Worktrees go at exit, unless they are kept warm or still hold work.
-    async fn dismantle_slots(&self) -> Result<()> {
+    /// Removes each slot's worktree, unless it is kept warm for the next daemon or may still hold work.
+    async fn destroy_sandboxes(&self) -> Result<()> {
         let job::Settings { config, runtime } = self.context.settings();
-        for slot in runtime
-            .used_slots()
-            .into_iter()
-            .filter(|slot| (config.setup.keep.is_empty() || !runtime.keeps_slots()) && !self.unsettled.contains(slot))
-        {
-            runtime.sandbox(slot, &config)?.destroy().await?;
+        let are_kept_warm = !config.setup.keep.is_empty() && runtime.keeps_slots();
+        for slot in runtime.used_slots() {
+            if !are_kept_warm && !self.slots.is_unsettled(slot) {
+                runtime.sandbox(slot, &config)?.destroy().await?;
+            }
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Settles whatever the last daemon left, ours or the opentabs one. Every start runs this.
+//! Cleans up after the last daemon, which was ralphd or the opentabs daemon. Every start runs this.
 
 use std::fs;
 use std::path::Path;
@@ -6,23 +6,22 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::job::{self, Context, Job};
+use crate::job::{self, Context};
 use crate::layout::FOLDER;
 use crate::prd::Prd;
-use crate::queue::archive::{self, Archived};
 use crate::queue::{Entry, State};
 use crate::sandbox::{self, MAX_READ_BACK};
 use crate::state::Record;
 use crate::state::pauses::PauseCause;
 use crate::{files, text};
 
-pub async fn recover(context: &Arc<Context>) -> Result<()> {
+pub(super) async fn recover(context: &Arc<Context>) -> Result<()> {
     context.target.recover()?;
     let entries = context.queue.scan()?.entries;
-    adopt_leftovers(context, &entries)?;
+    adopt_opentabs_worktrees(context, &entries)?;
     for record in context.store.records()? {
         match record {
-            Ok(record) => settle(context, record, &entries).await?,
+            Ok(record) => recover_record(context, record, &entries).await?,
             Err(error) => context.events.warn(format!("{error:#}")),
         }
     }
@@ -38,17 +37,20 @@ pub async fn recover(context: &Arc<Context>) -> Result<()> {
             files::remove_any(&item.path())?;
         }
     }
-    // A restart is how new credentials arrive.
-    context.pauses.change(|stops| stops.providers.retain(|_, pause| pause.trouble != PauseCause::Access))
+    // A restart may bring new credentials, so it ends the pauses for bad ones.
+    context.pauses.change(|pauses| pauses.providers.retain(|_, pause| pause.cause != PauseCause::Access))
 }
 
-async fn settle(context: &Arc<Context>, record: Record, entries: &[Entry]) -> Result<()> {
-    let own = entries.iter().filter(|entry| entry.id == record.id);
-    let entry = own.max_by_key(|entry| matches!(entry.state, State::Running | State::Done));
+/// Saves the work of an interrupted job, and completes an archiving that was interrupted.
+async fn recover_record(context: &Arc<Context>, record: Record, entries: &[Entry]) -> Result<()> {
+    let is_in_progress = |entry: &&Entry| matches!(entry.state, State::Running | State::Done);
+    let entry = entries.iter().filter(|entry| entry.id == record.id).max_by_key(is_in_progress);
     context.repo.unlock_branch(&record.branch)?;
-    let mut record = Job::recover(context, record, entry).await?;
-    match (entry.filter(|entry| matches!(entry.state, State::Running | State::Done)), record.landing.clone()) {
-        _ if record.archive.is_none() => {}
+    let mut record = job::recover(context, record, entry).await?;
+    if record.archive.is_none() {
+        return Ok(());
+    }
+    match (entry.filter(is_in_progress), record.landing.clone()) {
         (Some(entry), Some(summary)) => {
             job::finish(context, &context.events.about(entry.slug(), None), entry, &mut record, summary)?;
         }
@@ -57,6 +59,7 @@ async fn settle(context: &Arc<Context>, record: Record, entries: &[Entry]) -> Re
     Ok(())
 }
 
+/// Makes a `~running` PRD ready again, unless its file came with the repository.
 fn requeue(context: &Context, entry: &Entry) -> Result<()> {
     let record = context.store.record(&entry.id).ok().flatten();
     if record.is_none() && context.repo.tracks(&Path::new(FOLDER).join(&entry.file_name))? {
@@ -65,7 +68,7 @@ fn requeue(context: &Context, entry: &Entry) -> Result<()> {
             .info(format!("{} came with the repository, and is left alone; rename it to run it here", entry.file_name));
         return Ok(());
     }
-    // An ending that was cut short is not a retry: the budget stays as it was.
+    // An ending on a ready PRD means a retry, with a fresh budget. An interrupted ending must not count as one.
     if let Some(mut record) = record.filter(|record| record.ending.is_some()) {
         record.ending = None;
         context.store.save(&record)?;
@@ -75,11 +78,13 @@ fn requeue(context: &Context, entry: &Entry) -> Result<()> {
     Ok(())
 }
 
-/// The opentabs daemon keeps a PRD's marks, notes and uncommitted files in `worktrees/<slug>` alone.
-fn adopt_leftovers(context: &Context, entries: &[Entry]) -> Result<()> {
+/// Saves what the opentabs daemon keeps only in `worktrees/<slug>`: a PRD's marks, notes and uncommitted files.
+fn adopt_opentabs_worktrees(context: &Context, entries: &[Entry]) -> Result<()> {
     let Context { layout, repo, store, .. } = context;
     for folder in files::if_exists(fs::read_dir(layout.worktrees()))?.into_iter().flatten() {
-        let (dir, slug) = folder.map(|folder| (folder.path(), folder.file_name().to_string_lossy().into_owned()))?;
+        let folder = folder?;
+        let dir = folder.path();
+        let slug = folder.file_name().to_string_lossy().into_owned();
         let events = context.events.about(&slug, None);
         let leftover = match sandbox::adopt_leftover(repo, &context.identity, &dir) {
             Ok(Some(leftover)) => leftover,
@@ -96,8 +101,10 @@ fn adopt_leftovers(context: &Context, entries: &[Entry]) -> Result<()> {
         if let Some(entry) = entries.iter().find(|entry| entry.slug() == slug) {
             let mut record =
                 store.record(&entry.id)?.unwrap_or_else(|| Record::new(entry.id.clone(), leftover.branch.clone()));
-            let copy = read(entry.id.file_name(State::Running, 1)).zip(Prd::read(&context.queue.path(entry)).ok());
-            record.claimed = copy.and_then(|(copy, prd)| prd.claimed_in(&copy).ok()).filter(|marks| !marks.is_empty());
+            let agents_copy = read(entry.id.file_name(State::Running, 1));
+            let prd = Prd::read(&context.queue.path(entry)).ok();
+            let marks = agents_copy.zip(prd).and_then(|(copy, prd)| prd.claimed_in(&copy).ok());
+            record.claimed = marks.filter(|marks| !marks.is_empty());
             store.save(&record)?;
         }
         events.info(format!("Took over the work in {}; it is on {}", layout.show(&dir), leftover.branch));
@@ -106,25 +113,15 @@ fn adopt_leftovers(context: &Context, entries: &[Entry]) -> Result<()> {
     Ok(())
 }
 
-/// Archives a `~done` PRD that no job is about to archive.
-pub fn archive_stray(context: &Context, entry: &Entry) -> Result<Archived> {
-    let folder = archive::free_folder(&context.layout, entry.slug(), &context.settings().config.timezone());
-    let archived = archive::store(&context.layout, entry, &folder, None)?;
-    crate::queue::failure_report::remove(&context.layout, entry.slug())?;
-    context.store.forget(&entry.id)?;
-    context.events.about(entry.slug(), None).info(format!("Archived in {}", context.layout.show(&archived.folder)));
-    Ok(archived)
-}
-
 /// Removes the run files of PRDs that left the queue more than `log.keep_runs` ago.
-pub fn expire_runs(context: &Context, entries: &[Entry]) -> Result<()> {
+pub(super) fn expire_runs(context: &Context, entries: &[Entry]) -> Result<()> {
     let old = crate::clean::old_runs(&context.layout, entries, context.settings().config.log.keep_runs.0)?;
-    old.iter().try_for_each(|folder| files::remove_any(folder))?;
-    let removed = old.len();
-    if removed > 0 {
-        context
-            .events
-            .info(format!("Removed the run files of {} (log.keep_runs)", text::count(removed, "PRD", "PRDs")));
+    for folder in &old {
+        files::remove_any(folder)?;
+    }
+    if !old.is_empty() {
+        let prds = text::count(old.len(), "PRD", "PRDs");
+        context.events.info(format!("Removed the run files of {prds} (log.keep_runs)"));
     }
     Ok(())
 }

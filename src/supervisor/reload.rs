@@ -1,26 +1,122 @@
-//! Takes in new settings and the owner's orders while the daemon runs.
+//! Reloads the settings while the daemon runs.
 
+use std::fs;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 
-use super::{Supervisor, startup};
-use crate::config::{self, Config};
-use crate::events::{EventKind, PauseScope};
-use crate::job::Settings;
+use super::startup;
+use crate::config::{self, Config, Overrides};
+use crate::error::Problem;
+use crate::events::EventKind;
+use crate::job::{Context, Settings};
 use crate::layout::Layout;
 use crate::queue::cache::Fingerprint;
 use crate::sync::lock;
 use crate::{agent, sandbox};
 
-pub(super) fn config_fingerprints(layout: &Layout) -> Vec<Fingerprint> {
+/// The config files must stay the same for this long before they are read. An editor empties a file before it writes
+/// it, and an empty config would mean no checks.
+const DEBOUNCE: Duration = Duration::from_millis(150);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Trigger {
+    /// Reload only if a config file has changed.
+    FileChange,
+    /// SIGHUP: reload in any case, and open a container runtime again.
+    Hangup,
+}
+
+pub(super) struct Reloader {
+    overrides: Overrides,
+    /// The config files as they were last read.
+    fingerprints: Vec<Fingerprint>,
+    was_last_config_refused: bool,
+}
+
+impl Reloader {
+    pub fn new(layout: &Layout, overrides: Overrides) -> Self {
+        Self { overrides, fingerprints: config_fingerprints(layout), was_last_config_refused: false }
+    }
+
+    /// Replaces the settings in `context`. If the new ones do not work, the old ones stay in use.
+    pub async fn reload(&mut self, context: &Context, trigger: Trigger) {
+        if trigger == Trigger::FileChange && config_fingerprints(&context.layout) == self.fingerprints {
+            return;
+        }
+        self.wait_until_files_settle(&context.layout).await;
+        let Some(loaded) = context.shutdown.run_until_cancelled(self.load(context, trigger)).await else { return };
+        match loaded {
+            Ok(settings) => {
+                let is_unchanged = settings.config == context.settings().config;
+                if is_unchanged && trigger == Trigger::FileChange && !self.was_last_config_refused {
+                    return;
+                }
+                *lock(&context.settings) = settings;
+                self.was_last_config_refused = false;
+                context.events.emit(EventKind::Reloaded { problem: None });
+            }
+            Err(error) => {
+                self.was_last_config_refused = true;
+                context.events.emit(EventKind::Reloaded { problem: Some(format!("{error:#}")) });
+            }
+        }
+    }
+
+    async fn wait_until_files_settle(&mut self, layout: &Layout) {
+        loop {
+            self.fingerprints = config_fingerprints(layout);
+            tokio::time::sleep(DEBOUNCE).await;
+            if config_fingerprints(layout) == self.fingerprints {
+                return;
+            }
+        }
+    }
+
+    /// Reads the config, and checks that jobs could run with it.
+    async fn load(&self, context: &Context, trigger: Trigger) -> Result<Settings> {
+        let old = context.settings();
+        let file = context.layout.config_file();
+        let mut config = config::load(&file, &self.overrides)?;
+        // A switch to another branch can take away a config file that git tracks.
+        let loses_checks = !old.config.checks.is_empty() && config.checks.is_empty();
+        if trigger == Trigger::FileChange && loses_checks && fs::metadata(&file).map_or(true, |meta| meta.len() == 0) {
+            let cause = "the file is gone or empty, and without it work would land unchecked";
+            bail!(Problem::new(cause, "SIGHUP reloads anyway"));
+        }
+        let deferred = keep_restart_only_settings(&mut config, &old.config);
+        if !deferred.is_empty() {
+            context.events.warn(format!("a change to {} takes effect at the next start", deferred.join(", ")));
+        }
+        agent::access(&config, &context.host, config.agent.tool, old.runtime.is_isolated())?;
+        let needs_new_runtime = config.container != old.config.container
+            || config.kubernetes != old.config.kubernetes
+            || (trigger == Trigger::Hangup && old.runtime.is_isolated());
+        let runtime = if needs_new_runtime {
+            sandbox::open(&context.repo, &context.layout, &context.identity, &config, &context.events).await?
+        } else {
+            old.runtime
+        };
+        let has_agent_changed = config.agent != old.config.agent;
+        let settings = Settings { config: Arc::new(config), runtime };
+        if needs_new_runtime || has_agent_changed {
+            startup::probe(&settings, &context.layout, context.target.known_tip()?).await?;
+        }
+        Ok(settings)
+    }
+}
+
+fn config_fingerprints(layout: &Layout) -> Vec<Fingerprint> {
     config::user_config_path().into_iter().chain([layout.config_file()]).map(|path| Fingerprint::of(&path)).collect()
 }
 
-/// Keeps the settings that only a restart can change, and names those that differed.
-fn keep_fixed(new: &mut Config, old: &Config) -> Vec<&'static str> {
+/// Puts back the old values of the settings that only a restart can change. Returns the keys of those that differed.
+fn keep_restart_only_settings(new: &mut Config, old: &Config) -> Vec<&'static str> {
     fn keep<T: PartialEq + Clone>(key: &'static str, new: &mut T, old: &T) -> Option<&'static str> {
-        (std::mem::replace(new, old.clone()) != *old).then_some(key)
+        let differs = new != old;
+        new.clone_from(old);
+        differs.then_some(key)
     }
     let kept = [
         keep("runtime", &mut new.runtime, &old.runtime),
@@ -34,116 +130,4 @@ fn keep_fixed(new: &mut Config, old: &Config) -> Vec<&'static str> {
         keep("log.max_size", &mut new.log.max_size, &old.log.max_size),
     ];
     kept.into_iter().flatten().collect()
-}
-
-impl Supervisor {
-    /// Reloads the settings if their files changed, or if `forced`. Broken ones leave the old in use.
-    pub(super) async fn reload(&mut self, forced: bool) {
-        let context = self.context.clone();
-        if !forced && config_fingerprints(&context.layout) == self.config_files {
-            return;
-        }
-        // An editor empties the file before it writes it, and no settings would mean no checks.
-        loop {
-            self.config_files = config_fingerprints(&context.layout);
-            tokio::time::sleep(std::time::Duration::from_millis(150)).await;
-            if config_fingerprints(&context.layout) == self.config_files {
-                break;
-            }
-        }
-        let loaded = context.shutdown.run_until_cancelled(self.new_settings(forced)).await;
-        match loaded {
-            None => {}
-            Some(Ok(settings))
-                if !forced && !self.is_config_refused && settings.config == context.settings().config => {}
-            Some(Ok(settings)) => {
-                *lock(&context.settings) = settings;
-                self.is_config_refused = false;
-                context.events.emit(EventKind::Reloaded { problem: None });
-            }
-            Some(Err(error)) => {
-                self.is_config_refused = true;
-                context.events.emit(EventKind::Reloaded { problem: Some(format!("{error:#}")) });
-            }
-        }
-    }
-
-    async fn new_settings(&self, forced: bool) -> Result<Settings> {
-        let (context, old) = (&self.context, self.context.settings());
-        let has_checks = |config: &Config| !config.checks.is_empty();
-        let mut config = config::load(&context.layout.config_file(), &self.options.overrides)?;
-        // A branch switch can take a tracked config away.
-        if !forced
-            && has_checks(&old.config)
-            && !has_checks(&config)
-            && std::fs::metadata(context.layout.config_file()).map_or(true, |meta| meta.len() == 0)
-        {
-            anyhow::bail!("the file is gone or empty, and without it work would land unchecked; SIGHUP reloads anyway");
-        }
-        let fixed = keep_fixed(&mut config, &old.config);
-        if !fixed.is_empty() {
-            context.events.warn(format!("a change to {} takes effect at the next start", fixed.join(", ")));
-        }
-        agent::access(&config, &context.host, config.agent.tool, old.runtime.is_isolated())
-            .map_err(|message| anyhow!(message))?;
-        let is_same_sandbox = config.container == old.config.container
-            && config.kubernetes == old.config.kubernetes
-            && !(forced && old.runtime.is_isolated());
-        let runtime = match is_same_sandbox {
-            true => old.runtime,
-            false => sandbox::open(&context.repo, &context.layout, &context.identity, &config, &context.events).await?,
-        };
-        let is_same_agent = config.agent == old.config.agent;
-        let settings = Settings { config: Arc::new(config), runtime };
-        if !is_same_sandbox || !is_same_agent {
-            startup::probe(&settings, &context.layout, context.target.known_tip()?).await?;
-        }
-        Ok(settings)
-    }
-
-    pub(super) fn obey(&mut self) -> Result<()> {
-        let context = &self.context;
-        let old = std::mem::replace(&mut self.controls, context.store.controls()?);
-        let resumed = |scope: PauseScope| context.events.emit(EventKind::Resumed { scope });
-        match (context.paused.send_replace(self.controls.paused), self.controls.paused) {
-            (false, true) => context.events.emit(EventKind::Paused {
-                scope: PauseScope::Queue,
-                reason: "by `ralphd pause`".into(),
-                until: None,
-            }),
-            (true, false) => resumed(PauseScope::Queue),
-            _ => {}
-        }
-        if self.controls.resumes != old.resumes {
-            let lifted = context.pauses.change(std::mem::take)?;
-            for provider in lifted.providers.into_keys() {
-                resumed(PauseScope::Provider(provider));
-            }
-            if lifted.hold.is_some() {
-                resumed(PauseScope::Target);
-            }
-        }
-        if self.controls.drain && !old.drain {
-            context.events.info("Finishing the running PRDs, then stopping");
-        }
-        let config = context.settings().config;
-        let workers = self.controls.workers.unwrap_or(config.workers);
-        if std::mem::replace(&mut self.workers, workers) != workers {
-            context.events.emit(EventKind::Scaled { workers });
-        }
-        let reached = config
-            .limits
-            .usd_per_day
-            .filter(|cap| cap - context.spend.on(context.today()) < crate::state::spend::MIN_USD);
-        match (std::mem::replace(&mut self.over_budget, reached.is_some()), reached) {
-            (false, Some(cap)) => {
-                let tomorrow = context.today().tomorrow()?.to_zoned_datetime(config.timezone())?.timestamp();
-                let reason = format!("limits.usd_per_day (${cap:.2}) is reached");
-                context.events.emit(EventKind::Paused { scope: PauseScope::Budget, reason, until: Some(tomorrow) });
-            }
-            (true, None) => resumed(PauseScope::Budget),
-            _ => {}
-        }
-        Ok(())
-    }
 }

@@ -1,246 +1,297 @@
-//! Which ready PRD gets a free slot, and why the others wait.
+//! Gives free slots to ready PRDs. It gathers the facts, lets [`policy`] decide, and acts on the answer.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Running, Supervisor};
-use crate::error::{Problem, Unavailable};
+use super::controls::reached_daily_cap;
+use super::dependencies::DependencyResolver;
+use super::progress::Progress;
+use super::slots::Slots;
+use super::{Options, TickResult};
+use crate::error::{Problem, Unavailable, is_transient};
 use crate::events::{EventKind, PauseScope};
-use crate::job::{self, Job, Parking, SETTLE};
+use crate::job::{self, Context, HALF_SAVED_TIMEOUT, Job, Parking};
 use crate::prd::Prd;
-use crate::queue::failure_report::{self};
-use crate::queue::{Entry, State, branch_name};
-use crate::state::pauses::PauseCause;
-use crate::state::spend::MIN_USD;
+use crate::queue::archive::Archived;
+use crate::queue::cache::PrdCache;
+use crate::queue::{Entry, PrdId, State, branch_name, failure_report};
 use crate::state::{Attempt, Record};
-use crate::sync::lock;
+use crate::status::WaitReason;
+use crate::status::policy::{self, Needs, PauseFacts, QueueFacts, Wait};
 use crate::{agent, failpoint, files, text, workflow};
 
-/// Half of a Markdown or YAML file can read as a whole one, so one with nothing left to do must be this old.
-const WHOLE: Duration = Duration::from_secs(1);
-
+/// What happens to a ready PRD for which a slot is free.
 enum Admission {
-    Start {
-        prd: Arc<Prd>,
-        provider: Option<String>,
-    },
-    Bad(String),
-    /// It may still be being written.
+    Start(Candidate),
+    /// Its file is invalid, for this cause.
+    Reject(String),
+    /// Its file may still be being written, and is left alone for this long.
     Settling(Duration),
-    /// `ends_in` is set where `--once` waits too.
-    Wait {
-        reason: String,
-        ends_in: Option<Duration>,
-    },
+    Wait(Wait),
 }
 
-/// What `--once` has to wait for, after a pass over the queue.
-#[derive(Default)]
-pub(super) struct Outlook {
-    /// When to look again.
-    pub wake: Option<Duration>,
-    pub settling: bool,
-    pub provider_wait: bool,
+/// A PRD that may start.
+struct Candidate {
+    prd: Arc<Prd>,
+    provider: Option<String>,
 }
 
-impl Outlook {
-    pub fn wake_in(&mut self, time: Duration) {
-        self.wake = Some(self.wake.map_or(time, |earlier| earlier.min(time)));
+/// What one call of [`Scheduler::dispatch`] works on.
+struct Round<'a> {
+    entries: &'a [Entry],
+    is_paused: bool,
+    slots: &'a mut Slots,
+    progress: &'a mut Progress,
+    result: &'a mut TickResult,
+}
+
+pub(super) struct Scheduler {
+    context: Arc<Context>,
+    options: Options,
+    prds: PrdCache,
+    dependencies: DependencyResolver,
+    /// Why each ready PRD waits, as last announced.
+    announced_reasons: HashMap<PrdId, String>,
+    /// For each PRD that gave up its slot because of a provider, that provider.
+    yielded: HashMap<PrdId, String>,
+}
+
+impl Scheduler {
+    pub fn new(context: Arc<Context>, options: Options) -> Self {
+        Self {
+            context,
+            options,
+            prds: PrdCache::default(),
+            dependencies: DependencyResolver::default(),
+            announced_reasons: HashMap::new(),
+            yielded: HashMap::new(),
+        }
     }
-}
 
-fn wait(reason: impl Into<String>) -> Admission {
-    Admission::Wait { reason: reason.into(), ends_in: None }
-}
+    pub fn record_yield(&mut self, id: PrdId, provider: String) {
+        self.yielded.insert(id, provider);
+    }
 
-impl Supervisor {
-    pub(super) fn dispatch(&mut self, entries: &[Entry], outlook: &mut Outlook) -> Result<()> {
-        self.lift_hold()?;
+    pub fn record_archived(&mut self, archived: Archived) {
+        self.dependencies.record_archived(archived);
+    }
+
+    pub fn is_polling_remote(&self) -> bool {
+        self.dependencies.is_polling_remote()
+    }
+
+    /// Forgets the files that have left the queue, and the reasons of the PRDs that are no longer ready.
+    pub fn retain(&mut self, entries: &[Entry]) {
+        self.prds.retain(entries);
+        if !self.announced_reasons.is_empty() {
+            let ready = entries.iter().filter(|entry| entry.state == State::Ready);
+            let ready: HashSet<&PrdId> = ready.map(|entry| &entry.id).collect();
+            self.announced_reasons.retain(|id, _| ready.contains(id));
+        }
+    }
+
+    /// Goes through the ready PRDs in order, for as long as a slot is free. Each one starts, fails or waits.
+    pub fn dispatch(
+        &mut self,
+        entries: &[Entry],
+        is_paused: bool,
+        slots: &mut Slots,
+        progress: &mut Progress,
+        result: &mut TickResult,
+    ) -> Result<()> {
+        self.lift_outdated_hold()?;
+        let mut round = Round { entries, is_paused, slots, progress, result };
         for entry in entries.iter().filter(|entry| entry.state == State::Ready) {
-            let Some(slot) = self.free_slot() else { break };
-            if !self.options.covers(&entry.id) {
+            let Some(slot) = round.slots.free_slot() else { break };
+            if !self.options.includes(&entry.id) {
                 continue;
             }
-            let result = self.admit(entry, entries).and_then(|admission| match admission {
-                Admission::Start { prd, provider } => self.start(slot, entry, &prd, provider, entries).map(|()| None),
-                Admission::Bad(cause) => self.reject(entry, cause, entries).map(|()| None),
-                Admission::Settling(time) => {
-                    outlook.settling = true;
-                    outlook.wake_in(time);
-                    Ok(None)
-                }
-                Admission::Wait { reason, ends_in } => {
-                    outlook.provider_wait |= ends_in.is_some();
-                    ends_in.into_iter().for_each(|time| outlook.wake_in(time));
-                    Ok(Some(reason))
-                }
-            });
-            match result {
-                Err(error) if crate::error::is_transient(&error) => return Err(error),
-                Err(error) => self.set_waiting(entry, Some(format!("cannot be started: {error:#}"))),
-                Ok(reason) => self.set_waiting(entry, reason),
-            }
+            let reason = match self.offer_slot(slot, entry, &mut round) {
+                Ok(reason) => reason,
+                Err(error) if is_transient(&error) => return Err(error),
+                Err(error) => Some(WaitReason::StartFailed(format!("{error:#}"))),
+            };
+            self.announce_reason(entry, reason);
         }
         let has_conflict = entries.iter().any(|entry| entry.state == State::Conflict);
-        self.prerequisites.ask_remote(&self.context, has_conflict || self.context.pauses.current().hold.is_some());
+        let waits_for_target = has_conflict || self.context.pauses.current().hold.is_some();
+        self.dependencies.poll_remote_if_due(&self.context, waits_for_target);
         Ok(())
     }
 
-    fn set_waiting(&mut self, entry: &Entry, reason: Option<String>) {
-        if self.waiting.get(&entry.id) != reason.as_ref() {
-            match &reason {
-                Some(reason) => self.waiting.insert(entry.id.clone(), reason.clone()),
-                None => self.waiting.remove(&entry.id),
-            };
-            self.context.events.about(entry.slug(), None).emit(EventKind::Waiting { reason });
-        }
-    }
-
-    fn free_slot(&self) -> Option<usize> {
-        let is_free = |slot: &usize| !self.running.contains_key(slot) && !self.unsettled.contains(slot);
-        (0..self.workers).find(is_free).filter(|_| self.running.len() < self.workers)
-    }
-
     /// The hold on a red target ends when the target or the settings change.
-    fn lift_hold(&self) -> Result<()> {
+    fn lift_outdated_hold(&self) -> Result<()> {
         let context = &self.context;
         if let Some(hold) = context.pauses.current().hold
             && (hold.target != context.target.known_tip()? || hold.settings != context.settings().digest())
         {
-            context.pauses.change(|stops| stops.hold = None)?;
+            context.pauses.change(|pauses| pauses.hold = None)?;
             context.events.emit(EventKind::Resumed { scope: PauseScope::Target });
         }
         Ok(())
     }
 
-    fn admit(&mut self, entry: &Entry, entries: &[Entry]) -> Result<Admission> {
-        let context = self.context.clone();
-        if self.running.values().any(|running| running.entry.id.key() == entry.id.key()) {
-            return Ok(wait("waits for the running PRD of the same name"));
-        } else if self.controls.paused {
-            return Ok(wait("the queue is paused; `ralphd resume` goes on"));
-        } else if !lock(&context.stalled).is_empty() {
-            return Ok(wait("waits until the running PRDs can go on"));
-        }
-        let reading = self.readings.read(&context.queue, entry);
-        let prd = match reading.prd.clone() {
-            Err(_) if reading.age() < SETTLE => return Ok(Admission::Settling(SETTLE.saturating_sub(reading.age()))),
-            Err(error) if error.is_transient() => return Err(Unavailable::new(error.to_string()).into()),
-            Err(error) => return Ok(Admission::Bad(error.to_string())),
-            Ok(prd) if prd.next_story().is_none() && entry.id.extension != "json" && reading.age() < WHOLE => {
-                return Ok(Admission::Settling(WHOLE.saturating_sub(reading.age())));
+    /// Acts on the PRD's [`Admission`]. Returns why it waits, if it does.
+    fn offer_slot(&mut self, slot: usize, entry: &Entry, round: &mut Round) -> Result<Option<WaitReason>> {
+        match self.admit(entry, round)? {
+            Admission::Start(candidate) => self.start(slot, entry, candidate, round)?,
+            Admission::Reject(cause) => self.reject(entry, cause, round)?,
+            Admission::Settling(delay) => {
+                round.result.has_settling_file = true;
+                round.result.tick_again_in(delay);
             }
+            Admission::Wait(Wait { reason, ends_in }) => {
+                if let Some(delay) = ends_in {
+                    round.result.waits_for_provider = true;
+                    round.result.tick_again_in(delay);
+                }
+                return Ok(Some(reason));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Emits a PRD's reason to wait, if it differs from the last one.
+    fn announce_reason(&mut self, entry: &Entry, reason: Option<WaitReason>) {
+        let reason = reason.map(|reason| reason.to_string());
+        if self.announced_reasons.get(&entry.id) == reason.as_ref() {
+            return;
+        }
+        match &reason {
+            Some(reason) => self.announced_reasons.insert(entry.id.clone(), reason.clone()),
+            None => self.announced_reasons.remove(&entry.id),
+        };
+        self.context.events.about(entry.slug(), None).emit(EventKind::Waiting { reason });
+    }
+
+    /// Puts the questions of [`policy`] in their order, and gathers the facts for each.
+    fn admit(&mut self, entry: &Entry, round: &Round) -> Result<Admission> {
+        let context = &self.context;
+        let queue_facts = QueueFacts {
+            is_same_name_running: round.slots.runs_same_name(&entry.id),
+            is_paused: round.is_paused,
+            has_stalled_job: context.stalls.count() > 0,
+        };
+        if let Some(reason) = policy::queue_wait(queue_facts) {
+            return Ok(Admission::Wait(reason.into()));
+        }
+
+        let file = self.prds.read(&context.queue, entry);
+        if let Some(delay) = policy::time_to_settle(entry, file.prd.as_deref().ok(), file.age(), HALF_SAVED_TIMEOUT) {
+            return Ok(Admission::Settling(delay));
+        }
+        let prd = match file.prd {
             Ok(prd) => prd,
+            Err(error) if error.is_transient() => return Err(Unavailable::new(error.to_string()).into()),
+            Err(error) => return Ok(Admission::Reject(error.to_string())),
         };
-        if let Some(reason) = self.prerequisites.unmet(&context, &mut self.readings, entry, &prd.depends_on, entries)? {
-            return Ok(wait(reason));
+
+        let unmet = self.dependencies.first_unmet(context, &mut self.prds, entry, &prd.depends_on, round.entries)?;
+        if let Some(reason) = unmet {
+            return Ok(Admission::Wait(reason.into()));
         }
-        // A job that the owner started by a command may well be the one that mends the target.
-        if let Some(hold) = context.pauses.current().hold.filter(|_| workflow::Workflow::of(&prd).is_none()) {
-            let ending = context.store.record(&entry.id)?.and_then(|record| record.ending);
-            if !ending.is_some_and(|ending| ending.state.is_parked()) {
-                return Ok(wait(hold.reason));
-            }
-        }
-        let for_story = || {
-            prd.next_story()
-                .map(|story| agent::provider(&job::choose(&context, workflow::stage_of(&prd), &prd, Some(story))))
+
+        let pauses = context.pauses.current();
+        let needs = Needs {
+            may_fix_target: pauses.hold.is_some() && self.is_requested_by_owner(entry, &prd)?,
+            provider: self.next_provider(entry, &prd),
         };
-        // What waits for a reviewer does not wait for the story's own agent.
+        let pause_facts = PauseFacts {
+            pauses: &pauses,
+            reached_cap: reached_daily_cap(context),
+            is_provider_in_use: needs.provider.as_deref().is_some_and(|provider| round.slots.uses_provider(provider)),
+            once: self.options.once,
+            now: Timestamp::now(),
+            zone: &context.settings().config.timezone(),
+        };
+        Ok(match policy::pause_wait(&needs, &pause_facts) {
+            Some(wait) => Admission::Wait(wait),
+            None => Admission::Start(Candidate { prd, provider: needs.provider }),
+        })
+    }
+
+    /// Whether the owner started this job with a command such as `loop`, or retried it after it was parked.
+    fn is_requested_by_owner(&self, entry: &Entry, prd: &Prd) -> Result<bool> {
+        if workflow::Workflow::of(prd).is_some() {
+            return Ok(true);
+        }
+        let ending = self.context.store.record(&entry.id)?.and_then(|record| record.ending);
+        Ok(ending.is_some_and(|ending| ending.state.is_parked()))
+    }
+
+    /// The provider of the PRD's next agent run, as far as that is known before it starts.
+    fn next_provider(&self, entry: &Entry, prd: &Prd) -> Option<String> {
+        let context = &self.context;
+        let story = prd.next_story();
         let is_claimed =
             || context.store.record(&entry.id).ok().flatten().is_some_and(|record| record.claimed.is_some());
-        let yielded = self.yielded.get(&entry.id).filter(|_| prd.next_story().is_none() || is_claimed());
-        let provider = yielded.cloned().or_else(for_story);
-        Ok(provider
-            .as_deref()
-            .and_then(|provider| self.agents_must_wait(provider))
-            .unwrap_or(Admission::Start { prd, provider }))
+        // A PRD that yielded in a review or at the gate needs that provider again, and not the one of its next story.
+        if let Some(provider) = self.yielded.get(&entry.id)
+            && (story.is_none() || is_claimed())
+        {
+            return Some(provider.clone());
+        }
+        story.map(|story| agent::provider(&job::choose(context, workflow::stage_of(prd), prd, Some(story))))
     }
 
-    fn agents_must_wait(&self, provider: &str) -> Option<Admission> {
-        let (context, config) = (&self.context, self.context.settings().config);
-        if let Some(cap) = config.limits.usd_per_day.filter(|cap| cap - context.spend.on(context.today()) < MIN_USD) {
-            return Some(wait(format!("waits for tomorrow: limits.usd_per_day (${cap:.2}) is reached")));
-        }
-        let pause = context.pauses.current().providers.remove(provider)?;
-        let until = pause.until.to_zoned_datetime(config.timezone()).strftime("%F %T %Z").to_string();
-        let reason = format!("{provider} is paused until {until}: {}", pause.reason);
-        let left = Duration::try_from(pause.until.duration_since(Timestamp::now())).ok();
-        let is_probed = self.running.values().any(|running| running.provider.as_deref() == Some(provider));
-        match left {
-            _ if pause.trouble == PauseCause::Access && self.options.once => Some(wait(reason)),
-            Some(left) => Some(Admission::Wait { reason, ends_in: Some(left) }),
-            // One PRD finds out whether it works again.
-            None => is_probed.then(|| wait(reason)),
-        }
+    /// Fails a PRD whose file is invalid.
+    fn reject(&self, entry: &Entry, cause: String, round: &mut Round) -> Result<()> {
+        let context = &self.context;
+        let problem = Problem::new(cause, "Correct the file. `ralphd validate` shows what is understood of it.");
+        round.progress.record_attempt(&entry.id);
+        let mut record = record_for(context, entry, round.entries);
+        job::park(context, &context.events.about(entry.slug(), None), entry, &mut record, &problem, Parking::Failed)
     }
 
-    /// The PRD's record: a new one, the one that it has, or that one with a fresh budget after a retry.
-    fn record_for(&self, entry: &Entry, entries: &[Entry]) -> Result<Record> {
-        let store = &self.context.store;
-        let stored = store.record(&entry.id).unwrap_or_else(|error| {
-            self.context.events.warn(format!("{error:#}"));
-            None
-        });
-        if let Some(mut record) = stored.filter(|record| record.archive.is_none()) {
-            if let Some(ending) = record.ending.take() {
-                let (merged_target, retry_of) = (record.attempt.merged_target, Some(ending.state));
-                record.attempt = Attempt { merged_target, retry_of, ..Attempt::default() };
-            }
-            return Ok(record);
-        }
-        // Another PRD of the same name may have unfinished work on the usual branch.
-        let mut branch = branch_name(entry.slug());
-        let namesakes = entries.iter().filter(|other| other.id != entry.id && other.id.key() == entry.id.key());
-        let mut records = namesakes.filter_map(|other| store.record(&other.id).ok().flatten());
-        if records.any(|other| other.head.is_some() && other.branch.eq_ignore_ascii_case(&branch)) {
-            branch = format!("{branch}-{}", &text::digest([&entry.file_name])[..6]);
-        }
-        Ok(Record::new(entry.id.clone(), branch))
-    }
-
-    fn reject(&mut self, entry: &Entry, cause: String, entries: &[Entry]) -> Result<()> {
-        let (context, why) =
-            (&self.context, Problem::new(cause, "Correct the file. `ralphd validate` shows what is understood of it."));
-        self.tally.insert(entry.id.clone(), false);
-        job::park(
-            context,
-            &context.events.about(entry.slug(), None),
-            entry,
-            &mut self.record_for(entry, entries)?,
-            &why,
-            Parking::Failed,
-        )
-    }
-
-    fn start(
-        &mut self,
-        slot: usize,
-        entry: &Entry,
-        prd: &Prd,
-        provider: Option<String>,
-        entries: &[Entry],
-    ) -> Result<()> {
+    fn start(&mut self, slot: usize, entry: &Entry, candidate: Candidate, round: &mut Round) -> Result<()> {
         let context = self.context.clone();
-        let record = self.record_for(entry, entries)?;
-        // Saved first: recovery tells our `~running` files from a clone's by their records.
+        let record = record_for(&context, entry, round.entries);
+        // The record is saved before the rename. Recovery leaves alone a `~running` file that came with a clone, and
+        // it knows such a file by its missing record.
         context.store.save(&record)?;
         failure_report::remove(&context.layout, entry.slug())?;
         let Some(running) = files::if_exists(context.queue.rename(entry, State::Running))? else { return Ok(()) };
         failpoint::hit("claimed");
         let cancel = context.shutdown.child_token();
-        let job = Job::new(&context, slot, running.clone(), record, prd.clone(), cancel.clone()).inspect_err(|_| {
-            // If this fails too, the next start recovers it.
+        let prd = Prd::clone(&candidate.prd);
+        let job = Job::new(&context, slot, running.clone(), record, prd, cancel.clone()).inspect_err(|_| {
+            // If this rename fails too, the next start recovers the PRD.
             let _ = context.queue.rename(&running, State::Ready);
         })?;
-        self.set_waiting(entry, None);
+        self.announce_reason(entry, None);
         self.yielded.remove(&entry.id);
-        self.tally.insert(entry.id.clone(), false);
-        let task = self.jobs.spawn(job.run()).id();
-        self.running.insert(slot, Running { entry: running, cancel, provider, task, missing_since: None });
+        round.progress.record_attempt(&entry.id);
+        round.slots.spawn(slot, running, candidate.provider, cancel, job.run());
         Ok(())
     }
+}
+
+/// The PRD's record: a new one, the one that it has, or that one with a fresh budget after a retry.
+fn record_for(context: &Context, entry: &Entry, entries: &[Entry]) -> Record {
+    let stored = context.store.record(&entry.id).unwrap_or_else(|error| {
+        context.events.warn(format!("{error:#}"));
+        None
+    });
+    let Some(mut record) = stored.filter(|record| record.archive.is_none()) else {
+        return Record::new(entry.id.clone(), new_branch_name(context, entry, entries));
+    };
+    let last_ending = record.ending.take();
+    if let Some(ending) = last_ending {
+        let merged_target = record.attempt.merged_target;
+        record.attempt = Attempt { merged_target, retry_of: Some(ending.state), ..Attempt::default() };
+    }
+    record
+}
+
+/// The usual branch name, with a suffix if another PRD of the same name has unfinished work on that branch.
+fn new_branch_name(context: &Context, entry: &Entry, entries: &[Entry]) -> String {
+    let branch = branch_name(entry.slug());
+    let same_name = entries.iter().filter(|other| other.id != entry.id && other.id.key() == entry.id.key());
+    let mut records = same_name.filter_map(|other| context.store.record(&other.id).ok().flatten());
+    let is_taken = records.any(|other| other.tips.head.is_some() && other.branch.eq_ignore_ascii_case(&branch));
+    if is_taken { format!("{branch}-{}", &text::digest([&entry.file_name])[..6]) } else { branch }
 }

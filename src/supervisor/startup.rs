@@ -1,18 +1,19 @@
-//! Everything that must hold before the queue is touched.
+//! The checks that must pass before the daemon touches the queue.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context as _, Result, bail, ensure};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::{self, AgentPreference, Host};
-use crate::config::{Config, MergeMode, RuntimeKind, Stage, Tool};
+use crate::config::{Config, MergeMode, Overrides, RuntimeKind, Stage, Tool};
+use crate::error::Problem;
 use crate::events::Events;
 use crate::git::{self, Identity, Oid, Repo};
 use crate::github::gh;
-use crate::job::{Context, Settings};
+use crate::job::{Context, Settings, Stalls};
 use crate::landing::{MergeQueue, Target};
 use crate::layout::{EXCLUDES, Layout};
 use crate::queue::Queue;
@@ -23,7 +24,7 @@ use crate::state::pauses::Pauses;
 use crate::state::spend::Spend;
 use crate::state::{CheckCache, DaemonInfo, Store};
 
-/// A repository that is fit to serve, and the lock on its queue.
+/// A repository and a config that have passed [`preflight`].
 pub struct Preflight {
     pub layout: Layout,
     pub config: Config,
@@ -34,86 +35,85 @@ pub struct Preflight {
     target: Target,
 }
 
-/// Checks what can be checked without an engine, and takes the lock. Nothing is written before that.
-pub fn preflight(repo: Repo, config: Config) -> Result<(Preflight, Lock)> {
-    let (layout, host) = (Layout::new(repo.root()), Host::current());
-    let (store, contained) = (Store::new(&layout), config.runtime != RuntimeKind::Host);
+/// Checks what can be checked without a container engine, and locks the queue. Nothing is written before the lock.
+pub fn preflight(repo: Repo, config: Config, flags: &Overrides) -> Result<(Preflight, Lock)> {
+    let layout = Layout::new(repo.root());
+    let host = Host::current();
+    let store = Store::new(&layout);
+    let is_isolated = config.runtime != RuntimeKind::Host;
     let target = Target::find(&repo, &store, &config)?;
     let identity = repo.identity()?;
-    git::check_support(&repo, target.local_tip()?, contained)?;
-    agent::access(&config, &host, config.agent.tool, contained)?;
+    git::check_support(&repo, target.local_tip()?, is_isolated)?;
+    agent::access(&config, &host, config.agent.tool, is_isolated)?;
     check_target(&target, &store)?;
     check_agent_path(&repo, &target, &config)?;
     let lock = Lock::acquire(&layout)?;
     repo.exclude(EXCLUDES)?;
     store.prepare()?;
-    DaemonInfo::announce(&store, &config, target.remote.is_some())?;
-    // Now, so that an order given while the image builds is not taken for the last daemon's.
-    store.change_controls(|controls| (controls.workers, controls.drain) = (None, false))?;
+    DaemonInfo::save(&store, &config, flags, target.remote.is_some())?;
+    // The last daemon's controls are reset this early, so that a command given while the image builds still counts.
+    store.change_controls(|controls| {
+        controls.workers = None;
+        controls.drain = false;
+    })?;
     let secrets = Secrets::new(agent::secrets(&config, &host));
     Ok((Preflight { layout, config, secrets, repo, identity, host, target }, lock))
 }
 
-/// A context for looking at a job beside any daemon: no lock is taken, and nothing is swept.
-pub async fn inspect(repo: Repo, config: Config, events: &Events) -> Result<Arc<Context>> {
-    let (layout, host, identity) = (Layout::new(repo.root()), Host::current(), repo.identity()?);
-    let target = Target::find(&repo, &Store::new(&layout), &config)?;
-    let secrets = Secrets::new(agent::secrets(&config, &host));
-    Preflight { layout, config, secrets, repo, identity, host, target }
-        .into_context(events, CancellationToken::new())
-        .await
-}
-
-/// Someone who went to look at a PRD's branch is still on it, and its work would count as landed.
+/// Refuses a target that is the branch of an unfinished PRD, whose work would then count as landed. This happens when
+/// the user checks out that branch to look at it, and stays on it.
 fn check_target(target: &Target, store: &Store) -> Result<()> {
     let mut records = store.records()?.into_iter().flatten();
-    match records.find(|record| record.branch == target.name && record.head.is_some()) {
-        Some(record) => bail!(
-            "work would land on {}, which is the branch of the unfinished PRD {}; switch back to your own branch, \
-             or set merge.target",
-            target.name,
-            record.id.slug
-        ),
-        None => Ok(()),
+    if let Some(record) = records.find(|record| record.branch == target.name && record.tips.head.is_some()) {
+        bail!(Problem::new(
+            format!("work would land on {}, which is the branch of the unfinished PRD {}", target.name, record.id.slug),
+            "switch back to your own branch, or set merge.target",
+        ));
     }
+    Ok(())
 }
 
-/// Every PRD would fail on an agent's program that no slot will have.
+/// Refuses a path in `agent.command` that no slot will have, since every PRD would fail on it.
 fn check_agent_path(repo: &Repo, target: &Target, config: &Config) -> Result<()> {
     let Some(program) = config.agent.command.first().filter(|program| program.contains('/')) else { return Ok(()) };
     let path: PathBuf = Path::new(program).components().filter(|part| *part != Component::CurDir).collect();
+    // Setup may create the program, and a path that leads out of the worktree cannot be checked.
     if !config.setup.commands.is_empty() || path.components().any(|part| part == Component::ParentDir) {
-        // Setup may make it, and what is above a worktree is not ours to know.
         return Ok(());
-    } else if path.is_absolute() {
+    }
+    if path.is_absolute() {
         ensure!(
             config.runtime != RuntimeKind::Host || path.exists(),
             "agent.command names {program}, which does not exist"
         );
         return Ok(());
     }
-    let upward: Vec<PathBuf> = path.ancestors().filter(|part| *part != Path::new("")).map(Path::to_owned).collect();
-    ensure!(
-        repo.entries(target.known_tip()?, &upward)?.iter().any(Option::is_some),
-        "agent.command names {program}, which is not committed on {}, so no slot has it; commit it, or give a full path",
-        target.name
-    );
+    let ancestors: Vec<PathBuf> = path.ancestors().filter(|part| *part != Path::new("")).map(Path::to_owned).collect();
+    let is_committed = repo.entries(target.known_tip()?, &ancestors)?.iter().any(Option::is_some);
+    if !is_committed {
+        bail!(Problem::new(
+            format!("agent.command names {program}, which is not committed on {}, so no slot has it", target.name),
+            "commit it, or give a full path",
+        ));
+    }
     Ok(())
 }
 
 impl Preflight {
-    /// Opens the runtime and the state.
+    /// Opens the runtime and the state, and makes the checks that need them.
     pub async fn open(self, events: &Events, shutdown: CancellationToken) -> Result<Arc<Context>> {
         let context = self.into_context(events, shutdown).await?;
-        let (Context { layout, repo, host, target, .. }, settings) = (&*context, context.settings());
-        match settings.runtime.sweep().await? + sandbox::sweep_last_runtime(layout, settings.config.runtime).await? {
-            0 => {}
-            ended => events.info(format!("Removed {ended} left running by an earlier daemon")),
+        let Context { layout, repo, host, target, .. } = &*context;
+        let settings = context.settings();
+        let mut removed = settings.runtime.sweep().await?;
+        removed += sandbox::sweep_last_runtime(layout, settings.config.runtime).await?;
+        if removed > 0 {
+            events.info(format!("Removed {removed} left running by an earlier daemon"));
         }
         probe(&settings, layout, target.local_tip()?).await?;
         check_remote(repo, target, &settings.config, events).await?;
-        describe_agent(&settings, host, events)?;
-        give_hints(layout, &settings.config, events);
+        announce_agent(&settings, host, events)?;
+        warn_about_project(layout, &settings.config, events);
         Ok(context)
     }
 
@@ -123,6 +123,7 @@ impl Preflight {
         let store = Store::new(&layout);
         let runtime = sandbox::open(&repo, &layout, &identity, &config, events).await?;
         let settings = Settings { config: Arc::new(config), runtime };
+        let wake = Arc::new(Notify::new());
         Ok(Arc::new(Context {
             queue: Queue::new(&layout),
             merge_queue: MergeQueue::new(events.clone()),
@@ -132,8 +133,8 @@ impl Preflight {
             events: events.clone(),
             settings: Mutex::new(settings),
             paused: watch::Sender::new(false),
-            stalled: Mutex::default(),
-            wake: Arc::default(),
+            stalls: Arc::new(Stalls::new(events.clone(), wake.clone())),
+            wake,
             layout,
             repo,
             identity,
@@ -146,14 +147,16 @@ impl Preflight {
     }
 }
 
-/// Fails where every PRD would: a mount that is not there, a sandbox that cannot commit, no agent.
+/// Finds the problems on which every PRD would fail: a missing mount, a sandbox that cannot commit, a missing agent.
 pub(super) async fn probe(settings: &Settings, layout: &Layout, commit: Oid) -> Result<()> {
     let Settings { config, runtime } = settings;
-    for mount in config.container.mounts.iter().filter(|_| config.runtime == RuntimeKind::Docker) {
-        mount.resolve(layout.root())?;
+    if config.runtime == RuntimeKind::Docker {
+        for mount in &config.container.mounts {
+            mount.resolve(layout.root())?;
+        }
     }
     let program = match config.agent.command.first() {
-        // A path may well be one in the worktree, or in a mount.
+        // A path is not probed, because it may be in the worktree or in a mount.
         Some(program) if program.contains('/') => None,
         Some(program) => Some(program.as_str()),
         None => Some(config.agent.tool.name()),
@@ -163,12 +166,12 @@ pub(super) async fn probe(settings: &Settings, layout: &Layout, commit: Oid) -> 
 
 async fn check_remote(repo: &Repo, target: &Target, config: &Config, events: &Events) -> Result<()> {
     let Some(remote) = &target.remote else { return Ok(()) };
-    if config.merge.mode == MergeMode::Pr {
-        gh::gh(repo.root(), &["--version"], "")
-            .await
-            .map(drop)
-            .or_else(only_if_missing)
-            .context("merge.mode is \"pr\"")?;
+    // Only an I/O error counts here, which means that `gh` could not be started.
+    if config.merge.mode == MergeMode::Pr
+        && let Err(error) = gh::gh(repo.root(), &["--version"], "").await
+        && error.is::<std::io::Error>()
+    {
+        return Err(error).context("merge.mode is \"pr\"");
     }
     if !repo.is_ancestor(target.local_tip()?, target.tip().await?)? {
         let name = &target.name;
@@ -179,16 +182,11 @@ async fn check_remote(repo: &Repo, target: &Target, config: &Config, events: &Ev
     Ok(())
 }
 
-fn only_if_missing(error: anyhow::Error) -> Result<()> {
-    if error.is::<std::io::Error>() { Err(error) } else { Ok(()) }
-}
-
-fn describe_agent(settings: &Settings, host: &Host, events: &Events) -> Result<()> {
+fn announce_agent(settings: &Settings, host: &Host, events: &Events) -> Result<()> {
     let Settings { config, runtime } = settings;
     let access = agent::access(config, host, config.agent.tool, runtime.is_isolated())?;
-    let no_wish = || AgentPreference { agent: None, model: None };
-    let choice = agent::choose(config, host, Stage::Implement, no_wish(), no_wish());
-    events.info(match (choice.tool, choice.model) {
+    let choice = agent::choose(config, host, Stage::Implement, AgentPreference::default(), AgentPreference::default());
+    let message = match (choice.tool, choice.model) {
         (Tool::Command, _) => format!("Agent: the command {}", config.agent.command.first().map_or("", String::as_str)),
         (tool, model) => format!(
             "Agent: {tool}, model {}, credential: {}{}",
@@ -196,12 +194,15 @@ fn describe_agent(settings: &Settings, host: &Host, events: &Events) -> Result<(
             access.credential,
             if access.subscription { "; costs are estimates" } else { "" },
         ),
-    });
-    access.warnings.into_iter().for_each(|warning| events.warn(warning));
+    };
+    events.info(message);
+    for warning in access.warnings {
+        events.warn(warning.to_string());
+    }
     Ok(())
 }
 
-fn give_hints(layout: &Layout, config: &Config, events: &Events) {
+fn warn_about_project(layout: &Layout, config: &Config, events: &Events) {
     let has = |name: &str| layout.ralph().join(name).exists();
     if has("ralph.sh") && !has("config.toml") {
         events.warn(
@@ -209,12 +210,13 @@ fn give_hints(layout: &Layout, config: &Config, events: &Events) {
              config/examples/opentabs.toml in ralphd's source has that script's setup, checks and model",
         );
     }
-    crate::prompt::tags::problems(layout).into_iter().for_each(|problem| events.warn(problem));
-    let checks = &config.checks;
-    if checks.is_empty() {
+    for problem in crate::prompt::tags::problems(layout) {
+        events.warn(problem);
+    }
+    if config.checks.is_empty() {
         events.warn("no [checks] are configured: a PRD without qualityChecks lands unchecked, on its agent's word");
     }
-    for path in config.setup.copy.iter().filter(|path| !layout.root().join(Path::new(path)).exists()) {
+    for path in config.setup.copy.iter().filter(|path| !layout.root().join(path).exists()) {
         events.warn(format!("setup.copy names {path}, which does not exist"));
     }
 }

@@ -1,4 +1,4 @@
-//! A snapshot as one screen of text.
+//! Draws a snapshot as text: the output of `status`, and the daemon's progress lines and summary.
 
 use jiff::Timestamp;
 use ratatui::text::Span;
@@ -10,12 +10,13 @@ use crate::status::snapshot::{Row, Snapshot};
 use crate::status::words;
 use crate::text::count;
 
-/// How many of the PRDs that only wait their turn are listed, unless all are asked for.
-const LISTED: usize = 8;
+/// How many ready PRDs, drafts and done PRDs are listed without `--all`.
+const MAX_LISTED: usize = 8;
 
 pub const EMPTY: &str = "The queue is empty. `ralphd add FILE` puts a PRD in it.";
 
 impl Snapshot {
+    /// The rows in the wanted states. Running PRDs are in the order of their slots.
     pub fn rows(&self, wanted: impl Fn(State) -> bool) -> Vec<&Row> {
         let mut rows: Vec<&Row> = self.prds.iter().filter(|row| wanted(row.state)).collect();
         rows.sort_by_key(|row| row.slot);
@@ -27,12 +28,13 @@ impl Snapshot {
         let pid = span(format!("pid {}", daemon.pid), DIM);
         let Some(started) = daemon.started else { return paint::dotted([span("● ralphd is starting", YELLOW), pid]) };
         let busy = self.rows(|state| state == State::Running).len();
+        let title = if daemon.draining {
+            span("● ralphd is stopping", YELLOW)
+        } else {
+            span("● ralphd", GREEN.patch(BOLD))
+        };
         paint::dotted([
-            if daemon.draining {
-                span("● ralphd is stopping", YELLOW)
-            } else {
-                span("● ralphd", GREEN.patch(BOLD))
-            },
+            title,
             span(format!("{busy}/{} busy", count(daemon.workers, "slot", "slots")), PLAIN),
             span(format!("{} done", daemon.done), PLAIN),
             span(words::dollars(daemon.cost_usd), PLAIN),
@@ -55,11 +57,15 @@ impl Snapshot {
 
     /// "2 running", "1 failed" and so on, for each state that a PRD is in.
     pub fn counts(&self) -> Vec<Span<'static>> {
+        let mut counts = self.queue_counts();
         let done = self.rows(|state| state == State::Done).len();
-        let done = (done > 0).then(|| span(format!("{done} done"), GREEN));
-        done.into_iter().chain(self.queue_counts()).collect()
+        if done > 0 {
+            counts.insert(0, span(format!("{done} done"), GREEN));
+        }
+        counts
     }
 
+    /// Like [`Snapshot::counts`], but without the PRDs that are done.
     pub fn queue_counts(&self) -> Vec<Span<'static>> {
         use State::{Blocked, Conflict, Draft, Failed, Ready, Running};
         let counted = |state: State| {
@@ -70,17 +76,17 @@ impl Snapshot {
     }
 }
 
-/// State, name, progress, time, cost, and what there is to say.
+/// The cells of a PRD's line in a table: state, name, progress, time, cost, and a remark.
 pub fn cells(row: &Row, width: usize) -> Vec<Text> {
     let state = match row.slot {
         Some(slot) if row.phase == Some(Phase::Waiting) => line(format!("● W{slot} waiting"), YELLOW),
         Some(slot) => paint::badge(row.state, &format!("W{slot} {}", words::phase(row.phase))),
         None => paint::badge(row.state, row.state.name()),
     };
-    let remark = row.reason.as_deref().or(row.detail.as_deref()).unwrap_or_default();
-    // In a narrow column, a slug's timestamp would be all that shows.
-    let remark =
-        remark.strip_prefix("waits for ").map_or(remark.to_owned(), |rest| format!("waits for {}", objective(rest)));
+    let remark = match &row.wait_reason {
+        Some(reason) => reason.to_short_string(),
+        None => row.reason.as_deref().or(row.detail.as_deref()).unwrap_or_default().to_owned(),
+    };
     vec![
         state,
         paint::cut(line(&row.name, if row.state == State::Running { BOLD } else { PLAIN }), width / 4),
@@ -95,91 +101,108 @@ pub fn render(snapshot: &Snapshot, all: bool, width: usize) -> Vec<Text> {
     let mut lines = vec![snapshot.headline()];
     for (scope, pause) in &snapshot.pauses {
         lines.extend(paint::wrap("‖ ", &words::pause(scope, pause, &snapshot.zone), YELLOW, width));
-        lines.push(step(words::end_of_pause(scope), "  "));
+        lines.push(step(words::pause_hint(scope), "  "));
     }
     if let Some(problem) = snapshot.config_problem() {
         lines.extend(paint::wrap("! ", &problem, YELLOW, width));
         lines.push(step("correct it, and save the config again", "  "));
     }
-    let list = |title: &str, state: State, most: usize| {
-        let rows = snapshot.rows(|other| other == state);
-        let cells = rows.iter().take(most).map(|row| cells(row, width)).collect();
-        let mut body = paint::table("  ", cells, width);
-        if rows.len() > most {
-            body.push(line(format!("  and {} more (--all lists them)", rows.len() - most), DIM));
-        }
-        section(title, rows.len(), body)
-    };
-    let most = if all { usize::MAX } else { LISTED };
-    lines.extend(list("Running", State::Running, usize::MAX));
+    lines.extend(prd_section(snapshot, "Running", State::Running, usize::MAX, width));
     for row in snapshot.rows(|state| state == State::Running) {
-        let when = row.next_reflection.map(|left| match left {
-            0 => "reflection in this iteration".to_owned(),
-            left => format!("next reflection in {}", count(left as usize, "iteration", "iterations")),
-        });
-        lines.extend(when.map(|when| paint::cut(line(format!("  {}: {when}", row.name), DIM), width)));
+        let reflection = match row.next_reflection {
+            None => continue,
+            Some(0) => "reflection in this iteration".to_owned(),
+            Some(left) => format!("next reflection in {}", count(left as usize, "iteration", "iterations")),
+        };
+        lines.push(paint::cut(line(format!("  {}: {reflection}", row.name), DIM), width));
     }
     if !snapshot.merge_queue.is_empty() {
         let names: Vec<&str> = snapshot.merge_queue.iter().map(|slug| objective(slug)).collect();
         lines.extend(paint::wrap("  merge queue: ", &names.join(", then "), PLAIN, width));
     }
     lines.extend(needs_a_person(snapshot, width));
-    lines.extend(list("Ready", State::Ready, most));
-    lines.extend(list("Drafts", State::Draft, most));
-    lines.extend(list("Done", State::Done, most));
+    let limit = if all { usize::MAX } else { MAX_LISTED };
+    for (title, state) in [("Ready", State::Ready), ("Drafts", State::Draft), ("Done", State::Done)] {
+        lines.extend(prd_section(snapshot, title, state, limit, width));
+    }
+    let has_work = snapshot.prds.iter().any(|row| matches!(row.state, State::Ready | State::Running));
     if snapshot.prds.is_empty() {
         lines.push(line(EMPTY, DIM));
-    } else if snapshot.daemon.is_none() && !snapshot.rows(|s| matches!(s, State::Ready | State::Running)).is_empty() {
+    } else if has_work && snapshot.daemon.is_none() {
         lines.extend([Text::default(), step("start it with: ralphd --detach", "")]);
     }
     lines
 }
 
-/// What stands below the log in the foreground: at least one line, and at most `height` and one.
+/// A section with a table of the first `limit` PRDs in `state`.
+fn prd_section(snapshot: &Snapshot, title: &str, state: State, limit: usize, width: usize) -> Vec<Text> {
+    let rows = snapshot.rows(|other| other == state);
+    let mut body = paint::table("  ", rows.iter().take(limit).map(|row| cells(row, width)).collect(), width);
+    if rows.len() > limit {
+        body.push(line(format!("  and {} more (--all lists them)", rows.len() - limit), DIM));
+    }
+    section(title, rows.len(), body)
+}
+
+/// The lines below the log of a daemon in the foreground: up to `height` lines, and then one line of totals.
 pub fn progress(snapshot: &Snapshot, width: usize, height: usize) -> Vec<Text> {
     let running = snapshot.rows(|state| state == State::Running).into_iter().map(|row| cells(row, width));
     let mut lines = [snapshot.alerts(), paint::table("", running.collect(), width)].concat();
     lines.truncate(height);
-    let (done, cost) = snapshot.daemon.as_ref().map_or((0, None), |daemon| (daemon.done, daemon.cost_usd));
-    let idle = snapshot.prds.is_empty().then(|| span("waiting for PRDs", DIM));
-    let figures = [span(format!("{done} done"), GREEN)].into_iter().chain(snapshot.queue_counts()).chain(idle);
-    lines.push(paint::dotted(figures.chain([span(words::dollars(cost), PLAIN)])));
+    let daemon = snapshot.daemon.as_ref();
+    let mut totals = vec![span(format!("{} done", daemon.map_or(0, |daemon| daemon.done)), GREEN)];
+    totals.extend(snapshot.queue_counts());
+    if snapshot.prds.is_empty() {
+        totals.push(span("waiting for PRDs", DIM));
+    }
+    totals.push(span(words::dollars(daemon.and_then(|daemon| daemon.cost_usd)), PLAIN));
+    lines.push(paint::dotted(totals));
     lines.into_iter().map(|line| paint::cut(line, width)).collect()
 }
 
-/// The daemon's last words. There are none if it never got to serve the queue.
+/// What the daemon prints when it ends. It is empty if the daemon ended during start-up.
 pub fn summary(snapshot: &Snapshot, width: usize) -> Vec<Text> {
-    let Some((daemon, Some(started))) = snapshot.daemon.as_ref().map(|it| (it, it.started)) else { return Vec::new() };
-    let took = words::elapsed(words::seconds_between(started, Timestamp::now()));
-    let done = span(format!("{} done in {took}", daemon.done), BOLD);
-    let figures =
-        [done].into_iter().chain(snapshot.queue_counts()).chain([span(words::dollars(daemon.cost_usd), PLAIN)]);
-    let mut rows = snapshot.rows(|state| state == State::Done);
-    rows.reverse();
-    let mut done = paint::table("  ", rows.iter().map(|row| cells(row, width)).collect(), width);
-    done.extend((daemon.done > rows.len()).then(|| line("  `ralphd report` has the earlier ones", DIM)));
-    let closing = vec![Text::default(), paint::dotted(figures)];
+    let Some(daemon) = &snapshot.daemon else { return Vec::new() };
+    let Some(started) = daemon.started else { return Vec::new() };
+    let uptime = words::elapsed(words::seconds_between(started, Timestamp::now()));
+    let mut totals = vec![span(format!("{} done in {uptime}", daemon.done), BOLD)];
+    totals.extend(snapshot.queue_counts());
+    totals.push(span(words::dollars(daemon.cost_usd), PLAIN));
+    let rows = snapshot.rows(|state| state == State::Done);
+    let mut done = paint::table("  ", rows.iter().rev().map(|row| cells(row, width)).collect(), width);
+    if daemon.done > rows.len() {
+        done.push(line("  `ralphd report` has the earlier ones", DIM));
+    }
+    let closing = vec![Text::default(), paint::dotted(totals)];
     [section("Done", daemon.done, done), needs_a_person(snapshot, width), closing].concat()
 }
 
+/// The section of the parked PRDs, each with its reason and its next step.
 pub fn needs_a_person(snapshot: &Snapshot, width: usize) -> Vec<Text> {
-    let (rows, mut body) = (snapshot.rows(State::is_parked), Vec::new());
-    let heads = rows.iter().map(|row| cells(row, width).into_iter().take(5).collect());
-    for (row, head) in rows.iter().zip(paint::table("  ", heads.collect(), width)) {
-        body.push(head);
+    let rows = snapshot.rows(State::is_parked);
+    // The last cell is left out, because the reason gets lines of its own.
+    let headings = rows.iter().map(|row| cells(row, width).into_iter().take(5).collect());
+    let mut body = Vec::new();
+    for (row, heading) in rows.iter().zip(paint::table("  ", headings.collect(), width)) {
+        body.push(heading);
         body.extend(paint::wrap("    ", row.reason.as_deref().unwrap_or_default(), PLAIN, width));
-        body.extend(row.next_step.iter().map(|next| step(next, "    ")));
+        if let Some(next_step) = &row.next_step {
+            body.push(step(next_step, "    "));
+        }
     }
     section("Needs you", rows.len(), body)
 }
 
-/// Never cut or wrapped, as it holds commands to copy.
+/// A line that says what to do next. It is never cut or wrapped, because it holds commands to copy.
 pub fn step(text: &str, indent: &str) -> Text {
     Text::from(vec![span(format!("{indent}→ "), DIM), span(text, CYAN)])
 }
 
-/// Nothing at all, where there are no items.
+/// An empty line, a heading with the number of items, and `body`. Without items, the section is left out.
 pub fn section(title: &str, items: usize, body: Vec<Text>) -> Vec<Text> {
-    let head = Text::from(vec![span(title, BOLD), span(format!(" ({items})"), DIM)]);
-    if items == 0 { Vec::new() } else { [Text::default(), head].into_iter().chain(body).collect() }
+    if items == 0 {
+        return Vec::new();
+    }
+    let heading = Text::from(vec![span(title, BOLD), span(format!(" ({items})"), DIM)]);
+    [Text::default(), heading].into_iter().chain(body).collect()
 }

@@ -4,7 +4,7 @@ use crate::support::*;
 
 const HELD: &str = "raise $RALPH_SLUG-began; await $RALPH_SLUG-go; finish_story";
 
-fn serving(p: &Project) -> Daemon {
+fn start_daemon(p: &Project) -> Daemon {
     let daemon = p.start();
     p.await_log(&format!("pid {}", daemon.pid()));
     daemon
@@ -189,7 +189,7 @@ fn wait_ends_when_nothing_more_can_start_and_says_why() {
         p.prd(slug, 1);
     }
     p.prd_with("later", 1, |prd| prd["dependsOn"] = json!(["bad"]));
-    let _daemon = serving(&p);
+    let _daemon = start_daemon(&p);
     let waiting = p.start_with(&["wait"]);
     p.run(&["wait", "good", "--timeout", "1s"]).exits(1);
     p.run(&["resume"]).exits(0);
@@ -200,7 +200,7 @@ fn wait_ends_when_nothing_more_can_start_and_says_why() {
 #[test]
 fn a_saved_config_is_taken_and_a_broken_one_leaves_the_old() {
     let p = Project::new();
-    let daemon = serving(&p);
+    let daemon = start_daemon(&p);
     p.check("fast", "record checked $RALPH_SLUG");
     p.await_log("Reloaded");
     let good = p.read(p.ralph("config.toml"));

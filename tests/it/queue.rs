@@ -320,3 +320,30 @@ fn the_log_shows_each_tool_call_and_what_an_iteration_cost() {
     assert_mentions(&p.read(".ralph/runs/a/iter-001.jsonl"), &["total_cost_usd"]);
     assert_mentions(&p.read(".ralph/runs/a/iter-001.txt"), &["make everything"]);
 }
+
+#[test]
+fn publish_finds_a_draft_by_any_name_that_other_commands_or_depends_on_take() {
+    let p = Project::new();
+    let slug = "2026-03-04-120000-login-page";
+    p.prd(slug, 1);
+    let file = format!(".ralph/prd-{slug}~draft.json");
+    for name in ["login", "LOGIN-PAGE", " login-page ", "prd-login-page", "prd-login-page.md", slug, &file] {
+        p.rename(slug, "draft");
+        p.run(&["publish", name]).exits(0);
+        p.assert_state(slug, "ready");
+    }
+}
+
+#[test]
+fn publish_does_not_take_the_name_of_another_prd_for_a_part_of_a_drafts_name() {
+    let p = Project::new();
+    for slug in ["login", "login-form", "login-page"] {
+        p.prd(slug, 1);
+        p.rename(slug, "draft");
+    }
+    p.run(&["publish", "login"]).exits(0);
+    p.run(&["publish", "login-"]).exits(2).says(&["prd-login-form~draft.json", "prd-login-page~draft.json"]);
+    p.run(&["publish", "form"]).exits(0);
+    p.run(&["publish", "login"]).exits(2).says(&["no draft: it is ready"]);
+    assert_eq!([p.state("login"), p.state("login-form"), p.state("login-page")], ["ready", "ready", "draft"]);
+}

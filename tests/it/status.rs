@@ -65,6 +65,48 @@ fn status_gives_the_reset_time_of_a_pause_with_or_without_a_daemon() {
 }
 
 #[test]
+fn status_gives_a_providers_pause_as_the_reason_only_for_prds_that_need_that_provider() {
+    let p = Project::new();
+    p.config("workers = 1");
+    p.agent("raise working; await go; finish_story");
+    let reset = jiff::Timestamp::now().as_second() + 7200;
+    let stream = include_str!("support/claude.sh");
+    p.program("claude", &format!("{stream}\ncat > /dev/null; init; usage_limit {reset}; exit 1"));
+    p.env("ANTHROPIC_API_KEY", "dummy-key-for-tests");
+    let for_claude = |prd: &mut Value| prd["agent"] = json!("claude");
+    p.prd_with("a-claude", 1, for_claude);
+    p.prd("b-busy", 1);
+    let daemon = p.start();
+    p.await_flag("working");
+    wait_until("the only slot shows as busy", || p.status_of("b-busy")["phase"] == "agent");
+    p.prd_with("c-claude", 1, for_claude);
+    p.prd("d-other", 1);
+
+    let assert_reasons = || {
+        assert_mentions(&p.await_reason("c-claude"), &["claude is paused until"]);
+        assert_eq!(p.status_of("d-other")["state"], "ready");
+        assert_eq!(p.status_of("d-other")["reason"], Value::Null);
+    };
+    assert_reasons();
+    daemon.stop();
+    assert_reasons();
+}
+
+#[test]
+fn status_knows_which_provider_the_daemons_flags_chose() {
+    let p = Project::new();
+    p.config("agent.tool = 'codex'\nagent.command = []");
+    let reset = jiff::Timestamp::now().as_second() + 7200;
+    let stream = include_str!("support/claude.sh");
+    p.program("claude", &format!("{stream}\ncat > /dev/null; init; usage_limit {reset}; exit 1"));
+    p.env("ANTHROPIC_API_KEY", "dummy-key-for-tests");
+    p.prd("a", 1);
+    p.run(&["--once", "--max-wait", "1s", "--tool", "claude"]).exits(1);
+    p.prd("b", 1);
+    assert_mentions(&p.await_reason("b"), &["claude is paused until"]);
+}
+
+#[test]
 fn looking_at_a_repository_changes_nothing_in_it() {
     let p = Project::new();
     fs::remove_dir_all(p.ralph("")).unwrap();

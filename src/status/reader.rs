@@ -1,0 +1,231 @@
+//! Reads a [`Snapshot`] from the queue's files and the daemon's live status.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::policy::{self, DaemonActivity, Needs, ObservedQueue};
+use super::snapshot::{Daemon, Row, Snapshot};
+use super::words;
+use crate::agent::{self, AgentPreference, Host};
+use crate::config::{self, Config, Stage};
+use crate::events::PauseScope;
+use crate::events::live_status::{Finished, LiveStatus, PauseInfo};
+use crate::layout::Layout;
+use crate::prd::Prd;
+use crate::queue::archive::{self, Archived};
+use crate::queue::cache::PrdCache;
+use crate::queue::{Entry, Queue, State, failure_report, lock, objective};
+use crate::state::pauses::Pauses;
+use crate::state::{DaemonInfo, Record, Store};
+
+/// Which of the PRDs that are done a snapshot holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DoneRows {
+    None,
+    /// The ones that the last daemon finished last, newest first.
+    Recent,
+    All,
+}
+
+/// Takes snapshots, and parses a PRD again only when it has changed.
+pub struct StatusReader {
+    layout: Layout,
+    zone: TimeZone,
+    prds: PrdCache,
+}
+
+impl StatusReader {
+    pub fn new(layout: &Layout, zone: TimeZone) -> Self {
+        Self { layout: layout.clone(), zone, prds: PrdCache::default() }
+    }
+
+    pub fn take(&mut self, done: DoneRows) -> Result<Snapshot> {
+        let layout = &self.layout;
+        let store = Store::new(layout);
+        let entries = Queue::new(layout).scan()?.entries;
+        self.prds.retain(&entries);
+        let pid = lock::holder(layout);
+        let stored = LiveStatus::read(layout).unwrap_or_default();
+        let recent = stored.recent.clone();
+        let live = match pid {
+            Some(pid) if i64::from(pid) == i64::from(stored.pid) => stored,
+            // The daemon is starting, and the file is still that of the last one.
+            Some(_) => LiveStatus::default(),
+            None => LiveStatus { waiting: stored.waiting, ..LiveStatus::default() },
+        };
+        let daemon = pid.map(|pid| describe_daemon(pid, &live, &store));
+        let pauses = current_pauses(&store, &live, pid.is_some());
+
+        let activity = daemon_activity(daemon.as_ref(), &live);
+        let queue = ObservedQueue { daemon: activity, entries: &entries, pauses: &pauses, zone: &self.zone };
+        let builder = RowBuilder { layout, live: &live, queue, agent_settings: OnceCell::new() };
+        let shown = entries.iter().filter(|entry| entry.state != State::Done || done != DoneRows::None);
+        let mut prds: Vec<Row> = shown.map(|entry| builder.row(entry, &mut self.prds)).collect();
+        prds.extend(archived_prds(layout, done, recent)?.iter().map(|archived| Row::archived(layout, archived)));
+
+        let mut snapshot = Snapshot { daemon, prds, pauses, merge_queue: live.merge_queue, zone: self.zone.clone() };
+        snapshot.shorten_names();
+        Ok(snapshot)
+    }
+}
+
+fn describe_daemon(pid: i32, live: &LiveStatus, store: &Store) -> Daemon {
+    Daemon {
+        pid,
+        started: live.started,
+        workers: live.workers,
+        target: live.target.clone(),
+        runtime: live.runtime.clone(),
+        draining: store.controls().is_ok_and(|controls| controls.drain),
+        config_problem: live.config_problem.clone(),
+        done: live.done,
+        cost_usd: live.usage.cost_usd,
+    }
+}
+
+fn daemon_activity(daemon: Option<&Daemon>, live: &LiveStatus) -> DaemonActivity {
+    match daemon {
+        None => DaemonActivity::NotRunning,
+        Some(daemon) if daemon.draining => DaemonActivity::Draining,
+        Some(daemon) if daemon.started.is_none() || live.slots.len() < daemon.workers => DaemonActivity::Scheduling,
+        Some(_) => DaemonActivity::AllSlotsBusy,
+    }
+}
+
+/// The saved pauses, and from the live status the two kinds that end with the daemon.
+fn current_pauses(store: &Store, live: &LiveStatus, has_daemon: bool) -> BTreeMap<PauseScope, PauseInfo> {
+    let saved = Pauses::load(store).map(|pauses| pauses.current()).unwrap_or_default();
+    let mut all = live.pauses.clone();
+    all.retain(|scope, _| matches!(scope, PauseScope::Budget | PauseScope::Machine));
+    for (provider, pause) in saved.providers {
+        if has_daemon || pause.until > Timestamp::now() {
+            all.insert(PauseScope::Provider(provider), PauseInfo { reason: pause.reason, until: Some(pause.until) });
+        }
+    }
+    if let Some(hold) = saved.hold {
+        all.insert(PauseScope::Target, PauseInfo { reason: hold.reason, until: None });
+    }
+    if store.controls().is_ok_and(|controls| controls.paused) {
+        all.insert(PauseScope::Queue, PauseInfo { reason: words::PAUSED_BY_OWNER.to_owned(), until: None });
+    }
+    all
+}
+
+fn archived_prds(layout: &Layout, done: DoneRows, recent: Vec<Finished>) -> Result<Vec<Archived>> {
+    let in_archive = |finished: Finished| Archived { slug: finished.slug, folder: layout.root().join(finished.folder) };
+    Ok(match done {
+        DoneRows::None => Vec::new(),
+        DoneRows::Recent => recent.into_iter().rev().map(in_archive).collect(),
+        DoneRows::All => archive::list(layout)?,
+    })
+}
+
+/// Builds the rows of the queued PRDs for one snapshot.
+struct RowBuilder<'a> {
+    layout: &'a Layout,
+    live: &'a LiveStatus,
+    queue: ObservedQueue<'a>,
+    /// What decides a PRD's provider. It is loaded only if something is paused.
+    agent_settings: OnceCell<(Config, Host)>,
+}
+
+impl RowBuilder<'_> {
+    fn row(&self, entry: &Entry, prds: &mut PrdCache) -> Row {
+        let queue = Queue::new(self.layout);
+        let prd = prds.read(&queue, entry).prd;
+        let record = Store::new(self.layout).record(&entry.id).ok().flatten();
+        let mut row = Row::new(entry.slug(), entry.state, self.layout.show(&queue.path(entry)), prd.as_deref().ok());
+        row.entry = Some(entry.clone());
+        if let Some(record) = &record {
+            row.cost_usd = record.usage.cost_usd;
+            row.next_reflection = record.steering.countdown;
+            row.branch = Some(record.branch.clone());
+            row.started = Some(record.started);
+        }
+        match (entry.state, &prd) {
+            (State::Running, _) => self.fill_running(&mut row, record),
+            (State::Failed | State::Conflict | State::Blocked, _) => self.fill_parked(&mut row, entry, record),
+            (State::Ready, Ok(prd)) => self.fill_ready(&mut row, prd),
+            (State::Ready | State::Draft, Err(error)) if !error.is_io() => row.reason = Some(error.to_string()),
+            _ => {}
+        }
+        row
+    }
+
+    fn fill_running(&self, row: &mut Row, record: Option<Record>) {
+        let Some(record) = record else {
+            row.reason = Some("no ralphd here started it".to_owned());
+            return;
+        };
+        if self.queue.daemon == DaemonActivity::NotRunning {
+            row.reason = Some("interrupted; it goes on when ralphd starts".to_owned());
+            return;
+        }
+        row.slot = record.open_run.map(|run| run.slot);
+        if let Some((slot, work)) = self.live.slots.iter().find(|(_, work)| work.slug == row.slug) {
+            row.slot = Some(*slot);
+            row.phase = work.phase;
+            row.activity = work.activity.clone();
+            row.detail = Some(work.detail.clone()).filter(|detail| !detail.is_empty());
+            row.seconds = Some(words::seconds_between(work.since, Timestamp::now()));
+        }
+    }
+
+    fn fill_parked(&self, row: &mut Row, entry: &Entry, record: Option<Record>) {
+        let ending = record.and_then(|record| record.ending).filter(|ending| ending.state == entry.state);
+        row.reason = Some(ending.map_or_else(|| reason_without_record(self.layout, entry), |ending| ending.reason));
+        let name = unique_name(entry, self.queue.entries);
+        row.next_step = Some(words::next_step(self.layout, entry.state, entry.slug(), &name));
+    }
+
+    fn fill_ready(&self, row: &mut Row, prd: &Prd) {
+        // The hold on a red target is shown for every PRD, since this layer cannot tell which ones are exempt.
+        let provider = (!self.queue.pauses.is_empty()).then(|| self.likely_provider(prd));
+        let needs = Needs { provider, may_fix_target: false };
+        let stored = self.live.waiting.get(&row.slug).map(String::as_str);
+        row.wait_reason = policy::reported_reason(&self.queue, &prd.depends_on, &needs, stored);
+        row.reason = row.wait_reason.as_ref().map(ToString::to_string);
+    }
+
+    /// The provider for the PRD's next story, going by the config and the daemon's flags.
+    fn likely_provider(&self, prd: &Prd) -> String {
+        let (config, host) = self.agent_settings.get_or_init(|| {
+            let flags = DaemonInfo::agent_flags(&Store::new(self.layout));
+            (config::load(&self.layout.config_file(), &flags).unwrap_or_default(), Host::current())
+        });
+        let of_prd = AgentPreference { agent: prd.agent, model: prd.model.as_deref() };
+        let of_story =
+            prd.next_story().map(|story| AgentPreference { agent: story.agent, model: story.model.as_deref() });
+        agent::provider(&agent::choose(config, host, Stage::Implement, of_prd, of_story.unwrap_or_default()))
+    }
+}
+
+/// The shortest name that commands take for this PRD and no other.
+fn unique_name(entry: &Entry, entries: &[Entry]) -> String {
+    let others = || entries.iter().filter(|other| *other != entry);
+    let short = objective(entry.slug());
+    let is_objective_shared = others().any(|other| objective(other.slug()).to_lowercase() == short.to_lowercase());
+    // A name that starts with a hyphen would be read as a flag.
+    if !is_objective_shared && !short.starts_with('-') {
+        short.to_owned()
+    } else if others().any(|other| other.slug() == entry.slug()) || entry.slug().starts_with('-') {
+        entry.file_name.clone()
+    } else {
+        entry.slug().to_owned()
+    }
+}
+
+/// The reason for a PRD whose record does not give one, because it was parked by hand or in another clone.
+fn reason_without_record(layout: &Layout, entry: &Entry) -> String {
+    let note = fs::read_to_string(layout.failure_note(entry.slug())).unwrap_or_default();
+    match failure_report::reason_in(&note, entry.state) {
+        Some(reason) => reason.to_owned(),
+        None if entry.state == State::Conflict => "its branch conflicts with the target".to_owned(),
+        None => format!("its file is named ~{}", entry.state),
+    }
+}
