@@ -1,10 +1,11 @@
-//! `ralphd build`: from the plan to code, one item at a time.
+//! `ralphd build`: has agents build the plan, one item at a time.
 
 use anyhow::Result;
 use clap::Args;
 
-use super::foreground::{Foreground, JobFlags, LandingFlags};
+use super::foreground::{ForegroundJob, JobFlags, LandingFlags};
 use super::{Exit, Global, Project, plan};
+use crate::error::Problem;
 use crate::workflow::{PLAN_FILE, Workflow, WorkflowKind};
 
 #[derive(Args)]
@@ -26,10 +27,10 @@ pub struct BuildArgs {
 
 pub async fn run(global: &Global, args: BuildArgs) -> Result<Exit> {
     let project = Project::open(global)?;
-    let advice = format!("there is no {PLAN_FILE} to build from; write one, or run `ralphd plan`");
+    let no_plan = Problem::new(format!("there is no {PLAN_FILE} to build from"), "write one, or run `ralphd plan`");
     let workflow =
-        Workflow { iterations: args.iterations, ..plan::workflow(&project, WorkflowKind::Build, PLAN_FILE, &advice)? };
-    let job = Foreground {
+        Workflow { iterations: args.iterations, ..plan::workflow(&project, WorkflowKind::Build, PLAN_FILE, no_plan)? };
+    let job = ForegroundJob {
         project: &project,
         flags: &args.job,
         workflow: args.landing.apply(workflow),

@@ -1,4 +1,4 @@
-//! `ralphd convert`: from a document to a draft in the queue.
+//! `ralphd convert`: has an agent turn a document into a draft in the queue.
 
 use std::fs::File;
 use std::io::Read;
@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
-use super::foreground::{Foreground, JobFlags};
-use super::{Exit, Global, Project, print_err};
+use super::foreground::{ForegroundJob, JobFlags};
+use super::{Exit, Global, Project, print_err, print_out};
+use crate::error::Problem;
 use crate::queue::Entry;
-use crate::text::shell_word;
+use crate::text::{self, shell_word};
 use crate::workflow::{Workflow, WorkflowKind};
 
-/// It goes into a prompt whole.
-const MAX_TEXT: usize = 512 << 10;
+/// The whole text goes into a prompt, so its size is limited.
+const MAX_TEXT_BYTES: usize = 512 << 10;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -32,39 +33,48 @@ pub struct ConvertArgs {
     job: JobFlags,
 }
 
-/// A text of the user's, in UTF-8 or UTF-16.
+/// Reads a text file of the user's, in UTF-8 or UTF-16.
 pub fn read_text(path: &Path) -> Result<String> {
-    let (mut bytes, shown) = (Vec::new(), path.display());
-    let read = File::open(path).and_then(|file| file.take(MAX_TEXT as u64 + 1).read_to_end(&mut bytes));
-    if read.with_context(|| format!("cannot read {shown}"))? > MAX_TEXT {
-        bail!("{shown} is larger than {} KiB, which is too much for a prompt; split it", MAX_TEXT >> 10);
+    let name = path.display();
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {name}"))?;
+    if bytes.len() > MAX_TEXT_BYTES {
+        let cause = format!("{name} is larger than {} KiB, which is too much for a prompt", MAX_TEXT_BYTES >> 10);
+        bail!(Problem::new(cause, "split it"));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) if !text.contains('\0') => Ok(text.replace("\r\n", "\n")),
-        _ => bail!("{shown} is not text; save it as Markdown or plain text, in UTF-8"),
+    let decoded = text::decode(&bytes);
+    if decoded.is_damaged || decoded.text.contains('\0') {
+        bail!(Problem::new(format!("{name} is not text"), "save it as Markdown or plain text, in UTF-8"));
     }
+    Ok(decoded.text.replace("\r\n", "\n"))
 }
 
 pub async fn run(global: &Global, args: ConvertArgs) -> Result<Exit> {
-    let (project, source) = (Project::open(global)?, read_text(&args.file)?);
+    let project = Project::open(global)?;
+    let source = read_text(&args.file)?;
     if source.trim().is_empty() {
-        bail!("{} is empty; describe the work in it, or let `ralphd prd` write it", args.file.display());
+        let cause = format!("{} is empty", args.file.display());
+        bail!(Problem::new(cause, "describe the work in it, or let `ralphd prd` write it"));
     }
     let stem = args.file.file_stem().unwrap_or_default().to_string_lossy();
-    let job = Foreground {
+    let default_name = stem.strip_prefix("prd-").unwrap_or(&stem);
+    let job = ForegroundJob {
         project: &project,
         flags: &args.job,
         workflow: Workflow::new(WorkflowKind::Convert),
-        name: format!("convert {}", args.name.as_deref().unwrap_or(stem.strip_prefix("prd-").unwrap_or(&stem))),
+        name: format!("convert {}", args.name.as_deref().unwrap_or(default_name)),
         title: format!("Make stories of {}", args.file.display()),
         task: source,
     };
-    let ended = job.run().await?;
-    if let Some(draft) = ended.announce_document().and_then(|path| Entry::parse(path.rsplit('/').next()?)) {
-        print_err(&format!(
-            "It is a valid draft. Read it; then `ralphd publish {}` readies it.",
-            shell_word(draft.slug())
-        ));
+    let result = job.run().await?;
+    if let Some(path) = result.document() {
+        print_out(path);
+        if let Some(draft) = path.rsplit('/').next().and_then(Entry::parse) {
+            let slug = shell_word(draft.slug());
+            print_err(&format!("It is a valid draft. Read it; then `ralphd publish {slug}` readies it."));
+        }
     }
-    Ok(ended.exit)
+    Ok(result.exit)
 }

@@ -1,10 +1,11 @@
-//! `ralphd guidance`: a word to every agent, from the next iteration on.
+//! `ralphd guidance`: advice that every agent gets, from the next iteration on.
 
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 
 use super::{Exit, Global, Project, print_err, print_out};
 use crate::config::{Overrides, guidance};
+use crate::error::Problem;
 use crate::text;
 
 #[derive(Args)]
@@ -42,7 +43,7 @@ pub fn run(global: &Global, args: GuidanceArgs) -> Result<Exit> {
         (Action::Show, Some(guidance)) => print_out(&text::plain(&guidance)),
         (Action::Show | Action::Clear, None) => print_err("No guidance is set."),
         (Action::Set { text }, _) if text.concat().trim().is_empty() => {
-            bail!("the guidance is empty; `ralphd guidance clear` removes it")
+            bail!(Problem::new("the guidance is empty", "`ralphd guidance clear` removes it"))
         }
         (Action::Set { text }, _) => {
             guidance::save(&project.layout, Some(text.join(" ").trim()))?;
@@ -50,7 +51,7 @@ pub fn run(global: &Global, args: GuidanceArgs) -> Result<Exit> {
         }
         (Action::Clear, Some(_)) => {
             guidance::save(&project.layout, None)?;
-            // What is left comes from the user's own config, which an empty text overrides.
+            // Any guidance that is left comes from the user's own config. An empty text overrides it.
             if current()?.is_some() {
                 guidance::save(&project.layout, Some(""))?;
             }

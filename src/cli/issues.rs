@@ -1,4 +1,4 @@
-//! `ralphd issues`: takes in the labelled issues, sees their PRDs through, and tells each issue.
+//! `ralphd issues`: queues a PRD for each labelled issue, runs those PRDs, and reports back on each issue.
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use super::run::{self, SettingFlags};
 use super::{Exit, Global, Project, print_err, print_out};
 use crate::config::{Config, Overrides, RuntimeKind, Span};
 use crate::control::{self, Follower, PrdOutcome};
+use crate::error::Problem;
 use crate::events::{Event, Events, Sink};
 use crate::github::{IntakeOptions, RateLimited, Standing, Tracker};
 use crate::landing::Target;
@@ -21,7 +22,7 @@ use crate::state::DaemonInfo;
 use crate::supervisor::Options;
 use crate::text::one_line;
 
-/// The work is done by then, and the next run tells the issues just as well.
+/// How long reporting waits for a rate limit. The work is done by then, and the next run can report instead.
 const MAX_WAIT_TO_REPORT: Duration = Duration::from_secs(90);
 
 /// Work on the open GitHub issues that have a label
@@ -54,8 +55,12 @@ impl IssuesArgs {
     fn config(&self, project: &Project) -> Result<Config> {
         let mut config = project.config(&self.settings.overrides())?;
         let github = config.github.get_or_insert_default();
-        self.label.iter().for_each(|label| github.label.clone_from(label));
-        github.repo = self.repo.clone().or(github.repo.take());
+        if let Some(label) = &self.label {
+            github.label.clone_from(label);
+        }
+        if let Some(repo) = &self.repo {
+            github.repo = Some(repo.clone());
+        }
         if github.label.trim().is_empty() {
             bail!("--label, like github.label, must name a label");
         }
@@ -66,72 +71,89 @@ impl IssuesArgs {
 pub async fn run(global: &Global, args: IssuesArgs) -> Result<Exit> {
     let project = Project::open(global)?;
     let Project { repo, layout, .. } = &project;
-    let (config, overrides) = (args.config(&project)?, args.settings.overrides());
+    let config = args.config(&project)?;
+    let overrides = args.settings.overrides();
     let target = Target::find(repo, &control::open_store(layout)?, &config)?;
     repo.exclude(EXCLUDES)?;
-    let daemon = lock::holder(layout);
-    if let Some(pid) = daemon.filter(|_| !args.dry_run) {
-        refuse_flags(&project, pid, &config, &overrides)?;
+    if !args.dry_run
+        && let Some(pid) = lock::holder(layout)
+    {
+        check_flags_match_daemon(&project, pid, &config, &overrides)?;
     }
     let events = Events::default();
-    events.add(Progress(config.timezone()));
+    events.add(PrintEvents { zone: config.timezone() });
     let tracker = Tracker { layout, repo, target: &target, config: &config, events: &events };
 
-    let (wish, max_wait) =
-        (IntakeOptions { again: args.again, dry_run: args.dry_run }, args.max_wait.map(|time| time.0));
-    let standings = patiently(max_wait, async || tracker.take(&wish).await).await.context("cannot list the issues")?;
-    let is_refused = |(number, it): &(u64, Standing)| wish.again.contains(number) && matches!(it, Standing::LeftOut(_));
-    let mut exit = Exit::from_success(!standings.iter().any(is_refused));
-    describe(&standings, &wish);
-    if wish.dry_run {
-        return Ok(exit);
+    let intake = IntakeOptions { again: args.again, dry_run: args.dry_run };
+    let max_wait = args.max_wait.map(|time| time.0);
+    let issues =
+        retry_on_rate_limit(max_wait, async || tracker.take(&intake).await).await.context("cannot list the issues")?;
+    print_issues(&issues, intake.dry_run);
+    let is_refused = |(number, standing): &(u64, Standing)| {
+        intake.again.contains(number) && matches!(standing, Standing::LeftOut(_))
+    };
+    let intake_exit = Exit::from_success(!issues.iter().any(is_refused));
+    if intake.dry_run {
+        return Ok(intake_exit);
     }
 
     let only: Vec<PrdId> = tracker.under_way().await?.into_iter().map(|entry| entry.id).collect();
-    let worked = match lock::holder(layout) {
-        _ if only.is_empty() => Exit::Success,
-        Some(pid) => follow(&project, pid, &only, &config.timezone()).await?,
-        None => run::serve(&project, Options { once: true, max_wait, only, overrides }).await?,
+    let work_exit = if only.is_empty() {
+        Exit::Success
+    } else if let Some(pid) = lock::holder(layout) {
+        follow(&project, pid, &only, &config.timezone()).await?
+    } else {
+        run::serve(&project, Options { once: true, max_wait, only, overrides }).await?
     };
-    match worked {
-        Exit::Signal(_) => return Ok(worked),
-        Exit::Success => {}
-        _ => exit = worked,
+    if let Exit::Signal(_) = work_exit {
+        return Ok(work_exit);
     }
-    let patience = max_wait.map_or(MAX_WAIT_TO_REPORT, |time| time.min(MAX_WAIT_TO_REPORT));
-    let troubles = patiently(Some(patience), async || tracker.report().await).await;
-    for trouble in troubles.unwrap_or_else(|error| vec![format!("{error:#}")]) {
-        print_err(&format!("error: {trouble}. The next `ralphd issues`, or the daemon, tries again."));
-        exit = Exit::Unusable;
+
+    let errors = report_to_issues(&tracker, max_wait).await;
+    for error in &errors {
+        print_err(&format!("error: {error}. The next `ralphd issues`, or the daemon, tries again."));
     }
-    Ok(exit)
+    if !errors.is_empty() {
+        return Ok(Exit::Unusable);
+    }
+    Ok(if work_exit == Exit::Success { intake_exit } else { work_exit })
 }
 
-/// A daemon works by its own settings, so none that is asked for here may differ unnoticed.
-fn refuse_flags(project: &Project, pid: i32, config: &Config, flags: &Overrides) -> Result<()> {
-    let serving = DaemonInfo::of(&project.store, pid)?.unwrap_or_default();
-    let mut daemons = project.config(&Overrides { push: serving.pushes && flags.push, ..Overrides::default() })?;
-    daemons.github.clone_from(&config.github);
-    if flags.no_docker && serving.on_host {
-        daemons.runtime = RuntimeKind::Host;
+/// A running daemon uses its own settings. So a flag that asks for other settings is an error, and not ignored.
+fn check_flags_match_daemon(project: &Project, pid: i32, config: &Config, flags: &Overrides) -> Result<()> {
+    let daemon = DaemonInfo::of(&project.store, pid)?.unwrap_or_default();
+    let mut daemon_config = project.config(&Overrides { push: daemon.pushes && flags.push, ..Overrides::default() })?;
+    daemon_config.github.clone_from(&config.github);
+    if flags.no_docker && daemon.on_host {
+        daemon_config.runtime = RuntimeKind::Host;
     }
-    if daemons != *config {
-        bail!("the daemon that would do the work (pid {pid}) ignores these flags; leave them out, or `ralphd stop` it");
+    if daemon_config != *config {
+        bail!(Problem::new(
+            format!("the daemon that would do the work (pid {pid}) ignores these flags"),
+            "leave them out, or `ralphd stop` it"
+        ));
     }
     Ok(())
 }
 
-/// Tries again after each rate limit, for as long as `limit` allows.
-async fn patiently<T>(limit: Option<Duration>, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
-    let began = Instant::now();
+/// Comments on the issues and closes them. Returns a message for each error.
+async fn report_to_issues(tracker: &Tracker<'_>, max_wait: Option<Duration>) -> Vec<String> {
+    let max_wait = max_wait.map_or(MAX_WAIT_TO_REPORT, |time| time.min(MAX_WAIT_TO_REPORT));
+    let result = retry_on_rate_limit(Some(max_wait), async || tracker.report().await).await;
+    result.unwrap_or_else(|error| vec![format!("{error:#}")])
+}
+
+/// Tries again after each rate limit, unless that would take longer than `max_wait` in all.
+async fn retry_on_rate_limit<T>(max_wait: Option<Duration>, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
     loop {
         let error = match attempt().await {
+            Ok(value) => return Ok(value),
             Err(error) => error,
-            done => return done,
         };
         let Some(RateLimited { until }) = error.downcast_ref() else { return Err(error) };
         let wait = Duration::try_from(until.duration_since(Timestamp::now())).unwrap_or_default();
-        if limit.is_some_and(|limit| began.elapsed() + wait > limit) {
+        if max_wait.is_some_and(|max_wait| start.elapsed() + wait > max_wait) {
             return Err(error);
         }
         print_err(&format!("{error}; waiting"));
@@ -139,13 +161,14 @@ async fn patiently<T>(limit: Option<Duration>, attempt: impl AsyncFn() -> Result
     }
 }
 
-fn describe(standings: &[(u64, Standing)], wish: &IntakeOptions) {
-    if standings.is_empty() {
+fn print_issues(issues: &[(u64, Standing)], dry_run: bool) {
+    if issues.is_empty() {
         print_out("No open issue has the label.");
     }
-    for (number, standing) in standings {
+    for (number, standing) in issues {
         match standing {
-            Standing::Queued(slug) if wish.dry_run => print_out(&format!("#{number} would be queued as {slug}")),
+            Standing::Queued(slug) if dry_run => print_out(&format!("#{number} would be queued as {slug}")),
+            // An event has reported this one already.
             Standing::Queued(_) => {}
             Standing::Known(slug) => print_out(&one_line(&format!("#{number} has had its PRD: {slug}"))),
             Standing::LeftOut(reason) => print_err(&format!("#{number} is left out: {reason}")),
@@ -153,23 +176,31 @@ fn describe(standings: &[(u64, Standing)], wish: &IntakeOptions) {
     }
 }
 
+/// Prints the events of these PRDs while the daemon runs them.
 async fn follow(project: &Project, pid: i32, ids: &[PrdId], zone: &TimeZone) -> Result<Exit> {
     print_err(&format!("Handed to ralphd (pid {pid}). Ctrl+C only stops following."));
-    let fates = try_join_all(ids.iter().map(async |id| {
-        let show = |event: &Event| {
-            if let Some(message) = event.message(zone).filter(|_| event.slug.is_some()) {
-                print_out(&one_line(&format!("[{}] {message}", event.tag())));
-            }
-        };
-        Follower::new(&project.layout, id)?.until_end(show).await
-    }));
-    Ok(Exit::from_success(fates.await?.iter().all(|outcome| matches!(outcome, PrdOutcome::Done(_)))))
+    let print_event = |event: &Event| {
+        // Every follower gets the daemon's own events, so printing them would repeat them.
+        if event.slug.is_some()
+            && let Some(message) = event.message(zone)
+        {
+            print_out(&one_line(&format!("[{}] {message}", event.tag())));
+        }
+    };
+    let followers = ids.iter().map(async |id| Follower::new(&project.layout, id)?.until_end(print_event).await);
+    let outcomes = try_join_all(followers).await?;
+    Ok(Exit::from_success(outcomes.iter().all(|outcome| matches!(outcome, PrdOutcome::Done(_)))))
 }
 
-struct Progress(TimeZone);
+/// The sink that prints each event's message on stdout.
+struct PrintEvents {
+    zone: TimeZone,
+}
 
-impl Sink for Progress {
+impl Sink for PrintEvents {
     fn receive(&mut self, event: &Event) {
-        event.message(&self.0).iter().for_each(|message| print_out(&one_line(message)));
+        if let Some(message) = event.message(&self.zone) {
+            print_out(&message);
+        }
     }
 }

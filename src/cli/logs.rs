@@ -1,18 +1,18 @@
 //! `ralphd logs`.
 
 use std::collections::VecDeque;
-use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::Args;
 
 use super::{Exit, Global, Project, print_err, screen};
+use crate::events::log_parser::PrdFilter;
 use crate::events::tail::Tail;
-use crate::ui::log::{self, Filter};
-use crate::ui::paint;
+use crate::ui::log;
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const DEFAULT_LINES_WITH_FOLLOW: usize = 20;
 
 /// Print the log, or one PRD's part of it
 #[derive(Args)]
@@ -31,39 +31,43 @@ pub struct LogsArgs {
 pub fn run(global: &Global, args: &LogsArgs) -> Result<Exit> {
     let Project { layout, queue, .. } = Project::open(global)?;
     let found = args.name.as_deref().map(|name| queue.find_anywhere(name)).transpose()?;
-    let mut filter = found.as_ref().map(|found| Filter::new(found.slug()));
+    let mut filter = found.map(|found| PrdFilter::new(found.slug()));
     let mut tail = Tail::from_start(log::path(&layout));
     if tail.path().exists() && !tail.path().is_file() && !args.follow {
         bail!("ralphd was started with --log {}, which cannot be read back", tail.path().display());
     }
-    let (mut most, mut is_first) = (args.lines.or(args.follow.then_some(20)), true);
+
+    let max_lines = args.lines.unwrap_or(if args.follow { DEFAULT_LINES_WITH_FOLLOW } else { usize::MAX });
+    let mut lines = read_last(&mut tail, &mut filter, max_lines);
+    if lines.is_empty() && max_lines > 0 {
+        let about = filter.as_ref().map(|filter| format!(" about {}", filter.slug())).unwrap_or_default();
+        print_err(&format!("Nothing{about} is in {} yet", layout.show(tail.path())));
+    }
     loop {
-        let mut lines = VecDeque::new();
-        tail.read(|line| {
-            if filter.as_mut().is_none_or(|filter| filter.admits(line)) {
-                lines.push_back(line.to_owned());
-                lines.drain(..lines.len().saturating_sub(most.unwrap_or(usize::MAX)));
-            }
-        });
-        if std::mem::take(&mut is_first) && lines.is_empty() && most != Some(0) {
-            let about = found.as_ref().map(|found| format!(" about {}", found.slug())).unwrap_or_default();
-            print_err(&format!("Nothing{about} is in {} yet", layout.show(tail.path())));
-        }
-        // A closed pipe is the reader's way to say "enough".
-        if print(lines).is_err() || !args.follow {
+        let printed = screen::try_print(lines.iter().map(|line| log::styled_from_file(line)));
+        // A closed pipe means that the reader has seen enough.
+        if printed.is_err() || !args.follow {
             return Ok(Exit::Success);
         }
-        most = None;
-        std::thread::sleep(LOOK_EVERY);
+        std::thread::sleep(POLL_INTERVAL);
+        // A new daemon may write to another file.
         let path = log::path(&layout);
         if path != tail.path() {
             tail = Tail::from_start(path);
         }
+        lines = read_last(&mut tail, &mut filter, usize::MAX);
     }
 }
 
-fn print(lines: VecDeque<String>) -> io::Result<()> {
-    let (mut out, colour) = (BufWriter::new(io::stdout().lock()), screen::has_colour());
-    lines.iter().try_for_each(|line| writeln!(out, "{}", paint::render(&log::painted(line), colour)))?;
-    out.flush()
+/// Reads the new lines, and returns the last `max_lines` of those that pass the filter.
+fn read_last(tail: &mut Tail, filter: &mut Option<PrdFilter>, max_lines: usize) -> VecDeque<String> {
+    let mut lines = VecDeque::new();
+    tail.read(|line| {
+        let is_wanted = filter.as_mut().is_none_or(|filter| filter.accept(line));
+        if is_wanted {
+            lines.push_back(line.to_owned());
+            lines.drain(..lines.len().saturating_sub(max_lines));
+        }
+    });
+    lines
 }

@@ -1,10 +1,11 @@
-//! `ralphd loop`: one task, until the agent's promise and a green gate.
+//! `ralphd loop`: repeats one task until the agent promises that it is done, and the gate passes.
 
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::foreground::{Foreground, JobFlags, LandingFlags};
+use super::foreground::{ForegroundJob, JobFlags, LandingFlags};
 use super::{Exit, Global, Project, print_err};
+use crate::error::Problem;
 use crate::workflow::{Workflow, WorkflowKind, input_docs};
 
 #[derive(Args)]
@@ -23,7 +24,7 @@ pub struct LoopArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_iterations: Option<u32>,
     /// The agent ends with <promise>TEXT</promise> when it is done [default: DONE]
-    #[arg(long, value_name = "TEXT", visible_alias = "completion-promise", value_parser = promise)]
+    #[arg(long, value_name = "TEXT", visible_alias = "completion-promise", value_parser = parse_promise)]
     promise: Option<String>,
     #[command(flatten)]
     landing: LandingFlags,
@@ -31,7 +32,7 @@ pub struct LoopArgs {
     job: JobFlags,
 }
 
-fn promise(text: &str) -> Result<String, &'static str> {
+fn parse_promise(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
     let text = text.strip_prefix("<promise>").and_then(|text| text.strip_suffix("</promise>")).unwrap_or(text).trim();
     if text.is_empty() || text.contains(char::is_control) {
@@ -42,13 +43,14 @@ fn promise(text: &str) -> Result<String, &'static str> {
 }
 
 pub async fn run(global: &Global, args: LoopArgs) -> Result<Exit> {
-    let (project, task) = (Project::open(global)?, args.task.join(" "));
+    let project = Project::open(global)?;
+    let task = args.task.join(" ");
     if task.trim().is_empty() {
-        bail!("the task is empty; say what to do, as in: ralphd loop \"Add a --json flag\"");
+        bail!(Problem::new("the task is empty", "say what to do, as in: ralphd loop \"Add a --json flag\""));
     }
-    let here = global.dir.clone().unwrap_or_else(|| ".".into());
-    let (carry, outside): (Vec<_>, Vec<_>) =
-        input_docs::named_in(&task, project.layout.root(), &here).into_iter().partition(|path| path.is_relative());
+    let working_dir = global.dir.clone().unwrap_or_else(|| ".".into());
+    let named_files = input_docs::named_in(&task, project.layout.root(), &working_dir);
+    let (inside, outside): (Vec<_>, Vec<_>) = named_files.into_iter().partition(|path| path.is_relative());
     for path in outside {
         print_err(&format!(
             "warning: {} is outside the repository, so an agent in a sandbox cannot read it",
@@ -58,11 +60,22 @@ pub async fn run(global: &Global, args: LoopArgs) -> Result<Exit> {
     let workflow = args.landing.apply(Workflow {
         iterations: args.max_iterations,
         promise: args.promise,
-        carry,
+        input_docs: inside,
         ..Workflow::new(WorkflowKind::Loop)
     });
-    let words: Vec<_> = task.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(4).collect();
-    let name = format!("loop {}", words.join(" ").chars().take(40).collect::<String>());
-    let job = Foreground { project: &project, flags: &args.job, workflow, name, title: task.clone(), task };
+    let job = ForegroundJob {
+        project: &project,
+        flags: &args.job,
+        workflow,
+        name: job_name(&task),
+        title: task.clone(),
+        task,
+    };
     Ok(job.run().await?.exit)
+}
+
+/// "loop", followed by the first words of the task.
+fn job_name(task: &str) -> String {
+    let words: Vec<_> = task.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(4).collect();
+    format!("loop {}", words.join(" ").chars().take(40).collect::<String>())
 }

@@ -1,4 +1,4 @@
-//! `ralphd completions` and `ralphd man`, both from the definition of the command line.
+//! `ralphd completions` and `ralphd man`, both generated from the definition of the command line.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! The command line: a file per command. Only this module prints, or picks an exit code.
+//! The command line: a file for each command. Only this module prints or chooses an exit code.
 
 mod add;
 mod build;
@@ -47,7 +47,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 pub(crate) use project::Project;
 
 use crate::text;
@@ -132,16 +132,16 @@ enum Command {
     Man(manuals::ManArgs),
 }
 
-/// How a command ends. An `Err` is wrong usage, config or environment: exit 2.
+/// How a command ends. A command that returns an `Err` exits with 2, for wrong usage, config or environment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
     Success,
     /// A PRD is not done, or not valid.
     Failure,
-    /// Exit 2, where the cause has been shown already.
+    /// Exit code 2, for an error that has been printed already.
     Unusable,
     Signal(u8),
-    /// The code of a command that the user had us run.
+    /// The exit code of a command that ralphd ran for the user.
     Relayed(u8),
 }
 
@@ -204,51 +204,58 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
     }
 }
 
-/// Reads a command line. A flag of the daemon's before a command would do nothing, so it is an error.
+/// Parses a command line. A daemon flag in front of a command would have no effect, so it is an error.
 pub fn parse(words: impl IntoIterator<Item = std::ffi::OsString>) -> Result<Cli, clap::Error> {
     let mut definition = Cli::command();
     let matches = definition.try_get_matches_from_mut(words)?;
-    let is_given = |flag: &&clap::Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
-    let is_daemons = |flag: &&clap::Arg| !flag.is_global_set() && (flag.get_action().takes_values() || is_switch(flag));
-    let stray = definition.get_arguments().filter(is_daemons).find(is_given).and_then(clap::Arg::get_long);
-    let Some((flag, command)) = stray.zip(matches.subcommand_name().and_then(|name| definition.find_subcommand(name)))
-    else {
-        return Cli::from_arg_matches(&matches);
-    };
-    let name = command.get_name();
-    let message = match command.get_arguments().any(|own| own.get_long() == Some(flag)) {
-        true => format!("--{flag} must come after the command: ralphd {name} --{flag}"),
-        false => format!("--{flag} is a flag of the daemon, and does nothing for `ralphd {name}`; leave it out"),
-    };
-    Err(definition.error(ErrorKind::ArgumentConflict, message))
+    match misplaced_flag_message(&definition, &matches) {
+        Some(message) => Err(definition.error(ErrorKind::ArgumentConflict, message)),
+        None => Cli::from_arg_matches(&matches),
+    }
 }
 
-/// Not --help or --version, which have no value to ask about.
-fn is_switch(flag: &clap::Arg) -> bool {
-    matches!(flag.get_action(), clap::ArgAction::SetTrue)
+fn misplaced_flag_message(definition: &clap::Command, matches: &ArgMatches) -> Option<String> {
+    let command = definition.find_subcommand(matches.subcommand_name()?)?;
+    let is_given = |flag: &Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
+    let flag = definition.get_arguments().find(|flag| is_daemon_flag(flag) && is_given(flag))?.get_long()?;
+    let name = command.get_name();
+    let command_has_flag = command.get_arguments().any(|own| own.get_long() == Some(flag));
+    Some(if command_has_flag {
+        format!("--{flag} must come after the command: ralphd {name} --{flag}")
+    } else {
+        format!("--{flag} is a flag of the daemon, and does nothing for `ralphd {name}`; leave it out")
+    })
+}
+
+/// This is false for `--help` and `--version`, because clap stores no value for them.
+fn is_daemon_flag(flag: &Arg) -> bool {
+    let action = flag.get_action();
+    !flag.is_global_set() && (action.takes_values() || matches!(action, ArgAction::SetTrue))
 }
 
 pub fn main() -> ExitCode {
     let cli = parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
-    let result = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
-        let result = runtime.block_on(dispatch(cli));
-        // A thread that is stuck reading a terminal must not keep us.
-        runtime.shutdown_background();
-        result
-    });
-    let exit = result.unwrap_or_else(|error| {
+    let exit = run_to_end(cli).unwrap_or_else(|error| {
         print_err(&format!("error: {error:#}"));
         Exit::Unusable
     });
     ExitCode::from(exit.code())
 }
 
-/// Prints an answer and a newline on stdout. A closed pipe is not an error.
+fn run_to_end(cli: Cli) -> Result<Exit> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start")?;
+    let result = runtime.block_on(dispatch(cli));
+    // A thread that is blocked reading the terminal must not delay the exit.
+    runtime.shutdown_background();
+    result
+}
+
+/// Prints a command's result and a newline on stdout. A closed pipe is not an error.
 pub(crate) fn print_out(text: &str) {
     let _ = writeln!(std::io::stdout(), "{text}");
 }
 
-/// Prints progress or a problem on stderr, free of escapes.
+/// Prints progress or a problem on stderr, without terminal escapes.
 pub(crate) fn print_err(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", text::plain(text));
 }

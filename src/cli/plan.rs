@@ -1,11 +1,12 @@
-//! `ralphd plan`: from the specs to a plan.
+//! `ralphd plan`: has agents write a plan from the specs.
 
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::foreground::{Foreground, JobFlags, LandingFlags};
+use super::foreground::{ForegroundJob, JobFlags, LandingFlags};
 use super::{Exit, Global, Project};
 use crate::config::Overrides;
+use crate::error::Problem;
 use crate::landing::Target;
 use crate::patterns::Patterns;
 use crate::workflow::{PLAN_FILE, SPECS, Workflow, WorkflowKind, input_docs};
@@ -26,34 +27,44 @@ pub struct PlanArgs {
     job: JobFlags,
 }
 
-/// A job that keeps the plan, given that an agent would find something at `input`.
-pub fn workflow(project: &Project, kind: WorkflowKind, input: &str, advice: &str) -> Result<Workflow> {
-    let (repo, config) = (&project.repo, project.config(&Overrides::default())?);
+/// The workflow of `plan` or `build`, which both keep the plan up to date. It fails with `if_missing` if an
+/// agent would find nothing at `input`.
+pub fn workflow(project: &Project, kind: WorkflowKind, input: &str, if_missing: Problem) -> Result<Workflow> {
+    let repo = &project.repo;
+    let config = project.config(&Overrides::default())?;
     if repo.ignores(PLAN_FILE.as_ref())? {
-        bail!(
-            "git ignores {PLAN_FILE}, so no change to it could land; `git check-ignore -v {PLAN_FILE}` shows the rule"
-        );
-    } else if Patterns::new(&config.r#loop.never_touch)?.covers(PLAN_FILE.as_ref(), false) {
-        bail!(
-            "loop.never_touch covers {PLAN_FILE}, which the agent has to keep up to date; add \"!{PLAN_FILE}\" there"
-        );
+        bail!(ignored_by_git(PLAN_FILE, "no change to it could land"));
+    }
+    if Patterns::new(&config.r#loop.never_touch)?.covers(PLAN_FILE.as_ref(), false) {
+        bail!(Problem::new(
+            format!("loop.never_touch covers {PLAN_FILE}, which the agent has to keep up to date"),
+            format!("add \"!{PLAN_FILE}\" there")
+        ));
     }
     let target = Target::find(repo, &project.store, &config)?.known_tip()?;
     let is_committed = repo.files(target)?.iter().any(|(path, _)| path.starts_with(input));
     if !is_committed && input_docs::documents(repo, &[input.into()])?.is_empty() {
         if repo.root().join(input).exists() && repo.ignores(input.as_ref())? {
-            bail!("git ignores {input}, so no agent would see it; `git check-ignore -v {input}` shows the rule");
+            bail!(ignored_by_git(input, "no agent would see it"));
         }
-        bail!("{advice}");
+        bail!(if_missing);
     }
-    Ok(Workflow { carry: vec![SPECS.into(), PLAN_FILE.into()], ..Workflow::new(kind) })
+    Ok(Workflow { input_docs: vec![SPECS.into(), PLAN_FILE.into()], ..Workflow::new(kind) })
+}
+
+fn ignored_by_git(path: &str, consequence: &str) -> Problem {
+    Problem::new(
+        format!("git ignores {path}, so {consequence}"),
+        format!("`git check-ignore -v {path}` shows the rule"),
+    )
 }
 
 pub async fn run(global: &Global, args: PlanArgs) -> Result<Exit> {
     let project = Project::open(global)?;
-    let advice = "there are no specs to plan from; write specs/*.md, or talk them through with `ralphd design`";
-    let workflow = Workflow { iterations: args.iterations, ..workflow(&project, WorkflowKind::Plan, SPECS, advice)? };
-    let job = Foreground {
+    let no_specs =
+        Problem::new("there are no specs to plan from", "write specs/*.md, or talk them through with `ralphd design`");
+    let workflow = Workflow { iterations: args.iterations, ..workflow(&project, WorkflowKind::Plan, SPECS, no_specs)? };
+    let job = ForegroundJob {
         project: &project,
         flags: &args.job,
         workflow: args.landing.apply(workflow),

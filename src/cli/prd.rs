@@ -1,4 +1,4 @@
-//! `ralphd prd`: from an idea to a PRD in Markdown.
+//! `ralphd prd`: has an agent turn an idea into a PRD in Markdown.
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
@@ -7,11 +7,11 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::convert::read_text;
-use super::foreground::{Foreground, JobFlags};
+use super::foreground::{ForegroundJob, JobFlags};
 use super::signals::Signals;
-use super::{Exit, Global, Project, print_err};
+use super::{Exit, Global, Project, print_err, print_out};
 use crate::prd::Prd;
-use crate::queue::State;
+use crate::queue::{PrdId, State};
 use crate::state::Question;
 use crate::text::shell_word;
 use crate::workflow::{Workflow, WorkflowKind};
@@ -37,11 +37,12 @@ pub struct PrdArgs {
 }
 
 pub async fn run(global: &Global, args: PrdArgs) -> Result<Exit> {
-    let (project, idea) = (Project::open(global)?, args.idea.join(" "));
+    let project = Project::open(global)?;
+    let idea = args.idea.join(" ");
     if idea.trim().is_empty() || !args.name.contains(char::is_alphanumeric) {
         bail!("give a name and an idea, as in: ralphd prd export \"Let users export their orders\"");
     }
-    let mut job = Foreground {
+    let mut job = ForegroundJob {
         project: &project,
         flags: &args.job,
         workflow: Workflow {
@@ -53,23 +54,24 @@ pub async fn run(global: &Global, args: PrdArgs) -> Result<Exit> {
         task: idea,
     };
     loop {
-        let ended = job.run().await?;
-        if let Some(path) = ended.announce_document() {
+        let result = job.run().await?;
+        if let Some(path) = result.document() {
+            print_out(path);
             print_err(&format!("Read and edit it; then `ralphd convert {}` makes stories of it.", shell_word(path)));
         }
-        let blocked = project.queue.current(&ended.id)?.filter(|entry| entry.state == State::Blocked);
-        let workflow = blocked.and_then(|entry| Workflow::of(&Prd::read(&project.queue.path(&entry)).ok()?));
-        let is_unanswered = workflow.is_some_and(|workflow| workflow.answers.is_none());
-        let record = project.store.record(&ended.id)?.filter(|record| is_unanswered && record.noted_answers.is_none());
-        let questions = record.map(|record| record.questions).unwrap_or_default();
+        let questions = open_questions(&project, &result.id)?;
         if questions.is_empty() {
-            return Ok(ended.exit);
-        } else if !std::io::stdin().is_terminal() {
-            questions.iter().enumerate().for_each(|(at, question)| print_err(&format!("\n{}", question.numbered(at))));
-            print_err("\nWrite your answers into a file, and run the same command with --answers FILE.");
-            return Ok(ended.exit);
+            return Ok(result.exit);
         }
-        let (signals, asking) = (Signals::install()?, tokio::task::spawn_blocking(move || ask(&questions)));
+        if !std::io::stdin().is_terminal() {
+            for (index, question) in questions.iter().enumerate() {
+                print_err(&format!("\n{}", question.numbered(index)));
+            }
+            print_err("\nWrite your answers into a file, and run the same command with --answers FILE.");
+            return Ok(result.exit);
+        }
+        let signals = Signals::install()?;
+        let asking = tokio::task::spawn_blocking(move || ask(&questions));
         match signals.shutdown.run_until_cancelled(asking).await {
             Some(answers) => job.workflow.answers = Some(answers??),
             None => return Ok(signals.exit().unwrap_or(Exit::Failure)),
@@ -77,15 +79,26 @@ pub async fn run(global: &Global, args: PrdArgs) -> Result<Exit> {
     }
 }
 
+/// The agent's questions, if the job is blocked and has no answers yet.
+fn open_questions(project: &Project, id: &PrdId) -> Result<Vec<Question>> {
+    let blocked = project.queue.current(id)?.filter(|entry| entry.state == State::Blocked);
+    let prd = blocked.and_then(|entry| Prd::read(&project.queue.path(&entry)).ok());
+    let is_unanswered = prd.and_then(|prd| Workflow::of(&prd)).is_some_and(|workflow| workflow.answers.is_none());
+    Ok(match project.store.record(id)? {
+        Some(record) if is_unanswered && record.noted_answers.is_none() => record.questions,
+        _ => Vec::new(),
+    })
+}
+
 fn ask(questions: &[Question]) -> Result<String> {
     print_err("\nAnswer with letters or in your own words. An empty answer lets the agent decide.");
     let mut answers = String::new();
-    for (at, question) in questions.iter().enumerate() {
-        print_err(&format!("\n{}", question.numbered(at)));
+    for (index, question) in questions.iter().enumerate() {
+        print_err(&format!("\n{}", question.numbered(index)));
         let mut line = String::new();
         write!(std::io::stderr(), "> ")?;
         std::io::stdin().read_line(&mut line)?;
-        answers += &format!("{}. {}\n", at + 1, question.spell_out(&line));
+        answers += &format!("{}. {}\n", index + 1, question.spell_out(&line));
     }
     Ok(answers)
 }

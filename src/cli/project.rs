@@ -3,13 +3,16 @@
 use std::path::Path;
 
 use anyhow::Result;
+use jiff::tz::TimeZone;
 
 use super::Global;
 use crate::config::{self, Config, Overrides};
+use crate::events::live_status::LiveStatus;
 use crate::git::Repo;
 use crate::layout::Layout;
 use crate::queue::Queue;
 use crate::state::Store;
+use crate::ui::details::Sources;
 
 pub struct Project {
     pub repo: Repo,
@@ -27,5 +30,17 @@ impl Project {
 
     pub fn config(&self, flags: &Overrides) -> Result<Config> {
         Ok(config::load(&self.layout.config_file(), flags)?)
+    }
+
+    /// The configured time zone. It is the system's if the config is broken, so that the queue can still be shown.
+    pub fn timezone(&self) -> TimeZone {
+        self.config(&Overrides::default()).map_or_else(|_| TimeZone::system(), |config| config.timezone())
+    }
+
+    /// What `show` and `top` read a PRD's details from.
+    pub fn detail_sources(&self) -> Sources {
+        let last_target = LiveStatus::read(&self.layout).map(|status| status.target);
+        let target = last_target.filter(|target| !target.is_empty()).or_else(|| self.repo.current_branch());
+        Sources { repo: self.repo.clone(), layout: self.layout.clone(), zone: self.timezone(), target }
     }
 }

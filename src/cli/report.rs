@@ -10,6 +10,7 @@ use jiff::tz::TimeZone;
 
 use super::{Exit, Global, Project, print_err, print_out, screen};
 use crate::config::Span;
+use crate::error::Problem;
 use crate::ui::report::{Report, html, text};
 
 /// Sum up what landed, what did not and why, and the time and cost
@@ -29,10 +30,10 @@ pub struct ReportArgs {
 
 pub fn run(global: &Global, args: &ReportArgs) -> Result<Exit> {
     let project = Project::open(global)?;
-    let zone = screen::zone(&project);
-    let report = Report::gather(&project.layout, zone.clone(), start(&args.since, &zone)?)?;
+    let zone = project.timezone();
+    let report = Report::gather(&project.layout, zone.clone(), parse_since(&args.since, &zone)?)?;
     match &args.html {
-        None => screen::print(&text::render(&report, screen::width())),
+        None => screen::print(text::render(&report, screen::width())),
         Some(path) if path.as_os_str() == "-" => print_out(&html::render(&report, &project.layout)?),
         Some(path) => {
             let page = html::render(&report, &project.layout)?;
@@ -43,14 +44,27 @@ pub fn run(global: &Global, args: &ReportArgs) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-fn start(since: &str, zone: &TimeZone) -> Result<Timestamp> {
+fn parse_since(since: &str, zone: &TimeZone) -> Result<Timestamp> {
     let now = Timestamp::now();
-    let local = || zone.to_timestamp(since.parse::<DateTime>().ok()?).ok();
-    // A bare number would be seconds, which nobody means here.
-    let ago = || now.checked_sub(since.parse::<Span>().ok().filter(|_| since.parse::<f64>().is_err())?.0).ok();
-    match since.parse::<Timestamp>().ok().or_else(local).or_else(ago) {
+    let time = since.parse().ok().or_else(|| parse_local_time(since, zone)).or_else(|| parse_time_ago(since, now));
+    match time {
         Some(time) if time > now => bail!("--since {since} is in the future"),
         Some(time) => Ok(time),
-        None => bail!("--since {since:?} is no time; write it like 12h, 3d, 2026-03-04 or '2026-03-04 18:00'"),
+        None => bail!(Problem::new(
+            format!("--since {since:?} is no time"),
+            "write it like 12h, 3d, 2026-03-04 or '2026-03-04 18:00'"
+        )),
     }
+}
+
+fn parse_local_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
+    zone.to_timestamp(text.parse::<DateTime>().ok()?).ok()
+}
+
+fn parse_time_ago(text: &str, now: Timestamp) -> Option<Timestamp> {
+    // `Span` reads a bare number as seconds, which nobody means here.
+    if text.parse::<f64>().is_ok() {
+        return None;
+    }
+    now.checked_sub(text.parse::<Span>().ok()?.0).ok()
 }

@@ -10,11 +10,11 @@ use crate::prd;
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd schema prd > prd.schema.json")]
 pub struct SchemaArgs {
-    of: Subject,
+    of: SchemaName,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Subject {
+enum SchemaName {
     /// A PRD in its native shape
     Prd,
     /// config.toml
@@ -23,8 +23,8 @@ enum Subject {
 
 pub fn run(args: &SchemaArgs) -> Result<Exit> {
     let schema = match args.of {
-        Subject::Prd => prd::schema(),
-        Subject::Config => schemars::schema_for!(Config),
+        SchemaName::Prd => prd::schema(),
+        SchemaName::Config => schemars::schema_for!(Config),
     };
     print_out(&serde_json::to_string_pretty(&schema)?);
     Ok(Exit::Success)

@@ -1,48 +1,56 @@
-//! Standard output: how wide it is, and whether it takes colour.
+//! Standard output as a screen: its size, and whether it shows colour.
 
-use std::io::IsTerminal;
+use std::io::{self, BufWriter, IsTerminal, Write};
 
-use jiff::tz::TimeZone;
+use anstream::{AutoStream, ColorChoice};
 use ratatui::crossterm::terminal;
 
-use super::{Project, print_out};
-use crate::config::Overrides;
-use crate::events::live_status::LiveStatus;
-use crate::ui::details::Sources;
 use crate::ui::paint::{self, Text};
 
+const DEFAULT_WIDTH: usize = 80;
+const DEFAULT_HEIGHT: usize = 24;
+
+/// Whether stdout is a terminal that understands escape codes.
 pub fn is_terminal() -> bool {
-    std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+    io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
+/// This is not `ColorChoice::Auto`, because that also obeys `CLICOLOR_FORCE` and `CLICOLOR`, and needs `TERM`
+/// to be set. ralphd promises that output to a pipe is always plain.
 pub fn has_colour() -> bool {
     is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
-/// Nothing is cut for a pipe.
+/// A pipe has no limit, so that nothing is cut.
 pub fn width() -> usize {
-    match std::io::stdout().is_terminal() {
-        true => terminal::window_size().ok().map(|size| size.columns.into()).filter(|width| *width > 0).unwrap_or(80),
-        false => usize::MAX,
+    if !io::stdout().is_terminal() {
+        return usize::MAX;
+    }
+    match terminal::window_size() {
+        Ok(size) if size.columns > 0 => size.columns.into(),
+        _ => DEFAULT_WIDTH,
     }
 }
 
 pub fn height() -> usize {
-    terminal::window_size().ok().map(|size| size.rows.into()).filter(|height| *height > 0).unwrap_or(24)
+    match terminal::window_size() {
+        Ok(size) if size.rows > 0 => size.rows.into(),
+        _ => DEFAULT_HEIGHT,
+    }
 }
 
-pub fn print(lines: &[Text]) {
-    let colour = has_colour();
-    print_out(&lines.iter().map(|line| paint::render(line, colour)).collect::<Vec<_>>().join("\n"));
+/// Prints styled lines. A closed pipe is not an error.
+pub fn print(lines: Vec<Text>) {
+    let _ = try_print(lines);
 }
 
-/// A broken config must not keep anyone from looking at the queue.
-pub fn zone(project: &Project) -> TimeZone {
-    project.config(&Overrides::default()).map_or_else(|_| TimeZone::system(), |config| config.timezone())
-}
-
-pub fn sources(project: &Project) -> Sources {
-    let last_used = LiveStatus::read(&project.layout).map(|board| board.target).filter(|target| !target.is_empty());
-    let target = last_used.or_else(|| project.repo.current_branch());
-    Sources { repo: project.repo.clone(), layout: project.layout.clone(), zone: zone(project), target }
+/// Prints styled lines, without their styles if stdout shows no colour.
+pub fn try_print(lines: impl IntoIterator<Item = Text>) -> io::Result<()> {
+    let choice = if has_colour() { ColorChoice::AlwaysAnsi } else { ColorChoice::Never };
+    let buffered: Box<dyn Write> = Box::new(BufWriter::new(io::stdout().lock()));
+    let mut stdout = AutoStream::new(buffered, choice);
+    for line in lines {
+        writeln!(stdout, "{}", paint::to_ansi(&line))?;
+    }
+    stdout.flush()
 }

@@ -18,17 +18,17 @@ pub struct ShowArgs {
 
 pub fn run(global: &Global, args: &ShowArgs) -> Result<Exit> {
     let project = Project::open(global)?;
-    let sources = screen::sources(&project);
+    let sources = project.detail_sources();
     let row = match project.queue.find_anywhere(&args.name)? {
         Found::Archived(archived) => Row::archived(&project.layout, &archived),
         Found::Queued(entry) => {
             let mut rows = StatusReader::new(&project.layout, sources.zone.clone()).take(DoneRows::Recent)?.prds;
             rows.retain(|row| row.slug == entry.slug());
-            // It may have been renamed, or have landed, since it was found.
+            // The PRD may have been renamed, or may have landed, since it was found.
             let same_file = rows.iter().position(|row| row.entry.as_ref() == Some(&entry));
             rows.into_iter().nth(same_file.unwrap_or(0)).context("that PRD has just left the queue")?
         }
     };
-    screen::print(&details::render(&sources, &row, screen::width()));
+    screen::print(details::render(&sources, &row, screen::width()));
     Ok(Exit::Success)
 }

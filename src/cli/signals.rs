@@ -1,4 +1,4 @@
-//! Ctrl+C and SIGTERM stop the daemon in good order; SIGHUP reloads its config.
+//! Ctrl+C and SIGTERM stop the daemon gracefully, and SIGHUP reloads its config.
 
 use std::sync::{Arc, OnceLock};
 
@@ -14,34 +14,44 @@ use super::Exit;
 pub struct Signals {
     pub shutdown: CancellationToken,
     pub hangup: Arc<Notify>,
+    /// The signal that first asked for a shutdown.
     first: Arc<OnceLock<Signal>>,
 }
 
 impl Signals {
-    /// A later call gets a `shutdown` of its own, since a daemon that ends cancels the one that it was given.
+    /// Installs the handlers on the first call. Each call gets its own `shutdown` token, because a daemon
+    /// cancels the token that it was given when it ends.
     pub fn install() -> Result<Self> {
         static INSTALLED: OnceLock<Signals> = OnceLock::new();
         let signals = match INSTALLED.get() {
             Some(signals) => signals,
-            None => Self::listen().map(|signals| INSTALLED.get_or_init(|| signals))?,
+            None => {
+                let signals = Self::listen()?;
+                INSTALLED.get_or_init(|| signals)
+            }
         };
         Ok(Self { shutdown: signals.shutdown.child_token(), ..signals.clone() })
     }
 
     fn listen() -> Result<Self> {
         let signals = Self::default();
-        let (on_interrupt, on_others) = (signals.clone(), signals.clone());
+        let on_interrupt = signals.clone();
         ctrlc::set_handler(move || {
-            if !on_interrupt.stop(Signal::SIGINT) {
-                // Like any crash, this loses nothing: the next start recovers.
+            let is_first = on_interrupt.request_shutdown(Signal::SIGINT);
+            if !is_first {
+                // Ctrl+C during a shutdown exits at once. Like a crash, this loses nothing: the next start recovers.
                 std::process::exit(Exit::Signal(Signal::SIGINT as u8).code().into());
             }
         })?;
-        let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut hangup = signal(SignalKind::hangup())?;
+        let on_others = signals.clone();
         tokio::spawn(async move {
             loop {
                 tokio::select! {
-                    _ = terminate.recv() => drop(on_others.stop(Signal::SIGTERM)),
+                    _ = terminate.recv() => {
+                        on_others.request_shutdown(Signal::SIGTERM);
+                    }
                     _ = hangup.recv() => on_others.hangup.notify_one(),
                 }
             }
@@ -50,12 +60,13 @@ impl Signals {
     }
 
     /// Returns whether this is the first request.
-    fn stop(&self, signal: Signal) -> bool {
+    fn request_shutdown(&self, signal: Signal) -> bool {
         let is_first = self.first.set(signal).is_ok();
         self.shutdown.cancel();
         is_first
     }
 
+    /// The exit code for the signal that asked for a shutdown, if one did.
     pub fn exit(&self) -> Option<Exit> {
         self.first.get().map(|signal| Exit::Signal(*signal as u8))
     }

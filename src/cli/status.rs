@@ -23,11 +23,11 @@ pub struct StatusArgs {
 pub fn run(global: &Global, args: &StatusArgs) -> Result<Exit> {
     let project = Project::open(global)?;
     let done = if args.all { DoneRows::All } else { DoneRows::None };
-    let snapshot = StatusReader::new(&project.layout, screen::zone(&project)).take(done)?;
+    let snapshot = StatusReader::new(&project.layout, project.timezone()).take(done)?;
     if args.json {
         print_out(&serde_json::to_string_pretty(&snapshot)?);
     } else {
-        screen::print(&status::render(&snapshot, args.all, screen::width()));
+        screen::print(status::render(&snapshot, args.all, screen::width()));
     }
     Ok(Exit::Success)
 }

@@ -6,15 +6,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use futures_util::FutureExt;
+use nix::sys::signal::Signal;
 use ratatui::DefaultTerminal;
-use ratatui::crossterm::event::{self, Event, KeyEventKind};
+use ratatui::crossterm::event::{self, Event, KeyEvent, KeyEventKind};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Exit, Global, Project, screen};
+use crate::error::Problem;
 use crate::sync::blocking;
 use crate::ui::top::Top;
 
-const TICK: Duration = Duration::from_millis(400);
+const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
 
 /// Watch and steer the queue on a live screen
 #[derive(Args)]
@@ -28,36 +30,48 @@ pub struct TopArgs {}
 pub fn run(global: &Global) -> Result<Exit> {
     let project = Project::open(global)?;
     if !screen::is_terminal() || !std::io::stdin().is_terminal() {
-        bail!("`ralphd top` needs a terminal; without one, use `ralphd status` or `ralphd logs -f`");
+        bail!(Problem::new("`ralphd top` needs a terminal", "without one, use `ralphd status` or `ralphd logs -f`"));
     }
-    let mut top = Top::open(screen::sources(&project), screen::width())?;
+    let mut top = Top::open(project.detail_sources(), screen::width())?;
     let mut terminal = ratatui::try_init().context("cannot take over the terminal")?;
-    let result = blocking(|| show(&mut top, &mut terminal));
+    let result = blocking(|| event_loop(&mut top, &mut terminal));
     ratatui::try_restore().context("cannot restore the terminal")?;
     result
 }
 
-fn show(top: &mut Top, terminal: &mut DefaultTerminal) -> Result<Exit> {
-    // Caught so that the terminal is restored. After SIGHUP there is none left to restore.
-    let mut signals = [(2, signal(SignalKind::interrupt())?), (15, signal(SignalKind::terminate())?)];
-    let mut refreshed = Instant::now();
+fn event_loop(top: &mut Top, terminal: &mut DefaultTerminal) -> Result<Exit> {
+    // These signals are caught so that the terminal is restored. After SIGHUP, there is no terminal to restore.
+    let mut signals =
+        [(Signal::SIGINT, signal(SignalKind::interrupt())?), (Signal::SIGTERM, signal(SignalKind::terminate())?)];
+    let mut last_refresh = Instant::now();
     loop {
         terminal.draw(|frame| top.draw(frame))?;
-        if event::poll(TICK.saturating_sub(refreshed.elapsed()))?
-            && let Event::Key(key) = event::read()?
-            && key.kind != KeyEventKind::Release
-            && top.press(key).is_break()
-        {
-            return Ok(Exit::Success);
-        }
-        for (number, stream) in &mut signals {
-            if stream.recv().now_or_never().is_some() {
-                return Ok(Exit::Signal(*number));
+        if let Some(key) = read_key(REFRESH_INTERVAL.saturating_sub(last_refresh.elapsed()))? {
+            let flow = top.handle_key(key);
+            if flow.is_break() {
+                return Ok(Exit::Success);
             }
         }
-        if refreshed.elapsed() >= TICK {
+        for (signal, stream) in &mut signals {
+            let received = stream.recv().now_or_never();
+            if received.is_some() {
+                return Ok(Exit::Signal(*signal as u8));
+            }
+        }
+        if last_refresh.elapsed() >= REFRESH_INTERVAL {
             top.refresh();
-            refreshed = Instant::now();
+            last_refresh = Instant::now();
         }
     }
+}
+
+/// Returns `None` after `timeout`, or for another terminal event such as a resize.
+fn read_key(timeout: Duration) -> Result<Option<KeyEvent>> {
+    if !event::poll(timeout)? {
+        return Ok(None);
+    }
+    Ok(match event::read()? {
+        Event::Key(key) if key.kind != KeyEventKind::Release => Some(key),
+        _ => None,
+    })
 }

@@ -1,16 +1,16 @@
-//! What can happen. The journal stores these, so names and fields only ever get added to.
+//! The kinds of event. The journal stores them, so add names and fields but never change or remove one.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::PauseScope;
+use super::{PauseScope, ShutdownReason};
 use crate::config::{Stage, Tool};
 use crate::git::Oid;
 use crate::queue::State;
 use crate::queue::archive::Delivery;
 use crate::usage::Usage;
 
-/// What a slot is doing. One lasts until the slot's next phase, or the end of its job.
+/// What a slot is doing. A phase lasts until the slot's next phase, or the end of its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
@@ -33,14 +33,15 @@ pub enum Purpose {
 #[serde(rename_all = "snake_case")]
 pub enum CommandStatus {
     Passed,
-    /// Passed on a rerun.
+    /// The command failed, and then passed on a rerun.
     Flaky,
-    /// Not run: it has passed on the same input before.
+    /// The command did not run, because it has passed on the same input before.
     Skipped,
     Failed,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(strum::EnumCount))]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum EventKind {
     /// Start-up and recovery are over, and the queue is being served.
@@ -59,7 +60,7 @@ pub enum EventKind {
         not_done: usize,
     },
     Stopped {
-        reason: String,
+        reason: ShutdownReason,
         done: usize,
         not_done: usize,
     },
@@ -79,11 +80,12 @@ pub enum EventKind {
     MergeQueue {
         slugs: Vec<String>,
     },
-    /// Why a ready PRD does not start; `None` once only a slot is lacking.
+    /// Why a ready PRD does not start. The reason is `None` once the PRD needs only a free slot.
     Waiting {
         reason: Option<String>,
     },
 
+    /// A PRD has got a slot, and its job starts.
     Claimed {
         branch: String,
         stories_total: usize,
@@ -106,7 +108,7 @@ pub enum EventKind {
     TryingTarget {
         target: String,
     },
-    /// Run number `run` has the files `runs/<slug>/iter-<run>.*`. It is try `attempt` of `budget` for its stage.
+    /// The files of this run are `runs/<slug>/iter-<run>.*`. It is attempt `attempt` of `budget` for its stage.
     AgentStarted {
         run: u32,
         stage: Stage,
@@ -117,7 +119,7 @@ pub enum EventKind {
         agent: Tool,
         model: Option<String>,
     },
-    /// What an agent does and says. These three are too many for the journal.
+    /// This kind and the next two are an agent's output. There is too much of it to keep in the journal.
     ToolCall {
         name: String,
         detail: String,
@@ -153,8 +155,8 @@ pub enum EventKind {
         detail: String,
         folder: String,
     },
-    /// The job is over without being done: `state` is `failed`, `conflict` or `blocked`, `ready`
-    /// if it goes on later, or `draft` if it was cancelled.
+    /// The job is over, but the PRD is not done. `state` is `failed`, `conflict` or `blocked`; or `ready`
+    /// if the PRD continues later; or `draft` if it was cancelled.
     Ended {
         state: State,
         reason: String,
@@ -166,7 +168,7 @@ pub enum EventKind {
     Warning {
         text: String,
     },
-    /// From a later release.
+    /// An event that a later release wrote.
     #[serde(other)]
     Unknown,
 }
@@ -174,5 +176,13 @@ pub enum EventKind {
 impl EventKind {
     pub fn is_agent_output(&self) -> bool {
         matches!(self, Self::ToolCall { .. } | Self::Message { .. } | Self::Notice { .. })
+    }
+
+    /// The story of an iteration that starts. Other agent runs, such as reviews, give `None`.
+    pub(super) fn iteration_story(&self) -> Option<&str> {
+        match self {
+            Self::AgentStarted { stage, story, .. } if stage.is_iteration() => story.as_deref(),
+            _ => None,
+        }
     }
 }

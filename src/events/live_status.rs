@@ -1,8 +1,8 @@
-//! What the daemon is doing right now: the events folded into one value, kept in `state/board.json`.
+//! What the daemon is doing right now: a summary of its events, kept in `state/board.json`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{fs, io};
@@ -18,11 +18,11 @@ use crate::redact::Secrets;
 use crate::text::shorten;
 use crate::usage::Usage;
 
-/// The least time between two writes.
-const PACE: Duration = Duration::from_millis(50);
-/// Agents talk a lot, and nothing waits on what they say.
-const CHATTER_PACE: Duration = Duration::from_millis(500);
-const RECENT: usize = 50;
+/// The shortest time between two writes of the file.
+const WRITE_INTERVAL: Duration = Duration::from_millis(50);
+/// The interval while only agent output arrives. There is a lot of it, and no command waits for it.
+const AGENT_OUTPUT_WRITE_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_RECENT: usize = 50;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -33,9 +33,9 @@ pub struct LiveStatus {
     pub workers: usize,
     pub target: String,
     pub runtime: String,
-    /// Where this run's log is: from the top of the checkout if it is inside, since that may be moved or copied.
+    /// This daemon's log file. A path inside the checkout is relative, because a checkout may be moved or copied.
     pub log: Option<PathBuf>,
-    pub slots: BTreeMap<usize, Work>,
+    pub slots: BTreeMap<usize, SlotStatus>,
     /// Why ready PRDs wait, by slug.
     pub waiting: BTreeMap<String, String>,
     pub merge_queue: Vec<String>,
@@ -48,9 +48,9 @@ pub struct LiveStatus {
     pub usage: Usage,
 }
 
-/// One PRD's stay in a slot.
+/// The PRD in a slot, and its progress.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Work {
+pub struct SlotStatus {
     pub slug: String,
     pub since: Timestamp,
     pub stories_total: usize,
@@ -58,7 +58,7 @@ pub struct Work {
     pub phase: Option<Phase>,
     /// The story, or whatever else the phase is about.
     pub detail: String,
-    /// The last thing that its agent did or said.
+    /// The last thing that the agent did or said.
     pub activity: Option<String>,
 }
 
@@ -71,89 +71,112 @@ pub struct PauseInfo {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finished {
     pub slug: String,
-    /// In the archive, from the top of the checkout.
+    /// The PRD's folder in the archive, relative to the checkout.
     pub folder: String,
 }
 
-fn file(layout: &Layout) -> PathBuf {
+fn file_path(layout: &Layout) -> PathBuf {
     layout.state().join("board.json")
 }
 
 impl LiveStatus {
-    /// As the last daemon left it. Only the lock tells whether that one still runs.
+    /// Reads what the latest daemon wrote. Only the lock tells whether that daemon still runs.
     pub fn read(layout: &Layout) -> Option<Self> {
-        serde_json::from_slice(&fs::read(file(layout)).ok()?).ok()
+        serde_json::from_slice(&fs::read(file_path(layout)).ok()?).ok()
     }
 
-    pub fn apply(&mut self, event: &Event, secrets: &Secrets) {
+    fn apply(&mut self, event: &Event, secrets: &Secrets) {
         let slug = event.slug.clone().unwrap_or_default();
+        let redact = |text: &str| secrets.redact(text).into_owned();
         match &event.kind {
             EventKind::Started { pid, workers, target, runtime } => {
-                (self.pid, self.workers, self.started) = (*pid, *workers, Some(event.time));
-                (self.target, self.runtime) = (target.clone(), runtime.clone());
+                self.pid = *pid;
+                self.started = Some(event.time);
+                self.workers = *workers;
+                self.target.clone_from(target);
+                self.runtime.clone_from(runtime);
             }
             EventKind::Scaled { workers } => self.workers = *workers,
             EventKind::Paused { scope, reason, until } => {
-                self.pauses
-                    .insert(scope.clone(), PauseInfo { reason: secrets.redact(reason).into_owned(), until: *until });
+                self.pauses.insert(scope.clone(), PauseInfo { reason: redact(reason), until: *until });
             }
-            EventKind::Resumed { scope } => drop(self.pauses.remove(scope)),
-            EventKind::Reloaded { problem } => {
-                self.config_problem = problem.as_ref().map(|it| secrets.redact(it).into())
+            EventKind::Resumed { scope } => {
+                self.pauses.remove(scope);
             }
+            EventKind::Reloaded { problem } => self.config_problem = problem.as_deref().map(redact),
             EventKind::MergeQueue { slugs } => self.merge_queue.clone_from(slugs),
             EventKind::Waiting { reason: Some(reason) } => {
-                drop(self.waiting.insert(slug, secrets.redact(reason).into()))
+                self.waiting.insert(slug, redact(reason));
             }
-            EventKind::Waiting { reason: None } => drop(self.waiting.remove(&slug)),
+            EventKind::Waiting { reason: None } => {
+                self.waiting.remove(&slug);
+            }
             &EventKind::Claimed { stories_total, stories_done, .. } => {
                 self.waiting.remove(&slug);
-                let (since, detail) = (event.time, String::new());
-                let work = Work { slug, since, stories_total, stories_done, phase: None, detail, activity: None };
-                self.slots.extend(event.slot.map(|slot| (slot, work)));
+                if let Some(slot) = event.slot {
+                    self.slots.insert(slot, SlotStatus::new(slug, event.time, stories_total, stories_done));
+                }
             }
             EventKind::AgentEnded { usage, .. } => self.usage += *usage,
             EventKind::Done { folder, .. } => {
                 self.done += 1;
                 self.recent.push(Finished { slug, folder: folder.clone() });
-                self.recent.drain(..self.recent.len().saturating_sub(RECENT));
-                self.slots.retain(|slot, _| Some(*slot) != event.slot);
+                self.recent.drain(..self.recent.len().saturating_sub(MAX_RECENT));
+                self.free_slot(event.slot);
             }
-            EventKind::Ended { .. } => self.slots.retain(|slot, _| Some(*slot) != event.slot),
+            EventKind::Ended { .. } => self.free_slot(event.slot),
             EventKind::Stopped { .. } => self.slots.clear(),
             kind => {
-                if let Some(work) = event.slot.and_then(|slot| self.slots.get_mut(&slot)) {
-                    work.apply(kind, secrets);
+                if let Some(status) = event.slot.and_then(|slot| self.slots.get_mut(&slot)) {
+                    status.apply(kind, secrets);
                 }
             }
         }
     }
+
+    fn free_slot(&mut self, slot: Option<usize>) {
+        if let Some(slot) = slot {
+            self.slots.remove(&slot);
+        }
+    }
+
+    /// Errors are ignored. No decision depends on this file, and a full disk is reported by the work that it stops.
+    fn save(&self, path: &Path) {
+        if let Ok(json) = serde_json::to_vec(self) {
+            let _ = files::write_atomically(path, &json);
+        }
+    }
 }
 
-impl Work {
+impl SlotStatus {
+    fn new(slug: String, since: Timestamp, stories_total: usize, stories_done: usize) -> Self {
+        Self { slug, since, stories_total, stories_done, phase: None, detail: String::new(), activity: None }
+    }
+
     fn apply(&mut self, kind: &EventKind, secrets: &Secrets) {
-        let brief = |text: &str| shorten(&secrets.redact(text), 200).into_owned();
+        let clean = |text: &str| shorten(&secrets.redact(text), 200).into_owned();
         match kind {
             EventKind::Phase { phase, detail } => {
-                (self.phase, self.detail, self.activity) = (Some(*phase), brief(detail), None);
+                self.phase = Some(*phase);
+                self.detail = clean(detail);
+                self.activity = None;
             }
-            EventKind::AgentStarted { stage, story, title, .. } => {
-                self.detail = brief(&format!(
-                    "{}: {title}",
-                    story.as_deref().filter(|_| stage.is_iteration()).unwrap_or(stage.name())
-                ));
+            EventKind::AgentStarted { stage, title, .. } => {
+                let label = kind.iteration_story().unwrap_or(stage.name());
+                self.detail = clean(&format!("{label}: {title}"));
                 self.activity = None;
             }
             EventKind::StoriesPassed { stories_total, stories_done, .. } => {
-                (self.stories_total, self.stories_done) = (*stories_total, *stories_done);
+                self.stories_total = *stories_total;
+                self.stories_done = *stories_done;
             }
-            kind if kind.is_agent_output() => self.activity = kind.describe(&TimeZone::UTC).as_deref().map(brief),
+            kind if kind.is_agent_output() => self.activity = kind.describe(&TimeZone::UTC).as_deref().map(clean),
             _ => {}
         }
     }
 }
 
-/// Keeps the file current from a thread of its own, which sleeps while nothing happens.
+/// The sink that keeps the file current. It writes from its own thread, which sleeps while nothing happens.
 pub struct LiveStatusFile {
     sender: Option<Sender<Event>>,
     writer: Option<JoinHandle<()>>,
@@ -162,34 +185,37 @@ pub struct LiveStatusFile {
 impl LiveStatusFile {
     pub fn open(layout: &Layout, log: &Path, secrets: Secrets) -> io::Result<Self> {
         let log = std::path::absolute(log)?;
+        // JSON cannot hold a path that is not UTF-8.
         let log = log.strip_prefix(layout.root()).unwrap_or(&log).to_str().map(PathBuf::from);
-        let mut board = LiveStatus { pid: std::process::id(), log, ..LiveStatus::default() };
-        let (path, (sender, events)) = (file(layout), mpsc::channel::<Event>());
-        save(&path, &board);
-        let writer = thread::Builder::new().name("board".into()).spawn(move || {
-            let mut saved = Instant::now();
-            while let Ok(first) = events.recv() {
-                let (mut next, mut due): (Result<_, RecvTimeoutError>, _) = (Ok(first), saved + CHATTER_PACE);
-                while let Ok(event) = next {
-                    board.apply(&event, &secrets);
-                    if !event.kind.is_agent_output() {
-                        due = saved + PACE;
-                    }
-                    let Some(left) = due.checked_duration_since(Instant::now()) else { break };
-                    next = events.recv_timeout(left);
-                }
-                save(&path, &board);
-                saved = Instant::now();
-            }
-        })?;
+        let status = LiveStatus { pid: std::process::id(), log, ..LiveStatus::default() };
+        let path = file_path(layout);
+        status.save(&path);
+
+        let (sender, events) = mpsc::channel();
+        let writer = thread::Builder::new()
+            .name("live-status".into())
+            .spawn(move || write_loop(status, &path, &events, &secrets))?;
         Ok(Self { sender: Some(sender), writer: Some(writer) })
     }
 }
 
-/// No decision rests on the board, and a full disk is reported by the work that it stops.
-fn save(path: &Path, board: &LiveStatus) {
-    if let Ok(json) = serde_json::to_vec(board) {
-        let _ = files::write_atomically(path, &json);
+/// Applies events to `status` and saves it, until the sender is dropped. Events that come close together
+/// share one write.
+fn write_loop(mut status: LiveStatus, path: &Path, events: &Receiver<Event>, secrets: &Secrets) {
+    let mut last_write = Instant::now();
+    while let Ok(mut event) = events.recv() {
+        let mut next_write = last_write + AGENT_OUTPUT_WRITE_INTERVAL;
+        loop {
+            status.apply(&event, secrets);
+            if !event.kind.is_agent_output() {
+                next_write = last_write + WRITE_INTERVAL;
+            }
+            let Some(time_left) = next_write.checked_duration_since(Instant::now()) else { break };
+            let Ok(next) = events.recv_timeout(time_left) else { break };
+            event = next;
+        }
+        status.save(path);
+        last_write = Instant::now();
     }
 }
 

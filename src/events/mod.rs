@@ -1,32 +1,34 @@
-//! One stream of typed events, from which comes everything that a person sees.
+//! The daemon's typed events, and their sinks: the log, the journal, the live status, notifications and
+//! the wake lock. Everything that a person sees of a daemon comes from this one stream.
 
 mod format;
 pub mod journal;
 mod kind;
 pub mod live_status;
 pub mod log;
+pub mod log_parser;
 pub mod notify;
 mod pause_scope;
 mod rotating;
+mod shutdown_reason;
 pub mod tail;
 pub mod wake;
 
 use std::sync::{Arc, Mutex};
 
-pub use format::cost;
+pub use format::{Tone, cost, duration, worker_tag};
 use jiff::Timestamp;
 pub use kind::{CommandStatus, EventKind, Phase, Purpose};
 pub use pause_scope::PauseScope;
 use serde::{Deserialize, Serialize};
+pub use shutdown_reason::ShutdownReason;
 
-use crate::queue::objective;
 use crate::sync::lock;
-use crate::text;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
     pub time: Timestamp,
-    /// The PRD that it is about.
+    /// The PRD that the event is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slug: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -35,28 +37,12 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-/// `W<slot>:<objective>`.
-pub fn worker_tag(slot: usize, slug: &str) -> String {
-    let name: String = text::one_line(objective(slug)).chars().take(20).collect();
-    format!("W{slot}:{}", name.replace(']', ")"))
-}
-
-impl Event {
-    /// What stands in brackets in the log.
-    pub fn tag(&self) -> String {
-        match (self.slot, &self.slug) {
-            (Some(slot), Some(slug)) => worker_tag(slot, slug),
-            _ => "ralphd".to_owned(),
-        }
-    }
-}
-
-/// A reader of events. It is called in line, so it must hand slow work to a thread of its own.
+/// Receives every event. The sender waits for each sink, so a sink must do slow work on its own thread.
 pub trait Sink: Send {
     fn receive(&mut self, event: &Event);
 }
 
-/// A handle for sending events, as the daemon or about one PRD.
+/// Sends events to the sinks, either for the daemon as a whole or about one PRD.
 #[derive(Clone, Default)]
 pub struct Events {
     sinks: Arc<Mutex<Vec<Box<dyn Sink>>>>,
@@ -71,10 +57,12 @@ impl Events {
 
     /// Drops every sink, which flushes it.
     pub fn close(&self) {
+        // A sink may take a while to flush, so the lock is released first.
         let sinks = std::mem::take(&mut *lock(&self.sinks));
         drop(sinks);
     }
 
+    /// A handle whose events are about this PRD.
     #[must_use]
     pub fn about(&self, slug: &str, slot: Option<usize>) -> Self {
         Self { sinks: self.sinks.clone(), slug: Some(slug.to_owned()), slot }

@@ -5,11 +5,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// It is stored and shown as its name, and sorts by that name.
+/// A scope is stored and shown as its name, and sorts by that name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub enum PauseScope {
-    /// The owner ran `ralphd pause`.
+    /// The user ran `ralphd pause`.
     Queue,
     /// Setup or a check fails on the target itself.
     Target,

@@ -5,19 +5,19 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-pub struct Rotating {
+pub struct RotatingFile {
     path: PathBuf,
     file: BufWriter<File>,
     size: u64,
     max_size: u64,
 }
 
-/// Where the lines before the current file's are.
-pub fn previous(path: &Path) -> PathBuf {
+/// The file that holds the older lines of `path`.
+pub fn rotated_path(path: &Path) -> PathBuf {
     path.with_added_extension("1")
 }
 
-impl Rotating {
+impl RotatingFile {
     pub fn open(path: &Path, max_size: u64) -> io::Result<Self> {
         fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))?;
         let file = OpenOptions::new().append(true).create(true).open(path)?;
@@ -27,27 +27,29 @@ impl Rotating {
         Ok(Self { path: path.to_owned(), size: meta.len(), file: BufWriter::new(file), max_size })
     }
 
-    /// Removed or moved by someone else, such as logrotate. A folder that is gone is not made again.
-    fn is_displaced(&self) -> bool {
+    /// Whether another program, such as logrotate, has moved or removed the file. It is false if the
+    /// folder is gone too, so that the folder is not created again.
+    fn needs_reopening(&self) -> bool {
         let inode = |meta: io::Result<fs::Metadata>| meta.ok().map(|meta| meta.ino());
         inode(fs::metadata(&self.path)) != inode(self.file.get_ref().metadata())
             && self.path.parent().is_some_and(Path::is_dir)
     }
 }
 
-impl Write for Rotating {
-    /// Each call is whole lines, so none is split between two files.
+impl Write for RotatingFile {
+    /// Callers write whole lines, so that no line is split between two files.
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
-        // Asked once for each flush. Where no new file can be made, the old one is better than none.
+        // The buffer is empty once after each flush, which keeps this check cheap.
+        // If no new file can be opened, the old one is better than none.
         if self.file.buffer().is_empty()
-            && self.is_displaced()
-            && let Ok(fresh) = Self::open(&self.path, self.max_size)
+            && self.needs_reopening()
+            && let Ok(reopened) = Self::open(&self.path, self.max_size)
         {
-            *self = fresh;
+            *self = reopened;
         }
         if self.size > 0 && self.size.saturating_add(lines.len() as u64) > self.max_size {
             self.file.flush()?;
-            crate::files::if_exists(fs::rename(&self.path, previous(&self.path)))?;
+            crate::files::if_exists(fs::rename(&self.path, rotated_path(&self.path)))?;
             *self = Self::open(&self.path, self.max_size)?;
         }
         self.file.write_all(lines)?;

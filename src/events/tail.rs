@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::rotating::previous;
+use super::rotating::rotated_path;
 
 pub struct Tail {
     path: PathBuf,
@@ -13,19 +13,22 @@ pub struct Tail {
     unfinished_line: Vec<u8>,
 }
 
+/// Returns `None` unless `path` is a regular file.
 fn inode(path: &Path) -> Option<u64> {
     fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|meta| meta.ino())
 }
 
-/// Not a pipe or a device, which `--log` may name: reading one could block, or take its lines.
+/// Opens only a regular file. `--log` may name a pipe or a device, and reading one could block, or take
+/// lines away from its real reader.
 fn open(path: &Path) -> Option<BufReader<File>> {
     inode(path).and_then(|_| File::open(path).ok()).map(BufReader::new)
 }
 
 impl Tail {
-    /// From the oldest line that is still kept. The file need not exist yet.
+    /// Starts at the oldest line that is still kept. The file need not exist yet.
     pub fn from_start(path: PathBuf) -> Self {
-        Self { file: open(&previous(&path)).or_else(|| open(&path)), path, unfinished_line: Vec::new() }
+        let file = open(&rotated_path(&path)).or_else(|| open(&path));
+        Self { path, file, unfinished_line: Vec::new() }
     }
 
     pub fn from_end(path: PathBuf) -> Self {
@@ -37,36 +40,49 @@ impl Tail {
         &self.path
     }
 
-    /// Hands over each whole line that is new, without its line break.
-    pub fn read(&mut self, mut take: impl FnMut(&str)) {
-        // The file that is open, one that was filled and moved since, and the current one.
+    /// Calls `on_line` with each new, complete line, without its line break.
+    pub fn read(&mut self, mut on_line: impl FnMut(&str)) {
+        // There may be three files to read: the open one, one that was filled and rotated since, and the current one.
         for _ in 0..3 {
-            let reading = self.file.as_ref().and_then(|file| file.get_ref().metadata().ok());
-            // Asked before reading: a file that has been moved away has had its last line.
-            let is_replaced = inode(&self.path) != reading.as_ref().map(MetadataExt::ino);
-            if let (Some(file), Some(meta)) = (&mut self.file, &reading) {
-                if file.stream_position().is_ok_and(|position| position > meta.len()) && file.rewind().is_ok() {
-                    self.unfinished_line.clear();
-                }
-                while let Ok(1..) = file.read_until(b'\n', &mut self.unfinished_line) {
-                    if self.unfinished_line.pop_if(|last| *last == b'\n').is_some() {
-                        take(&String::from_utf8_lossy(&self.unfinished_line));
-                        self.unfinished_line.clear();
-                    }
-                }
+            let metadata = self.file.as_ref().and_then(|file| file.get_ref().metadata().ok());
+            // This is checked before reading. A file that was already rotated gets no more lines, so none is missed.
+            let is_replaced = inode(&self.path) != metadata.as_ref().map(MetadataExt::ino);
+            if let Some(metadata) = &metadata {
+                self.read_open_file(metadata.len(), &mut on_line);
             }
-            let Some(next) = is_replaced.then(|| self.next_file(reading.as_ref())).flatten() else { return };
+            if !is_replaced {
+                return;
+            }
+            let Some(next) = self.next_file(metadata.as_ref()) else { return };
             self.file = Some(next);
             self.unfinished_line.clear();
         }
     }
 
+    fn read_open_file(&mut self, size: u64, on_line: &mut impl FnMut(&str)) {
+        let Some(file) = &mut self.file else { return };
+        let is_truncated = file.stream_position().is_ok_and(|position| position > size);
+        if is_truncated {
+            let rewound = file.rewind();
+            if rewound.is_ok() {
+                self.unfinished_line.clear();
+            }
+        }
+        while let Ok(1..) = file.read_until(b'\n', &mut self.unfinished_line) {
+            if let Some(line) = self.unfinished_line.strip_suffix(b"\n") {
+                on_line(&String::from_utf8_lossy(line));
+                self.unfinished_line.clear();
+            }
+        }
+    }
+
+    /// Opens the rotated file if it is newer than the `finished` one, and otherwise the current file.
     fn next_file(&self, finished: Option<&fs::Metadata>) -> Option<BufReader<File>> {
-        let is_newer = |moved: fs::Metadata| {
-            finished.is_some_and(|old| old.ino() != moved.ino() && old.modified().ok() <= moved.modified().ok())
+        let is_newer = |rotated: fs::Metadata| {
+            finished.is_some_and(|old| old.ino() != rotated.ino() && old.modified().ok() <= rotated.modified().ok())
         };
-        let moved = previous(&self.path);
-        open(if fs::metadata(&moved).is_ok_and(is_newer) { &moved } else { &self.path })
+        let rotated = rotated_path(&self.path);
+        open(if fs::metadata(&rotated).is_ok_and(is_newer) { &rotated } else { &self.path })
     }
 }
 
@@ -75,15 +91,19 @@ mod tests {
     use std::io::Write;
 
     use super::*;
-    use crate::events::rotating::Rotating;
+    use crate::events::rotating::RotatingFile;
 
     #[test]
     fn no_line_is_lost_or_repeated_over_two_rotations() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
-        let (mut tail, mut file) = (Tail::from_start(path.clone()), Rotating::open(&path, 4).unwrap());
+        let mut tail = Tail::from_start(path.clone());
+        let mut file = RotatingFile::open(&path, 4).unwrap();
         let mut after = |writes: &[&str]| {
-            writes.iter().for_each(|text| file.write_all(text.as_bytes()).and_then(|()| file.flush()).unwrap());
+            for text in writes {
+                file.write_all(text.as_bytes()).unwrap();
+                file.flush().unwrap();
+            }
             let mut lines = Vec::new();
             tail.read(|line| lines.push(line.to_owned()));
             lines.join(",")

@@ -1,8 +1,7 @@
-//! All that is known of one PRD: its stories, iterations, checks, commits and changes.
+//! Everything that is known about one PRD: its stories, iterations, checks, commits and changed files.
 
 use std::fs;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -10,19 +9,21 @@ use jiff::tz::TimeZone;
 
 use super::paint::{self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW, figure, line, span};
 use super::status::{section, step};
-use crate::events::{CommandStatus, Event, EventKind, Purpose, journal};
+use crate::events::{self, CommandStatus, Event, EventKind, Purpose, journal};
 use crate::git::{FileChange, Oid, Repo};
 use crate::layout::Layout;
-use crate::queue::State;
 use crate::queue::archive::{Archived, Summary};
+use crate::queue::{Entry, Queue, State, objective};
 use crate::status::snapshot::Row;
 use crate::status::words;
-use crate::text::{self, count, shorten};
+use crate::text::{count, shell_word, shorten, some_of};
 
-const OUTPUT_LINES: usize = 20;
-const LISTED: usize = 40;
+/// How many lines of a failed command's output are shown.
+const MAX_OUTPUT_LINES: usize = 20;
+/// How many commits, and how many changed files, are listed.
+const MAX_LISTED: usize = 40;
 
-/// Where the facts come from.
+/// Where the details are read from.
 pub struct Sources {
     pub repo: Repo,
     pub layout: Layout,
@@ -34,117 +35,194 @@ pub struct Sources {
 pub fn render(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
     let layout = &sources.layout;
     let summary = Archived { slug: row.slug.clone(), folder: layout.root().join(&row.path) }.summary();
-    // An earlier or later PRD may have had the same name.
-    let until = summary.as_ref().map_or(Timestamp::MAX, |summary| summary.finished);
-    let mut events = journal::read_about(layout, &row.slug);
-    events.retain(|event| row.started.is_some_and(|started| (started..=until).contains(&event.time)));
-    let mut is_on_target = false;
-    events.retain(|event| {
-        is_on_target = match event.kind {
-            EventKind::TryingTarget { .. } => true,
-            EventKind::Claimed { .. } => false,
-            _ => is_on_target,
-        };
-        !is_on_target
-    });
+    let events = events_of(layout, row, summary.as_ref());
 
-    let mut lines = head(row, &sources.zone, width);
+    let mut lines = header(sources, row, width);
     lines.extend(stories(layout, row, width));
     lines.extend(iterations(&events, row, &sources.zone, width));
     lines.extend(checks(&events, layout, row, width));
-    lines.extend(
-        work(sources, row, summary.as_ref(), width).unwrap_or_else(|error| {
-            vec![Text::default(), line(format!("Its commits cannot be read: {error:#}"), YELLOW)]
-        }),
-    );
-    let runs = Some(layout.runs(&row.slug)).filter(|folder| folder.exists());
-    let files = [("PRD", Some(layout.root().join(&row.path))), ("Note", row.note(layout)), ("Runs", runs)];
-    let place = |(kind, path): (&str, Option<PathBuf>)| Some(line(format!("{kind:<5} {}", layout.show(&path?)), DIM));
-    lines.push(Text::default());
-    lines.extend(files.into_iter().filter_map(place));
+    match commits_and_changes(sources, row, summary.as_ref(), width) {
+        Ok(sections) => lines.extend(sections),
+        Err(error) => lines.extend([Text::default(), line(format!("Its commits cannot be read: {error:#}"), YELLOW)]),
+    }
+    lines.extend(paths(layout, row));
     lines
 }
 
-fn head(row: &Row, zone: &TimeZone, width: usize) -> Vec<Text> {
+/// The journal's events about this PRD's own work.
+fn events_of(layout: &Layout, row: &Row, summary: Option<&Summary>) -> Vec<Event> {
+    let Some(started) = row.started else { return Vec::new() };
+    let finished = summary.map_or(Timestamp::MAX, |summary| summary.finished);
+    let mut events = Vec::new();
+    let mut is_trying_target = false;
+    for event in journal::read_about(layout, &row.slug) {
+        // An earlier or later PRD may have had the same name.
+        if !(started..=finished).contains(&event.time) {
+            continue;
+        }
+        // Commands that run on the target alone say nothing about the PRD's work.
+        match event.kind {
+            EventKind::TryingTarget { .. } => is_trying_target = true,
+            EventKind::Claimed { .. } => is_trying_target = false,
+            _ => {}
+        }
+        if !is_trying_target {
+            events.push(event);
+        }
+    }
+    events
+}
+
+fn header(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
     let (sign, style) = paint::look(row.state);
     let slot = row.slot.map(|slot| format!("W{slot} {}", words::phase(row.phase)));
+    let started = row.started.map(|time| format!("started {}", words::clock(time, &sources.zone)));
     let facts = paint::dotted([
         span(format!("{sign} {}", row.state), style),
         span(slot.unwrap_or_default(), CYAN),
         span(row.seconds.map(words::elapsed).unwrap_or_default(), PLAIN),
         span(words::dollars(row.cost_usd), PLAIN),
-        span(row.started.map(|time| format!("started {}", words::clock(time, zone))).unwrap_or_default(), DIM),
+        span(started.unwrap_or_default(), DIM),
     ]);
     let mut lines = vec![line(&row.slug, BOLD), facts];
     for text in [&row.reason, &row.detail, &row.activity].into_iter().flatten() {
         lines.extend(paint::wrap("", text, PLAIN, width));
     }
-    // The advice to look here is of no use here.
-    let next = row.next_step.as_deref().map(|next| next.split_once(", then: ").map_or(next, |(_, rest)| rest));
-    lines.extend(next.map(|next| step(next, "")));
+    if let Some(next) = next_step(&sources.layout, row) {
+        lines.push(step(&next, ""));
+    }
     lines
+}
+
+/// The row's next step, without the advice to run `ralphd show`, since this view is what that prints.
+fn next_step(layout: &Layout, row: &Row) -> Option<String> {
+    match (row.state, &row.entry) {
+        (State::Failed | State::Blocked, Some(entry)) => {
+            let entries = Queue::new(layout).scan().unwrap_or_default().entries;
+            Some(format!("ralphd retry {}", shell_word(unique_name(entry, &entries))))
+        }
+        _ => row.next_step.clone(),
+    }
+}
+
+/// The shortest name that commands accept for this PRD alone. `Row::name` is only for display: it may
+/// differ from another name only in case, or look like a flag.
+fn unique_name<'a>(entry: &'a Entry, entries: &[Entry]) -> &'a str {
+    let others = || entries.iter().filter(|other| *other != entry);
+    let short = objective(entry.slug());
+    let is_short_taken = others().any(|other| objective(other.slug()).to_lowercase() == short.to_lowercase());
+    if !is_short_taken && !short.starts_with('-') {
+        short
+    } else if others().any(|other| other.slug() == entry.slug()) || entry.slug().starts_with('-') {
+        &entry.file_name
+    } else {
+        entry.slug()
+    }
 }
 
 fn stories(layout: &Layout, row: &Row, width: usize) -> Vec<Text> {
     let Some(prd) = row.read_prd(layout) else { return Vec::new() };
-    let next = prd.next_story().filter(|_| row.state == State::Running).map(|story| &story.id);
+    let next_id = prd.next_story().map(|story| &story.id);
     let rows = prd.stories.iter().map(|story| {
-        let open = if next == Some(&story.id) { State::Running } else { State::Ready };
-        vec![paint::badge(if story.passes { State::Done } else { open }, &story.id), line(&story.title, PLAIN)]
+        let state = if story.passes {
+            State::Done
+        } else if row.state == State::Running && next_id == Some(&story.id) {
+            State::Running
+        } else {
+            State::Ready
+        };
+        vec![paint::badge(state, &story.id), line(&story.title, PLAIN)]
     });
     let mut lines = Vec::new();
     if !prd.description.trim().is_empty() {
         lines.push(Text::default());
         lines.extend(paint::wrap("", &shorten(&prd.description, 400), DIM, width));
     }
-    let tally = format!(" ({}/{} passed)", prd.done_count(), prd.stories.len());
-    lines.extend([Text::default(), Text::from(vec![span("Stories", BOLD), span(tally, DIM)])]);
+    let progress = format!(" ({}/{} passed)", prd.done_count(), prd.stories.len());
+    lines.extend([Text::default(), Text::from(vec![span("Stories", BOLD), span(progress, DIM)])]);
     lines.extend(paint::table("  ", rows.collect(), width));
     lines
 }
 
-fn took(seconds: f64) -> Text {
-    figure(text::duration(Duration::try_from_secs_f64(seconds).unwrap_or_default()))
+/// One agent run, as the cells of a table row.
+#[derive(Default)]
+struct RunRow {
+    number: Text,
+    started: Text,
+    task: Text,
+    duration: Text,
+    cost: Text,
+    model: Text,
+    outcome: Text,
+    /// Whether the outcome is final, so that later events do not change it.
+    is_final: bool,
 }
 
-/// A row for each agent run, with the last word on it: the checks', where they had one.
-fn iterations(events: &[Event], row: &Row, zone: &TimeZone, width: usize) -> Vec<Text> {
-    let (mut rows, mut is_judged) = (Vec::<[Text; 7]>::new(), true);
-    for event in events {
-        if let EventKind::AgentStarted { run, stage, story, .. } = &event.kind {
-            let what = line(story.as_deref().unwrap_or(stage.name()), PLAIN);
-            let (number, when) = (figure(run.to_string()), line(words::clock(event.time, zone), DIM));
-            let [time, cost, model] = [const { String::new() }; 3].map(Text::from);
-            rows.push([number, when, what, time, cost, model, line("interrupted", DIM)]);
-            is_judged = false;
+impl RunRow {
+    fn apply(&mut self, kind: &EventKind) {
+        if self.is_final {
+            return;
         }
-        let Some([.., time, cost, identity, outcome]) = rows.last_mut().filter(|_| !is_judged) else { continue };
-        match &event.kind {
+        match kind {
             EventKind::AgentEnded { problem, seconds, agent, model, usage, .. } => {
-                (*time, *cost) = (took(*seconds), figure(words::dollars(usage.cost_usd)));
-                *identity = paint::cut(line(model.as_deref().unwrap_or(agent.name()), DIM), 20);
-                *outcome = problem.as_ref().map_or_else(|| line("ended", DIM), |problem| line(problem, RED));
-                is_judged = problem.is_some();
+                self.duration = figure(events::duration(*seconds));
+                self.cost = figure(words::dollars(usage.cost_usd));
+                self.model = paint::cut(line(model.as_deref().unwrap_or(agent.name()), DIM), 20);
+                match problem {
+                    Some(problem) => self.set_final(line(problem, RED)),
+                    None => self.outcome = line("ended", DIM),
+                }
             }
             EventKind::CommandEnded { verdict: CommandStatus::Failed, command, .. } => {
-                (*outcome, is_judged) = (line(format!("red: {command}"), RED), true);
+                self.set_final(line(format!("red: {command}"), RED));
             }
             EventKind::StoriesPassed { stories, .. } => {
-                (*outcome, is_judged) = (line(format!("passed {}", text::some_of(stories, 4)), GREEN), true);
+                self.set_final(line(format!("passed {}", some_of(stories, 4)), GREEN));
             }
             _ => {}
         }
     }
-    let is_open = events.last().is_some_and(|event| matches!(event.kind, EventKind::AgentStarted { .. }));
-    if let Some([.., outcome]) = rows.last_mut().filter(|_| is_open && row.slot.is_some()) {
-        *outcome = line("running", CYAN);
+
+    fn set_final(&mut self, outcome: Text) {
+        self.outcome = outcome;
+        self.is_final = true;
     }
-    section("Iterations", rows.len(), paint::table("  ", rows.into_iter().map(Vec::from).collect(), width))
+
+    fn into_cells(self) -> Vec<Text> {
+        vec![self.number, self.started, self.task, self.duration, self.cost, self.model, self.outcome]
+    }
 }
 
-/// The latest verdict on each command, and the end of the output of those that are red.
+/// A row for each agent run, with its outcome. If checks followed the run, their result is the outcome.
+fn iterations(events: &[Event], row: &Row, zone: &TimeZone, width: usize) -> Vec<Text> {
+    let mut runs = Vec::new();
+    for event in events {
+        if let EventKind::AgentStarted { run, stage, story, .. } = &event.kind {
+            runs.push(RunRow {
+                number: figure(run.to_string()),
+                started: line(words::clock(event.time, zone), DIM),
+                task: line(story.as_deref().unwrap_or(stage.name()), PLAIN),
+                outcome: line("interrupted", DIM),
+                ..RunRow::default()
+            });
+        } else if let Some(run) = runs.last_mut() {
+            run.apply(&event.kind);
+        }
+    }
+    let has_open_run = events.last().is_some_and(|event| matches!(event.kind, EventKind::AgentStarted { .. }));
+    if has_open_run
+        && row.slot.is_some()
+        && let Some(run) = runs.last_mut()
+    {
+        run.outcome = line("running", CYAN);
+    }
+    section("Iterations", runs.len(), paint::table("  ", runs.into_iter().map(RunRow::into_cells).collect(), width))
+}
+
+/// The latest result of each command, with the end of its output if it failed.
 fn checks(events: &[Event], layout: &Layout, row: &Row, width: usize) -> Vec<Text> {
-    let (mut seen, mut blocks) = (Vec::new(), Vec::new());
+    let mut seen = Vec::new();
+    let mut blocks = Vec::new();
     for event in events.iter().rev() {
         let EventKind::CommandEnded { purpose, command, verdict, detail, seconds, output } = &event.kind else {
             continue;
@@ -158,69 +236,105 @@ fn checks(events: &[Event], layout: &Layout, row: &Row, width: usize) -> Vec<Tex
             CommandStatus::Flaky => (State::Blocked, "flaky"),
             _ => (State::Done, ""),
         };
-        let kind = if *purpose == Purpose::Setup { "setup" } else { "check" };
-        let cells = vec![paint::badge(state, kind), took(*seconds), line(remark, paint::look(state).1)];
-        let mut block = paint::table("  ", vec![[cells, vec![line(command, PLAIN)]].concat()], width);
-        if let Some(file) = output.as_ref().filter(|_| state == State::Failed) {
-            let path = layout.runs(&row.slug).join(file);
-            if let Ok(bytes) = fs::read(&path) {
-                let all = String::from_utf8_lossy(&bytes);
-                // The first line repeats the command.
-                let last: Vec<&str> = all.trim_end().lines().skip(1).collect();
-                let quoted = |text: &&str| {
-                    Text::from(vec![span("    │ ", DIM), span(shorten(&text.replace('\t', "    "), 400), PLAIN)])
-                };
-                block.extend(last[last.len().saturating_sub(OUTPUT_LINES)..].iter().map(quoted));
-                block.push(line(format!("    {}", layout.show(&path)), DIM));
-            }
+        let (_, style) = paint::look(state);
+        let cells = vec![
+            paint::badge(state, if *purpose == Purpose::Setup { "setup" } else { "check" }),
+            figure(events::duration(*seconds)),
+            line(remark, style),
+            line(command, PLAIN),
+        ];
+        let mut block = paint::table("  ", vec![cells], width);
+        if *verdict == CommandStatus::Failed
+            && let Some(file) = output
+        {
+            block.extend(output_tail(layout, &layout.runs(&row.slug).join(file)));
         }
         blocks.push(block);
     }
     section("Checks", blocks.len(), blocks.into_iter().rev().flatten().collect())
 }
 
-/// The commits that it has on top of the target, or that it added when it landed.
-fn work(sources: &Sources, row: &Row, summary: Option<&Summary>, width: usize) -> Result<Vec<Text>> {
+/// The last lines of a command's output file, followed by its path.
+fn output_tail(layout: &Layout, path: &Path) -> Vec<Text> {
+    let Ok(bytes) = fs::read(path) else { return Vec::new() };
+    let output = String::from_utf8_lossy(&bytes);
+    // The first line repeats the command.
+    let output: Vec<&str> = output.trim_end().lines().skip(1).collect();
+    let mut lines = Vec::new();
+    for text in &output[output.len().saturating_sub(MAX_OUTPUT_LINES)..] {
+        let text = text.replace('\t', "    ");
+        lines.push(Text::from(vec![span("    │ ", DIM), span(shorten(&text, 400), PLAIN)]));
+    }
+    lines.push(line(format!("    {}", layout.show(path)), DIM));
+    lines
+}
+
+/// The commits that the PRD has on top of the target, or that it added when it landed, and the files they change.
+fn commits_and_changes(sources: &Sources, row: &Row, summary: Option<&Summary>, width: usize) -> Result<Vec<Text>> {
     let repo = &sources.repo;
     let tip_of = |branch: Option<&String>| branch.map_or(Ok(None), |branch| repo.tip(branch));
-    let landing = summary.and_then(|summary| summary.commit);
-    let (tip, target): (Option<Oid>, _) = match landing {
+    let landed_commit = summary.and_then(|summary| summary.commit);
+    let (tip, target): (Option<Oid>, Option<Oid>) = match landed_commit {
         Some(commit) => (Some(commit), repo.first_parent(commit)?),
-        None => (tip_of(row.branch.as_ref())?, tip_of(summary.map(|it| &it.target).or(sources.target.as_ref()))?),
+        None => {
+            let target_branch = summary.map(|summary| &summary.target).or(sources.target.as_ref());
+            (tip_of(row.branch.as_ref())?, tip_of(target_branch)?)
+        }
     };
     let (Some(tip), Some(target)) = (tip, target) else { return Ok(Vec::new()) };
+
     let commits = repo.commits(tip, target)?;
     let rows = commits.iter().map(|commit| vec![line(commit.id.short(), YELLOW), line(commit.subject(), PLAIN)]);
-    let title = match row.branch.as_ref().filter(|_| landing.is_none()) {
-        Some(branch) => format!("Commits on {branch}"),
-        None => "Commits".to_owned(),
+    let title = match (&row.branch, landed_commit) {
+        (Some(branch), None) => format!("Commits on {branch}"),
+        _ => "Commits".to_owned(),
     };
-    let mut lines = section(&title, commits.len(), listed(rows.collect(), width));
+    let mut lines = section(&title, commits.len(), truncated_table(rows.collect(), width));
     if let Some(base) = repo.merge_base(tip, target)? {
-        lines.extend(changes(&repo.diffstat(base, tip)?, width));
+        lines.extend(changed_files(&repo.diffstat(base, tip)?, width));
     }
     Ok(lines)
 }
 
-fn changes(files: &[FileChange], width: usize) -> Vec<Text> {
-    let counts = |(added, removed): (usize, usize)| {
-        [line(format!("+{added}"), GREEN).right_aligned(), line(format!("-{removed}"), RED).right_aligned()]
+fn changed_files(files: &[FileChange], width: usize) -> Vec<Text> {
+    let cells = |file: &FileChange| match file.lines {
+        Some((added, removed)) => vec![
+            line(format!("+{added}"), GREEN).right_aligned(),
+            line(format!("-{removed}"), RED).right_aligned(),
+            line(&file.path, PLAIN),
+        ],
+        None => vec![figure("binary"), Text::default(), line(&file.path, PLAIN)],
     };
-    let row = |file: &FileChange| {
-        let [added, removed] = file.lines.map_or_else(|| [figure("binary"), Text::default()], counts);
-        vec![added, removed, line(&file.path, PLAIN)]
-    };
-    let mut body = listed(files.iter().map(row).collect(), width);
+    let mut body = truncated_table(files.iter().map(cells).collect(), width);
     if files.len() > 1 {
-        let (added, removed) = files.iter().filter_map(|file| file.lines).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
+        let line_counts = || files.iter().filter_map(|file| file.lines);
+        let added: usize = line_counts().map(|(added, _)| added).sum();
+        let removed: usize = line_counts().map(|(_, removed)| removed).sum();
         body.push(line(format!("  {} added, {removed} removed", count(added, "line", "lines")), DIM));
     }
     section("Changed files", files.len(), body)
 }
 
-fn listed(mut rows: Vec<Vec<Text>>, width: usize) -> Vec<Text> {
-    let more = rows.split_off(rows.len().min(LISTED)).len();
+fn truncated_table(mut rows: Vec<Vec<Text>>, width: usize) -> Vec<Text> {
+    let hidden = rows.len().saturating_sub(MAX_LISTED);
+    rows.truncate(MAX_LISTED);
     let mut lines = paint::table("  ", rows, width);
-    lines.extend((more > 0).then(|| line(format!("  and {more} more"), DIM)));
+    if hidden > 0 {
+        lines.push(line(format!("  and {hidden} more"), DIM));
+    }
+    lines
+}
+
+/// Where the PRD's file, its note and its run files are.
+fn paths(layout: &Layout, row: &Row) -> Vec<Text> {
+    let labelled = |label: &str, path: &Path| line(format!("{label:<5} {}", layout.show(path)), DIM);
+    let mut lines = vec![Text::default(), labelled("PRD", &layout.root().join(&row.path))];
+    if let Some(note) = row.note(layout) {
+        lines.push(labelled("Note", &note));
+    }
+    let runs = layout.runs(&row.slug);
+    if runs.exists() {
+        lines.push(labelled("Runs", &runs));
+    }
     lines
 }

@@ -1,4 +1,4 @@
-//! What people see: the queue as a snapshot, as text, as a live screen and as a report.
+//! Renders what people see: the status, a PRD's details, the log, the live screen and the report.
 
 pub mod details;
 pub mod log;

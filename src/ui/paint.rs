@@ -1,5 +1,6 @@
-//! Styled lines and tables. All text enters through [`span`], which leaves no escape in it.
+//! Styled lines and tables. All text enters through [`span`], which removes terminal escapes from it.
 
+use anstyle::AnsiColor;
 use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
@@ -27,13 +28,13 @@ pub fn line(text: impl AsRef<str>, style: Style) -> Text {
     Line::from(span(text, style))
 }
 
-/// The parts that are not empty, with a dot between them.
+/// Joins the parts that are not empty, with a dot between them.
 pub fn dotted(parts: impl IntoIterator<Item = Span<'static>>) -> Text {
     let parts = parts.into_iter().filter(|part| !part.content.is_empty());
     parts.flat_map(|part| [span(" · ", DIM), part]).skip(1).collect()
 }
 
-/// Each state has a sign, so that colour is never the only cue.
+/// The sign and the style of a state. Each state has a sign, so that colour is never the only difference.
 pub fn look(state: State) -> (&'static str, Style) {
     match state {
         State::Draft => ("◌", DIM),
@@ -46,105 +47,141 @@ pub fn look(state: State) -> (&'static str, Style) {
     }
 }
 
+/// `word` with the sign and the style of `state`.
 pub fn badge(state: State, word: &str) -> Text {
     let (sign, style) = look(state);
     line(format!("{sign} {word}"), style)
 }
 
-/// `━━━─── 2/4`. It is full only when all is done.
+/// A progress bar, such as `━━━─── 2/4`. It is full only when everything is done.
 pub fn bar(done: usize, total: usize, width: usize) -> Text {
     if total == 0 {
         return Text::default();
     }
-    let full = (width * done.min(total) / total).max(usize::from(done > 0)).min(width);
+    let min_filled = usize::from(done > 0);
+    let filled = (width * done.min(total) / total).max(min_filled).min(width);
     let count = span(format!(" {done}/{total}"), PLAIN);
-    Line::from(vec![span("━".repeat(full), GREEN), span("─".repeat(width - full), DIM), count])
+    Line::from(vec![span("━".repeat(filled), GREEN), span("─".repeat(width - filled), DIM), count])
 }
 
-/// The longest start of `text` that fits in `width` columns.
-pub fn fitting(text: &str, width: usize) -> &str {
-    let mut used = 0;
-    let span = Span::raw(text);
-    let fit = span.styled_graphemes(PLAIN).take_while(|grapheme| {
-        used += grapheme.symbol.width();
-        used <= width
-    });
-    &text[..text.floor_char_boundary(fit.map(|grapheme| grapheme.symbol.len()).sum())]
+/// The longest prefix of `text` that fits in `width` columns.
+pub fn prefix_that_fits(text: &str, width: usize) -> &str {
+    let mut columns = 0;
+    let mut length = 0;
+    for grapheme in Span::raw(text).styled_graphemes(PLAIN) {
+        columns += grapheme.symbol.width();
+        if columns > width {
+            break;
+        }
+        length += grapheme.symbol.len();
+    }
+    &text[..text.floor_char_boundary(length)]
 }
 
-/// At most `width` columns, with an ellipsis where some were cut.
+/// Shortens `text` to at most `width` columns. An ellipsis shows that something was cut.
 pub fn cut(text: Text, width: usize) -> Text {
     if text.width() <= width {
         return text;
     }
-    let (mut room, mut kept) = (width.saturating_sub(1), Text::default());
-    for part in text.spans.into_iter().filter(|_| width > 0) {
-        if part.width() > room {
-            kept.push_span(span(format!("{}…", fitting(&part.content, room)), part.style));
+    let mut kept = Text::default();
+    if width == 0 {
+        return kept;
+    }
+    let mut columns_left = width - 1;
+    for part in text.spans {
+        if part.width() > columns_left {
+            kept.push_span(span(format!("{}…", prefix_that_fits(&part.content, columns_left)), part.style));
             break;
         }
-        room -= part.width();
+        columns_left -= part.width();
         kept.push_span(part);
     }
     kept
 }
 
-/// `text` broken at spaces. A word that is longer than `width` stays whole, so that it can be copied.
-pub fn wrap(lead: &str, text: &str, style: Style, width: usize) -> Vec<Text> {
+/// Wraps `text` at spaces. The first line starts with `prefix`, and the others are indented to match.
+/// A word that is longer than `width` stays whole, so that it can be copied.
+pub fn wrap(prefix: &str, text: &str, style: Style, width: usize) -> Vec<Text> {
     let mut lines = vec![String::new()];
     for word in one_line(text).split(' ') {
         match lines.last_mut() {
             Some(last) if last.is_empty() => last.push_str(word),
-            Some(last) if lead.width() + last.width() + 1 + word.width() <= width => *last += &format!(" {word}"),
+            Some(last) if prefix.width() + last.width() + 1 + word.width() <= width => *last += &format!(" {word}"),
             _ => lines.push(word.to_owned()),
         }
     }
-    let leads = std::iter::once(lead.to_owned()).chain(std::iter::repeat(" ".repeat(lead.width())));
-    leads.zip(lines).map(|(lead, text)| Line::from(vec![span(lead, DIM), span(text, style)])).collect()
+    let indent = " ".repeat(prefix.width());
+    let prefixes = std::iter::once(prefix).chain(std::iter::repeat(indent.as_str()));
+    prefixes.zip(lines).map(|(prefix, text)| Line::from(vec![span(prefix, DIM), span(text, style)])).collect()
 }
 
-/// Rows with their columns lined up, and cut to `width`. An empty column takes no room.
+/// Lines up the columns of `rows`, and cuts each row to `width`. An empty column takes no space.
 pub fn table(indent: &str, rows: Vec<Vec<Text>>, width: usize) -> Vec<Text> {
-    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let widest = |column| rows.iter().filter_map(|row: &Vec<Text>| row.get(column)).map(Line::width).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..columns).map(widest).collect();
-    let join = |row: Vec<Text>| {
-        let (mut joined, mut gap) = (line(indent, PLAIN), 0);
-        for (cell, width) in row.into_iter().zip(&widths).filter(|(_, width)| **width > 0) {
-            let spare = width - cell.width();
-            if cell.width() == 0 {
-                gap += spare + 2;
-                continue;
-            }
-            let before = if cell.alignment.is_some() { spare } else { 0 };
-            joined.push_span(" ".repeat(gap + before));
-            joined.extend(cell.spans);
-            gap = spare - before + 2;
+    let mut column_widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
+    for row in &rows {
+        for (column_width, cell) in column_widths.iter_mut().zip(row) {
+            *column_width = cell.width().max(*column_width);
         }
-        cut(joined, width)
-    };
-    rows.into_iter().map(join).collect()
+    }
+    rows.into_iter().map(|row| cut(table_row(indent, row, &column_widths), width)).collect()
 }
 
-/// A table's cell that keeps to the right.
+fn table_row(indent: &str, cells: Vec<Text>, column_widths: &[usize]) -> Text {
+    const COLUMN_GAP: usize = 2;
+    let mut row = line(indent, PLAIN);
+    // Spaces are written only in front of a cell, so that no row ends in spaces.
+    let mut pending_spaces = 0;
+    for (cell, &column_width) in cells.into_iter().zip(column_widths) {
+        if column_width == 0 {
+            continue;
+        }
+        let padding = column_width - cell.width();
+        if cell.width() == 0 {
+            pending_spaces += padding + COLUMN_GAP;
+            continue;
+        }
+        let is_right_aligned = cell.alignment.is_some();
+        let left_padding = if is_right_aligned { padding } else { 0 };
+        row.push_span(" ".repeat(pending_spaces + left_padding));
+        row.extend(cell.spans);
+        pending_spaces = padding - left_padding + COLUMN_GAP;
+    }
+    row
+}
+
+/// A right-aligned table cell, for numbers.
 pub fn figure(text: impl AsRef<str>) -> Text {
     line(text, PLAIN).right_aligned()
 }
 
-/// The line for a terminal or, without `colour`, for anything.
-pub fn render(text: &Text, colour: bool) -> String {
-    let paint = |part: &Span| {
-        let colours = [Color::Red, Color::Green, Color::Yellow, Color::Blue, Color::Magenta, Color::Cyan];
-        let hue = colours.into_iter().zip(31..).filter(|(hue, _)| part.style.fg == Some(*hue)).map(|(_, code)| code);
-        let weights = [(Modifier::BOLD, 1), (Modifier::DIM, 2)].into_iter();
-        let weight = weights.filter(|(weight, _)| part.style.add_modifier.contains(*weight)).map(|(_, code)| code);
-        let codes: Vec<String> = weight.chain(hue).map(|code: u8| code.to_string()).collect();
-        match colour && !codes.is_empty() && !part.content.is_empty() {
-            true => format!("\x1b[{}m{}\x1b[0m", codes.join(";"), part.content),
-            false => part.content.to_string(),
-        }
+/// The line as a string, with the escape codes of its styles.
+pub fn to_ansi(text: &Text) -> String {
+    let styled = |part: &Span| {
+        let style = ansi_style(part.style);
+        format!("{}{}{}", style.render(), part.content, style.render_reset())
     };
-    text.spans.iter().map(paint).collect()
+    text.spans.iter().filter(|part| !part.content.is_empty()).map(styled).collect()
+}
+
+/// Converts the styles that this file defines.
+fn ansi_style(style: Style) -> anstyle::Style {
+    let colour = match style.fg {
+        Some(Color::Red) => Some(AnsiColor::Red),
+        Some(Color::Green) => Some(AnsiColor::Green),
+        Some(Color::Yellow) => Some(AnsiColor::Yellow),
+        Some(Color::Blue) => Some(AnsiColor::Blue),
+        Some(Color::Magenta) => Some(AnsiColor::Magenta),
+        Some(Color::Cyan) => Some(AnsiColor::Cyan),
+        _ => None,
+    };
+    let mut ansi = anstyle::Style::new().fg_color(colour.map(Into::into));
+    if style.add_modifier.contains(Modifier::BOLD) {
+        ansi = ansi.bold();
+    }
+    if style.add_modifier.contains(Modifier::DIM) {
+        ansi = ansi.dimmed();
+    }
+    ansi
 }
 
 #[cfg(test)]

@@ -428,12 +428,12 @@ fn logs_in_a_terminal(p: &Project) -> String {
     let lines: Vec<String> = (&mut screen).lines().take(p.log().lines().count()).map(Result::unwrap).collect();
     assert!(logs.wait().unwrap().success());
     let styles = [
+        ("1m\x1b[32", "bold green"),
         ("0", "/"),
         ("1", "bold"),
         ("2", "dim"),
         ("31", "red"),
         ("32", "green"),
-        ("1;32", "bold green"),
         ("33", "yellow"),
         ("36", "cyan"),
     ];

@@ -35,7 +35,9 @@ fn recording(name: &str) -> String {
 
 fn feed(reader: &mut dyn Reader, stream: Stream, text: &str) -> Vec<Activity> {
     let mut shown = Vec::new();
-    text.lines().for_each(|line| reader.line(stream, line, &mut |activity| shown.push(activity)));
+    for line in text.lines() {
+        reader.line(stream, line, &mut |activity| shown.push(activity));
+    }
     shown
 }
 
@@ -115,7 +117,8 @@ fn every_recording_reads_as_the_index_says() {
 #[test]
 fn each_message_and_tool_call_is_shown_once_and_the_result_comes_last() {
     for tool in [Tool::Claude, Tool::Codex, Tool::Opencode, Tool::Pi] {
-        let (mut reader, text) = (reader_in(tool, TimeZone::UTC), recording(&format!("{tool}/success.jsonl")));
+        let mut reader = reader_in(tool, TimeZone::UTC);
+        let text = recording(&format!("{tool}/success.jsonl"));
         let mut shown = Vec::new();
         for line in text.lines() {
             assert!(!reader.has_result(), "{tool} before {line}");
@@ -190,7 +193,8 @@ fn amp_gives_its_error_in_a_field_of_its_own() {
 
 #[test]
 fn endless_compaction_counts_as_a_result_so_that_it_is_stopped() {
-    let (mut reader, text) = (reader_in(Tool::Opencode, TimeZone::UTC), recording("opencode/prompt_too_long.jsonl"));
+    let mut reader = reader_in(Tool::Opencode, TimeZone::UTC);
+    let text = recording("opencode/prompt_too_long.jsonl");
     feed(&mut *reader, Stdout, &text.lines().take(5).collect::<Vec<_>>().join("\n"));
     assert!(!reader.has_result());
     feed(&mut *reader, Stdout, &text);

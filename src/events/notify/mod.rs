@@ -1,4 +1,4 @@
-//! Tells a person who is away. Each channel has a queue of its own, so none holds up work or another channel.
+//! Sends notifications. Each channel has its own queue, so a slow one delays neither the work nor other channels.
 
 mod channel;
 
@@ -7,26 +7,26 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use channel::Channel;
 use jiff::Timestamp;
 use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::{Event, EventKind, Events, Sink};
+use super::{Event, EventKind, Events, PauseScope, ShutdownReason, Sink};
 use crate::config::{Config, Occasion};
-use crate::events::PauseScope;
 use crate::queue::State;
 use crate::redact::Secrets;
 use crate::text::{one_line, shorten};
 
-/// The notices that may wait for one channel. Later ones are dropped.
-const BACKLOG: usize = 256;
+/// How many notifications may wait for one channel. Later ones are dropped.
+const MAX_QUEUED: usize = 256;
 
-/// What is sent. As JSON, it is a Slack message with more fields.
+/// As JSON, a notification is a Slack message with extra fields.
 #[derive(Clone, Serialize)]
-struct Notice {
-    /// Title and message, with Slack's three special characters escaped.
+struct Notification {
+    /// The title and the message, with Slack's three special characters escaped.
     text: String,
     title: String,
     message: String,
@@ -37,115 +37,146 @@ struct Notice {
     time: Timestamp,
 }
 
-/// Slack and desktop notifications both take `<` for markup.
+/// Slack and desktop notifications both read `<` as markup.
 fn escape_markup(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-type Letter = (Notice, Arc<Config>);
+/// A notification, with the config that was in use when its event happened.
+#[derive(Clone)]
+struct Queued {
+    notification: Notification,
+    config: Arc<Config>,
+}
 
-/// The deliveries under way.
-pub struct Notifier(JoinSet<()>);
+/// The tasks that send notifications, one for each channel.
+pub struct Notifier {
+    tasks: JoinSet<()>,
+}
 
 impl Notifier {
-    /// `config` gives the settings of the moment, and `ring` rings the terminal's bell.
+    /// `config` returns the config that is currently in use.
     pub fn start(
         events: &Events,
         root: &Path,
         secrets: &Secrets,
         config: impl Fn() -> Arc<Config> + Send + 'static,
-        ring: fn(),
+        ring_bell: fn(),
     ) -> Self {
         let mut tasks = JoinSet::new();
-        let queues = [Channel::Desktop { ring }, Channel::Webhook, Channel::Command].map(|channel| {
-            let (queue, letters) = mpsc::channel(BACKLOG);
-            tasks.spawn(deliver(channel, letters, events.clone()));
-            (channel, queue)
+        let mut queues = Vec::new();
+        for channel in [Channel::Desktop { ring_bell }, Channel::Webhook, Channel::Command] {
+            let (sender, receiver) = mpsc::channel(MAX_QUEUED);
+            tasks.spawn(send_loop(channel, receiver, events.clone()));
+            queues.push((channel, sender));
+        }
+        events.add(Dispatcher {
+            config: Box::new(config),
+            queues,
+            paused: HashSet::new(),
+            root: root.to_owned(),
+            secrets: secrets.clone(),
         });
-        let (root, secrets) = (root.to_owned(), secrets.clone());
-        events.add(Sorter { config: Box::new(config), queues: queues.into(), paused: HashSet::new(), root, secrets });
-        Self(tasks)
+        Self { tasks }
     }
 
-    /// After the daemon's last event: gives what is still queued this long to go out.
-    pub async fn finish(mut self, events: &Events, patience: Duration) {
-        if tokio::time::timeout(patience, async { while self.0.join_next().await.is_some() {} }).await.is_err() {
+    /// Waits at most `timeout` for the queued notifications to be sent. Call it after the daemon's last event.
+    pub async fn finish(mut self, events: &Events, timeout: Duration) {
+        let all_sent = async { while self.tasks.join_next().await.is_some() {} };
+        let result = tokio::time::timeout(timeout, all_sent).await;
+        if result.is_err() {
             events.warn("a notification was still on its way, and is given up");
-            self.0.shutdown().await;
+            self.tasks.shutdown().await;
         }
     }
 }
 
-async fn deliver(channel: Channel, mut letters: mpsc::Receiver<Letter>, events: Events) {
+/// Sends one channel's notifications. Several failures in a row cause only one warning.
+async fn send_loop(channel: Channel, mut queue: mpsc::Receiver<Queued>, events: Events) {
     let mut was_failing = false;
-    while let Some((notice, config)) = letters.recv().await {
-        let limit = config.notify.timeout;
-        let sent = tokio::time::timeout(limit.0, channel.send(&notice, &config.notify)).await;
-        let sent = sent.unwrap_or_else(|_| Err(anyhow::anyhow!("no answer within {limit} (notify.timeout)")));
-        if let (Err(error), false) = (&sent, was_failing) {
-            events.warn(format!("cannot notify through {}: {error:#}", channel.setting()));
+    while let Some(Queued { notification, config }) = queue.recv().await {
+        let timeout = config.notify.timeout;
+        let result = tokio::time::timeout(timeout.0, channel.send(&notification, &config.notify)).await;
+        let result = result.unwrap_or_else(|_| Err(anyhow!("no answer within {timeout} (notify.timeout)")));
+        if !was_failing && let Err(error) = &result {
+            events.warn(format!("cannot notify through {}: {error:#}", channel.name()));
         }
-        was_failing = sent.is_err();
+        was_failing = result.is_err();
     }
 }
 
-/// Picks the events that are worth a notice.
-struct Sorter {
+/// The sink that turns events into notifications, and queues them for each channel that is enabled.
+struct Dispatcher {
     config: Box<dyn Fn() -> Arc<Config> + Send>,
-    queues: Vec<(Channel, mpsc::Sender<Letter>)>,
-    /// The scopes that are paused. Each further try of a provider pauses it again, which is no news.
+    queues: Vec<(Channel, mpsc::Sender<Queued>)>,
+    /// The scopes that are paused. Each failed retry pauses a provider again, but only the first pause is sent.
     paused: HashSet<PauseScope>,
     root: PathBuf,
     secrets: Secrets,
 }
 
-impl Sorter {
-    fn occasion(&mut self, kind: &EventKind) -> Option<(Occasion, Option<State>)> {
+impl Dispatcher {
+    /// The entry of `notify.on` that covers this event, and the new state of its PRD.
+    fn occasion(&self, kind: &EventKind) -> Option<(Occasion, Option<State>)> {
         match kind {
-            EventKind::Done { .. } => return Some((Occasion::Landed, Some(State::Done))),
-            EventKind::Ended { state: State::Blocked, .. } => return Some((Occasion::Blocked, Some(State::Blocked))),
-            EventKind::Ended { state, .. } if state.is_parked() => return Some((Occasion::Failed, Some(*state))),
-            EventKind::Paused { scope, .. } if self.paused.insert(scope.clone()) => {
-                return Some((Occasion::Paused, None));
+            EventKind::Done { .. } => Some((Occasion::Landed, Some(State::Done))),
+            EventKind::Ended { state: State::Blocked, .. } => Some((Occasion::Blocked, Some(State::Blocked))),
+            EventKind::Ended { state, .. } if state.is_parked() => Some((Occasion::Failed, Some(*state))),
+            EventKind::Paused { scope, .. } if !self.paused.contains(scope) => Some((Occasion::Paused, None)),
+            EventKind::Drained { .. } | EventKind::Stopped { reason: ShutdownReason::Drained, .. } => {
+                Some((Occasion::Drained, None))
             }
-            EventKind::Drained { .. } => return Some((Occasion::Drained, None)),
-            EventKind::Stopped { reason, .. } if reason == "drained" => return Some((Occasion::Drained, None)),
-            EventKind::Resumed { scope } => drop(self.paused.remove(scope)),
-            _ => {}
+            _ => None,
         }
-        None
     }
 
-    fn post(&mut self, event: &Event) -> Option<()> {
+    fn notification_for(&self, event: &Event) -> Option<Queued> {
         let (occasion, state) = self.occasion(&event.kind)?;
-        let config = Some((self.config)()).filter(|config| config.notify.on.contains(&occasion))?;
+        let config = (self.config)();
+        if !config.notify.on.contains(&occasion) {
+            return None;
+        }
         let clean = |text: &str| shorten(&one_line(&self.secrets.redact(text)), 1000).into_owned();
-        let what = event.kind.describe(&config.timezone())?;
-        let message = clean(&event.slug.as_ref().map_or(what.clone(), |slug| format!("{slug}: {what}")));
+        let description = event.kind.describe(&config.timezone())?;
+        let message = match &event.slug {
+            Some(slug) => clean(&format!("{slug}: {description}")),
+            None => clean(&description),
+        };
         let title = format!("ralphd in {}", one_line(&self.root.file_name().unwrap_or_default().to_string_lossy()));
-        let notice = Notice {
+        let notification = Notification {
             text: escape_markup(&format!("{title}: {message}")),
-            slug: event.slug.as_deref().map(clean),
-            repository: self.root.to_string_lossy().into_owned().into(),
-            event: occasion,
-            time: event.time,
             title,
             message,
+            event: occasion,
+            slug: event.slug.as_deref().map(clean),
             state,
+            repository: self.root.to_string_lossy().into_owned().into(),
+            time: event.time,
         };
-        for (_, queue) in self.queues.iter().filter(|(channel, _)| channel.is_on(&config.notify)) {
-            // A channel that is this far behind has been reported as failing.
-            let _ = queue.try_send((notice.clone(), config.clone()));
-        }
-        Some(())
+        Some(Queued { notification, config })
     }
 }
 
-impl Sink for Sorter {
+impl Sink for Dispatcher {
     fn receive(&mut self, event: &Event) {
-        self.post(event);
-        if matches!(event.kind, EventKind::Stopped { .. }) {
-            self.queues.clear();
+        if let Some(queued) = self.notification_for(event) {
+            for (channel, queue) in &self.queues {
+                if channel.is_enabled(&queued.config.notify) {
+                    // A channel whose queue is full has been reported as failing already.
+                    let _ = queue.try_send(queued.clone());
+                }
+            }
+        }
+        match &event.kind {
+            EventKind::Paused { scope, .. } => {
+                self.paused.insert(scope.clone());
+            }
+            EventKind::Resumed { scope } => {
+                self.paused.remove(scope);
+            }
+            // Closing the queues ends their tasks, which `Notifier::finish` waits for.
+            EventKind::Stopped { .. } => self.queues.clear(),
+            _ => {}
         }
     }
 }

@@ -1,9 +1,9 @@
-//! What happened in a stretch of time: the journal's story, beside the queue as it is now.
+//! The report on a period of time: what the journal recorded, together with the queue as it is now.
 
 pub mod html;
 pub mod text;
+mod timeline;
 
-use crate::status::history::{History, Tally};
 use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -12,28 +12,34 @@ use crate::events::journal;
 use crate::layout::Layout;
 use crate::queue::State;
 use crate::queue::archive::Archived;
+use crate::status::history::{History, Tally};
 use crate::status::snapshot::{DoneRows, Row, Snapshot, StatusReader};
 use crate::status::words;
+use crate::text::count;
 
 pub struct Report {
-    pub since: Timestamp,
-    pub until: Timestamp,
-    /// The queue, and what was done or removed in the stretch.
-    pub snapshot: Snapshot,
-    /// For each of the snapshot's PRDs, its share of the stretch.
+    since: Timestamp,
+    until: Timestamp,
+    /// The queue, and the PRDs that were done or removed in the period.
+    snapshot: Snapshot,
+    /// The time and cost of each of the snapshot's PRDs within the period, in the same order.
     tallies: Vec<Tally>,
-    pub history: History,
+    history: History,
 }
 
 impl Report {
     pub fn gather(layout: &Layout, zone: TimeZone, since: Timestamp) -> Result<Self> {
-        let (mut snapshot, until) = (StatusReader::new(layout, zone).take(DoneRows::None)?, Timestamp::now());
+        let mut snapshot = StatusReader::new(layout, zone).take(DoneRows::None)?;
+        let until = Timestamp::now();
         let live_pid = snapshot.daemon.as_ref().and_then(|daemon| u32::try_from(daemon.pid).ok());
         let mut history = History::of(journal::read(layout), since, live_pid.map(|pid| (pid, until)));
+
         let mut open = std::mem::take(&mut history.open);
+        // A draft is listed only if it was worked on in the period.
         snapshot.prds.retain(|row| row.state != State::Draft || open.contains_key(&row.slug));
         let mut tallies: Vec<Tally> =
             snapshot.prds.iter().map(|row| open.remove(&row.slug).unwrap_or_default()).collect();
+        // The remaining PRDs were worked on, but are no longer in the queue.
         for (slug, tally) in open {
             let mut row = Row::new(&slug, State::Draft, String::new(), None);
             row.reason = Some("its file was removed".to_owned());
@@ -53,32 +59,35 @@ impl Report {
         Ok(Self { since, until, snapshot, tallies, history })
     }
 
-    pub fn entries(&self, wanted: impl Fn(State) -> bool) -> Vec<(&Row, &Tally)> {
+    fn prds(&self, wanted: impl Fn(State) -> bool) -> Vec<(&Row, &Tally)> {
         self.snapshot.prds.iter().zip(&self.tallies).filter(|(row, _)| wanted(row.state)).collect()
     }
 
-    /// All agent runs together.
-    pub fn total(&self) -> Tally {
-        self.history.models.values().fold(Tally::default(), |mut sum, tally| {
-            sum += *tally;
-            sum
-        })
+    /// The sum of all agent runs.
+    fn total(&self) -> Tally {
+        let mut total = Tally::default();
+        for tally in self.history.models.values() {
+            total += *tally;
+        }
+        total
     }
 
-    pub fn stretch(&self) -> String {
+    fn period(&self) -> String {
         let local = |time: Timestamp| time.to_zoned_datetime(self.snapshot.zone.clone());
         format!("{} to {}", local(self.since).strftime("%b %-d %H:%M"), local(self.until).strftime("%b %-d %H:%M %Z"))
     }
 
     /// What a reader should know about the costs.
-    pub fn caveats(&self) -> Vec<String> {
+    fn caveats(&self) -> Vec<String> {
         let total = self.total();
-        let unpriced = crate::text::count(total.unpriced, "agent run", "agent runs");
-        let caveats = [
-            (total.unpriced > 0).then(|| format!("{unpriced} reported no cost.")),
-            total.estimate.then(|| "Costs under a subscription are estimates.".to_owned()),
-        ];
-        caveats.into_iter().flatten().collect()
+        let mut caveats = Vec::new();
+        if total.unpriced > 0 {
+            caveats.push(format!("{} reported no cost.", count(total.unpriced, "agent run", "agent runs")));
+        }
+        if total.estimate {
+            caveats.push("Costs under a subscription are estimates.".to_owned());
+        }
+        caveats
     }
 }
 
@@ -86,7 +95,7 @@ fn is_unfinished(state: State) -> bool {
     state != State::Done && !state.is_parked()
 }
 
-/// Never $0 for a cost that was not reported.
+/// A cost that was not reported never shows as $0.
 fn cost(tally: &Tally) -> String {
     if tally.usage.cost_usd.is_none() && tally.runs > 0 {
         "unknown".to_owned()
@@ -95,7 +104,7 @@ fn cost(tally: &Tally) -> String {
     }
 }
 
-/// "950", "12.3k", "4.5M".
+/// Formats a number of tokens as "950", "12.3k" or "4.5M".
 fn tokens(count: u64) -> String {
     match count {
         0..1000 => count.to_string(),

@@ -7,10 +7,12 @@ use crate::status::words;
 use crate::text::count;
 use crate::ui::paint::{self, BOLD, DIM, PLAIN, Text, YELLOW, figure, line, span};
 use crate::ui::status::{self, section};
+use crate::usage::Usage;
 
 pub fn render(report: &Report, width: usize) -> Vec<Text> {
-    let (snapshot, total) = (&report.snapshot, report.total());
-    let mut lines = vec![Text::from(vec![span("Report", BOLD), span(format!(" for {}", report.stretch()), DIM)])];
+    let snapshot = &report.snapshot;
+    let total = report.total();
+    let mut lines = vec![Text::from(vec![span("Report", BOLD), span(format!(" for {}", report.period()), DIM)])];
     if snapshot.prds.is_empty() && report.history.pauses.is_empty() {
         lines.push(line("Nothing ran in that time. To look further back: ralphd report --since 7d", PLAIN));
         return lines;
@@ -22,7 +24,7 @@ pub fn render(report: &Report, width: usize) -> Vec<Text> {
     }
     lines.push(paint::dotted(figures));
     let list = |title, wanted: fn(State) -> bool| {
-        let rows: Vec<_> = report.entries(wanted).into_iter().map(|(row, _)| status::cells(row, width)).collect();
+        let rows: Vec<_> = report.prds(wanted).into_iter().map(|(row, _)| status::cells(row, width)).collect();
         section(title, rows.len(), paint::table("  ", rows, width))
     };
     lines.extend(list("Done", |state| state == State::Done));
@@ -30,29 +32,32 @@ pub fn render(report: &Report, width: usize) -> Vec<Text> {
     lines.extend(list("Not finished", is_unfinished));
 
     let pauses = report.history.pauses.iter().map(|(scope, pause)| {
-        let when = line(words::clock(pause.from, &snapshot.zone), DIM);
         vec![
-            when,
+            line(words::clock(pause.from, &snapshot.zone), DIM),
             figure(words::elapsed(pause.seconds() as u64)),
             line(scope.name(), YELLOW),
             line(&pause.detail, PLAIN),
         ]
     });
     lines.extend(section("Pauses", pauses.len(), paint::table("  ", pauses.collect(), width)));
-    let models = report.history.models.iter().map(|(name, tally)| model(name, tally));
+    let models = report.history.models.iter().map(|(name, tally)| model_cells(name, tally));
     lines.extend(section("Models", models.len(), paint::table("  ", models.collect(), width)));
     lines.extend(report.caveats().iter().map(|caveat| line(format!("  {caveat}"), DIM)));
     lines
 }
 
-fn model(name: &str, tally: &Tally) -> Vec<Text> {
-    let (read, written) = (tally.usage.input_tokens, tally.usage.output_tokens);
-    let used = (read > 0 || written > 0).then(|| format!("{} tokens in, {} out", tokens(read), tokens(written)));
+fn model_cells(name: &str, tally: &Tally) -> Vec<Text> {
+    let Usage { input_tokens, output_tokens, .. } = tally.usage;
+    let token_counts = if input_tokens > 0 || output_tokens > 0 {
+        format!("{} tokens in, {} out", tokens(input_tokens), tokens(output_tokens))
+    } else {
+        String::new()
+    };
     vec![
         line(name, PLAIN),
         figure(count(tally.runs, "run", "runs")),
         figure(words::elapsed(tally.seconds.round() as u64)),
         figure(cost(tally)),
-        line(used.unwrap_or_default(), DIM),
+        line(token_counts, DIM),
     ]
 }

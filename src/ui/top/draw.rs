@@ -1,41 +1,45 @@
-//! The screen, as one line of text for each of its rows.
+//! Draws the screen, as one line of text for each of its rows.
 
 use ratatui::Frame;
 use ratatui::style::Style;
 use ratatui::widgets::Paragraph;
 
 use super::keys::HELP;
-use super::{Mode, Top, View};
+use super::{Mode, Tab, Top};
 use crate::queue::objective;
+use crate::status::snapshot::Row;
 use crate::ui::paint::{self, BOLD, CYAN, DIM, PLAIN, Text, YELLOW, line, span};
 use crate::ui::status;
 
-const CHOSEN: Style = Style::new().reversed().bold();
+const SELECTED: Style = Style::new().reversed().bold();
+/// The width of the longest state in the list. A fixed width keeps the other columns from moving.
+const STATE_WIDTH: usize = 12;
 
 impl Top {
     pub fn draw(&mut self, frame: &mut Frame) {
-        let (width, height) = (usize::from(frame.area().width), usize::from(frame.area().height));
-        self.width = width;
+        self.width = usize::from(frame.area().width);
+        let height = usize::from(frame.area().height);
         let mut rows = vec![self.snapshot.headline()];
         rows.extend(self.snapshot.alerts().into_iter().take(2));
-        let room = height.saturating_sub(rows.len() + 1);
+        let body_height = height.saturating_sub(rows.len() + 1);
         if self.mode == Mode::Help {
-            rows.push(self.rule(line("Keys", BOLD), Text::default()));
+            rows.push(self.separator(line("Keys", BOLD), Text::default()));
             let keys = HELP.iter().map(|(key, meaning)| vec![line(key, CYAN), line(meaning, PLAIN)]);
-            rows.extend(paint::table("  ", keys.collect(), width));
+            rows.extend(paint::table("  ", keys.collect(), self.width));
         } else {
-            let list = if self.is_zoomed { Vec::new() } else { self.list(room / 2) };
-            let lower = self.lower_half(room.saturating_sub(list.len()));
-            rows.extend(list.into_iter().chain(lower));
+            let list = if self.is_zoomed { Vec::new() } else { self.list(body_height / 2) };
+            let lower_half = self.lower_half(body_height.saturating_sub(list.len()));
+            rows.extend(list);
+            rows.extend(lower_half);
         }
         rows.resize(height.saturating_sub(1), Text::default());
         rows.push(self.footer());
-        let rows: Vec<Text> = rows.into_iter().map(|row| paint::cut(row, width)).collect();
+        let rows: Vec<Text> = rows.into_iter().map(|row| paint::cut(row, self.width)).collect();
         frame.render_widget(Paragraph::new(rows), frame.area());
     }
 
-    /// `── left ──────── right ──`.
-    fn rule(&self, left: Text, right: Text) -> Text {
+    /// A line across the screen: `─ left ──────── right ─`.
+    fn separator(&self, left: Text, right: Text) -> Text {
         let pad = |text: Text| match text.width() {
             0 => Vec::new(),
             _ => [vec![span(" ", PLAIN)], text.spans, vec![span(" ", PLAIN)]].concat(),
@@ -46,81 +50,111 @@ impl Top {
         [vec![span("─", DIM)], left.spans, vec![fill], right.spans, vec![span("─", DIM)]].concat().into()
     }
 
-    fn list(&mut self, room: usize) -> Vec<Text> {
-        let (rows, room) = (&self.snapshot.prds, room.saturating_sub(1).max(1));
+    /// The list of PRDs, scrolled so that the selected one is visible.
+    fn list(&mut self, height: usize) -> Vec<Text> {
+        let rows = &self.snapshot.prds;
         if rows.is_empty() {
-            return vec![self.rule(Text::default(), Text::default()), line(format!(" {}", status::EMPTY), DIM)];
+            return vec![self.separator(Text::default(), Text::default()), line(format!(" {}", status::EMPTY), DIM)];
         }
-        let lowest = rows.len().saturating_sub(room).min(self.selected);
-        self.list_top = self.list_top.max((self.selected + 1).saturating_sub(room)).min(lowest);
-        let place = (rows.len() > room).then(|| line(format!("{}/{}", self.selected + 1, rows.len()), DIM));
-        let mut lines = vec![self.rule(paint::dotted(self.snapshot.queue_counts()), place.unwrap_or_default())];
-        let cells = rows.iter().enumerate().map(|(index, row)| {
-            let mut cells = status::cells(row, self.width);
-            // As wide as its widest word, so that the columns keep still.
-            let spare = 12usize.saturating_sub(cells[0].width());
-            cells[0].push_span(" ".repeat(spare));
-            cells[0].spans.insert(0, span(if index == self.selected { "›" } else { " " }, BOLD));
-            if index == self.selected {
-                cells[1].spans.iter_mut().for_each(|part| part.style = CHOSEN);
-            }
-            cells
-        });
-        lines.extend(paint::table("", cells.collect(), self.width).into_iter().skip(self.list_top).take(room));
+        let visible = height.saturating_sub(1).max(1);
+        let min_top = (self.selected + 1).saturating_sub(visible);
+        let max_top = rows.len().saturating_sub(visible).min(self.selected);
+        self.list_top = self.list_top.max(min_top).min(max_top);
+
+        let position = (rows.len() > visible).then(|| line(format!("{}/{}", self.selected + 1, rows.len()), DIM));
+        let mut lines = vec![self.separator(paint::dotted(self.snapshot.queue_counts()), position.unwrap_or_default())];
+        let cells = rows.iter().enumerate().map(|(index, row)| list_cells(row, index == self.selected, self.width));
+        lines.extend(paint::table("", cells.collect(), self.width).into_iter().skip(self.list_top).take(visible));
         lines
     }
 
-    fn lower_half(&mut self, room: usize) -> Vec<Text> {
-        let mut pinned = Vec::new();
-        if let Some(row) = self.row().filter(|_| self.view == View::Output) {
-            let style = if row.state.is_parked() { paint::look(row.state).1 } else { YELLOW };
-            pinned.extend(row.reason.iter().flat_map(|reason| paint::wrap("", reason, style, self.width)).take(3));
-            pinned.extend(row.next_step.iter().flat_map(|next| paint::wrap("→ ", next, CYAN, self.width)));
-        }
-        let mut body = self.pane.rows(self.width, room.saturating_sub(pinned.len() + 1));
-        if self.pane.is_empty() && self.row().is_some() {
+    fn lower_half(&mut self, height: usize) -> Vec<Text> {
+        let pinned = self.pinned_lines();
+        let mut body = self.pane.rows(self.width, height.saturating_sub(pinned.len() + 1));
+        if self.pane.is_empty() && self.selected_row().is_some() {
             body.push(line("No output yet. Tab shows the details.", DIM));
         }
-        let name = self.row().filter(|_| self.view != View::Log).map(|row| span(&row.name, BOLD));
-        let title = paint::dotted(name.into_iter().chain(self.pane.position().map(|place| span(place, YELLOW))));
-        let tabs = [(View::Output, "output"), (View::Details, "details"), (View::Log, "log")];
-        let tabs = tabs.map(|(view, name)| match view == self.view {
-            true => span(format!("[{name}]"), CYAN.patch(BOLD)),
-            false => span(format!(" {name} "), DIM),
-        });
-        [vec![self.rule(title, Text::from(tabs.to_vec()))], pinned, body].concat()
+        [vec![self.separator(self.pane_title(), self.tab_bar())], pinned, body].concat()
+    }
+
+    /// Why the selected PRD waits or has stopped, and what to do. These lines stay above its output.
+    fn pinned_lines(&self) -> Vec<Text> {
+        let mut lines = Vec::new();
+        let (Tab::Output, Some(row)) = (self.tab, self.selected_row()) else { return lines };
+        if let Some(reason) = &row.reason {
+            let (_, state_style) = paint::look(row.state);
+            let style = if row.state.is_parked() { state_style } else { YELLOW };
+            lines.extend(paint::wrap("", reason, style, self.width).into_iter().take(3));
+        }
+        if let Some(next_step) = &row.next_step {
+            lines.extend(paint::wrap("→ ", next_step, CYAN, self.width));
+        }
+        lines
+    }
+
+    fn pane_title(&self) -> Text {
+        let name = match self.selected_row() {
+            Some(row) if self.tab != Tab::Log => row.name.as_str(),
+            _ => "",
+        };
+        paint::dotted([span(name, BOLD), span(self.pane.position().unwrap_or_default(), YELLOW)])
+    }
+
+    fn tab_bar(&self) -> Text {
+        let label = |(tab, name): (Tab, &str)| {
+            if tab == self.tab { span(format!("[{name}]"), CYAN.patch(BOLD)) } else { span(format!(" {name} "), DIM) }
+        };
+        [(Tab::Output, "output"), (Tab::Details, "details"), (Tab::Log, "log")].into_iter().map(label).collect()
     }
 
     fn footer(&self) -> Text {
-        match (&self.mode, &self.notice) {
-            (Mode::Searching(text), _) => Text::from(vec![span(format!("/{text}"), PLAIN), span(" ", CHOSEN)]),
-            (Mode::Cancelling(entry), _) => {
+        match (&self.mode, &self.message) {
+            (Mode::Searching(text), _) => Text::from(vec![span(format!("/{text}"), PLAIN), span(" ", SELECTED)]),
+            (Mode::ConfirmingCancel(entry), _) => {
                 let name = paint::cut(line(objective(entry.slug()), PLAIN), self.width / 2);
                 line(format!("Cancel {name}? Its branch is kept. y/n"), YELLOW.patch(BOLD))
             }
             (Mode::Help, _) => line("Any key goes back", DIM),
-            (Mode::Browsing, Some((notice, _))) => notice.clone(),
-            (Mode::Browsing, None) => {
-                let keys = [
-                    ("?", "help"),
-                    ("q", "quit"),
-                    ("Tab", "view"),
-                    ("/", "search"),
-                    ("c", "cancel"),
-                    ("r", "retry"),
-                    ("p", if self.is_paused() { "resume" } else { "pause" }),
-                    ("+-", "slots"),
-                    ("Enter", if self.is_zoomed { "list" } else { "zoom" }),
-                    ("PgUp", "scroll"),
-                ];
-                let mut footer = Text::default();
-                for (key, meaning) in keys {
-                    if footer.width() + key.len() + meaning.len() + 2 <= self.width {
-                        footer.extend([span(format!(" {key}"), CYAN), span(format!(" {meaning} "), DIM)]);
-                    }
-                }
-                footer
+            (Mode::Browsing, Some((message, _))) => message.clone(),
+            (Mode::Browsing, None) => self.key_hints(),
+        }
+    }
+
+    /// As many of the keys as fit on one line.
+    fn key_hints(&self) -> Text {
+        let keys = [
+            ("?", "help"),
+            ("q", "quit"),
+            ("Tab", "view"),
+            ("/", "search"),
+            ("c", "cancel"),
+            ("r", "retry"),
+            ("p", if self.can_resume() { "resume" } else { "pause" }),
+            ("+-", "slots"),
+            ("Enter", if self.is_zoomed { "list" } else { "zoom" }),
+            ("PgUp", "scroll"),
+        ];
+        let mut hints = Text::default();
+        for (key, meaning) in keys {
+            if hints.width() + key.len() + meaning.len() + 2 <= self.width {
+                hints.extend([span(format!(" {key}"), CYAN), span(format!(" {meaning} "), DIM)]);
+            }
+        }
+        hints
+    }
+}
+
+/// The cells that `status` shows for a PRD, with a mark on the selected one.
+fn list_cells(row: &Row, is_selected: bool, width: usize) -> Vec<Text> {
+    let mut cells = status::cells(row, width);
+    if let [state, name, ..] = cells.as_mut_slice() {
+        state.push_span(" ".repeat(STATE_WIDTH.saturating_sub(state.width())));
+        state.spans.insert(0, span(if is_selected { "›" } else { " " }, BOLD));
+        if is_selected {
+            for part in &mut name.spans {
+                part.style = SELECTED;
             }
         }
     }
+    cells
 }

@@ -3,14 +3,18 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::{Mode, Top, View};
+use super::pane::Direction;
+use super::{Mode, Tab, Top};
 use crate::control;
 use crate::events::PauseScope;
 use crate::queue::Entry;
-use crate::ui::paint::{GREEN, RED, line};
+use crate::ui::paint::{GREEN, RED, Text, line};
+
+/// How long a daemon may take to apply a new number of slots.
+const SCALE_DELAY: Duration = Duration::from_secs(2);
 
 pub const HELP: [(&str, &str); 13] = [
     ("↑ ↓  k j", "choose a PRD; scroll, when zoomed"),
@@ -29,81 +33,72 @@ pub const HELP: [(&str, &str); 13] = [
 ];
 
 impl Top {
-    /// `Break` is the wish to leave.
-    pub fn press(&mut self, key: KeyEvent) -> ControlFlow<()> {
+    /// Returns `Break` if the user wants to quit.
+    pub fn handle_key(&mut self, key: KeyEvent) -> ControlFlow<()> {
         if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) {
             return if key.code == KeyCode::Char('c') { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
         }
-        self.notice = None;
-        match (std::mem::replace(&mut self.mode, Mode::Browsing), key.code) {
+        self.message = None;
+        // Every other mode ends with one key, unless its handler sets it again.
+        let mode = std::mem::replace(&mut self.mode, Mode::Browsing);
+        match (mode, key.code) {
             (Mode::Browsing, KeyCode::Char('q')) => return ControlFlow::Break(()),
-            (Mode::Browsing, code) => self.browse(code),
-            (Mode::Searching(text), code) => self.type_search(text, code),
-            (Mode::Cancelling(entry), KeyCode::Char('y' | 'Y')) => {
-                self.tell(control::cancel(&self.sources.layout, &entry))
+            (Mode::Browsing, code) => self.handle_browsing_key(code),
+            (Mode::Searching(text), code) => self.handle_search_key(text, code),
+            (Mode::ConfirmingCancel(entry), KeyCode::Char('y' | 'Y')) => {
+                self.show_result(control::cancel(&self.sources.layout, &entry));
             }
-            (Mode::Cancelling(_) | Mode::Help, _) => {}
+            (Mode::ConfirmingCancel(_) | Mode::Help, _) => {}
         }
-        self.keep_pane_current();
+        self.update_pane();
         ControlFlow::Continue(())
     }
 
-    fn browse(&mut self, code: KeyCode) {
-        use KeyCode::{BackTab, Char, Down, End, Enter, Esc, Home, PageDown, PageUp, Tab, Up};
+    fn handle_browsing_key(&mut self, code: KeyCode) {
+        use KeyCode::{Char, Down, End, Enter, Esc, Home, PageDown, PageUp, Up};
+
+        let layout = &self.sources.layout;
         match code {
-            Up | Char('k') => self.step(-1),
-            Down | Char('j') => self.step(1),
+            Up | Char('k') => self.move_by(-1),
+            Down | Char('j') => self.move_by(1),
             PageUp | Char('b') => self.pane.page_up(),
             PageDown | Char(' ') => self.pane.page_down(),
             Home | Char('g') => self.pane.go_to(0),
             End | Char('G') => self.pane.go_to(usize::MAX),
-            Tab | BackTab => {
-                self.view = match (self.view, code == Tab) {
-                    (View::Output, true) | (View::Log, false) => View::Details,
-                    (View::Details, true) | (View::Output, false) => View::Log,
-                    _ => View::Output,
-                };
-                self.fill_pane();
-            }
+            KeyCode::Tab => self.open_tab(self.tab.next()),
+            KeyCode::BackTab => self.open_tab(self.tab.previous()),
             Enter => self.is_zoomed = !self.is_zoomed,
             Esc if self.pane.is_searching() => self.pane.search(""),
             Esc => self.is_zoomed = false,
             Char('/') => self.mode = Mode::Searching(String::new()),
-            Char('n' | 'N') if self.pane.is_searching() => self.find(code == Char('n')),
+            Char('n') if self.pane.is_searching() => self.go_to_match(Direction::Forward),
+            Char('N') if self.pane.is_searching() => self.go_to_match(Direction::Backward),
             Char('?') => self.mode = Mode::Help,
-            Char('c') => match self.entry() {
-                Ok(entry) => self.mode = Mode::Cancelling(entry),
-                Err(error) => self.tell(Err(error)),
+            Char('c') => match self.selected_entry() {
+                Ok(entry) => self.mode = Mode::ConfirmingCancel(entry),
+                Err(error) => self.show_error(&error),
             },
-            Char('r') => self.tell(self.entry().and_then(|entry| control::retry(&self.sources.layout, &entry, None))),
-            Char('p') if self.is_paused() => self.tell(control::resume(&self.sources.layout)),
-            Char('p') => self.tell(control::pause(&self.sources.layout)),
-            Char('+' | '=') => self.scale(1),
-            Char('-') => self.scale(-1),
+            Char('r') => self.show_result(self.selected_entry().and_then(|entry| control::retry(layout, &entry, None))),
+            Char('p') if self.can_resume() => self.show_result(control::resume(layout)),
+            Char('p') => self.show_result(control::pause(layout)),
+            Char('+' | '=') => self.scale_by(1),
+            Char('-') => self.scale_by(-1),
             _ => {}
         }
     }
 
-    /// Whether there is a pause that `resume` lifts.
-    pub(super) fn is_paused(&self) -> bool {
-        self.snapshot.pauses.keys().any(|scope| *scope != PauseScope::Budget && *scope != PauseScope::Machine)
-    }
-
-    fn step(&mut self, by: isize) {
-        if self.is_zoomed {
-            self.pane.scroll(by);
-        } else {
-            self.selected = self.selected.saturating_add_signed(by).min(self.snapshot.prds.len().saturating_sub(1));
-        }
-    }
-
-    fn type_search(&mut self, mut text: String, code: KeyCode) {
+    fn handle_search_key(&mut self, mut text: String, code: KeyCode) {
         match code {
             KeyCode::Esc => return self.pane.search(""),
             KeyCode::Enter if text.is_empty() => return,
-            // In a log, the newest match is the one that is wanted.
-            KeyCode::Enter => return self.find(self.view == View::Details),
-            KeyCode::Backspace => drop(text.pop()),
+            KeyCode::Enter => {
+                // In a log, the user most likely wants the newest match.
+                let direction = if self.tab == Tab::Details { Direction::Forward } else { Direction::Backward };
+                return self.go_to_match(direction);
+            }
+            KeyCode::Backspace => {
+                text.pop();
+            }
             KeyCode::Char(character) => text.push(character),
             _ => {}
         }
@@ -111,31 +106,65 @@ impl Top {
         self.mode = Mode::Searching(text);
     }
 
-    fn find(&mut self, forward: bool) {
-        let found = self.pane.find(forward).ok_or_else(|| anyhow!("No match"));
-        self.tell(
-            found.map(|(number, all)| format!("Match {number} of {all}: n next, N previous, Esc ends the search")),
-        );
+    /// Whether there is a pause that `ralphd resume` lifts.
+    pub(super) fn can_resume(&self) -> bool {
+        self.snapshot.pauses.keys().any(|scope| !matches!(scope, PauseScope::Budget | PauseScope::Machine))
     }
 
-    fn entry(&self) -> Result<Entry> {
-        let row = self.row().context("the queue is empty")?;
+    fn move_by(&mut self, rows: isize) {
+        if self.is_zoomed {
+            self.pane.scroll(rows);
+        } else {
+            self.select(self.selected.saturating_add_signed(rows));
+        }
+    }
+
+    fn open_tab(&mut self, tab: Tab) {
+        self.tab = tab;
+        self.fill_pane();
+    }
+
+    fn go_to_match(&mut self, direction: Direction) {
+        let message = match self.pane.go_to_match(direction) {
+            Some((number, total)) => {
+                line(format!("Match {number} of {total}: n next, N previous, Esc ends the search"), GREEN)
+            }
+            None => line("No match", RED),
+        };
+        self.show_message(message);
+    }
+
+    fn selected_entry(&self) -> Result<Entry> {
+        let row = self.selected_row().context("the queue is empty")?;
         row.entry.clone().with_context(|| format!("{} is done already", row.name))
     }
 
-    fn scale(&mut self, by: isize) {
-        let asked = self.scaled_to.filter(|(_, when)| when.elapsed() < Duration::from_secs(2)).map(|(slots, _)| slots);
-        let workers = asked.or(self.snapshot.daemon.as_ref().map(|daemon| daemon.workers)).unwrap_or(2);
-        let wanted = workers.saturating_add_signed(by);
-        let result = control::scale(&self.sources.layout, wanted);
+    fn scale_by(&mut self, change: isize) {
+        // Quick key presses add up, although the daemon has not applied the earlier ones yet.
+        let current = match self.requested_slots {
+            Some((slots, time)) if time.elapsed() < SCALE_DELAY => slots,
+            _ => self.snapshot.daemon.as_ref().map_or(2, |daemon| daemon.workers),
+        };
+        let slots = current.saturating_add_signed(change);
+        let result = control::scale(&self.sources.layout, slots);
         if result.is_ok() {
-            self.scaled_to = Some((wanted, Instant::now()));
+            self.requested_slots = Some((slots, Instant::now()));
         }
-        self.tell(result);
+        self.show_result(result);
     }
 
-    pub(super) fn tell(&mut self, result: Result<String>) {
-        let text = result.map_or_else(|error| line(format!("{error:#}"), RED), |said| line(said, GREEN));
-        self.notice = Some((text, Instant::now()));
+    fn show_result(&mut self, result: Result<String>) {
+        match result {
+            Ok(message) => self.show_message(line(message, GREEN)),
+            Err(error) => self.show_error(&error),
+        }
+    }
+
+    pub(super) fn show_error(&mut self, error: &anyhow::Error) {
+        self.show_message(line(format!("{error:#}"), RED));
+    }
+
+    fn show_message(&mut self, message: Text) {
+        self.message = Some((message, Instant::now()));
     }
 }

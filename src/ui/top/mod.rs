@@ -1,4 +1,4 @@
-//! `ralphd top`: the queue above, and the chosen PRD's output below. It reads files, as `status` does.
+//! `ralphd top`: the queue above, and the selected PRD's output below. Like `status`, it reads only files.
 
 mod draw;
 mod keys;
@@ -11,74 +11,101 @@ use anyhow::Result;
 use pane::Pane;
 
 use super::details::{self, Sources};
-use super::log::{self, Filter};
+use super::log;
 use super::paint::Text;
+use crate::events::Phase;
+use crate::events::log_parser::{self, PrdFilter};
 use crate::events::tail::Tail;
 use crate::queue::{Entry, State};
 use crate::status::snapshot::{DoneRows, Row, Snapshot, StatusReader};
 
-const LOG_LINES: usize = 50_000;
-const NOTICE_TIME: Duration = Duration::from_secs(5);
+const MAX_LOG_LINES: usize = 50_000;
+const MESSAGE_DURATION: Duration = Duration::from_secs(5);
 
-/// What the lower half shows.
+/// What the pane in the lower half of the screen shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum View {
+enum Tab {
     Output,
     Details,
     Log,
 }
 
-/// What the next key means.
+impl Tab {
+    fn next(self) -> Self {
+        match self {
+            Self::Output => Self::Details,
+            Self::Details => Self::Log,
+            Self::Log => Self::Output,
+        }
+    }
+
+    fn previous(self) -> Self {
+        self.next().next()
+    }
+}
+
+/// Decides what the next key press means.
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Mode {
     Browsing,
     Searching(String),
-    Cancelling(Entry),
+    ConfirmingCancel(Entry),
     Help,
+}
+
+/// Rendering a PRD's details is slow, so they are rendered again only when this key changes.
+#[derive(PartialEq, Eq)]
+struct DetailsKey {
+    path: String,
+    reason: Option<String>,
+    phase: Option<Phase>,
+    stories_done: usize,
+    width: usize,
 }
 
 pub struct Top {
     sources: Sources,
-    camera: StatusReader,
+    status_reader: StatusReader,
     snapshot: Snapshot,
     selected: usize,
     /// The first row of the list that is on the screen.
     list_top: usize,
-    tail: Tail,
-    log: VecDeque<String>,
-    view: View,
+    log_tail: Tail,
+    log_lines: VecDeque<String>,
+    tab: Tab,
     pane: Pane,
-    /// The slug that the pane is about, and the filter for its lines.
-    subject: Option<(String, Filter)>,
-    /// What the details were made from. They are costly, so they are made again only when it changes.
-    details_of: String,
+    /// Selects the log lines of the PRD that the pane was filled for.
+    filter: Option<PrdFilter>,
+    /// The key of the details in the pane. It is `None` if they are out of date.
+    details_key: Option<DetailsKey>,
     is_zoomed: bool,
     mode: Mode,
-    notice: Option<(Text, Instant)>,
-    /// The number of slots last asked for, which the daemon may not have taken up yet.
-    scaled_to: Option<(usize, Instant)>,
+    /// The result of the last action, and when it first showed in the footer.
+    message: Option<(Text, Instant)>,
+    /// The number of slots that the user last asked for, and when. The daemon may not have applied it yet.
+    requested_slots: Option<(usize, Instant)>,
     width: usize,
 }
 
 impl Top {
     pub fn open(sources: Sources, width: usize) -> Result<Self> {
-        let mut camera = StatusReader::new(&sources.layout, sources.zone.clone());
+        let mut status_reader = StatusReader::new(&sources.layout, sources.zone.clone());
         let mut top = Self {
-            snapshot: ordered(camera.take(DoneRows::Recent)?),
-            tail: Tail::from_start(log::path(&sources.layout)),
+            snapshot: sorted(status_reader.take(DoneRows::Recent)?),
+            log_tail: Tail::from_start(log::path(&sources.layout)),
             sources,
-            camera,
+            status_reader,
             selected: 0,
             list_top: 0,
-            log: VecDeque::new(),
-            view: View::Output,
+            log_lines: VecDeque::new(),
+            tab: Tab::Output,
             pane: Pane::default(),
-            subject: None,
-            details_of: String::new(),
+            filter: None,
+            details_key: None,
             is_zoomed: false,
             mode: Mode::Browsing,
-            notice: None,
-            scaled_to: None,
+            message: None,
+            requested_slots: None,
             width,
         };
         top.read_log();
@@ -86,96 +113,117 @@ impl Top {
         Ok(top)
     }
 
-    /// Looks at the queue and the log again. The selection stays on its PRD as that moves, unless
-    /// the PRD lands while it is merely watched: that would scroll the running ones out of sight.
+    /// Reads the queue and the log again.
     pub fn refresh(&mut self) {
-        let chosen = self.row().cloned();
-        match self.camera.take(DoneRows::Recent) {
-            Ok(snapshot) => self.snapshot = ordered(snapshot),
-            Err(error) => self.tell(Err(error)),
+        let previous = self.selected_row().cloned();
+        match self.status_reader.take(DoneRows::Recent) {
+            Ok(snapshot) => self.snapshot = sorted(snapshot),
+            Err(error) => self.show_error(&error),
         }
-        let rows = &self.snapshot.prds;
-        let is_being_read = self.is_zoomed || self.view == View::Details || !self.pane.is_following();
-        let same = chosen.and_then(|chosen| {
-            let same_file = rows.iter().position(|row| row.path == chosen.path);
-            let has_just_landed = |index: &usize| chosen.state != State::Done && rows[*index].state == State::Done;
-            let same = same_file.or_else(|| rows.iter().position(|row| row.slug == chosen.slug));
-            same.filter(|index| is_being_read || !has_just_landed(index))
-        });
-        self.selected = same.unwrap_or(self.selected).min(rows.len().saturating_sub(1));
-        self.notice.take_if(|(_, since)| since.elapsed() > NOTICE_TIME);
-        if self.read_log() && self.view == View::Details {
-            self.details_of.clear();
-        }
-        self.keep_pane_current();
+        let index = previous.and_then(|row| self.index_to_follow(&row)).unwrap_or(self.selected);
+        self.select(index);
+        self.message.take_if(|(_, since)| since.elapsed() > MESSAGE_DURATION);
+        self.read_log();
+        self.update_pane();
     }
 
-    fn row(&self) -> Option<&Row> {
+    /// The new index of the PRD that was selected. The selection does not follow a PRD that has just
+    /// landed, unless the user is reading about it. That would scroll the running PRDs out of sight.
+    fn index_to_follow(&self, previous: &Row) -> Option<usize> {
+        let rows = &self.snapshot.prds;
+        let same_file = rows.iter().position(|row| row.path == previous.path);
+        let index = same_file.or_else(|| rows.iter().position(|row| row.slug == previous.slug))?;
+        let has_just_landed = previous.state != State::Done && rows[index].state == State::Done;
+        let is_being_read = self.is_zoomed || self.tab == Tab::Details || !self.pane.is_following();
+        (is_being_read || !has_just_landed).then_some(index)
+    }
+
+    fn select(&mut self, index: usize) {
+        self.selected = index.min(self.snapshot.prds.len().saturating_sub(1));
+    }
+
+    fn selected_row(&self) -> Option<&Row> {
         self.snapshot.prds.get(self.selected)
     }
 
-    /// Returns whether something other than an agent's chatter has happened to the chosen PRD.
-    fn read_log(&mut self) -> bool {
+    /// Reads the log's new lines, and adds those that belong there to the pane.
+    fn read_log(&mut self) {
         let path = log::path(&self.sources.layout);
-        if path != self.tail.path() {
-            self.tail = Tail::from_start(path);
+        if path != self.log_tail.path() {
+            self.log_tail = Tail::from_start(path);
         }
-        let (Self { tail, log, pane, subject, view, .. }, mut has_news) = (self, false);
-        let mut fresh = VecDeque::new();
-        tail.read(|line| {
-            fresh.push_back(line.to_owned());
-            fresh.drain(..fresh.len().saturating_sub(LOG_LINES));
+        let mut new_lines = VecDeque::new();
+        self.log_tail.read(|line| {
+            new_lines.push_back(line.to_owned());
+            new_lines.drain(..new_lines.len().saturating_sub(MAX_LOG_LINES));
         });
-        for line in &fresh {
-            let is_ours = subject.as_mut().is_some_and(|(_, filter)| filter.admits(line));
-            has_news |= is_ours && !line.contains(['▸', '✦', '·']);
-            match view {
-                View::Output if is_ours => pane.push(log::painted_without_tag(line)),
-                View::Log => pane.push(log::painted(line)),
+        for line in &new_lines {
+            let is_about_prd = self.filter.as_mut().is_some_and(|filter| filter.accept(line));
+            match self.tab {
+                Tab::Output if is_about_prd => self.pane.push(log::styled_without_tag(line)),
+                // An agent's output does not change the details.
+                Tab::Details if is_about_prd && !log_parser::is_agent_output(line) => self.details_key = None,
+                Tab::Log => self.pane.push(log::styled_from_file(line)),
                 _ => {}
             }
         }
-        log.extend(fresh);
-        log.drain(..log.len().saturating_sub(LOG_LINES));
-        has_news
+        self.log_lines.extend(new_lines);
+        self.log_lines.drain(..self.log_lines.len().saturating_sub(MAX_LOG_LINES));
     }
 
-    fn keep_pane_current(&mut self) {
-        let is_same = self.row().map(|row| &row.slug) == self.subject.as_ref().map(|(slug, _)| slug);
-        if !is_same && self.view != View::Log {
+    /// Fills the pane again if another PRD is selected, or if the details are out of date.
+    fn update_pane(&mut self) {
+        let selected_slug = self.selected_row().map(|row| row.slug.as_str());
+        let is_same_prd = selected_slug == self.filter.as_ref().map(PrdFilter::slug);
+        if !is_same_prd && self.tab != Tab::Log {
             self.fill_pane();
-        } else if self.view == View::Details && self.details_of != self.details_key() {
-            let lines = self.details();
-            self.pane.replace(lines);
+        } else if self.tab == Tab::Details && self.details_key != self.current_details_key() {
+            let lines = self.render_details();
+            self.pane.update(lines);
         }
     }
 
-    fn details_key(&self) -> String {
-        format!("{:?}", self.row().map(|row| (&row.path, &row.reason, row.phase, row.stories_done, self.width)))
+    fn current_details_key(&self) -> Option<DetailsKey> {
+        let row = self.selected_row()?;
+        Some(DetailsKey {
+            path: row.path.clone(),
+            reason: row.reason.clone(),
+            phase: row.phase,
+            stories_done: row.stories_done,
+            width: self.width,
+        })
     }
 
-    fn details(&mut self) -> Vec<Text> {
-        self.details_of = self.details_key();
-        // The list has the figures that change by the second.
-        let still = self.row().map(|row| Row { seconds: None, activity: None, ..row.clone() });
-        still.map(|row| details::render(&self.sources, &row, self.width)).unwrap_or_default()
+    fn render_details(&mut self) -> Vec<Text> {
+        self.details_key = self.current_details_key();
+        let Some(row) = self.selected_row() else { return Vec::new() };
+        // These fields change every second, so only the list shows them.
+        let row = Row { seconds: None, activity: None, ..row.clone() };
+        details::render(&self.sources, &row, self.width)
     }
 
     fn fill_pane(&mut self) {
-        self.subject = self.row().map(|row| (row.slug.clone(), Filter::new(&row.slug)));
-        let mut is_ours = |line: &&String| self.subject.as_mut().is_some_and(|(_, filter)| filter.admits(line));
-        let ours: Vec<&String> = self.log.iter().filter(|line| is_ours(line)).collect();
-        let lines = match self.view {
-            View::Output => ours.into_iter().map(|line| log::painted_without_tag(line)).collect(),
-            View::Log => self.log.iter().map(|line| log::painted(line)).collect(),
-            View::Details => self.details(),
-        };
-        self.pane.show(lines, self.view == View::Details);
+        self.filter = self.selected_row().map(|row| PrdFilter::new(&row.slug));
+        // The filter must see every line, whichever tab is open.
+        let mut prd_lines = Vec::new();
+        if let Some(filter) = &mut self.filter {
+            prd_lines = self.log_lines.iter().filter(|line| filter.accept(line)).collect();
+        }
+        match self.tab {
+            Tab::Output => {
+                self.pane.show_end(prd_lines.into_iter().map(|line| log::styled_without_tag(line)).collect())
+            }
+            Tab::Log => self.pane.show_end(self.log_lines.iter().map(|line| log::styled_from_file(line)).collect()),
+            Tab::Details => {
+                let lines = self.render_details();
+                self.pane.show_start(lines);
+            }
+        }
     }
 }
 
-/// What runs, then what needs a person, what waits, and what is done.
-fn ordered(mut snapshot: Snapshot) -> Snapshot {
+/// Sorts the PRDs: first those that run, then those that need a person, those that wait, and those that are done.
+fn sorted(mut snapshot: Snapshot) -> Snapshot {
     snapshot.prds.sort_by_key(|row| match row.state {
         State::Running => (0, row.slot.unwrap_or(usize::MAX)),
         State::Failed | State::Conflict | State::Blocked => (1, 0),

@@ -1,13 +1,19 @@
-//! Lines to scroll through and search.
+//! A pane of lines that the user can scroll through and search.
 
 use ratatui::style::{Color, Style};
 use ratatui::text::Span;
 use regex::{Regex, RegexBuilder};
 
-use crate::ui::paint::{Text, fitting};
+use crate::ui::paint::{Text, prefix_that_fits};
 
-const FOUND: Style = Style::new().fg(Color::Black).bg(Color::Yellow).underlined();
+const HIGHLIGHT: Style = Style::new().fg(Color::Black).bg(Color::Yellow).underlined();
 const MAX_LINES: usize = 20_000;
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Forward,
+    Backward,
+}
 
 #[derive(Default)]
 pub struct Pane {
@@ -15,19 +21,28 @@ pub struct Pane {
     /// The first line shown, or `None` to follow the end.
     top: Option<usize>,
     search: Option<Regex>,
-    /// The line of the match that was last gone to.
-    current: Option<usize>,
+    /// The line of the search match that the user went to last.
+    current_match: Option<usize>,
     width: usize,
     height: usize,
 }
 
 impl Pane {
-    pub fn show(&mut self, lines: Vec<Text>, from_top: bool) {
-        (self.lines, self.top, self.current) = (lines, from_top.then_some(0), None);
+    /// Shows new text from its first line.
+    pub fn show_start(&mut self, lines: Vec<Text>) {
+        self.show_end(lines);
+        self.top = Some(0);
     }
 
-    /// A newer version of the same text, which keeps the reader's place.
-    pub fn replace(&mut self, lines: Vec<Text>) {
+    /// Shows the end of new text, and follows it as lines are added.
+    pub fn show_end(&mut self, lines: Vec<Text>) {
+        self.lines = lines;
+        self.top = None;
+        self.current_match = None;
+    }
+
+    /// Shows a newer version of the same text, and keeps the scroll position.
+    pub fn update(&mut self, lines: Vec<Text>) {
         self.lines = lines;
     }
 
@@ -35,7 +50,8 @@ impl Pane {
         self.lines.push(line);
         if self.lines.len() > 2 * MAX_LINES {
             self.lines.drain(..MAX_LINES);
-            (self.top, self.current) = (self.top.map(|top| top.saturating_sub(MAX_LINES)), None);
+            self.top = self.top.map(|top| top.saturating_sub(MAX_LINES));
+            self.current_match = None;
         }
     }
 
@@ -47,26 +63,31 @@ impl Pane {
         self.lines.is_empty()
     }
 
-    /// The first of the lines before `end` that fit on one screen.
-    fn screen_before(&self, end: usize) -> usize {
-        let mut used = 0;
-        let fit = self.lines[..end].iter().rev().take_while(|line| {
-            used += fold(line, self.width).len();
-            used <= self.height
-        });
-        end.saturating_sub(fit.count().max(1))
+    /// The first line of the page that ends just before line `end`. A page holds at least one line.
+    fn page_start(&self, end: usize) -> usize {
+        let mut rows = 0;
+        let mut lines = 0;
+        for line in self.lines[..end].iter().rev() {
+            rows += wrap(line, self.width).len();
+            if rows > self.height {
+                break;
+            }
+            lines += 1;
+        }
+        end.saturating_sub(lines.max(1))
     }
 
-    fn last_top(&self) -> usize {
-        self.screen_before(self.lines.len())
+    fn last_page_start(&self) -> usize {
+        self.page_start(self.lines.len())
     }
 
     fn first_shown(&self) -> usize {
-        self.top.unwrap_or(usize::MAX).min(self.last_top())
+        self.top.unwrap_or(usize::MAX).min(self.last_page_start())
     }
 
+    /// Scrolls to `line`. On the last page, the pane follows the end again.
     pub fn go_to(&mut self, line: usize) {
-        self.top = (line < self.last_top()).then_some(line);
+        self.top = (line < self.last_page_start()).then_some(line);
     }
 
     pub fn scroll(&mut self, lines: isize) {
@@ -74,82 +95,100 @@ impl Pane {
     }
 
     pub fn page_up(&mut self) {
-        self.go_to(self.screen_before(self.first_shown()));
+        self.go_to(self.page_start(self.first_shown()));
     }
 
     pub fn page_down(&mut self) {
         let top = self.first_shown();
-        let is_shown = |end: &usize| self.screen_before(*end) <= top;
-        self.go_to((top + 1..=self.lines.len()).take_while(is_shown).last().unwrap_or(top + 1));
+        let is_shown = |end: &usize| self.page_start(*end) <= top;
+        let page_end = (top + 1..=self.lines.len()).take_while(is_shown).last();
+        self.go_to(page_end.unwrap_or(top + 1));
     }
 
-    /// Looks for these very characters, ignoring case. An empty text ends the search.
+    /// Searches for `text` literally, ignoring case. An empty text ends the search.
     pub fn search(&mut self, text: &str) {
         let pattern = RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build();
-        (self.search, self.current) = (pattern.ok().filter(|_| !text.is_empty()), None);
+        self.search = if text.is_empty() { None } else { pattern.ok() };
+        self.current_match = None;
     }
 
     pub fn is_searching(&self) -> bool {
         self.search.is_some()
     }
 
-    /// Goes to the next or previous match, round the ends, and returns its number and how many there are.
-    pub fn find(&mut self, forward: bool) -> Option<(usize, usize)> {
+    /// Goes to the next or previous match, and wraps around at the ends. Returns the number of that
+    /// match, counted from 1, and the number of matches.
+    pub fn go_to_match(&mut self, direction: Direction) -> Option<(usize, usize)> {
         let pattern = self.search.as_ref()?;
-        let matches = |index: &usize| pattern.is_match(&self.lines[*index].to_string());
-        let found: Vec<usize> = (0..self.lines.len()).filter(matches).collect();
-        let last = found.len().checked_sub(1)?;
-        let number = match forward {
-            true => found.iter().position(|line| Some(*line) > self.current).unwrap_or(0),
-            false => found.iter().rposition(|line| *line < self.current.unwrap_or(usize::MAX)).unwrap_or(last),
+        let is_match = |index: &usize| pattern.is_match(&self.lines[*index].to_string());
+        let matches: Vec<usize> = (0..self.lines.len()).filter(is_match).collect();
+        let last = matches.len().checked_sub(1)?;
+        let index = match (direction, self.current_match) {
+            (Direction::Forward, None) => 0,
+            (Direction::Backward, None) => last,
+            (Direction::Forward, Some(current)) => matches.iter().position(|line| *line > current).unwrap_or(0),
+            (Direction::Backward, Some(current)) => matches.iter().rposition(|line| *line < current).unwrap_or(last),
         };
-        let line = found[number];
-        // It stays put, so that new output does not carry the match away.
-        (self.current, self.top) =
-            (Some(line), Some(line.saturating_sub(self.height / 3).max(self.screen_before(line + 1))));
-        Some((number + 1, found.len()))
+        let line = matches[index];
+        self.current_match = Some(line);
+        // The pane stops following the end, so that new output does not scroll the match away.
+        self.top = Some(line.saturating_sub(self.height / 3).max(self.page_start(line + 1)));
+        Some((index + 1, matches.len()))
     }
 
-    /// The rows of a screen of this size.
+    /// Resizes the pane, and returns its visible rows.
     pub fn rows(&mut self, width: usize, height: usize) -> Vec<Text> {
-        (self.width, self.height) = (width, height);
-        let marked = |line: &Text| self.search.as_ref().map_or_else(|| line.clone(), |pattern| mark(line, pattern));
-        self.lines[self.first_shown()..].iter().flat_map(|line| fold(&marked(line), width)).take(height).collect()
+        self.width = width;
+        self.height = height;
+        let rows_of = |line: &Text| match &self.search {
+            Some(pattern) => wrap(&highlight(line, pattern), width),
+            None => wrap(line, width),
+        };
+        self.lines[self.first_shown()..].iter().flat_map(rows_of).take(height).collect()
     }
 
-    /// "12/340", unless the end is in sight.
+    /// The scroll position, such as "12/340". It is `None` while the end is visible.
     pub fn position(&self) -> Option<String> {
-        (self.first_shown() < self.last_top()).then(|| format!("{}/{}", self.first_shown() + 1, self.lines.len()))
+        (self.first_shown() < self.last_page_start())
+            .then(|| format!("{}/{}", self.first_shown() + 1, self.lines.len()))
     }
 }
 
-fn mark(line: &Text, pattern: &Regex) -> Text {
-    let mut marked = Text::default();
+fn highlight(line: &Text, pattern: &Regex) -> Text {
+    let mut highlighted = Text::default();
     for part in &line.spans {
-        let (text, mut from) = (&*part.content, 0);
+        let text = &*part.content;
+        let mut from = 0;
         for found in pattern.find_iter(text) {
-            marked.push_span(Span::styled(text[from..found.start()].to_owned(), part.style));
-            marked.push_span(Span::styled(found.as_str().to_owned(), FOUND));
+            highlighted.push_span(Span::styled(text[from..found.start()].to_owned(), part.style));
+            highlighted.push_span(Span::styled(found.as_str().to_owned(), HIGHLIGHT));
             from = found.end();
         }
-        marked.push_span(Span::styled(text[from..].to_owned(), part.style));
+        highlighted.push_span(Span::styled(text[from..].to_owned(), part.style));
     }
-    marked
+    highlighted
 }
 
-/// One line as rows of at most `width` columns, broken at spaces where it can be.
-fn fold(line: &Text, width: usize) -> Vec<Text> {
+/// Breaks a line into rows of at most `width` columns, at spaces where possible.
+fn wrap(line: &Text, width: usize) -> Vec<Text> {
+    /// The width of the time at the start of a log line.
     const INDENT: usize = 9;
+    /// A word of this many bytes is split, because moving it to the next row would waste too much space.
+    const LONG_WORD: usize = 24;
     if line.width() <= width || width < 3 * INDENT {
         return vec![line.clone()];
     }
-    let (mut rows, mut row) = (Vec::new(), Text::default());
+    let mut rows = Vec::new();
+    let mut row = Text::default();
     for part in &line.spans {
         let mut rest = &*part.content;
         loop {
-            let mut head = fitting(rest, width.saturating_sub(row.width()));
-            if head.len() < rest.len() {
-                head = head.rfind(' ').filter(|space| head.len() - space < 24).map_or(head, |space| &head[..=space]);
+            let mut head = prefix_that_fits(rest, width.saturating_sub(row.width()));
+            if head.len() < rest.len()
+                && let Some(space) = head.rfind(' ')
+                && head.len() - space < LONG_WORD
+            {
+                head = &head[..=space];
             }
             row.push_span(Span::styled(head.to_owned(), part.style));
             rest = &rest[head.len()..];
@@ -157,7 +196,8 @@ fn fold(line: &Text, width: usize) -> Vec<Text> {
             if rest.is_empty() || (head.is_empty() && row.width() <= INDENT) {
                 break;
             }
-            rows.push(std::mem::replace(&mut row, Text::from(" ".repeat(INDENT))));
+            rows.push(row);
+            row = Text::from(" ".repeat(INDENT));
         }
     }
     rows.push(row);
@@ -169,9 +209,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn paging_shows_every_line_once_whatever_is_folded() {
+    fn paging_shows_every_line_once_whatever_is_wrapped() {
         let mut pane = Pane::default();
-        pane.show((0..30).map(|n| Text::from(format!("#{n} {}", "語".repeat(n % 4 * 12)))).collect(), true);
+        pane.show_start((0..30).map(|n| Text::from(format!("#{n} {}", "語".repeat(n % 4 * 12)))).collect());
         let mut seen = std::collections::BTreeSet::new();
         for _ in 0..30 {
             let rows = pane.rows(30, 5);
