@@ -96,3 +96,29 @@ fn every_link_leads_somewhere() {
         }
     }
 }
+
+#[test]
+fn the_architecture_page_names_code_that_exists() {
+    let page = include_str!("../../docs/architecture.md");
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let path = Regex::new(r"`(\w[\w/-]*(?:/|\.rs|\.sh))`").unwrap();
+    for found in path.captures_iter(page) {
+        let path = &found[1];
+        assert!(root.join("src").join(path).exists() || root.join(path).exists(), "there is no {path}");
+    }
+
+    let files = ignore::Walk::new(root.join("src")).map(|file| file.unwrap().into_path()).filter(|path| path.is_file());
+    let sources: Vec<_> = files.map(|path| (std::fs::read_to_string(&path).unwrap(), path)).collect();
+    let function = Regex::new(r"`(?:\w+::)*(\w+)::(\w+)`").unwrap();
+    assert!(function.find_iter(page).count() > 30, "the functions were not found");
+    for found in function.captures_iter(page) {
+        let owner = &found[1];
+        let owner_is_type = Regex::new(&format!(r"(impl|trait)(<.*>)? {owner}\b")).unwrap();
+        let definition = Regex::new(&format!(r"fn {}\b", &found[2])).unwrap();
+        let is_defined = sources.iter().any(|(code, path)| {
+            let is_in_module = path.with_extension("").iter().any(|part| part == owner);
+            definition.is_match(code) && (is_in_module || owner_is_type.is_match(code))
+        });
+        assert!(is_defined, "there is no {}", &found[0]);
+    }
+}
