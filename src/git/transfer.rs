@@ -1,5 +1,6 @@
 //! Copies commits to and from a sandbox. An agent can write there, so every object that comes in is verified.
 
+#[cfg(feature = "kubernetes")]
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -38,6 +39,7 @@ pub fn import_objects(repo: &Repo, objects: &Path, head: Oid, known: &[Oid]) -> 
 }
 
 /// Copies `head` and its history from a pack.
+#[cfg(feature = "kubernetes")]
 pub fn import_pack(repo: &Repo, pack: File, head: Oid) -> Result<()> {
     let output = blocking(|| unpacker(repo).into_command().stdin(pack).output()).context("cannot run git")?;
     succeeded("unpack-objects", output)?;
@@ -45,6 +47,7 @@ pub fn import_pack(repo: &Repo, pack: File, head: Oid) -> Result<()> {
 }
 
 /// Writes a thin pack of `wanted`, for a repository that has the commits `known` and their history.
+#[cfg(feature = "kubernetes")]
 pub fn export_pack(repo: &Repo, wanted: &[Oid], known: &[Oid], pack: File) -> Result<()> {
     let known: Vec<Oid> = known.iter().copied().filter(|commit| repo.has_commit(*commit).unwrap_or(false)).collect();
     let revisions = revision_list(wanted, &known);
