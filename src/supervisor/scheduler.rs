@@ -49,6 +49,14 @@ struct Round<'a> {
     result: &'a mut TickResult,
 }
 
+impl Round<'_> {
+    /// Whether the PRD's own job has made it ready again, and is about to end. The job's end causes another tick.
+    fn is_leaving_its_slot(&self, entry: &Entry) -> bool {
+        let is_running_file = |other: &Entry| other.state == State::Running && other.id.key() == entry.id.key();
+        self.slots.runs_same_name(&entry.id) && !self.entries.iter().any(is_running_file)
+    }
+}
+
 pub(super) struct Scheduler {
     context: Arc<Context>,
     options: Options,
@@ -107,7 +115,7 @@ impl Scheduler {
         let mut round = Round { entries, is_paused, slots, progress, result };
         for entry in entries.iter().filter(|entry| entry.state == State::Ready) {
             let Some(slot) = round.slots.free_slot() else { break };
-            if !self.options.includes(&entry.id) {
+            if !self.options.includes(&entry.id) || round.is_leaving_its_slot(entry) {
                 continue;
             }
             let reason = match self.offer_slot(slot, entry, &mut round) {
