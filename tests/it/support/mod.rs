@@ -15,6 +15,7 @@ mod daemon;
 mod git;
 mod github;
 mod leftovers;
+#[cfg(feature = "kubernetes")]
 mod pods;
 mod project;
 mod proxy;
@@ -30,6 +31,7 @@ pub use git::Repo;
 pub use github::{GITHUB_TOKEN, GitHub};
 pub use leftovers::docker;
 pub use nix::sys::signal::Signal;
+#[cfg(feature = "kubernetes")]
 pub use pods::InPods;
 pub use project::{Project, TEST_IMAGE};
 pub use proxy::EngineProxy;
