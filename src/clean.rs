@@ -49,7 +49,7 @@ impl Garbage {
         match self {
             Self::Runs(folder) => Ok(files::remove_any(folder)?),
             Self::Worktree { slot, .. } => {
-                Worktree::at(repo, &layout.worktree(*slot), false)?.remove()?;
+                Worktree::at(repo, &layout.worktree(*slot), false).remove()?;
                 Ok(files::remove_any(&layout.slot(*slot))?)
             }
             Self::Branch { name, tip } => repo.delete_ref(&branch_ref(name), *tip),
@@ -87,7 +87,8 @@ pub fn plan(repo: &Repo, layout: &Layout, target: &Target, runs_age: Duration, d
 
     let mut plan = CleanPlan::default();
     plan.garbage.extend(old_runs(layout, &entries, runs_age)?.into_iter().map(Garbage::Runs));
-    for dir in sorted_children(&layout.worktrees())? {
+    // An empty folder is no leftover: some container engines need a slot's folder to stay.
+    for dir in sorted_children(&layout.worktrees())?.into_iter().filter(|dir| files::has_contents(dir)) {
         match classify_worktree(layout, &dir, &records, daemon_runs)? {
             WorktreeUse::Idle(garbage) => plan.garbage.push(garbage),
             WorktreeUse::Needed(reason) => plan.kept.push(format!("{}: {reason}", layout.show(&dir))),

@@ -80,9 +80,9 @@ impl Unavailable {
     }
 }
 
-/// The system errors that mean that the machine is short of disk space, memory, open files or processes.
-const SHORTAGES: [Errno; 6] =
-    [Errno::ENOSPC, Errno::EDQUOT, Errno::EMFILE, Errno::ENFILE, Errno::ENOMEM, Errno::EAGAIN];
+/// The system errors that mean that the machine is short of writable disk space, memory, open files or processes.
+const SHORTAGES: [Errno; 7] =
+    [Errno::ENOSPC, Errno::EDQUOT, Errno::EROFS, Errno::EMFILE, Errno::ENFILE, Errno::ENOMEM, Errno::EAGAIN];
 
 /// Whether the machine is at fault and not the PRD, so that waiting may help. Only types decide this.
 pub fn is_transient(error: &anyhow::Error) -> bool {
@@ -107,8 +107,9 @@ pub fn is_shortage(error: &io::Error) -> bool {
 /// The error for a local tool, such as git, that reports system errors only as text. It is
 /// [`Unavailable`] if `message` names a shortage. Call this where the tool's output is read.
 pub fn from_tool_message(message: String) -> anyhow::Error {
-    const SHORTAGE_TEXTS: [&str; 5] = [
+    const SHORTAGE_TEXTS: [&str; 6] = [
         "No space left on device",
+        "Read-only file system",
         "quota exceeded",
         "Too many open files",
         "Cannot allocate memory",

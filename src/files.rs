@@ -1,9 +1,10 @@
 //! File writes that survive a crash, and safe access to folders that an agent can write to.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::{Component, Path};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
 
 use nix::fcntl::OFlag;
 
@@ -72,8 +73,29 @@ fn parent(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn sync_parent(path: &Path) -> io::Result<()> {
+pub fn sync_parent(path: &Path) -> io::Result<()> {
     File::open(parent(path))?.sync_all()
+}
+
+/// Makes files that are on one disk, and their names, survive a power cut. Links and missing files are skipped.
+pub fn sync_files(paths: &[PathBuf]) -> io::Result<()> {
+    let folders: BTreeSet<&Path> = paths.iter().map(|path| parent(path)).filter(|folder| folder.is_dir()).collect();
+    let Some(last_folder) = folders.last() else { return Ok(()) };
+    blocking(|| {
+        // For many files, one sync of the whole disk is faster.
+        #[cfg(target_os = "linux")]
+        if paths.len() > 200 {
+            return Ok(nix::unistd::syncfs(File::open(last_folder)?)?);
+        }
+        let is_file = |path: &&PathBuf| fs::symlink_metadata(path).is_ok_and(|metadata| metadata.is_file());
+        for path in paths.iter().filter(is_file).map(PathBuf::as_path).chain(folders.iter().copied()) {
+            if let Some(file) = if_exists(File::open(path))? {
+                nix::unistd::fsync(file)?;
+            }
+        }
+        // On macOS only this slower call also empties the drive's own cache.
+        if cfg!(target_os = "macos") { File::open(last_folder)?.sync_all() } else { Ok(()) }
+    })
 }
 
 /// Renames a file, or fails with `AlreadyExists` if `to` exists.
@@ -94,13 +116,31 @@ pub fn rename_no_replace(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)
 }
 
+/// With less free space than this, a disk counts as full.
+pub const MIN_FREE_BYTES: u64 = 1 << 20;
+
+/// The sizes of a disk, in bytes.
+pub struct DiskSpace {
+    pub total: u64,
+    pub free: u64,
+}
+
+/// The space on the disk that holds `path`. Some disks do not tell.
+pub fn disk_space(path: &Path) -> Option<DiskSpace> {
+    let disk = nix::sys::statvfs::statvfs(path).ok().filter(|disk| disk.blocks() > 0)?;
+    let bytes = |blocks| u64::try_from(u128::from(blocks) * u128::from(disk.fragment_size())).unwrap_or(u64::MAX);
+    let free = if nix::unistd::geteuid().is_root() { disk.blocks_free() } else { disk.blocks_available() };
+    Some(DiskSpace { total: bytes(disk.blocks()), free: bytes(free) })
+}
+
 /// Whether the disk that holds `path` has too little room left to work on.
 pub fn disk_is_full(path: &Path) -> bool {
-    const MIN_FREE_BYTES: u128 = 1 << 20;
-    nix::sys::statvfs::statvfs(path).is_ok_and(|disk| {
-        let free = if nix::unistd::geteuid().is_root() { disk.blocks_free() } else { disk.blocks_available() };
-        disk.blocks() > 0 && u128::from(free) * u128::from(disk.fragment_size()) < MIN_FREE_BYTES
-    })
+    disk_space(path).is_some_and(|disk| disk.free < MIN_FREE_BYTES)
+}
+
+/// The inode of `path`. On a disk that ignores letter case, it tells that two names mean one file.
+pub fn inode(path: &Path) -> Option<u64> {
+    fs::symlink_metadata(path).ok().map(|metadata| metadata.ino())
 }
 
 /// Turns "not found" into `None`.
@@ -126,6 +166,48 @@ pub fn remove_any(path: &Path) -> io::Result<()> {
         remove_any(&entry?.path())?;
     }
     fs::remove_dir(path)
+}
+
+/// Makes `path` an empty folder. A folder that exists is emptied and not made again, because an engine that
+/// runs in a virtual machine may go on showing containers the old one.
+pub fn empty_folder(path: &Path) -> io::Result<()> {
+    if !is_real_folder(path) {
+        remove_any(path)?;
+        return fs::create_dir_all(path);
+    }
+    fs::set_permissions(path, Permissions::from_mode(0o755))?;
+    for entry in fs::read_dir(path)? {
+        remove_any(&entry?.path())?;
+    }
+    Ok(())
+}
+
+/// Moves all that is in the folder `from` to the new folder `to`. If that fails, `from` itself is renamed.
+pub fn move_contents(from: &Path, to: &Path) -> io::Result<()> {
+    if !is_real_folder(from) {
+        return Ok(());
+    }
+    fs::create_dir_all(to)?;
+    let move_each = || -> io::Result<()> {
+        for entry in fs::read_dir(from)? {
+            let entry = entry?;
+            fs::rename(entry.path(), to.join(entry.file_name()))?;
+        }
+        Ok(())
+    };
+    // A rename within one folder needs no rights to what is renamed, and never crosses disks.
+    move_each().or_else(|_| fs::rename(from, from.with_added_extension(format!("left-{:08x}", fastrand::u32(..)))))
+}
+
+/// Whether `path` is a folder with anything in it.
+pub fn has_contents(path: &Path) -> bool {
+    fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
+}
+
+/// Every regular file below `folder`. This follows no link, and skips what it cannot read.
+pub fn all_files(folder: &Path) -> impl Iterator<Item = (PathBuf, fs::Metadata)> {
+    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+    entries.filter_map(|entry| Some((entry.path().to_owned(), entry.metadata().ok().filter(fs::Metadata::is_file)?)))
 }
 
 /// Reads up to `max` bytes of the regular file `root/relative`. A link anywhere below `root`, a

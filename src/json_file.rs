@@ -24,3 +24,8 @@ pub fn write_json<T: Serialize>(path: &Path, value: &T) -> Result<()> {
     let json = serde_json::to_string_pretty(value)? + "\n";
     files::write_durably(path, json.as_bytes()).with_context(|| format!("cannot write {}", path.display()))
 }
+
+/// Whether [`read_json`] read the file, but could not make sense of it.
+pub fn is_damaged(error: &anyhow::Error) -> bool {
+    error.is::<serde_json::Error>()
+}

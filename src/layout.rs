@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 pub const FOLDER: &str = ".ralph";
+/// The project's config, from the top of the checkout.
+pub const CONFIG_FILE: &str = ".ralph/config.toml";
 
 /// The daemon's own files, for the repository's `info/exclude`.
 pub const EXCLUDES: &[&str] = &[
@@ -39,7 +41,7 @@ impl Layout {
     }
 
     pub fn config_file(&self) -> PathBuf {
-        self.ralph().join("config.toml")
+        self.root.join(CONFIG_FILE)
     }
 
     pub fn log(&self) -> PathBuf {

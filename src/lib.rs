@@ -9,6 +9,9 @@ pub mod cli;
 pub mod agent;
 #[doc(hidden)]
 pub mod config;
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzz;
 #[doc(hidden)]
 pub mod sandbox;
 #[doc(hidden)]

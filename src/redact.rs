@@ -2,16 +2,18 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use aho_corasick::AhoCorasick;
+
+use crate::sync::lock;
 
 /// The text that replaces a secret.
 const PLACEHOLDER: &str = "[REDACTED]";
 
-/// The values to hide. It is cheap to clone, and has no `Debug` so that it cannot be logged by mistake.
+/// The values to hide. Clones share them. It has no `Debug`, so that it cannot be logged by mistake.
 #[derive(Clone, Default)]
-pub struct Secrets(Option<Arc<SecretMatcher>>);
+pub struct Secrets(Arc<Mutex<Option<Arc<SecretMatcher>>>>);
 
 struct SecretMatcher {
     /// Each secret, in each of its spellings.
@@ -20,28 +22,40 @@ struct SecretMatcher {
 }
 
 impl Secrets {
-    /// Each value is also hidden when it is escaped as JSON, and when it is escaped twice (JSON inside JSON).
     pub fn new(values: Vec<String>) -> Self {
-        let mut patterns = Vec::new();
+        let secrets = Self::default();
+        secrets.add(values);
+        secrets
+    }
+
+    /// Each value is also hidden when it is escaped as JSON, and when it is escaped twice (JSON inside JSON).
+    /// No value is ever forgotten, because an old token may still work.
+    pub fn add(&self, values: Vec<String>) {
+        let mut matcher = lock(&self.0);
+        let mut patterns = matcher.as_ref().map(|matcher| matcher.patterns.clone()).unwrap_or_default();
+        let known = patterns.len();
         for value in values.into_iter().filter(|value| !value.is_empty()) {
             let escaped = json_escaped(&value);
             patterns.extend([json_escaped(&escaped), escaped, value]);
         }
         patterns.sort();
         patterns.dedup();
-        if patterns.is_empty() {
-            return Self(None);
+        if patterns.len() > known {
+            let finder = AhoCorasick::new(&patterns).expect("only gigabytes of patterns are refused");
+            *matcher = Some(Arc::new(SecretMatcher { patterns, finder }));
         }
-        let finder = AhoCorasick::new(&patterns).expect("only gigabytes of patterns are refused");
-        Self(Some(Arc::new(SecretMatcher { patterns, finder })))
+    }
+
+    fn matcher(&self) -> Option<Arc<SecretMatcher>> {
+        lock(&self.0).clone()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.matcher().is_none()
     }
 
     pub fn found_in(&self, bytes: &[u8]) -> bool {
-        self.0.as_ref().is_some_and(|matcher| matcher.finder.is_match(bytes))
+        self.matcher().is_some_and(|matcher| matcher.finder.is_match(bytes))
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -66,7 +80,7 @@ impl Secrets {
 
     /// Where the secrets are, in order, with overlapping ones merged.
     fn spans(&self, bytes: &[u8]) -> Vec<Range<usize>> {
-        let Some(matcher) = &self.0 else { return Vec::new() };
+        let Some(matcher) = self.matcher() else { return Vec::new() };
         // Most text holds no secret, and this search is faster than the overlapping one.
         if !matcher.finder.is_match(bytes) {
             return Vec::new();
@@ -85,7 +99,7 @@ impl Secrets {
 
     /// Where the longest suffix of `bytes` starts that more bytes could turn into a secret.
     fn partial_match_start(&self, bytes: &[u8]) -> usize {
-        let Some(matcher) = &self.0 else { return bytes.len() };
+        let Some(matcher) = self.matcher() else { return bytes.len() };
         let starts = matcher.patterns.iter().map(String::as_bytes).filter_map(|pattern| {
             let earliest = bytes.len().saturating_sub(pattern.len() - 1);
             memchr::memchr_iter(pattern[0], &bytes[earliest..])

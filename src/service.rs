@@ -1,11 +1,14 @@
 //! The service file with which systemd or launchd runs the daemon for one repository.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use minijinja::{Environment, context};
 
 use crate::config::user_config_path;
+use crate::error::Problem;
+use crate::files;
 use crate::text::{self, shell_word};
 
 /// With these variables, a service finds the same programs, engine and settings as the user's shell.
@@ -50,7 +53,12 @@ impl Service {
     pub fn render(&self, flags: &[String]) -> Result<String> {
         let root = path_text(&self.root)?;
         let credentials = path_text(&self.credentials)?;
-        let argv = [&[path_text(&ralphd_path()?)?, "-C".to_owned(), root.clone()], flags].concat();
+        let mut argv = vec![path_text(&ralphd_path()?)?, "-C".to_owned(), root.clone()];
+        // launchd has no setting for a file of variables.
+        if self.manager == ServiceManager::Launchd {
+            argv.extend(["--env-file".to_owned(), credentials.clone()]);
+        }
+        argv.extend_from_slice(flags);
         // Each variable is a list of its name and its value.
         let variables: Vec<_> = INHERITED_VARIABLES
             .iter()
@@ -86,6 +94,15 @@ impl Service {
         }
     }
 
+    /// The folder above the repository that macOS keeps a launchd agent out of, if there is one.
+    pub fn protected_folder(&self) -> Option<PathBuf> {
+        if self.manager != ServiceManager::Launchd {
+            return None;
+        }
+        let folders = ["Documents", "Desktop", "Downloads"].map(|name| self.home.join(name));
+        folders.into_iter().find(|folder| self.root.starts_with(folder))
+    }
+
     pub fn stop_command(&self) -> String {
         match self.manager {
             ServiceManager::Systemd => format!("systemctl --user stop {} && systemctl --user daemon-reload", self.name),
@@ -98,6 +115,29 @@ impl Service {
         let link = self.file.with_file_name(format!("default.target.wants/{}.service", self.name));
         [self.file.clone(), link].into_iter().filter(|path| path.symlink_metadata().is_ok()).collect()
     }
+}
+
+/// Reads the user's file of `NAME=value` lines, if there is one. A value may be in quotes, and nothing in it is
+/// expanded.
+pub fn read_variables(file: &Path) -> Result<Vec<(String, String)>> {
+    let bytes = files::if_exists(fs::read(file)).with_context(|| format!("cannot read {}", file.display()))?;
+    let bytes = bytes.unwrap_or_default();
+    let mut variables = Vec::new();
+    for (index, line) in text::decode(&bytes).text.lines().map(str::trim).enumerate() {
+        if line.is_empty() || line.starts_with(['#', ';']) {
+            continue;
+        }
+        let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=').unwrap_or_default();
+        let name = name.trim();
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') || value.contains('\0') {
+            let cause = format!("{}:{}: this line sets no variable", file.display(), index + 1);
+            bail!(Problem::new(cause, "write it like NAME=value"));
+        }
+        let value = value.trim();
+        let unquoted = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+        variables.push((name.to_owned(), unquoted.unwrap_or(value).to_owned()));
+    }
+    Ok(variables)
 }
 
 /// The name has the repository's folder for people to read, and a digest of its path to be unique.

@@ -50,7 +50,7 @@ impl Host {
     }
 
     /// The variables that one of `patterns` names. A pattern that ends in `*` is a prefix.
-    pub(super) fn matching<'a>(&'a self, patterns: &'a [&str]) -> impl Iterator<Item = (&'a str, &'a str)> {
+    pub fn matching<'a>(&'a self, patterns: &'a [&str]) -> impl Iterator<Item = (&'a str, &'a str)> {
         let matches = |name: &str, pattern: &str| match pattern.strip_suffix('*') {
             Some(prefix) => name.starts_with(prefix),
             None => name == pattern,

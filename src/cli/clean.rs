@@ -5,6 +5,7 @@ use clap::Args;
 
 use super::{Exit, Global, Project, print_err, print_out};
 use crate::config::{Overrides, Span};
+use crate::git::worktree::repair_moved_worktrees;
 use crate::landing::Target;
 use crate::queue::lock::{self, Lock};
 use crate::text::one_line;
@@ -33,7 +34,10 @@ pub fn run(global: &Global, args: &CleanArgs) -> Result<Exit> {
     let daemon_runs = lock::holder(layout).is_some();
     // The lock keeps a new daemon from using a worktree that is being removed.
     let needs_lock = !daemon_runs && !args.dry_run && layout.ralph().exists();
-    let _lock = if needs_lock { Some(Lock::acquire(layout)?) } else { None };
+    let _lock = if needs_lock { Some(Lock::acquire(layout, repo)?) } else { None };
+    if needs_lock {
+        repair_moved_worktrees(repo, &layout.worktrees())?;
+    }
     let runs_age = args.older_than.unwrap_or(config.log.keep_runs).0;
     let plan = clean::plan(repo, layout, &target, runs_age, daemon_runs)?;
 

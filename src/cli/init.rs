@@ -102,7 +102,7 @@ fn offer_hook(project: &Project, args: &InitArgs) -> Result<Exit> {
     if args.no_hook || (!args.hook && !has_fast_checks()) {
         return Ok(Exit::Success);
     }
-    match hook::find(&project.repo) {
+    match hook::find(&project.repo)? {
         Hook::Missing(path) => {
             let is_wanted = args.hook || confirm("Run the fast checks before each of your own commits?");
             if is_wanted {

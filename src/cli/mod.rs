@@ -25,6 +25,7 @@ mod prd;
 mod project;
 mod prompt;
 mod publish;
+mod reaper;
 mod report;
 mod run;
 mod schema;
@@ -243,6 +244,12 @@ pub fn main() -> ExitCode {
 }
 
 fn run_to_end(cli: Cli) -> Result<Exit> {
+    if let Some(file) = cli.run.env_file() {
+        for (name, value) in crate::service::read_variables(file)? {
+            // SAFETY: the runtime has not been started, so this is the only thread.
+            unsafe { std::env::set_var(name, value) };
+        }
+    }
     let runtime = tokio::runtime::Runtime::new().context("cannot start")?;
     let result = runtime.block_on(dispatch(cli));
     // A thread that is blocked reading the terminal must not delay the exit.

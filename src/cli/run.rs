@@ -9,6 +9,7 @@ use clap::Args;
 
 use super::console::Console;
 use super::detach::{self, Handshake};
+use super::reaper::{self, Reaper};
 use super::signals::Signals;
 use super::{Exit, Global, Project, print_out};
 use crate::config::{Overrides, Span, Tool};
@@ -19,6 +20,7 @@ use crate::events::live_status::LiveStatusFile;
 use crate::events::log::{Lines, Log};
 use crate::events::notify::Notifier;
 use crate::events::wake::WakeLock;
+use crate::queue::lock::Lock;
 use crate::supervisor::{self, Options, Preflight, RunSummary};
 
 /// How long pending notifications may delay the exit, normally and after a signal.
@@ -106,6 +108,12 @@ struct ProcessFlags {
     /// This is the daemon that --detach started
     #[arg(long, hide = true)]
     detached: bool,
+    /// End what a killed daemon with this runtime left running
+    #[arg(long, hide = true, value_name = "RUNTIME")]
+    stop_orphans: Option<String>,
+    /// Take more variables from this file of NAME=value lines
+    #[arg(long, hide = true, value_name = "PATH")]
+    env_file: Option<PathBuf>,
 }
 
 impl ProcessFlags {
@@ -118,6 +126,10 @@ impl ProcessFlags {
 }
 
 impl RunArgs {
+    pub fn env_file(&self) -> Option<&Path> {
+        self.process.env_file.as_deref()
+    }
+
     /// The settings that these flags override. Fails if a service cannot run with the flags.
     pub fn for_service(&self) -> Result<Overrides> {
         ensure!(!self.detach && !self.print_config, "a service cannot run with --detach or --print-config");
@@ -129,6 +141,9 @@ impl RunArgs {
 
 pub async fn run(global: &Global, args: RunArgs) -> Result<Exit> {
     let project = Project::open(global)?;
+    if let Some(runtime) = &args.process.stop_orphans {
+        return reaper::stop_orphans(&project, runtime).await;
+    }
     let overrides = args.settings.overrides();
     if args.print_config {
         print_out(project.config(&overrides)?.to_toml()?.trim_end());
@@ -149,9 +164,11 @@ pub async fn serve(project: &Project, options: Options) -> Result<Exit> {
 async fn serve_with(project: &Project, options: Options, process: &ProcessFlags) -> Result<Exit> {
     let signals = Signals::install()?;
     let config = project.config(&options.overrides)?;
-    let (preflight, _lock) = supervisor::preflight(project.repo.clone(), config, &options.overrides)?;
+    let (preflight, lock) = supervisor::preflight(project.repo.clone(), config, &options.overrides)?;
+    let starting_reaper = signals.shutdown.run_until_cancelled(Reaper::start(&project.repo, preflight.config.runtime));
+    let _reaper = starting_reaper.await.transpose()?;
     let events = open_events(&preflight, &process.log_path(project)?, process)?;
-    let result = supervise(preflight, options, &events, &signals).await;
+    let result = supervise(preflight, &lock, options, &events, &signals).await;
     events.close();
     let signal_exit = signals.exit();
     let exit = match result? {
@@ -186,6 +203,7 @@ fn open_events(preflight: &Preflight, log: &Path, process: &ProcessFlags) -> Res
 /// Opens the runtime and runs the supervisor. Returns `None` if a signal arrives before the runtime is open.
 async fn supervise(
     preflight: Preflight,
+    lock: &Lock,
     options: Options,
     events: &Events,
     signals: &Signals,
@@ -198,7 +216,7 @@ async fn supervise(
         move || context.settings().config
     };
     let notifier = Notifier::start(events, context.layout.root(), &context.secrets, current_config, ring_bell);
-    let summary = supervisor::run(context, options, signals.hangup.clone()).await?;
+    let summary = supervisor::run(context, lock, options, signals.hangup.clone()).await?;
     let timeout = if signals.exit().is_some() { NOTIFY_TIMEOUT_AFTER_SIGNAL } else { NOTIFY_TIMEOUT };
     notifier.finish(events, timeout).await;
     Ok(Some(summary))

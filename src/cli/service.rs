@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use clap::{Args, Parser, Subcommand};
 
 use super::run::RunArgs;
-use super::{Exit, Global, Project, print_out};
+use super::{Exit, Global, Project, print_err, print_out};
 use crate::error::Problem;
 use crate::files;
 use crate::service::{Service, ServiceManager};
@@ -85,6 +85,12 @@ fn install(service: &Service, text: &str, force: bool) -> Result<()> {
          {} as NAME=value lines, readable by you alone.",
         service.credentials.display()
     ));
+    if let Some(folder) = service.protected_folder() {
+        print_err(&format!(
+            "warning: macOS does not let a service read {}, so this one will fail; move the repository out of that folder",
+            folder.display()
+        ));
+    }
     print_out(&format!("Then start it with:\n  {}", service.start_commands().join("\n  ")));
     Ok(())
 }

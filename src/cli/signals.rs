@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::Exit;
+use crate::process::bounded;
 
 #[derive(Clone, Default)]
 pub struct Signals {
@@ -35,6 +36,7 @@ impl Signals {
 
     fn listen() -> Result<Self> {
         let signals = Self::default();
+        bounded::stop_all_on(&signals.shutdown);
         let on_interrupt = signals.clone();
         ctrlc::set_handler(move || {
             let is_first = on_interrupt.request_shutdown(Signal::SIGINT);

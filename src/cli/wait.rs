@@ -17,7 +17,8 @@ const DAEMON_START_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Wait for one PRD to end, or for the queue to have nothing more to run
 ///
-/// Exits with 0 if everything that it waited for is done, and with 1 if not.
+/// Exits with 0 if everything that it waited for is done, and with 1 if not. It does not wait for a PRD that cannot
+/// start, such as one that depends on a failed PRD.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd wait login && git push\n  ralphd wait --timeout 8h")]
 pub struct WaitArgs {
@@ -53,7 +54,10 @@ async fn wait_for_prd(project: &Project, name: &str) -> Result<Exit> {
             if matches!(entry.state, State::Ready | State::Running) {
                 wait_for_daemon(&project.layout).await;
             }
-            follower.until_end(|_| ()).await?
+            tokio::select! {
+                outcome = follower.until_end(|_| ()) => outcome?,
+                outcome = control::until_stuck(&project.layout, &entry.id) => outcome?,
+            }
         }
     };
     Ok(print_outcomes(&project.layout, &[(found.slug().to_owned(), outcome)]))

@@ -28,6 +28,26 @@ impl ChecksConfig {
         commands
     }
 
+    /// These checks, without those that `other` has too. A check of `always` must be there in `other`, because a
+    /// PRD can replace the other two lists.
+    pub(crate) fn without(&self, other: &Self) -> Self {
+        let theirs = other.commands(CheckLevel::Gate, None);
+        let mut rest = self.clone();
+        rest.fast.retain(|command| !theirs.contains(command));
+        rest.full.retain(|command| !theirs.contains(command));
+        rest.always.retain(|command| !other.always.contains(command));
+        rest
+    }
+
+    /// Adds those checks of `other` that these lack, and returns their commands.
+    pub(crate) fn add_missing(&mut self, other: &Self) -> Vec<String> {
+        let missing = other.without(self);
+        self.fast.extend_from_slice(&missing.fast);
+        self.full.extend_from_slice(&missing.full);
+        self.always.extend_from_slice(&missing.always);
+        missing.commands(CheckLevel::Gate, None)
+    }
+
     /// Whether the project has no checks at any level.
     pub(crate) fn is_empty(&self) -> bool {
         self.commands(CheckLevel::Gate, None).is_empty()

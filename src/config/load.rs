@@ -9,6 +9,7 @@ use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 use toml::{Table, Value};
 
+use super::ChecksConfig;
 use super::validate::{self, InvalidSetting};
 use super::{Config, RuntimeKind, Span, Tool, normalize, values};
 use crate::error::Problem;
@@ -36,12 +37,16 @@ pub fn user_config_path() -> Option<PathBuf> {
 
 /// An error starts with the file, the key or the variable that is at fault.
 pub fn load(project_file: &Path, flags: &Overrides) -> Result<Config, Problem> {
+    load_from(project_file, &read(project_file)?, flags)
+}
+
+/// Like [`load`], with `bytes` as the content of the project's file.
+pub fn load_from(project_file: &Path, bytes: &[u8], flags: &Overrides) -> Result<Config, Problem> {
     let mut merged = Table::new();
-    for path in user_config_path().as_deref().into_iter().chain([project_file]) {
-        if let Some(layer) = read_layer(path)? {
-            overlay(&mut merged, layer);
-        }
+    if let Some(path) = user_config_path() {
+        overlay(&mut merged, parse_layer(&path, &read(&path)?)?);
     }
+    overlay(&mut merged, parse_layer(project_file, bytes)?);
     let mut config: Config = merged.try_into().map_err(|error| file_problem(project_file, error))?;
     apply_environment(&mut config)?;
     apply_flags(&mut config, flags);
@@ -51,11 +56,20 @@ pub fn load(project_file: &Path, flags: &Overrides) -> Result<Config, Problem> {
     Ok(config)
 }
 
-/// Reads one file, and checks it alone so that an error can name its line.
-fn read_layer(path: &Path) -> Result<Option<Table>, Problem> {
-    let bytes = files::if_exists(fs::read(path)).map_err(|error| file_problem(path, error))?;
-    let Some(bytes) = bytes else { return Ok(None) };
-    let decoded = text::decode(&bytes);
+/// The bytes of a config file. A file that does not exist is empty.
+pub fn read(path: &Path) -> Result<Vec<u8>, Problem> {
+    Ok(files::if_exists(fs::read(path)).map_err(|error| file_problem(path, error))?.unwrap_or_default())
+}
+
+/// The checks that one version of the config file names. A version that cannot be read names none.
+pub fn checks_in(bytes: &[u8]) -> ChecksConfig {
+    let config = parse_layer(Path::new(""), bytes).ok().and_then(|layer| layer.try_into::<Config>().ok());
+    config.unwrap_or_default().checks
+}
+
+/// Parses one file, and checks it alone so that an error can name its line.
+fn parse_layer(path: &Path, bytes: &[u8]) -> Result<Table, Problem> {
+    let decoded = text::decode(bytes);
     if decoded.is_damaged {
         return Err(Problem::new("this is not UTF-8 text", "save it as UTF-8").with_context(path.display()));
     }
@@ -71,7 +85,7 @@ fn read_layer(path: &Path) -> Result<Option<Table>, Problem> {
         problem.cause = format!("{key} {}", problem.cause);
         return Err(problem.with_context(location(path, source, offset_of(document.get_ref(), key))));
     }
-    Table::deserialize(Deserializer::from(document)).map(Some).map_err(toml_problem)
+    Table::deserialize(Deserializer::from(document)).map_err(toml_problem)
 }
 
 fn file_problem(path: &Path, error: impl Display) -> Problem {
@@ -172,8 +186,7 @@ mod tests {
 
     #[test]
     fn an_error_keeps_its_cause_and_its_hint_apart() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("config.toml");
+        let path = PathBuf::from("config.toml");
         let cases: [(&[u8], &str, Option<&str>); 5] = [
             (b"\nworkrs = 1", ":2:1: unknown key `workrs`", Some("did you mean `workers`?")),
             (b"poll = 'a; b'", ":1:8: `a; b` is not a length of time", Some(r#"write it like "30s", "15m" or "2h""#)),
@@ -186,8 +199,7 @@ mod tests {
             (b"# caf\xe9", ": this is not UTF-8 text", Some("save it as UTF-8")),
         ];
         for (content, cause, hint) in cases {
-            fs::write(&path, content).unwrap();
-            let problem = Problem::from_error(&read_layer(&path).unwrap_err().into());
+            let problem = Problem::from_error(&parse_layer(&path, content).unwrap_err().into());
             assert_eq!(problem.cause, format!("{}{cause}", path.display()));
             assert_eq!(problem.hint.as_deref(), hint);
         }

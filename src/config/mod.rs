@@ -1,6 +1,7 @@
 //! The user's settings: what they are, and how they are read and checked.
 
 mod checks;
+pub(crate) mod floor;
 pub(crate) mod guidance;
 mod load;
 mod normalize;
@@ -9,7 +10,7 @@ mod validate;
 mod values;
 
 pub(crate) use checks::CheckLevel;
-pub(crate) use load::{Overrides, load, user_config_path};
+pub(crate) use load::{Overrides, checks_in, load, load_from, read, user_config_path};
 pub(crate) use settings::*;
 pub use settings::{ContainerConfig, Tool};
 pub(crate) use validate::MAX_WORKERS;

@@ -144,6 +144,8 @@ settings! {
         args: Vec<String> = Vec::new(),
         /// More variable names to pass on to the agent.
         env: Vec<String> = Vec::new(),
+        /// The `.env*` files that agents may see and edit, in `.gitignore` syntax.
+        env_files: Vec<String> = Vec::new(),
         /// Gives the agent your own CLI settings and MCP servers.
         user_config: bool = false,
         /// A model for each stage.
@@ -300,6 +302,8 @@ settings! {
         result_grace: Span = Span::secs(30),
         /// The waits between tries of failed setup, or of an overloaded provider.
         retry_delays: Vec<Span> = vec![Span::secs(5), Span::secs(30), Span::secs(120)],
+        /// The most that one agent run may add to its branch.
+        run_size: Size = Size(2 << 30),
         /// Replaces the computed budget of iterations.
         iterations: Option<u32> = None,
         usd_per_prd: Option<f64> = None,

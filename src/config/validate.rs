@@ -39,6 +39,7 @@ pub fn check_values(config: &Config) -> Validation {
     if config.log.timezone.as_deref().is_some_and(|name| jiff::tz::TimeZone::get(name).is_err()) {
         return invalid("log.timezone", Problem::new("is not a known zone", "write it like \"America/Los_Angeles\""));
     }
+    check_patterns("agent.env_files", &config.agent.env_files)?;
     check_patterns("setup.keep", &setup.keep)?;
     for command in &setup.commands {
         check_patterns("setup.commands", command.inputs())?;
@@ -70,6 +71,9 @@ fn check_limits(limits: &LimitsConfig) -> Validation {
     require("limits.iteration", !limits.iteration.0.is_zero(), ABOVE_ZERO)?;
     require("limits.idle", !limits.idle.0.is_zero(), ABOVE_ZERO)?;
     require("limits.step", !limits.step.0.is_zero(), ABOVE_ZERO)?;
+    if limits.run_size.0 < 1 << 20 {
+        return invalid("limits.run_size", Problem::new("must be at least \"1m\"", "a bare number is bytes"));
+    }
     require("limits.iterations", limits.iterations != Some(0), ABOVE_ZERO)?;
     require("limits.usd_per_prd", limits.usd_per_prd.is_none_or(|usd| usd > 0.0), ABOVE_ZERO)?;
     require("limits.usd_per_day", limits.usd_per_day.is_none_or(|usd| usd > 0.0), ABOVE_ZERO)

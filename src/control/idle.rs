@@ -1,19 +1,16 @@
 //! Follows the whole queue until nothing runs and nothing can start.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 
+use super::stuck::{self, STUCK_TIMEOUT, is_stuck};
 use super::{ArchiveBaseline, POLL_INTERVAL, PrdOutcome};
-use crate::events::PauseScope;
 use crate::events::live_status::LiveStatus;
 use crate::layout::Layout;
-use crate::queue::{Entry, Queue, State, lock};
-
-/// The queue must look stuck for this long, because a reason to wait may be out of date until the daemon's next tick.
-const STUCK_TIMEOUT: Duration = Duration::from_secs(3);
+use crate::queue::{Queue, State, lock};
 
 /// Waits, and returns the slug and outcome of each PRD that was ready or running meanwhile. A PRD that cannot start
 /// is `Stopped` in the state `ready`.
@@ -25,7 +22,7 @@ pub async fn until_idle(layout: &Layout, on_first_prd: impl Future<Output = ()>)
     let mut on_first_prd = pin!(on_first_prd);
     let mut last_busy = Instant::now();
     let mut was_empty = false;
-    let mut wait_reasons = loop {
+    let live = loop {
         let mut unfinished = Queue::new(layout).scan()?.entries;
         unfinished.retain(|entry| matches!(entry.state, State::Ready | State::Running | State::Done));
         let has_seen_prd = !seen.is_empty();
@@ -33,15 +30,15 @@ pub async fn until_idle(layout: &Layout, on_first_prd: impl Future<Output = ()>)
         if unfinished.is_empty() {
             // Two scans must agree, because one scan can miss a file that is being renamed.
             if was_empty {
-                break BTreeMap::new();
+                break LiveStatus::default();
             }
         } else if !has_seen_prd {
             on_first_prd.as_mut().await;
         } else {
-            let Some(pid) = lock::holder(layout) else { break BTreeMap::new() };
+            let Some(pid) = lock::holder(layout) else { break LiveStatus::default() };
             let live = LiveStatus::read(layout).filter(|live| live.pid == pid.cast_unsigned());
             match live.filter(|live| is_stuck(live, &unfinished)) {
-                Some(live) if last_busy.elapsed() >= STUCK_TIMEOUT => break live.waiting,
+                Some(live) if last_busy.elapsed() >= STUCK_TIMEOUT => break live,
                 Some(_) => {}
                 None => last_busy = Instant::now(),
             }
@@ -52,15 +49,8 @@ pub async fn until_idle(layout: &Layout, on_first_prd: impl Future<Output = ()>)
     let outcomes = baseline.outcomes(&seen)?;
     let mut results = Vec::new();
     for (id, outcome) in seen.into_iter().zip(outcomes) {
-        let reason = wait_reasons.remove(&id.slug).unwrap_or_default();
+        let reason = stuck::reason(&live, &id.slug);
         results.push((id.slug, outcome.unwrap_or(PrdOutcome::Stopped { state: State::Ready, reason })));
     }
     Ok(results)
-}
-
-/// Whether no PRD runs or will start. As with `--once`, this waits for the end of every pause but two: the hold on a
-/// red target, and the daily cap.
-fn is_stuck(live: &LiveStatus, unfinished: &[Entry]) -> bool {
-    live.pauses.keys().all(|scope| matches!(scope, PauseScope::Target | PauseScope::Budget))
-        && unfinished.iter().all(|entry| entry.state == State::Ready && live.waiting.contains_key(entry.slug()))
 }

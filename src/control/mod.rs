@@ -4,6 +4,7 @@
 
 mod follow;
 mod idle;
+mod stuck;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -14,6 +15,7 @@ pub use idle::until_idle;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, Uid, User, geteuid};
+pub use stuck::until_stuck;
 
 use crate::config::MAX_WORKERS;
 use crate::error::Problem;

@@ -1,12 +1,11 @@
 //! The examinations that need no sandbox.
 
-use std::process::{Command, Stdio};
-
 use super::{Findings, Level, Subject, gigabytes};
 use crate::agent::{self, Access};
-use crate::config::{CheckLevel, Config, RuntimeKind, SetupCommand};
+use crate::config::{CheckLevel, Config, MergeMode, RuntimeKind, SetupCommand};
 use crate::git::{self, Identity};
 use crate::landing::Target;
+use crate::process::bounded::quick_output;
 use crate::queue::lock;
 use crate::sandbox::CheckoutSpec;
 use crate::state::Store;
@@ -31,6 +30,11 @@ pub(super) fn examine_repository(subject: &Subject, findings: &mut Findings) -> 
     let commit = findings.require(topic, target.local_tip(), fix)?;
     findings.require(topic, git::check_support(repo, commit, config.runtime != RuntimeKind::Host), fix)?;
     findings.require(topic, control::require_owner(layout), fix)?;
+    if let Some(identity) = &identity
+        && matches!(config.merge.mode, MergeMode::Merge | MergeMode::Squash)
+    {
+        findings.require("signing", git::signing::check(repo, identity, commit, config.limits.step.0), fix);
+    }
     let daemon = lock::holder(layout).map(|pid| format!(", served by pid {pid}")).unwrap_or_default();
     findings.ok(topic, &format!("{}, landing on {}{daemon}", layout.root().display(), target.name));
     let view = CheckoutSpec { branch: None, commit, target: target.name, target_commit: commit, merging: None };
@@ -66,7 +70,7 @@ pub(super) fn examine_checks(subject: &Subject, findings: &mut Findings) {
         number => findings.ok("checks", &count(number, "command", "commands")),
     }
     for command in commands(config) {
-        let parsed = Command::new("sh").args(["-n", "-c", command]).stdin(Stdio::null()).output();
+        let parsed = quick_output("sh", &["-n", "-c", command]);
         if let Ok(output) = parsed
             && !output.status.success()
         {

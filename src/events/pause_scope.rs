@@ -17,17 +17,29 @@ pub enum PauseScope {
     Budget,
     /// The container engine, the disk or the remote is unavailable.
     Machine,
+    /// The scheduler fails, or cannot start some PRD.
+    Scheduler,
+    /// The target moves faster than the gate.
+    Gate,
     /// A model provider, by its name.
     Provider(String),
 }
 
 impl PauseScope {
+    /// Whether this kind of pause is saved, and lasts until its time is up or `ralphd resume` lifts it. The other
+    /// kinds end with their cause, or with the daemon.
+    pub fn is_saved(&self) -> bool {
+        matches!(self, Self::Queue | Self::Target | Self::Provider(_))
+    }
+
     pub fn name(&self) -> &str {
         match self {
             Self::Queue => "queue",
             Self::Target => "target",
             Self::Budget => "budget",
             Self::Machine => "machine",
+            Self::Scheduler => "scheduler",
+            Self::Gate => "gate",
             Self::Provider(name) => name,
         }
     }
@@ -35,7 +47,7 @@ impl PauseScope {
 
 impl From<String> for PauseScope {
     fn from(name: String) -> Self {
-        let fixed = [Self::Queue, Self::Target, Self::Budget, Self::Machine];
+        let fixed = [Self::Queue, Self::Target, Self::Budget, Self::Machine, Self::Scheduler, Self::Gate];
         fixed.into_iter().find(|scope| scope.name() == name).unwrap_or(Self::Provider(name))
     }
 }

@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Event, EventKind, Events, PauseScope, Sink};
+use crate::process::bounded::without_terminal;
 use crate::text::one_line;
 
 /// The program that blocks sleep, and its arguments. It holds its lock until `cat` ends. `cat` ends when
@@ -65,7 +66,8 @@ impl WakeLock {
 async fn run_inhibitor() -> Result<()> {
     let (program, args) = INHIBITOR;
     let mut command = Command::new(program);
-    command.args(args).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
+    command.args(args).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+    without_terminal(command.as_std_mut());
     let mut child = command.spawn()?;
     // Waiting would close the child's input, so keep it open here until this future is dropped.
     let _stdin = child.stdin.take();

@@ -4,9 +4,12 @@
 mod checkout;
 pub mod demo;
 mod diffstat;
+pub mod durability;
+mod fingerprint;
 mod handles;
 mod history;
 mod input_docs;
+pub mod line_endings;
 mod listing;
 mod merge;
 mod oid;
@@ -14,6 +17,9 @@ mod program;
 pub mod remote;
 mod scratch_index;
 mod settings;
+pub mod signing;
+pub mod size;
+pub mod stash;
 mod support;
 pub mod transfer;
 mod trees;
@@ -22,10 +28,12 @@ pub mod worktree;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 pub use checkout::{BranchMove, Moved};
 pub use diffstat::FileChange;
+pub use fingerprint::CommitFingerprint;
 use git2::{ErrorCode, Repository};
 use handles::HandlePool;
 pub use history::CommitInfo;
@@ -35,12 +43,15 @@ pub use merge::{Conflicts, Merge, StagedFile};
 pub use oid::Oid;
 use program::Git;
 pub use program::HOOK_VARIABLES;
+use settings::SettingsCache;
 pub use settings::{Identity, is_attributes_file};
-pub use support::check_support;
+pub use support::{case_collision, check_support, ignores_case};
 
 use crate::error::{Problem, from_tool_message};
 use crate::sync::blocking;
 use crate::{files, text};
+
+const REF_LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
 pub struct Repo {
@@ -51,6 +62,7 @@ pub struct Repo {
     /// The git directory that all worktrees share.
     common: PathBuf,
     handles: Arc<HandlePool>,
+    settings: Arc<SettingsCache>,
 }
 
 pub fn branch_ref(branch: &str) -> String {
@@ -77,6 +89,7 @@ fn if_found<T>(result: Result<T, git2::Error>) -> Result<Option<T>> {
 
 impl Repo {
     pub fn discover(dir: &Path) -> Result<Self> {
+        durability::sync_libgit2_writes();
         let real_dir = dir.canonicalize().with_context(|| format!("cannot open the folder {}", dir.display()))?;
         let repo = Repository::discover(&real_dir).map_err(|error| support::explain_open_error(&real_dir, &error))?;
         let Some(root) = repo.workdir() else {
@@ -87,6 +100,7 @@ impl Repo {
             git_dir: repo.path().canonicalize()?,
             common: repo.commondir().canonicalize()?,
             handles: Arc::default(),
+            settings: Arc::default(),
         })
     }
 
@@ -96,6 +110,11 @@ impl Repo {
 
     pub fn common_dir(&self) -> &Path {
         &self.common
+    }
+
+    /// The folder for those of ralphd's files that must outlast `git clean` and `git stash --all`.
+    pub fn ralphd_dir(&self) -> PathBuf {
+        self.git_dir.join("ralphd")
     }
 
     /// Runs `work` with libgit2. It opens the main repository, because libgit2 does not see the file
@@ -115,6 +134,14 @@ impl Repo {
             .or_else(|| checkout::suspended_branch(&self.git_dir).map(|(branch, _)| branch))
     }
 
+    /// The commit that the user has checked out.
+    pub fn head(&self) -> Result<Option<Oid>> {
+        match checkout::branch_of(&self.git_dir) {
+            Some(branch) => self.tip(&branch),
+            None => Ok(fs::read_to_string(self.git_dir.join("HEAD"))?.trim().parse().ok()),
+        }
+    }
+
     pub fn resolve(&self, reference: &str) -> Result<Option<Oid>> {
         self.with(|repo| Ok(if_found(repo.refname_to_id(reference))?.map(Oid)))
     }
@@ -125,8 +152,17 @@ impl Repo {
 
     pub fn set_ref(&self, reference: &str, commit: Oid) -> Result<()> {
         self.with(|repo| {
-            repo.reference(reference, commit.0, true, "ralphd")?;
-            Ok(())
+            let began = Instant::now();
+            loop {
+                match repo.reference(reference, commit.0, true, "ralphd") {
+                    // The user's `git gc` locks each ref for a moment.
+                    Err(error) if error.code() == ErrorCode::Locked && began.elapsed() < REF_LOCK_TIMEOUT => {
+                        std::thread::sleep(Duration::from_millis(20));
+                    }
+                    Err(error) => return Err(error.into()),
+                    Ok(_) => return Ok(()),
+                }
+            }
         })
         .with_context(|| format!("cannot write {reference}"))
     }
@@ -168,24 +204,6 @@ impl Repo {
             let message = format!("{}\n", text::plain(message.trim_end()));
             Ok(Oid(repo.commit(None, &signature, &signature, &message, &repo.find_tree(tree.0)?, &parents)?))
         })
-    }
-
-    /// Like [`Self::commit`], but signs the commit if `commit.gpgsign` is set.
-    pub fn commit_for_target(&self, identity: &Identity, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
-        let must_sign =
-            self.setting("commit.gpgsign").is_some_and(|value| git2::Config::parse_bool(value).unwrap_or(false));
-        if !must_sign {
-            return self.commit(identity, tree, parents, message);
-        }
-        let parent_args = parents.iter().flat_map(|parent| ["-p".to_owned(), parent.to_string()]);
-        let git = self
-            .git()
-            .setting(&format!("user.name={}", identity.name))
-            .setting(&format!("user.email={}", identity.email))
-            .args(["commit-tree", "-S", &tree.to_string()])
-            .args(parent_args)
-            .input(text::plain(message).as_bytes());
-        Ok(git.text().context("commit.gpgsign is set, but the commit cannot be signed")?.parse()?)
     }
 
     /// The object store, and all its alternates, direct or not.

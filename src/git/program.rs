@@ -1,11 +1,11 @@
 //! Runs the git program, with hooks and background helpers off.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
@@ -13,10 +13,18 @@ use nix::sys::signal::Signal;
 
 use crate::error::{Problem, from_tool_message};
 use crate::process::ProcessGroupGuard;
-use crate::sync::blocking;
+use crate::process::bounded::{Bounds, without_terminal};
+use crate::sync::lock;
 
-const SETTINGS: [&str; 6] = [
+const SETTINGS: [&str; 11] = [
     "core.hooksPath=/dev/null",
+    // The path above does not turn off the hooks that the config names. These are the events that ralphd causes.
+    "hook.reference-transaction.enabled=false",
+    "hook.post-index-change.enabled=false",
+    "hook.post-checkout.enabled=false",
+    "hook.pre-push.enabled=false",
+    // By default, a power cut can leave a loose object empty.
+    "core.fsync=objects,derived-metadata,reference",
     "core.fsmonitor=false",
     "submodule.recurse=false",
     "gc.auto=0",
@@ -35,27 +43,71 @@ pub const HOOK_VARIABLES: [&str; 7] = [
     "GIT_NAMESPACE",
 ];
 
+/// The hooks that the user's config has named. Git 2.54 can turn them off only by name.
+static CONFIGURED_HOOKS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// Turns these hooks off for every later call.
+pub fn disable_hooks<'a>(names: impl Iterator<Item = &'a str>) {
+    lock(&CONFIGURED_HOOKS).extend(names.map(str::to_owned));
+}
+
 /// One call of the git program.
 pub struct Git {
     command: Command,
     input: Vec<u8>,
     /// The first argument, for messages.
     subcommand: String,
+    bounds: Bounds,
 }
 
 impl Git {
-    pub fn in_dir(dir: &Path) -> Self {
+    /// Git with the user's settings and no others. Use it only to read them.
+    pub fn reading_config(dir: &Path) -> Self {
         let mut command = Command::new("git");
-        // Git gets its own process group, so that Ctrl+C cannot stop it halfway through the user's files.
-        command.current_dir(dir).process_group(0).env("LC_ALL", "C").env("GIT_TERMINAL_PROMPT", "0");
+        without_terminal(&mut command).current_dir(dir).env("LC_ALL", "C").env("GIT_TERMINAL_PROMPT", "0");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         for name in HOOK_VARIABLES {
             command.env_remove(name);
         }
-        let mut git = Self { command, input: Vec::new(), subcommand: String::new() };
+        Self { command, input: Vec::new(), subcommand: String::new(), bounds: Bounds::current() }
+    }
+
+    pub fn in_dir(dir: &Path) -> Self {
+        let mut git = Self::reading_config(dir);
         for setting in SETTINGS {
             git = git.setting(setting);
         }
+        for name in lock(&CONFIGURED_HOOKS).iter() {
+            git = git.turn_off(&format!("hook.{name}.enabled"));
+        }
         git
+    }
+
+    /// Sets `key` to nothing, which git reads as false. Unlike [`Self::setting`], this takes a key with `=` in it.
+    pub fn turn_off(mut self, key: &str) -> Self {
+        self.command.env("RALPHD_EMPTY", "").arg(format!("--config-env={key}=RALPHD_EMPTY"));
+        self
+    }
+
+    /// Makes one sync do for all the objects that this call writes.
+    pub fn writing_many_objects(self) -> Self {
+        self.setting("core.fsyncMethod=batch")
+    }
+
+    /// Lowers the time limit to `timeout`.
+    pub fn within(mut self, timeout: Duration) -> Self {
+        self.bounds.timeout = self.bounds.timeout.min(timeout);
+        self
+    }
+
+    pub fn stdin(mut self, source: impl Into<Stdio>) -> Self {
+        self.command.stdin(source);
+        self
+    }
+
+    pub fn stdout(mut self, sink: impl Into<Stdio>) -> Self {
+        self.command.stdout(sink);
+        self
     }
 
     /// Adds `-c key=value`. Call this before [`Self::args`].
@@ -93,32 +145,18 @@ impl Git {
         self.input(input)
     }
 
-    /// The command with all three streams piped, for a caller that reads and writes them itself.
-    pub fn into_command(mut self) -> Command {
-        self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    /// The command, for a caller that reads and writes its streams and limits its time.
+    pub fn into_command(self) -> Command {
         self.command
     }
 
     /// Runs git. An exit status that is not zero is no error here.
-    pub fn output(mut self) -> Result<Output> {
-        let input = std::mem::take(&mut self.input);
-        let subcommand = self.subcommand.clone();
+    pub fn output(self) -> Result<Output> {
+        let name = format!("git {}", self.subcommand);
         let began = Instant::now();
-        let output = blocking(|| {
-            let mut child = self.into_command().spawn()?;
-            let stdin = child.stdin.take();
-            std::thread::scope(|scope| {
-                if let Some(mut stdin) = stdin {
-                    scope.spawn(move || {
-                        // If git stops reading, its exit status says why.
-                        let _ = stdin.write_all(&input);
-                    });
-                }
-                child.wait_with_output()
-            })
-        });
-        tracing::debug!(took = ?began.elapsed(), "git {subcommand}");
-        output.context("cannot run git")
+        let output = self.bounds.output(self.command, &self.input, &name);
+        tracing::debug!(took = ?began.elapsed(), "{name}");
+        output
     }
 
     /// Runs git and returns its stdout. If git fails, the error holds its stderr.
@@ -137,9 +175,8 @@ impl Git {
         let subcommand = self.subcommand.clone();
         let mut command = tokio::process::Command::from(self.into_command());
         let child = command.stdin(Stdio::null()).spawn().context("cannot run git")?;
-        // SIGTERM lets git remove its locks. A git that asked for a password on the terminal is stopped,
-        // and needs SIGCONT before it can end.
-        let group = ProcessGroupGuard::new(&child, &[Signal::SIGTERM, Signal::SIGCONT]);
+        // SIGTERM lets git remove its locks.
+        let group = ProcessGroupGuard::new(&child, &[Signal::SIGTERM]);
         let output = tokio::time::timeout(timeout, child.wait_with_output()).await;
         let output = output.map_err(|_| anyhow!("git {subcommand} timed out"))?;
         group.disarm();

@@ -81,6 +81,13 @@ fn is_from_local_git(line: &str) -> bool {
     error.is_some_and(|error| !error.starts_with("remote "))
 }
 
+/// The name and the URL of each remote, after `url.<base>.insteadOf`.
+pub fn list(repo: &Repo) -> Result<Vec<(String, String)>> {
+    let listed = repo.git().args(["remote", "--verbose"]).text()?;
+    let lines = listed.lines().filter_map(|line| line.split_once(" (fetch)")?.0.split_once('\t'));
+    Ok(lines.map(|(name, url)| (name.to_owned(), url.to_owned())).collect())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,14 +2,24 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use git2::Repository;
 
-use super::{Oid, Repo, classify_libgit2_error};
+use super::{Git, Oid, Repo, program};
 use crate::error::Problem;
 use crate::files;
-use crate::sync::blocking;
+use crate::sync::lock;
+
+/// A step asks for settings many times, and each reading is a call of git.
+const MAX_CACHE_AGE: Duration = Duration::from_secs(1);
+
+/// A key and its value.
+type Setting = (String, String);
+
+#[derive(Debug, Default)]
+pub(super) struct SettingsCache(Mutex<Option<(Instant, Arc<Vec<Setting>>)>>);
 
 #[derive(Clone, Debug)]
 pub struct Identity {
@@ -32,35 +42,45 @@ pub fn is_attributes_file(path: &Path) -> bool {
 }
 
 impl Repo {
-    /// Reads the settings as the user's checkout sees them. A linked worktree can have settings of its own.
-    fn with_config<T>(&self, read: impl FnOnce(&git2::Config) -> Result<T>) -> Result<T> {
-        if self.git_dir == self.common {
-            return self.with(|repo| read(&repo.config()?));
+    /// Every setting, as git itself reads them in the user's checkout. libgit2 would miss some kinds of include.
+    fn all_settings(&self) -> Result<Arc<Vec<Setting>>> {
+        if let Some((read_at, settings)) = &*lock(&self.settings.0)
+            && read_at.elapsed() < MAX_CACHE_AGE
+        {
+            return Ok(settings.clone());
         }
-        blocking(|| read(&Repository::open(&self.git_dir)?.config()?)).map_err(classify_libgit2_error)
+        let listed = Git::reading_config(&self.root).args(["config", "--list", "-z"]).run()?;
+        let listed = String::from_utf8_lossy(&listed);
+        let entries = listed.split_terminator('\0').map(|entry| entry.split_once('\n').unwrap_or((entry, "true")));
+        let settings: Vec<Setting> = entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+        program::disable_hooks(
+            settings.iter().filter_map(|(key, _)| key.strip_prefix("hook.")?.strip_suffix(".event")),
+        );
+        let settings = Arc::new(settings);
+        *lock(&self.settings.0) = Some((Instant::now(), settings.clone()));
+        Ok(settings)
     }
 
-    pub fn setting(&self, key: &str) -> Option<String> {
-        self.with_config(|config| Ok(config.get_string(key)?)).ok()
+    /// The section and the last part of `key` must be in lower case, as git lists them.
+    pub fn setting(&self, key: &str) -> Result<Option<String>> {
+        Ok(self.all_settings()?.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.clone()))
     }
 
-    /// The keys that match the regular expression `pattern`, with their values. A later one overrides an
-    /// earlier one.
-    pub(super) fn settings_matching(&self, pattern: &str) -> Result<Vec<(String, String)>> {
-        self.with_config(|config| {
-            let mut settings = Vec::new();
-            let mut entries = config.entries(Some(pattern))?;
-            while let Some(entry) = entries.next() {
-                let entry = entry?;
-                let value = if entry.has_value() { entry.value() } else { Ok("true") };
-                if let Ok(name) = entry.name()
-                    && let Ok(value) = value
-                {
-                    settings.push((name.to_owned(), value.to_owned()));
-                }
-            }
-            Ok(settings)
-        })
+    pub(super) fn is_enabled(&self, key: &str) -> Result<bool> {
+        Ok(self.setting(key)?.is_some_and(|value| git2::Config::parse_bool(value).unwrap_or(false)))
+    }
+
+    /// The keys that match `pattern`, with their values. A later one overrides an earlier one.
+    pub(super) fn settings_matching(&self, pattern: impl Fn(&str) -> bool) -> Result<Vec<Setting>> {
+        Ok(self.all_settings()?.iter().filter(|(key, _)| pattern(key)).cloned().collect())
+    }
+
+    /// Whether the user has a hook for `event`, as a file or in the config.
+    pub fn has_hook(&self, event: &str) -> Result<bool> {
+        let folder =
+            self.setting("core.hookspath")?.map_or_else(|| self.common.join("hooks"), |path| self.root.join(path));
+        let events = self.settings_matching(|key| key.starts_with("hook.") && key.ends_with(".event"))?;
+        Ok(folder.join(event).exists() || events.iter().any(|(_, value)| value == event))
     }
 
     /// The identity that the user has set for commits. Git is not allowed to guess one.
@@ -79,7 +99,8 @@ impl Repo {
 
     /// The names of the clean and smudge filters that the user has configured.
     pub(super) fn filters(&self) -> Result<Vec<String>> {
-        let settings = self.settings_matching(r"^filter\..*\.(clean|smudge|process)$")?;
+        let settings =
+            self.settings_matching(|key| [".clean", ".smudge", ".process"].iter().any(|end| key.ends_with(end)))?;
         let filter_name = |key: &str| Some(key.strip_prefix("filter.")?.rsplit_once('.')?.0.to_owned());
         let mut names: Vec<String> = settings.iter().filter_map(|(key, _)| filter_name(key)).collect();
         names.sort();
@@ -122,9 +143,12 @@ impl Repo {
     }
 
     /// The ignore rules that are not in tracked files. A later rule overrides an earlier one.
-    pub fn local_excludes(&self) -> String {
-        let configured = self.with_config(|config| Ok(config.get_path("core.excludesFile")?)).ok();
-        let global_file = configured.or_else(default_excludes_file);
+    pub fn local_excludes(&self) -> Result<String> {
+        let global_file = if self.setting("core.excludesfile")?.is_some() {
+            Some(self.root.join(self.git().args(["config", "--type=path", "core.excludesFile"]).text()?))
+        } else {
+            default_excludes_file()
+        };
         let mut rules = String::new();
         for file in global_file.into_iter().chain([self.common.join("info/exclude")]) {
             if let Ok(bytes) = fs::read(file) {
@@ -132,7 +156,7 @@ impl Repo {
                 rules.push('\n');
             }
         }
-        rules
+        Ok(rules)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Refuses the kinds of repository that ralphd does not support, and says why.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -52,7 +53,11 @@ pub fn check_support(repo: &Repo, target: Oid, is_isolated: bool) -> Result<()> 
             "install git 2.38 or later",
         ));
     }
-    if repo.settings_matching(r"^remote\..*\.promisor$")?.iter().any(|(_, value)| value != "false") {
+    if repo
+        .settings_matching(|key| key.starts_with("remote.") && key.ends_with(".promisor"))?
+        .iter()
+        .any(|(_, value)| value != "false")
+    {
         bail!(partial_clone());
     }
     if let Some(path) = first_submodule(repo, target)? {
@@ -62,6 +67,12 @@ pub fn check_support(repo: &Repo, target: Oid, is_isolated: bool) -> Result<()> 
             path.display()
         );
         bail!(Problem::new(cause, "run ralphd in a repository without submodules"));
+    }
+    if let Some(collision) = case_collision(repo, target)? {
+        bail!(Problem::new(
+            format!("the target has both {collision}, and this disk takes them for one name"),
+            "rename or remove one of them, or work on a disk that tells letter case apart",
+        ));
     }
     check_filters(repo, target, is_isolated)
 }
@@ -95,4 +106,28 @@ fn check_filters(repo: &Repo, target: Oid, is_isolated: bool) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// Names two paths of `commit` that differ only in letter case, if the checkout's disk cannot hold both. Two such
+/// folders do no harm, because their files share one folder.
+pub fn case_collision(repo: &Repo, commit: Oid) -> Result<Option<String>> {
+    if !ignores_case(repo) {
+        return Ok(None);
+    }
+    let fold = |path: &Path| path.to_string_lossy().to_lowercase();
+    let files = repo.files(commit)?;
+    let by_folded_name: HashMap<String, &Path> = files.iter().map(|(path, _)| (fold(path), path.as_path())).collect();
+    for path in files.iter().flat_map(|(path, _)| path.ancestors()) {
+        if let Some(other) = by_folded_name.get(&fold(path))
+            && *other != path
+        {
+            return Ok(Some(format!("{} and {}", path.display(), other.display())));
+        }
+    }
+    Ok(None)
+}
+
+/// Whether the checkout is on a disk that ignores letter case.
+pub fn ignores_case(repo: &Repo) -> bool {
+    repo.root.join(".GIT").exists()
 }

@@ -2,11 +2,9 @@
 
 #[cfg(feature = "kubernetes")]
 use std::fs::File;
-use std::io::Write;
 use std::path::Path;
-use std::process::Stdio;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use super::program::succeeded;
 use super::{Git, Oid, Repo};
@@ -20,29 +18,29 @@ pub fn import_objects(repo: &Repo, objects: &Path, head: Oid, known: &[Oid]) -> 
     let quoted = format!("\"{}\"", objects.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\""));
     let packer = repo.git().env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted).setting("pack.useBitmaps=false");
     let packer = packer.args(["pack-objects", "--revs", "--stdout", "-q", "--window=0", "--compression=0"]);
-    blocking(|| {
-        let mut packing = packer.into_command().spawn().context("cannot run git")?;
-        let pack = packing.stdout.take().map_or_else(Stdio::null, Stdio::from);
-        if let Some(mut stdin) = packing.stdin.take() {
-            stdin.write_all(revisions.as_bytes())?;
-        }
-        let unpacking = unpacker(repo).into_command().stdin(pack).spawn();
-        let packed = packing.wait_with_output()?;
-        let unpacked = unpacking.context("cannot run git")?.wait_with_output()?;
-        // When one process fails, the other fails too. If a signal ended the packer, the unpacker was the cause.
-        if packed.status.code().is_some() {
-            succeeded("pack-objects", packed)?;
-        }
-        succeeded("unpack-objects", unpacked)
+    let (pack_reader, pack_writer) = std::io::pipe()?;
+    let packer = packer.input(revisions).stdout(pack_writer);
+    let unpacker = unpacker(repo).stdin(pack_reader);
+    let (packed, unpacked) = blocking(|| {
+        std::thread::scope(|scope| {
+            let packing = std::thread::Builder::new().spawn_scoped(scope, || packer.output())?;
+            let unpacked = unpacker.output()?;
+            let packed = packing.join().map_err(|_| anyhow!("cannot wait for git pack-objects"))??;
+            anyhow::Ok((packed, unpacked))
+        })
     })?;
+    // When one process fails, the other fails too. If a signal ended the packer, the unpacker was the cause.
+    if packed.status.code().is_some() {
+        succeeded("pack-objects", packed)?;
+    }
+    succeeded("unpack-objects", unpacked)?;
     require_commit(repo, head)
 }
 
 /// Copies `head` and its history from a pack.
 #[cfg(feature = "kubernetes")]
 pub fn import_pack(repo: &Repo, pack: File, head: Oid) -> Result<()> {
-    let output = blocking(|| unpacker(repo).into_command().stdin(pack).output()).context("cannot run git")?;
-    succeeded("unpack-objects", output)?;
+    unpacker(repo).stdin(pack).run()?;
     require_commit(repo, head)
 }
 
@@ -52,15 +50,8 @@ pub fn export_pack(repo: &Repo, wanted: &[Oid], known: &[Oid], pack: File) -> Re
     let known: Vec<Oid> = known.iter().copied().filter(|commit| repo.has_commit(*commit).unwrap_or(false)).collect();
     let revisions = revision_list(wanted, &known);
     let packer = repo.git().args(["pack-objects", "--revs", "--stdout", "-q", "--thin", "--delta-base-offset"]);
-    blocking(|| {
-        let mut packing = packer.into_command().stdout(pack).spawn().context("cannot run git")?;
-        if let Some(mut stdin) = packing.stdin.take() {
-            // If git stops reading, its exit status says why.
-            let _ = stdin.write_all(revisions.as_bytes());
-        }
-        succeeded("pack-objects", packing.wait_with_output()?)?;
-        Ok(())
-    })
+    packer.input(revisions).stdout(pack).run()?;
+    Ok(())
 }
 
 /// The input of `git pack-objects --revs`.
@@ -72,8 +63,7 @@ fn revision_list(wanted: &[Oid], known: &[Oid]) -> String {
 
 /// The command that reads a pack. It hashes each object again, and refuses malformed objects and broken links.
 fn unpacker(repo: &Repo) -> Git {
-    let git = repo.git().setting("core.fsync=loose-object").setting("core.fsyncMethod=batch");
-    git.args(["unpack-objects", "--strict", "-q"])
+    repo.git().writing_many_objects().args(["unpack-objects", "--strict", "-q"])
 }
 
 fn require_commit(repo: &Repo, head: Oid) -> Result<()> {

@@ -5,10 +5,13 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use nix::sys::signal::Signal;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use crate::error::Problem;
+use crate::process::ProcessGroupGuard;
+use crate::process::bounded::without_terminal;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -18,8 +21,10 @@ pub(super) async fn gh_output(root: &Path, args: &[&str], input: &str) -> Result
     command.args(args).current_dir(root).env("GH_PROMPT_DISABLED", "1").env("NO_COLOR", "1").kill_on_drop(true);
     // With these variables, gh would colour its JSON.
     command.env_remove("CLICOLOR_FORCE").env_remove("GH_FORCE_TTY");
-    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn();
+    without_terminal(command.as_std_mut());
+    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = spawned.context(Problem::new("cannot run gh", "install the GitHub CLI and run `gh auth login`"))?;
+    let group = ProcessGroupGuard::new(&child, &[Signal::SIGKILL]);
     let finished = async {
         if let Some(mut stdin) = child.stdin.take() {
             // If gh stops reading, its exit status says why.
@@ -27,7 +32,9 @@ pub(super) async fn gh_output(root: &Path, args: &[&str], input: &str) -> Result
         }
         child.wait_with_output().await
     };
-    Ok(tokio::time::timeout(TIMEOUT, finished).await.context("gh timed out")??)
+    let output = tokio::time::timeout(TIMEOUT, finished).await.context("gh timed out")??;
+    group.disarm();
+    Ok(output)
 }
 
 /// Runs `gh` and returns its stdout. A failure that gh reports is never transient: words such as

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::api::{Api, Issue, Post, RateLimited, RepoAddress};
 use super::ledger::{IssueRecord, Ledger};
 use super::trust::{IssueEvent, Trust};
-use super::{Tracker, issue_number, render};
+use super::{Tracker, host, issue_number, render};
 use crate::error::Problem;
 use crate::queue::{Queue, archive};
 use crate::sync::blocking;
@@ -59,7 +59,7 @@ impl Tracker<'_> {
     /// Queues a PRD for each new issue. Returns each issue's number and what happened to it, oldest first.
     pub async fn take(&self, options: &IntakeOptions) -> Result<Vec<(u64, Standing)>> {
         let settings = self.settings();
-        let address = RepoAddress::parse(settings.repo.as_deref())?;
+        let address = host::find_repository(self.repo, settings.repo.as_deref()).await?;
         let filters = [("state", "open"), ("labels", &settings.label), ("sort", "created"), ("direction", "asc")];
         let mut issues: Vec<Issue> = Api { layout: self.layout, address: &address }.list("issues", &filters).await?;
         issues.retain(|issue| issue.pull_request.is_none());

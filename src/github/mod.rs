@@ -2,6 +2,7 @@
 
 mod api;
 pub mod gh;
+mod host;
 mod intake;
 mod ledger;
 pub mod pull_request;

@@ -26,17 +26,17 @@ pub enum Hook {
     UserOwned(PathBuf),
 }
 
-pub fn find(repo: &Repo) -> Hook {
-    let hooks_path = repo.setting("core.hooksPath").map(|folder| repo.root().join(folder));
+pub fn find(repo: &Repo) -> Result<Hook> {
+    let hooks_path = repo.setting("core.hookspath")?.map(|folder| repo.root().join(folder));
     let path = hooks_path.clone().unwrap_or_else(|| repo.common_dir().join("hooks")).join("pre-commit");
     let text = fs::read_to_string(&path).unwrap_or_default();
-    if text.contains("ralphd check") || text.contains("ralphd -C . check") {
+    Ok(if text.contains("ralphd check") || text.contains("ralphd -C . check") {
         Hook::Installed
     } else if hooks_path.is_some() || fs::symlink_metadata(&path).is_ok() {
         Hook::UserOwned(path)
     } else {
         Hook::Missing(path)
-    }
+    })
 }
 
 pub fn install(path: &Path) -> Result<()> {

@@ -13,6 +13,9 @@ use crate::state::Feedback;
 use crate::state::pauses::PauseCause;
 use crate::text;
 
+/// A PRD may lose this many paid runs to errors of the provider, and one more for each of its stories.
+const MAX_PAID_OUTAGES: usize = 5;
+
 impl Job {
     pub(super) fn brief(&self, story: Option<&Story>, level: CheckLevel) -> Brief {
         let source = BriefSource {
@@ -57,12 +60,15 @@ impl Job {
         outcome.count(&mut self.record, run.stage, is_on_branch);
         if outcome.spends_attempt() {
             self.outages = 0;
+        } else if is_paid_outage(run, outcome) {
+            self.record.attempt.paid_outages += 1;
         }
         Ok(self.save()?)
     }
 
     async fn handle_run_end(&mut self, run: &FinishedRun, outcome: RunOutcome) -> StepResult<()> {
         let provider = crate::agent::provider(&run.choice);
+        let is_last_outage = is_paid_outage(run, &outcome) && self.has_too_many_paid_outages();
         match outcome {
             RunOutcome::Succeeded => {
                 agent::resume_provider(&self.context, &provider)?;
@@ -84,9 +90,24 @@ impl Job {
                 Ok(())
             }
             RunOutcome::CutShort(_) => Ok(()),
+            RunOutcome::Provider(error) if is_last_outage => {
+                let runs = self.record.attempt.paid_outages;
+                Err(JobExit::fail(
+                    format!(
+                        "{runs} agent runs did work and then met an error of {provider}, the last: {}",
+                        error.reason
+                    ),
+                    "Their work is on the branch. Retry the PRD when the provider works again.",
+                ))
+            }
             RunOutcome::Provider(error) => self.handle_provider_error(provider, error).await,
             RunOutcome::Fatal(problem) => Err(JobExit::Fail(problem)),
         }
+    }
+
+    fn has_too_many_paid_outages(&self) -> bool {
+        let attempt = &self.record.attempt;
+        attempt.paid_outages as usize >= MAX_PAID_OUTAGES + attempt.stories.len()
     }
 
     /// Waits out a short outage in the slot. Anything longer pauses the provider, and frees the slot.
@@ -103,4 +124,9 @@ impl Job {
         agent::pause_provider(&self.context, &provider, &error, delays)?;
         Err(JobExit::Yield { provider, reason: error.reason })
     }
+}
+
+/// A usage limit with a known end does not count, because no run is tried before that end.
+fn is_paid_outage(run: &FinishedRun, outcome: &RunOutcome) -> bool {
+    run.was_paid && matches!(outcome, RunOutcome::Provider(error) if error.until.is_none())
 }

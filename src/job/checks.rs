@@ -4,11 +4,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::Job;
 use super::exit::{JobExit, StepResult};
-use super::workspace::{CachePolicy, FailedCheck};
+use super::workspace::{CachePolicy, CheckFinding, FailedCheck};
 use crate::config::CheckLevel;
 use crate::error::Problem;
 use crate::events::{EventKind, PauseScope};
 use crate::sandbox::CheckoutSpec;
+use crate::state::Feedback;
 use crate::state::pauses::Hold;
 
 impl Job {
@@ -16,7 +17,7 @@ impl Job {
         self.kind.checks(&self.config.checks, &self.prd, level)
     }
 
-    /// Runs `commands` until one fails, and notes the flaky ones for the summary.
+    /// Runs `commands` until one fails, and notes what the summary and the next agent must know.
     pub(super) async fn run_checks(
         &mut self,
         checkout: &CheckoutSpec,
@@ -25,8 +26,22 @@ impl Job {
         cancel: &CancellationToken,
     ) -> StepResult<Option<FailedCheck>> {
         let result = self.workspace.run_checks(checkout, commands, &self.context.check_cache, policy, cancel).await;
-        for command in self.workspace.take_flaky_checks() {
-            self.record.remarks.insert(format!("flaky: {command}"));
+        // The gate's checks are the last to run before a summary is made.
+        self.gate_remarks.clear();
+        for finding in self.workspace.take_findings() {
+            if let CheckFinding::Flaky(_) = finding {
+                self.record.remarks.insert(finding.to_string());
+                continue;
+            }
+            self.gate_remarks.push(self.context.secrets.redact(&finding.to_string()).into_owned());
+            if let CheckFinding::Rewrote { command, files } = finding {
+                let note = Feedback::Note(format!(
+                    "The check `{command}` changed these files, and those changes were not kept. \
+                     Run it yourself, and commit what it changes: {files}"
+                ));
+                self.record.feedback.retain(|earlier| *earlier != note);
+                self.record.feedback.push(note);
+            }
         }
         result
     }
@@ -37,7 +52,8 @@ impl Job {
             return self.set_up_with_retries(checkout).await;
         }
         // Running a setup that is known to fail would only repeat what the feedback says already.
-        if self.workspace.setup_failed_on(checkout)? && !self.record.feedback.is_empty() {
+        let is_in_feedback = self.record.feedback.iter().any(|feedback| matches!(feedback, Feedback::FailedCommand(_)));
+        if self.workspace.setup_failed_on(checkout)? && is_in_feedback {
             return Ok(self.workspace.sandbox().checkout(checkout).await?);
         }
         if let Some(failed) = self.workspace.set_up(checkout, &self.cancel).await? {
@@ -92,7 +108,7 @@ impl Job {
         let Some(failed) = failed else { return Ok(problem) };
 
         let reason = format!("{name} is red itself: {}", failed.headline());
-        let hold = Hold { target, settings: context.settings().digest(), reason: reason.clone() };
+        let hold = Hold { target, settings: self.workspace.settings().digest(), reason: reason.clone() };
         context.pauses.change(|pauses| pauses.hold = Some(hold))?;
         context.events.emit(EventKind::Paused {
             scope: PauseScope::Target,

@@ -1,14 +1,15 @@
 //! What the supervisor and all of its jobs share.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::phase::Stalls;
-use crate::agent::Host;
+use super::settings::{ConfigStamp, Settings, SharedSettings};
+use super::stalls::Stalls;
+use crate::agent::{self, Host};
 use crate::config::Config;
 use crate::events::Events;
 use crate::git::{Identity, Repo};
@@ -16,12 +17,9 @@ use crate::landing::{MergeQueue, Target};
 use crate::layout::Layout;
 use crate::queue::Queue;
 use crate::redact::Secrets;
-use crate::sandbox::Runtime;
 use crate::state::pauses::Pauses;
 use crate::state::spend::Spend;
 use crate::state::{CheckCache, Store};
-use crate::sync::lock;
-use crate::text;
 
 pub struct Context {
     pub layout: Layout,
@@ -37,8 +35,7 @@ pub struct Context {
     pub check_cache: CheckCache,
     pub pauses: Pauses,
     pub spend: Spend,
-    /// A reload replaces these.
-    pub settings: Mutex<Settings>,
+    pub settings: SharedSettings,
     /// Whether the owner has run `ralphd pause`.
     pub paused: watch::Sender<bool>,
     pub stalls: Arc<Stalls>,
@@ -47,23 +44,18 @@ pub struct Context {
     pub shutdown: CancellationToken,
 }
 
-#[derive(Clone)]
-pub struct Settings {
-    pub config: Arc<Config>,
-    pub runtime: Arc<dyn Runtime>,
-}
-
-impl Settings {
-    /// Changes with any setting or image that could turn a red target green.
-    pub fn digest(&self) -> String {
-        let config = Config { workers: 1, poll: Config::default().poll, ..Config::clone(&self.config) };
-        text::digest([config.to_toml().unwrap_or_default(), self.runtime.identity()])
-    }
-}
-
 impl Context {
     pub fn settings(&self) -> Settings {
-        lock(&self.settings).clone()
+        self.settings.current()
+    }
+
+    pub fn config_stamp(&self) -> ConfigStamp {
+        ConfigStamp::now(&self.layout, &self.repo, &self.target)
+    }
+
+    /// Adds the secrets that are new since the start, such as a refreshed login or one that `config` now uses.
+    pub fn collect_secrets(&self, config: &Config) {
+        self.secrets.add(agent::secrets(config, &self.host));
     }
 
     /// The date in the configured time zone, by which the daily cap counts.

@@ -10,7 +10,7 @@ use super::Context;
 use super::branch::Branch;
 use crate::error::Problem;
 use crate::events::{EventKind, Events, worker_tag};
-use crate::git::Oid;
+use crate::git::{CommitFingerprint, Oid};
 use crate::queue::archive::{self, Archived, Delivery, Summary};
 use crate::queue::failure_report::{self, Conflict};
 use crate::queue::{Entry, Queue, State};
@@ -24,6 +24,8 @@ pub enum Parking {
 }
 
 pub fn summary(context: &Context, record: &Record, result: Delivery, head: Option<Oid>, stories: usize) -> Summary {
+    let adjustments = record.adjustments.iter().map(|(kind, paths)| kind.describe(paths));
+    let remarks = record.remarks.iter().cloned().chain(adjustments);
     Summary {
         slug: record.id.slug.clone(),
         result: if record.document.is_some() { Delivery::Written } else { result },
@@ -31,10 +33,11 @@ pub fn summary(context: &Context, record: &Record, result: Delivery, head: Optio
         target: context.target.name.clone(),
         branch: record.branch.clone(),
         head,
+        fingerprint: head.and_then(|head| CommitFingerprint::of_last_change(&context.repo, head).ok()?),
         pull_request: None,
         document: record.document.clone(),
         checks: Vec::new(),
-        remarks: record.remarks.iter().map(|remark| context.secrets.redact(remark).into_owned()).collect(),
+        remarks: remarks.map(|remark| context.secrets.redact(&remark).into_owned()).collect(),
         stories,
         iterations: record.runs,
         started: record.started,

@@ -16,7 +16,10 @@ mod lifecycle;
 mod next;
 mod phase;
 mod prepare;
+mod recovery;
 mod review;
+mod settings;
+mod stalls;
 mod story;
 mod workspace;
 
@@ -28,14 +31,16 @@ pub use agent::{BriefSource, choose, preview_prompt};
 use anyhow::Result;
 use branch::Branch;
 pub use branch::merged_head;
-pub use context::{Context, Settings};
+pub use context::Context;
 pub use exit::JobExit;
 use exit::StepResult;
 pub use finish::{Parking, finish, park, summary};
-pub use lifecycle::{JobOutcome, recover};
+pub use lifecycle::{JobOutcome, PendingExit};
 use next::Step;
 use phase::PhaseTracker;
-pub use phase::Stalls;
+pub use recovery::{recover, rescue_slot};
+pub use settings::{ConfigStamp, Settings, SharedSettings};
+pub use stalls::{Stalled, Stalls};
 use tokio_util::sync::CancellationToken;
 pub use workspace::{CommandKind, ScratchOptions, Workspace, base_variables};
 
@@ -71,6 +76,8 @@ pub struct Job {
     /// Provider outages in a row.
     outages: usize,
     remote_failures: usize,
+    /// What the checks of the last gate left to say in the summary.
+    gate_remarks: Vec<String>,
 }
 
 impl Job {
@@ -97,15 +104,22 @@ impl Job {
             is_prepared: false,
             outages: 0,
             remote_failures: 0,
+            gate_remarks: Vec::new(),
         })
     }
 
     /// Does the next step, and returns the summary once the PRD is done.
     async fn step(&mut self) -> StepResult<Option<Summary>> {
         self.workspace.ensure_can_run(&self.cancel)?;
-        self.config = self.context.settings().config;
+        // An open run is collected with the settings that it began with.
+        if self.record.open_run.is_none() {
+            let reading = self.context.settings.for_step(|| self.context.config_stamp());
+            let settings = self.cancel.run_until_cancelled(reading).await.ok_or(JobExit::Interrupted)?;
+            self.workspace.use_settings(settings).await?;
+            self.config = self.workspace.config().clone();
+        }
         self.reload_prd().await?;
-        self.workspace.begin_step(self.config.clone());
+        self.workspace.notice_loss();
 
         let step = next::step(&self.record, &self.prd, &self.config.limits);
         // Preparing cleans the slot, so the work of an open run has to be collected first.

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, MergeMode};
 use crate::error::{Problem, Unavailable};
+use crate::git::durability::{SyncedObjects, wait_for_gc};
 use crate::git::remote::{self, Pushed, tracking_ref};
 use crate::git::{BranchMove, Moved, Oid, Repo, branch_ref};
 use crate::json_file::{read_json, write_json};
@@ -31,6 +32,8 @@ pub struct Target {
     journal: PathBuf,
     /// Held during each call to the remote, because two fetches cannot update the tracking ref at once.
     network: Mutex<()>,
+    /// Held during each move of the local branch.
+    synced: std::sync::Mutex<SyncedObjects>,
 }
 
 pub enum Landing {
@@ -65,6 +68,7 @@ impl Target {
             repo: repo.clone(),
             journal: store.file("landing.json"),
             network: Mutex::new(()),
+            synced: std::sync::Mutex::default(),
         })
     }
 
@@ -169,10 +173,17 @@ impl Target {
 
     /// Moves the local branch and the user's files. After an error the journal stays, for [`Self::recover`].
     fn move_local(&self, from: Oid, to: Oid) -> Result<Moved> {
-        static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
         blocking(|| {
-            let _guard = lock(&ONE_AT_A_TIME);
-            self.recover()?;
+            let mut synced = lock(&self.synced);
+            if let Some(obstacle) = self.recover()? {
+                return Ok(Moved::Obstructed(obstacle));
+            }
+            wait_for_gc(&self.repo);
+            let is_whole = synced.sync(&self.repo, to)?;
+            if !is_whole {
+                // No ref names the commit yet, so the user's `git gc` may prune it. Another gate makes it again.
+                return Ok(Moved::Raced);
+            }
             let moved = self.local_move(from, to).apply(|| {
                 write_json(&self.journal, &PendingMove { branch: self.name.clone(), from, to })?;
                 failpoint::hit("landing-journalled");
@@ -186,17 +197,21 @@ impl Target {
         })
     }
 
-    /// Finishes or undoes a move that a crash or an error interrupted.
-    pub fn recover(&self) -> Result<()> {
-        let Some(PendingMove { branch, from, to }) = read_json(&self.journal)? else { return Ok(()) };
+    /// Finishes or undoes a move that a crash or an error interrupted. If one of the user's git commands is in the
+    /// way, this returns why, and the next move tries again.
+    pub fn recover(&self) -> Result<Option<String>> {
+        let Some(PendingMove { branch, from, to }) = read_json(&self.journal)? else { return Ok(None) };
         let began = fs::metadata(&self.journal)?.modified()?;
         let interrupted = BranchMove { repo: &self.repo, branch: &branch, from, to };
         // The user's git command may take a lock or move the branch meanwhile. So recovery gets three
         // attempts, and each one reads the state again.
         let attempt = || interrupted.recover(began);
         let recovered = attempt().or_else(|_| attempt()).or_else(|_| attempt());
-        recovered.context("cannot finish the landing that was cut short")?;
-        Ok(files::remove_any(&self.journal)?)
+        let obstacle = recovered.context("cannot finish the landing that was cut short")?;
+        if obstacle.is_none() {
+            files::remove_any(&self.journal)?;
+        }
+        Ok(obstacle)
     }
 }
 
@@ -222,9 +237,9 @@ fn find_remote(repo: &Repo, config: &Config, branch: &str) -> Result<Option<Stri
     if !config.merge.push && config.merge.mode != MergeMode::Pr {
         return Ok(None);
     }
-    let upstream = || repo.setting(&format!("branch.{branch}.remote")).filter(|remote| remote != ".");
-    let remote = config.merge.remote.clone().or_else(upstream).unwrap_or_else(|| "origin".to_owned());
-    if repo.setting(&format!("remote.{remote}.url")).is_none() {
+    let upstream = repo.setting(&format!("branch.{branch}.remote"))?.filter(|remote| remote != ".");
+    let remote = config.merge.remote.clone().or(upstream).unwrap_or_else(|| "origin".to_owned());
+    if repo.setting(&format!("remote.{remote}.url"))?.is_none() {
         bail!(Problem::new(
             format!("work is to be pushed, but there is no remote `{remote}`"),
             "add it, or set merge.remote",

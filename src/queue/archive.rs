@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::name::date_of;
 use super::{Entry, State};
-use crate::git::Oid;
+use crate::git::{CommitFingerprint, Oid};
 use crate::layout::Layout;
 use crate::usage::Usage;
 use crate::{failpoint, files};
@@ -46,6 +46,9 @@ pub struct Summary {
     pub branch: String,
     /// The branch's tip.
     pub head: Option<Oid>,
+    /// Finds the branch's work in a target that was rebased.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<CommitFingerprint>,
     pub pull_request: Option<String>,
     /// The file that `prd` or `convert` wrote.
     #[serde(default, skip_serializing_if = "Option::is_none")]

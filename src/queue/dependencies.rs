@@ -47,6 +47,27 @@ pub fn first_not_ready<'a>(depends_on: &[String], queue: &'a [Entry]) -> Option<
     not_ready.find(|other| names.iter().any(|name| name.matches(other.slug())))
 }
 
+/// The PRDs in `queue` that `entry` waits for, directly or through others that are ready.
+pub fn all_prerequisites<'a>(
+    entry: &'a Entry,
+    queue: &'a [Entry],
+    mut depends_on: impl FnMut(&Entry) -> Vec<DependencyName>,
+) -> Vec<&'a Entry> {
+    let mut found = Vec::new();
+    let mut seen = HashSet::from([entry]);
+    let mut pending = vec![entry];
+    while let Some(dependent) = pending.pop() {
+        for other in depends_on(dependent).iter().flat_map(|name| name.all_queued(queue, dependent)) {
+            let is_new = seen.insert(other);
+            if is_new {
+                found.push(other);
+                pending.extend((other.state == State::Ready).then_some(other));
+            }
+        }
+    }
+    found
+}
+
 /// The slugs along a chain of ready PRDs that leads from `entry` back to it, such as `[a, b, a]`.
 ///
 /// `depends_on` is called only for the PRDs that the search reaches.

@@ -27,7 +27,7 @@ pub(crate) use docker::image;
 pub(crate) use local::adopt_leftover;
 #[cfg(not(feature = "kubernetes"))]
 pub(crate) use open::kubernetes_not_built;
-pub(crate) use open::{open, sweep_last_runtime};
+pub(crate) use open::{open, stop_orphans, sweep_last_runtime};
 pub(crate) use rules::is_hidden_from_agents;
 pub(crate) use user_files::files_to_copy;
 
@@ -36,6 +36,7 @@ use crate::events::Purpose;
 use crate::git::Oid;
 pub(crate) use crate::git::worktree::private::{CheckoutSpec, Merging};
 use crate::process::{CommandIo, CommandSpec, Exit};
+use crate::state::Adjustments;
 
 /// The size of the largest file that is read back from an agent.
 pub(crate) const MAX_READ_BACK: u64 = 16 << 20;
@@ -62,8 +63,8 @@ pub(crate) struct AgentOutput {
     pub merging: bool,
     /// The contents of those [`AgentInput::work`] files that are still regular files.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
-    /// The ignored paths that the agent added. They have been removed.
-    pub removed: Vec<String>,
+    /// How `tree` differs from what the agent left or committed.
+    pub adjustments: Adjustments,
     /// Whether something is missing from what setup made, so that setup has to run again.
     pub disturbed_setup: bool,
     /// Why the agent's commits could not be imported.
@@ -87,8 +88,8 @@ pub(crate) fn stash_ref(branch: &str) -> String {
 /// The result of a setup command or a check.
 pub(crate) struct CommandRun {
     pub exit: Exit,
-    /// Whether the command changed tracked files. They have been restored.
-    pub changed_tracked: bool,
+    /// The tracked files that the command changed. They have been restored.
+    pub changed_tracked: Vec<PathBuf>,
 }
 
 /// One slot's worktree, and the commands that run in it.
@@ -129,8 +130,8 @@ pub(crate) trait Sandbox: Send + Sync {
     /// whether anything of an earlier setup is left.
     async fn clean(&self, cold: bool) -> Result<bool>;
 
-    /// Makes the tracked files exactly those of `checkout`. What setup made stays. This discards an
-    /// agent's work, so call [`Self::collect`] first.
+    /// Makes the tracked files exactly those of `checkout`. What setup made stays, and what checks made for
+    /// another tree goes. This discards an agent's work, so call [`Self::collect`] first.
     async fn checkout(&self, checkout: &CheckoutSpec) -> Result<()>;
 
     /// The stamps of the finished setup commands. They are forgotten when setup's files are lost.
@@ -157,6 +158,12 @@ pub(crate) trait Sandbox: Send + Sync {
     /// Imports the last agent's work. The call can be repeated. Returns `None` if the slot is gone.
     async fn collect(&self) -> Result<Option<AgentOutput>>;
 
+    /// Whether an agent's work may be in the slot: a run is open, or the slot's own state cannot be read.
+    fn may_hold_work(&self) -> bool;
+
+    /// Ends any command that may still be running, such as one that a dead daemon started.
+    async fn stop_commands(&self) -> Result<()>;
+
     /// Moves work that cannot be collected out of the slot, and returns the folder that holds it.
     async fn set_aside(&self, slug: &str) -> Result<Option<PathBuf>>;
 
@@ -165,6 +172,11 @@ pub(crate) trait Sandbox: Send + Sync {
 
     /// Ends a job: frees its branch for other worktrees, and removes the agent's own files.
     async fn release(&self) -> Result<()>;
+
+    /// Removes all of the slot's files without reading them, so that a slot which cannot be cleaned starts anew.
+    async fn wipe(&self) -> Result<()> {
+        self.destroy().await
+    }
 
     /// Removes all of the slot's files.
     async fn destroy(&self) -> Result<()>;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::local::LocalRuntime;
 use super::runner::{Docker, Engine, Host, Runner};
 use super::{Runtime, docker};
-use crate::config::{Config, RuntimeKind};
+use crate::config::{self, Config, Overrides, RuntimeKind};
 use crate::events::Events;
 use crate::git::{Identity, Repo};
 use crate::json_file::{read_json, write_json};
@@ -81,4 +81,21 @@ pub async fn sweep_last_runtime(layout: &Layout, current: RuntimeKind) -> Result
     };
     write_json(&file, &current)?;
     Ok(ended)
+}
+
+/// Ends the commands that a dead daemon with this `runtime` left running. Their files stay for the next start.
+pub async fn stop_orphans(repo: &Repo, runtime: RuntimeKind) -> Result<()> {
+    let layout = Layout::new(repo.root());
+    if runtime == RuntimeKind::Kubernetes {
+        let config = Config { runtime, ..config::load(&layout.config_file(), &Overrides::default())? };
+        let pods = open(repo, &layout, &repo.identity()?, &config, &Events::default()).await?;
+        for slot in pods.used_slots() {
+            pods.sandbox(slot, &config)?.stop_commands().await?;
+        }
+    } else if runtime == RuntimeKind::Docker {
+        docker::sweep_containers(&Engine::find().await?, layout.root(), None).await?;
+    } else {
+        Host::new(layout.root()).sweep(None).await?;
+    }
+    Ok(())
 }

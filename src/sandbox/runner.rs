@@ -43,6 +43,16 @@ pub trait Runner: Send + Sync {
     /// The uid and gid that must own the folders that commands write to, if they are not ralphd's own.
     fn owner(&self) -> Option<(u32, u32)>;
 
+    /// Whether containers run in a virtual machine, which caches the folders that it shares with them.
+    fn caches_files(&self) -> bool {
+        false
+    }
+
+    /// What to say if `program` cannot be found.
+    fn explain_missing(&self, program: &str) -> String {
+        format!("{program}: command not found")
+    }
+
     /// Runs a command. When this returns `Ok`, none of its processes is left.
     async fn run(
         &self,

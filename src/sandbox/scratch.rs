@@ -5,6 +5,7 @@ use std::fs::{self, File, TryLockError};
 
 use anyhow::{Context, Result};
 
+use crate::files;
 use crate::layout::Layout;
 
 /// The daemon's own slots have lower numbers than this.
@@ -40,7 +41,7 @@ impl ScratchSlot {
             let lock = try_claim(layout, number)?;
             // A worktree that a killed command left behind may hold a person's edits.
             if let Some(lock) = lock
-                && !layout.worktree(number).exists()
+                && !files::has_contents(&layout.worktree(number))
             {
                 return Ok(Self { number, _lock: lock });
             }

@@ -24,6 +24,10 @@ pub struct SlotState {
     tree_before_interactive: Option<Oid>,
     /// Every path that was ignored when the agent's run began. It can be too long a list to store.
     pub ignored_before_run: Option<HashSet<PathBuf>>,
+    /// Every path that is not tracked and was there after the last setup command.
+    pub paths_after_setup: HashSet<PathBuf>,
+    /// Whether a check has run since the outputs of checks were last removed.
+    pub has_check_outputs: bool,
 }
 
 impl SlotState {

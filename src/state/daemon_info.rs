@@ -36,6 +36,10 @@ impl DaemonInfo {
         write_json(&store.file(FILE), &info)
     }
 
+    pub fn is_saved(store: &Store) -> bool {
+        store.file(FILE).exists()
+    }
+
     /// The flags with which the running daemon, or else the last one, chose its agent.
     pub fn agent_flags(store: &Store) -> Overrides {
         let info: Self = read_json(&store.file(FILE)).ok().flatten().unwrap_or_default();

@@ -1,5 +1,6 @@
 //! What a restart needs, in `.ralph/state/`.
 
+mod adjustments;
 mod check_cache;
 mod controls;
 mod daemon_info;
@@ -14,6 +15,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
+pub(crate) use adjustments::{Adjustment, Adjustments};
 use anyhow::{Result, bail};
 pub(crate) use check_cache::CheckCache;
 pub(crate) use controls::Controls;
@@ -43,6 +45,8 @@ impl Store {
 
     /// Creates the folder, which only its owner may read. Refuses a folder that a later release wrote.
     pub fn prepare(&self) -> Result<()> {
+        fs::create_dir_all(&self.folder)?;
+        fs::set_permissions(&self.folder, fs::Permissions::from_mode(0o700))?;
         let file = self.folder.join("version");
         match read_json::<u32>(&file)? {
             Some(found) if found > VERSION => {
@@ -53,8 +57,17 @@ impl Store {
             Some(_) => {}
             None => write_json(&file, &VERSION)?,
         }
-        fs::create_dir_all(self.control_folder())?;
-        Ok(fs::set_permissions(&self.folder, fs::Permissions::from_mode(0o700))?)
+        Ok(fs::create_dir_all(self.control_folder())?)
+    }
+
+    /// Prepares the folder again if it was deleted, for example by `git clean -x`. Returns whether it had to.
+    pub fn restore(&self) -> Result<bool> {
+        let is_private = fs::metadata(&self.folder).is_ok_and(|metadata| metadata.permissions().mode() & 0o077 == 0);
+        if is_private && self.control_folder().is_dir() {
+            return Ok(false);
+        }
+        self.prepare()?;
+        Ok(true)
     }
 
     /// A file of that name in `state/`.
@@ -79,6 +92,13 @@ impl Store {
         read_json(&self.record_file(id))
     }
 
+    /// Renames a record that is damaged, so that its PRD can go on with a new one. Returns its new path.
+    pub fn set_aside(&self, id: &PrdId) -> io::Result<PathBuf> {
+        let kept = self.folder.join(format!("{}.{}.damaged", id.slug, id.extension));
+        fs::rename(self.record_file(id), &kept)?;
+        Ok(kept)
+    }
+
     /// Every record, or why it cannot be read.
     pub fn records(&self) -> Result<Vec<Result<Record>>> {
         let mut records = Vec::new();
@@ -95,6 +115,7 @@ impl Store {
     }
 
     pub fn save(&self, record: &Record) -> Result<()> {
+        self.restore()?;
         write_json(&self.record_file(&record.id), record)
     }
 

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Feedback;
-use super::{Question, SteeringState};
+use super::{Adjustments, Feedback, Question, SteeringState};
 use crate::config::Stage;
 use crate::git::Oid;
 use crate::queue::archive::Summary;
@@ -38,6 +37,8 @@ pub struct Record {
     /// Things to mention in the summary, such as flaky checks.
     #[serde(default)]
     pub remarks: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Adjustments::is_empty")]
+    pub adjustments: Adjustments,
     /// Why the PRD failed, is blocked or was cancelled. If a ready PRD has one, the user has retried it.
     pub ending: Option<ExitState>,
     /// The landing that is under way. It has happened if the target holds its commit.
@@ -81,7 +82,12 @@ pub struct Attempt {
     /// How the last agent run, check or resolution failed.
     pub last_failure: Option<String>,
     pub fixes: u32,
+    /// The runs on the present conflict.
     pub resolves: u32,
+    /// The runs on all conflicts.
+    pub total_resolves: u32,
+    /// The runs that did paid work, and then met an error of the provider.
+    pub paid_outages: u32,
     /// Whether a repair has merged the target in. After that, it is no fault if the branch adds nothing.
     pub merged_target: bool,
     pub cost_usd: f64,
@@ -135,6 +141,7 @@ impl Record {
             claimed: None,
             feedback: Vec::new(),
             remarks: BTreeSet::new(),
+            adjustments: Adjustments::default(),
             ending: None,
             landing: None,
             archive: None,

@@ -102,7 +102,8 @@ pub struct Needs {
 impl Needs {
     fn is_held_by(&self, scope: &PauseScope) -> bool {
         match scope {
-            PauseScope::Queue | PauseScope::Machine => true,
+            PauseScope::Queue | PauseScope::Machine | PauseScope::Scheduler => true,
+            PauseScope::Gate => false,
             PauseScope::Target => !self.may_fix_target,
             PauseScope::Budget => self.provider.is_some(),
             PauseScope::Provider(paused) => self.provider.as_ref() == Some(paused),
@@ -194,7 +195,14 @@ pub fn reported_reason(
 ) -> Option<WaitReason> {
     match queue.daemon {
         DaemonActivity::Draining => return Some(WaitReason::Draining),
-        DaemonActivity::Scheduling => return stored.map(WaitReason::from_stored),
+        DaemonActivity::Scheduling => {
+            // A scheduler that fails gives no reasons, so its own pause is the reason.
+            let failure = [PauseScope::Scheduler, PauseScope::Machine].into_iter().find_map(|scope| {
+                let pause = queue.pauses.get(&scope)?;
+                Some(paused_reason(scope, None, &pause.reason, queue.zone))
+            });
+            return stored.map(WaitReason::from_stored).or(failure);
+        }
         DaemonActivity::AllSlotsBusy | DaemonActivity::NotRunning => {}
     }
     if let Some(dependency) = dependencies::first_not_ready(depends_on, queue.entries) {

@@ -97,11 +97,11 @@ fn daemon_activity(daemon: Option<&Daemon>, live: &LiveStatus) -> DaemonActivity
     }
 }
 
-/// The saved pauses, and from the live status the two kinds that end with the daemon.
+/// The saved pauses, and from the live status the kinds that end with the daemon.
 fn current_pauses(store: &Store, live: &LiveStatus, has_daemon: bool) -> BTreeMap<PauseScope, PauseInfo> {
     let saved = Pauses::load(store).map(|pauses| pauses.current()).unwrap_or_default();
     let mut all = live.pauses.clone();
-    all.retain(|scope, _| matches!(scope, PauseScope::Budget | PauseScope::Machine));
+    all.retain(|scope, _| !scope.is_saved());
     for (provider, pause) in saved.providers {
         if has_daemon || pause.until > Timestamp::now() {
             all.insert(PauseScope::Provider(provider), PauseInfo { reason: pause.reason, until: Some(pause.until) });

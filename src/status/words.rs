@@ -69,6 +69,8 @@ pub fn pause_hint(scope: &PauseScope) -> &'static str {
         PauseScope::Target => "mend the target or the config, or: ralphd resume",
         PauseScope::Budget => "wait, or raise limits.usd_per_day",
         PauseScope::Machine => "ralphd doctor",
+        PauseScope::Scheduler => "correct the cause, and ralphd goes on by itself",
+        PauseScope::Gate => "commit to another branch for a while, or make the checks faster",
         PauseScope::Provider(_) => "wait, or try at once: ralphd resume",
     }
 }

@@ -117,6 +117,12 @@ impl DependencyResolver {
         if heads.is_empty() || heads.iter().any(|head| context.repo.has_landed(target, *head).unwrap_or(false)) {
             return Ok(None);
         }
+        // `git pull --rebase` drops the commit that landed, and gives the branch's own commits new ids.
+        if let Some(fingerprint) = summary.and_then(|summary| summary.fingerprint.as_ref())
+            && fingerprint.is_in(&context.repo, target)?
+        {
+            return Ok(None);
+        }
         self.awaited.insert(AwaitedBranch { name: branch.clone(), pull_request });
         Ok(Some(WaitReason::UnmergedDependency { slug: archived.slug, branch, target: context.target.name.clone() }))
     }

@@ -1,8 +1,10 @@
 //! The daemon's main loop. Each tick decides from what is on disk, and an event only causes a tick.
 
+mod config_guard;
 mod controls;
 mod dependencies;
 mod issues;
+mod own_files;
 mod progress;
 mod reconcile;
 mod recovery;
@@ -19,26 +21,32 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use controls::AppliedControls;
 use issues::IssuePoller;
+use own_files::OwnFiles;
 use progress::Progress;
 use reconcile::{Change, Reconciler};
-use reload::{Reloader, Trigger};
+use reload::Reloader;
 use scheduler::Scheduler;
 use shutdown::{DaemonActivity, Decision};
 use slots::{EndedJob, Slots};
 pub use startup::{Preflight, preflight};
 use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::config::Overrides;
 use crate::error::is_transient;
 use crate::events::{EventKind, PauseScope, ShutdownReason};
-use crate::job::{self, Context, JobOutcome};
+use crate::job::{self, Context, JobOutcome, PendingExit, Stalled};
+use crate::process::bounded::Bounds;
 use crate::queue::archive::Archived;
-use crate::queue::watch::Watcher;
+use crate::queue::lock::Lock;
 use crate::queue::{Entry, PrdId, State};
 use crate::sync::blocking;
 
 /// The least time between two scans while every slot is busy.
 const BUSY_SCAN_INTERVAL: Duration = Duration::from_millis(200);
+/// The time limit for one call of git in a tick. No command of the owner's is seen while a tick runs.
+const GIT_TIMEOUT_IN_TICK: Duration = Duration::from_secs(60);
+
 /// How often old run files are removed.
 const RUN_EXPIRY_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -76,6 +84,10 @@ struct TickResult {
     waits_for_provider: bool,
     /// Whether the tick was cut short by a problem of the machine.
     has_transient_error: bool,
+    /// Why one PRD could not be started or ended. The tick went on with the others.
+    failure: Option<String>,
+    /// Whether the tick left the queue unread, and so knows of no failure.
+    is_skipped: bool,
 }
 
 impl TickResult {
@@ -84,14 +96,18 @@ impl TickResult {
     }
 }
 
-struct Supervisor {
+struct Supervisor<'a> {
     context: Arc<Context>,
     options: Options,
     slots: Slots,
     scheduler: Scheduler,
     progress: Progress,
     controls: AppliedControls,
-    reloader: Reloader,
+    own_files: OwnFiles<'a>,
+    /// The jobs that have left their slots, but whose PRDs could not be given their next state yet.
+    pending_exits: Vec<PendingExit>,
+    /// Why the scheduler is shown as paused.
+    failure: Option<String>,
     reconciler: Reconciler,
     issues: IssuePoller,
     /// The texts that [`Supervisor::warn_once`] has logged.
@@ -103,14 +119,10 @@ struct Supervisor {
 }
 
 /// Recovers, then serves the queue until `context.shutdown` or, with `once`, until nothing more can start.
-pub async fn run(context: Arc<Context>, options: Options, hangup: Arc<Notify>) -> Result<RunSummary> {
-    // The reloader is made first, so that it notices a config that changes during recovery.
-    let reloader = Reloader::new(&context.layout, options.overrides.clone());
+pub async fn run(context: Arc<Context>, lock: &Lock, options: Options, hangup: Arc<Notify>) -> Result<RunSummary> {
     recovery::recover(&context).await?;
-    let watcher = Watcher::start(&[&context.layout.ralph(), &context.store.control_folder()], context.wake.clone());
-    if let Err(error) = &watcher {
-        context.events.warn(format!("no file events ({error}); only the rescan will notice changes"));
-    }
+    let reloading = Reloader::new(context.clone(), options.overrides.clone()).run(hangup);
+    let _reloader = AbortOnDropHandle::new(tokio::spawn(reloading));
     let mut supervisor = Supervisor {
         controls: AppliedControls::load(&context.store)?,
         slots: Slots::new(context.settings().config.workers),
@@ -122,16 +134,18 @@ pub async fn run(context: Arc<Context>, options: Options, hangup: Arc<Notify>) -
         last_scan: Instant::now(),
         last_run_expiry: None,
         stuck_since: None,
-        reloader,
+        own_files: OwnFiles::watch(&context, lock),
+        pending_exits: Vec::new(),
+        failure: None,
         context,
         options,
     };
     supervisor.announce_start();
-    let reason = supervisor.serve(&hangup).await;
+    let reason = supervisor.serve().await;
     Ok(supervisor.stop(reason).await)
 }
 
-impl Supervisor {
+impl Supervisor<'_> {
     fn announce_start(&self) {
         let Context { events, target, pauses, .. } = &*self.context;
         events.emit(EventKind::Started {
@@ -150,15 +164,13 @@ impl Supervisor {
         }
     }
 
-    async fn serve(&mut self, hangup: &Notify) -> ShutdownReason {
+    async fn serve(&mut self) -> ShutdownReason {
         let context = self.context.clone();
         while !context.shutdown.is_cancelled() {
-            self.reloader.reload(&context, Trigger::FileChange).await;
+            context.settings.look_again.notify_one();
             let mut result = TickResult::default();
-            if let Err(error) = blocking(|| self.tick(&mut result)) {
-                result.has_transient_error = is_transient(&error);
-                self.warn_once(format!("{error:#}"));
-            }
+            let ticked = Bounds::of(GIT_TIMEOUT_IN_TICK).apply_to_sync(|| blocking(|| self.tick(&mut result)));
+            self.report_failure(ticked.err(), &mut result);
             if let Some(reason) = self.check_shutdown(&mut result) {
                 return reason;
             }
@@ -168,7 +180,6 @@ impl Supervisor {
                 biased;
                 () = context.shutdown.cancelled() => {}
                 Some(ended) = self.slots.join_next() => self.handle_ended_job(ended),
-                () = hangup.notified() => self.reloader.reload(&context, Trigger::Hangup).await,
                 () = context.wake.notified() => {}
                 () = tokio::time::sleep(delay) => {}
             }
@@ -181,17 +192,22 @@ impl Supervisor {
         while let Some(ended) = self.slots.try_join_next() {
             self.handle_ended_job(ended);
         }
+        self.own_files.restore(&self.context, &self.options.overrides)?;
         let may_take_issues = self.options.only.is_empty() && !self.controls.is_draining();
         self.issues.poll_if_due(&self.context, may_take_issues);
-        self.controls.apply_controls(&self.context, &mut self.slots)?;
+        // Without its controls the queue starts nothing, but a PRD can still be cancelled.
+        let controls = self.controls.apply_controls(&self.context, &mut self.slots);
         // Each job's own renames wake the supervisor, and with no slot to fill a scan is not urgent.
         if self.slots.is_full() && self.last_scan.elapsed() < BUSY_SCAN_INTERVAL {
             result.tick_again_in(BUSY_SCAN_INTERVAL);
-            return Ok(());
+            result.is_skipped = true;
+            return controls;
         }
         self.last_scan = Instant::now();
+        self.retry_pending_exits(result);
         let mut scan = self.context.queue.scan()?;
         self.slots.cancel_withdrawn(&self.context.queue, &scan.entries, result);
+        controls?;
         let has_queue_changed = self.reconcile(&scan.entries)?;
         if has_queue_changed {
             scan = self.context.queue.scan()?;
@@ -209,6 +225,43 @@ impl Supervisor {
         Ok(())
     }
 
+    /// Shows what keeps the queue from moving as a pause, so that it reaches `status` and the notifications.
+    fn report_failure(&mut self, error: Option<anyhow::Error>, result: &mut TickResult) {
+        let Context { events, stalls, .. } = &*self.context;
+        match error {
+            Some(error) if is_transient(&error) => {
+                result.has_transient_error = true;
+                stalls.set(Stalled::Supervisor, &format!("{error:#}"));
+                return;
+            }
+            Some(error) => result.failure = Some(format!("{error:#}")),
+            None if result.is_skipped => return,
+            None => {}
+        }
+        stalls.clear(Stalled::Supervisor);
+        if result.failure != self.failure {
+            let scope = PauseScope::Scheduler;
+            events.emit(match result.failure.clone() {
+                Some(reason) => EventKind::Paused { scope, reason, until: None },
+                None => EventKind::Resumed { scope },
+            });
+            self.failure = result.failure.take();
+        }
+    }
+
+    fn retry_pending_exits(&mut self, result: &mut TickResult) {
+        for mut exit in std::mem::take(&mut self.pending_exits) {
+            match exit.apply() {
+                Ok(outcome) => self.record_outcome(exit.entry.id, outcome),
+                Err(error) => {
+                    result.has_transient_error |= is_transient(&error);
+                    result.failure = Some(format!("the state of {} cannot be saved: {error:#}", exit.entry.slug()));
+                    self.pending_exits.push(exit);
+                }
+            }
+        }
+    }
+
     /// Archives what has landed by hand, and lifts the blocks whose cause is gone. Returns whether the queue changed.
     fn reconcile(&mut self, entries: &[Entry]) -> Result<bool> {
         if !self.slots.is_idle() && !self.reconciler.is_due(self.context.settings().config.poll.0) {
@@ -218,7 +271,8 @@ impl Supervisor {
         let mut has_changed = false;
         for entry in entries {
             let is_candidate = matches!(entry.state, State::Conflict | State::Blocked | State::Done);
-            if !is_candidate || self.slots.runs_same_name(&entry.id) {
+            let is_pending = self.pending_exits.iter().any(|exit| exit.entry.id == entry.id);
+            if !is_candidate || is_pending || self.slots.runs_same_name(&entry.id) {
                 continue;
             }
             match reconcile::reconcile_entry(&self.context, entry, self.context.target.known_tip()?) {
@@ -243,11 +297,22 @@ impl Supervisor {
     }
 
     fn handle_ended_job(&mut self, EndedJob { slot, id, outcome }: EndedJob) {
+        if let JobOutcome::Unsettled = outcome {
+            self.slots.mark_unsettled(slot);
+            if !self.context.shutdown.is_cancelled() {
+                let reason = format!("slot {slot} may hold unsaved work; restart ralphd to use it again");
+                self.context.stalls.set(Stalled::Slot(slot), &reason);
+            }
+        }
+        self.record_outcome(id, outcome);
+    }
+
+    fn record_outcome(&mut self, id: PrdId, outcome: JobOutcome) {
         match outcome {
             JobOutcome::Done(archived) => self.record_done(&id, archived),
             JobOutcome::Yielded { provider } => self.scheduler.record_yield(id, provider),
-            JobOutcome::NotDone => {}
-            JobOutcome::Unsettled => self.slots.mark_unsettled(slot),
+            JobOutcome::Pending(exit) => self.pending_exits.push(*exit),
+            JobOutcome::NotDone | JobOutcome::Unsettled => {}
         }
         self.reconciler.make_due();
         self.issues.request_report();
@@ -261,12 +326,14 @@ impl Supervisor {
 
     /// Asks [`shutdown::decide`] whether the daemon ends now, and announces what it decides.
     fn check_shutdown(&mut self, result: &mut TickResult) -> Option<ShutdownReason> {
-        let stalled_jobs = self.context.stalls.count();
-        let is_stuck = shutdown::is_stuck(self.slots.running_count(), stalled_jobs, result);
+        let stalls = &self.context.stalls;
+        // A job whose slot cannot be emptied tries for ever, and must not keep `--once` or a drain from ending.
+        let running_jobs = self.slots.in_use().filter(|slot| !stalls.contains(Stalled::Slot(*slot))).count();
+        let is_stuck = shutdown::is_stuck(running_jobs, stalls.job_count(), result);
         self.stuck_since = is_stuck.then(|| self.stuck_since.unwrap_or_else(Instant::now));
         let activity = DaemonActivity {
             stuck_for: self.stuck_since.map(|since| since.elapsed()),
-            has_running_job: !self.slots.is_idle(),
+            has_running_job: running_jobs > 0,
             is_polling_issues: self.issues.is_busy(),
             is_draining: self.controls.is_draining(),
             is_polling_remote: self.scheduler.is_polling_remote(),
@@ -303,6 +370,11 @@ impl Supervisor {
         context.shutdown.cancel();
         while let Some(ended) = self.slots.join_next().await {
             self.handle_ended_job(ended);
+        }
+        let mut result = TickResult::default();
+        self.retry_pending_exits(&mut result);
+        if let Some(failure) = result.failure {
+            context.events.warn(format!("{failure}; the next start recovers it"));
         }
         if let Err(error) = self.destroy_sandboxes().await {
             context.events.warn(format!("cannot remove the worktrees: {error:#}"));

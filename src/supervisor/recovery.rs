@@ -7,27 +7,34 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::job::{self, Context};
+use crate::json_file::is_damaged;
 use crate::layout::FOLDER;
 use crate::prd::Prd;
-use crate::queue::{Entry, State};
+use crate::queue::{Entry, PrdId, State};
 use crate::sandbox::{self, MAX_READ_BACK};
 use crate::state::Record;
 use crate::state::pauses::PauseCause;
 use crate::{files, text};
 
 pub(super) async fn recover(context: &Arc<Context>) -> Result<()> {
-    context.target.recover()?;
+    if let Some(obstacle) = context.target.recover()? {
+        context.events.warn(format!("a landing was cut short, and has to wait because {obstacle}"));
+    }
     let entries = context.queue.scan()?.entries;
     adopt_opentabs_worktrees(context, &entries)?;
+    // A running PRD always has a record, unless it came with the repository.
+    let is_unrecorded =
+        |entry: &Entry| entry.state == State::Running && matches!(context.store.record(&entry.id), Ok(None));
+    let mut has_lost_record = entries.iter().any(is_unrecorded);
     for record in context.store.records()? {
         match record {
             Ok(record) => recover_record(context, record, &entries).await?,
-            Err(error) => context.events.warn(format!("{error:#}")),
+            Err(error) if is_damaged(&error) => has_lost_record = true,
+            Err(error) => return Err(error),
         }
     }
-    let settings = context.settings();
-    for slot in settings.runtime.used_slots() {
-        settings.runtime.sandbox(slot, &settings.config)?.release().await?;
+    for slot in context.settings().runtime.used_slots() {
+        job::rescue_slot(context, slot, has_lost_record).await?;
     }
     for entry in context.queue.scan()?.entries.iter().filter(|entry| entry.state == State::Running) {
         requeue(context, entry)?;
@@ -59,9 +66,22 @@ async fn recover_record(context: &Arc<Context>, record: Record, entries: &[Entry
     Ok(())
 }
 
+/// The PRD's record. A damaged one is moved aside with a warning, and the PRD goes on from its branch.
+pub(super) fn read_record(context: &Context, id: &PrdId) -> Result<Option<Record>> {
+    match context.store.record(id) {
+        Err(error) if is_damaged(&error) => {
+            let kept = context.layout.show(&context.store.set_aside(id)?);
+            let warning = format!("its record is damaged, and is now {kept}; the PRD goes on from its branch");
+            context.events.about(&id.slug, None).warn(warning);
+            Ok(None)
+        }
+        read => read,
+    }
+}
+
 /// Makes a `~running` PRD ready again, unless its file came with the repository.
 fn requeue(context: &Context, entry: &Entry) -> Result<()> {
-    let record = context.store.record(&entry.id).ok().flatten();
+    let record = read_record(context, &entry.id)?;
     if record.is_none() && context.repo.tracks(&Path::new(FOLDER).join(&entry.file_name))? {
         context
             .events

@@ -1,94 +1,121 @@
-//! Reloads the settings while the daemon runs.
+//! Reloads the settings while the daemon runs. This is a task of its own, because a reload may build an image.
 
-use std::fs;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use tokio::sync::Notify;
 
+use super::config_guard::{ConfigGuard, Occasion, Reading};
 use super::startup;
-use crate::config::{self, Config, Overrides};
-use crate::error::Problem;
+use crate::config::{Config, Overrides};
+use crate::error::is_transient;
 use crate::events::EventKind;
-use crate::job::{Context, Settings};
-use crate::layout::Layout;
-use crate::queue::cache::Fingerprint;
-use crate::sync::lock;
+use crate::job::{ConfigStamp, Context, Settings};
 use crate::{agent, sandbox};
 
 /// The config files must stay the same for this long before they are read. An editor empties a file before it writes
-/// it, and an empty config would mean no checks.
+/// it, and git changes the files before it moves HEAD.
 const DEBOUNCE: Duration = Duration::from_millis(150);
+/// The same for a config with fewer checks than before.
+const DEBOUNCE_FOR_FEWER_CHECKS: Duration = Duration::from_secs(4);
+/// The wait before a reload is tried again that failed because of the machine.
+const RETRY_DELAY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Trigger {
-    /// Reload only if a config file has changed.
+enum Trigger {
     FileChange,
     /// SIGHUP: reload in any case, and open a container runtime again.
     Hangup,
 }
 
 pub(super) struct Reloader {
+    context: Arc<Context>,
     overrides: Overrides,
-    /// The config files as they were last read.
-    fingerprints: Vec<Fingerprint>,
-    was_last_config_refused: bool,
+    /// Why the last config was refused.
+    problem: Option<String>,
+    retry_at: Option<Instant>,
+    /// The warnings of the last reload, which are not repeated.
+    warnings: Vec<String>,
 }
 
 impl Reloader {
-    pub fn new(layout: &Layout, overrides: Overrides) -> Self {
-        Self { overrides, fingerprints: config_fingerprints(layout), was_last_config_refused: false }
+    pub fn new(context: Arc<Context>, overrides: Overrides) -> Self {
+        Self { context, overrides, problem: None, retry_at: None, warnings: Vec::new() }
     }
 
-    /// Replaces the settings in `context`. If the new ones do not work, the old ones stay in use.
-    pub async fn reload(&mut self, context: &Context, trigger: Trigger) {
-        if trigger == Trigger::FileChange && config_fingerprints(&context.layout) == self.fingerprints {
-            return;
-        }
-        self.wait_until_files_settle(&context.layout).await;
-        let Some(loaded) = context.shutdown.run_until_cancelled(self.load(context, trigger)).await else { return };
-        match loaded {
-            Ok(settings) => {
-                let is_unchanged = settings.config == context.settings().config;
-                if is_unchanged && trigger == Trigger::FileChange && !self.was_last_config_refused {
-                    return;
-                }
-                *lock(&context.settings) = settings;
-                self.was_last_config_refused = false;
-                context.events.emit(EventKind::Reloaded { problem: None });
-            }
-            Err(error) => {
-                self.was_last_config_refused = true;
-                context.events.emit(EventKind::Reloaded { problem: Some(format!("{error:#}")) });
-            }
-        }
-    }
-
-    async fn wait_until_files_settle(&mut self, layout: &Layout) {
+    pub async fn run(mut self, hangup: Arc<Notify>) {
+        let context = self.context.clone();
         loop {
-            self.fingerprints = config_fingerprints(layout);
-            tokio::time::sleep(DEBOUNCE).await;
-            if config_fingerprints(layout) == self.fingerprints {
-                return;
+            let trigger = tokio::select! {
+                () = hangup.notified() => Trigger::Hangup,
+                () = context.settings.look_again.notified() => Trigger::FileChange,
+            };
+            let is_retry_due = self.retry_at.is_some_and(|time| time <= Instant::now());
+            if trigger == Trigger::Hangup || is_retry_due || !context.settings.has_read(&context.config_stamp()) {
+                self.reload(trigger).await;
+                context.wake.notify_one();
             }
         }
     }
 
-    /// Reads the config, and checks that jobs could run with it.
-    async fn load(&self, context: &Context, trigger: Trigger) -> Result<Settings> {
+    /// Replaces the settings. If the new ones do not work, the old ones stay in use.
+    async fn reload(&mut self, trigger: Trigger) {
+        let context = self.context.clone();
         let old = context.settings();
-        let file = context.layout.config_file();
-        let mut config = config::load(&file, &self.overrides)?;
-        // A switch to another branch can take away a config file that git tracks.
-        let loses_checks = !old.config.checks.is_empty() && config.checks.is_empty();
-        if trigger == Trigger::FileChange && loses_checks && fs::metadata(&file).map_or(true, |meta| meta.len() == 0) {
-            let cause = "the file is gone or empty, and without it work would land unchecked";
-            bail!(Problem::new(cause, "SIGHUP reloads anyway"));
+        let (stamp, reading) = self.read_when_settled(&old.config, trigger).await;
+        let loaded = match reading {
+            Ok(reading) => self.try_out(stamp.clone(), reading, trigger).await,
+            Err(error) => Err(error),
+        };
+        self.retry_at = loaded.as_ref().is_err_and(is_transient).then(|| Instant::now() + RETRY_DELAY);
+        let problem = loaded.as_ref().err().map(|error| format!("{error:#}"));
+        let has_changed = loaded.as_ref().is_ok_and(|settings| settings.config != old.config);
+        context.settings.end_reload(stamp, loaded.ok());
+        if has_changed || trigger == Trigger::Hangup || problem != self.problem {
+            context.events.emit(EventKind::Reloaded { problem: problem.clone() });
         }
-        let deferred = keep_restart_only_settings(&mut config, &old.config);
+        self.problem = problem;
+    }
+
+    fn guard(&self) -> ConfigGuard<'_> {
+        ConfigGuard { repo: &self.context.repo, layout: &self.context.layout, target: &self.context.target }
+    }
+
+    async fn read_when_settled(&self, current: &Config, trigger: Trigger) -> (ConfigStamp, Result<Reading>) {
+        let occasion = if trigger == Trigger::Hangup { Occasion::Hangup } else { Occasion::Change(current) };
+        let mut stamp = self.context.config_stamp();
+        let mut unchanged_since = Instant::now();
+        loop {
+            tokio::time::sleep(DEBOUNCE).await;
+            let reading = self.guard().read(&self.overrides, occasion);
+            let latest = self.context.config_stamp();
+            if latest != stamp {
+                stamp = latest;
+                unchanged_since = Instant::now();
+                continue;
+            }
+            let has_fewer_checks = reading.as_ref().is_ok_and(|reading| reading.has_fewer_checks);
+            if !has_fewer_checks || trigger == Trigger::Hangup || unchanged_since.elapsed() >= DEBOUNCE_FOR_FEWER_CHECKS
+            {
+                return (stamp, reading);
+            }
+        }
+    }
+
+    /// Checks that jobs could run with the new config.
+    async fn try_out(&mut self, stamp: ConfigStamp, mut reading: Reading, trigger: Trigger) -> Result<Settings> {
+        let context = self.context.clone();
+        let old = context.settings();
+        let mut warnings = reading.warnings();
+        let deferred = keep_restart_only_settings(&mut reading.config, &old.config);
         if !deferred.is_empty() {
-            context.events.warn(format!("a change to {} takes effect at the next start", deferred.join(", ")));
+            warnings.push(format!("a change to {} takes effect at the next start", deferred.join(", ")));
         }
+        let config = Arc::new(reading.config.clone());
+        context.settings.begin_reload(stamp, config.clone());
+        context.collect_secrets(&config);
+
         agent::access(&config, &context.host, config.agent.tool, old.runtime.is_isolated())?;
         let needs_new_runtime = config.container != old.config.container
             || config.kubernetes != old.config.kubernetes
@@ -99,16 +126,18 @@ impl Reloader {
             old.runtime
         };
         let has_agent_changed = config.agent != old.config.agent;
-        let settings = Settings { config: Arc::new(config), runtime };
+        let settings = Settings { config, runtime };
         if needs_new_runtime || has_agent_changed {
             startup::probe(&settings, &context.layout, context.target.known_tip()?).await?;
         }
+
+        self.guard().accept(&reading)?;
+        for warning in warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
+            context.events.warn(warning);
+        }
+        self.warnings = warnings;
         Ok(settings)
     }
-}
-
-fn config_fingerprints(layout: &Layout) -> Vec<Fingerprint> {
-    config::user_config_path().into_iter().chain([layout.config_file()]).map(|path| Fingerprint::of(&path)).collect()
 }
 
 /// Puts back the old values of the settings that only a restart can change. Returns the keys of those that differed.

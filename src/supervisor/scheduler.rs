@@ -11,7 +11,7 @@ use super::controls::reached_daily_cap;
 use super::dependencies::DependencyResolver;
 use super::progress::Progress;
 use super::slots::Slots;
-use super::{Options, TickResult};
+use super::{Options, TickResult, recovery};
 use crate::error::{Problem, Unavailable, is_transient};
 use crate::events::{EventKind, PauseScope};
 use crate::job::{self, Context, HALF_SAVED_TIMEOUT, Job, Parking};
@@ -123,6 +123,9 @@ impl Scheduler {
                 Err(error) if is_transient(&error) => return Err(error),
                 Err(error) => Some(WaitReason::StartFailed(format!("{error:#}"))),
             };
+            if let Some(failure @ WaitReason::StartFailed(_)) = &reason {
+                round.result.failure.get_or_insert_with(|| format!("{} {failure}", entry.slug()));
+            }
             self.announce_reason(entry, reason);
         }
         let has_conflict = entries.iter().any(|entry| entry.state == State::Conflict);
@@ -176,13 +179,13 @@ impl Scheduler {
         self.context.events.about(entry.slug(), None).emit(EventKind::Waiting { reason });
     }
 
-    /// Puts the questions of [`policy`] in their order, and gathers the facts for each.
+    /// Decides whether this PRD may start. It gathers the facts, and [`policy`] judges them.
     fn admit(&mut self, entry: &Entry, round: &Round) -> Result<Admission> {
         let context = &self.context;
         let queue_facts = QueueFacts {
             is_same_name_running: round.slots.runs_same_name(&entry.id),
             is_paused: round.is_paused,
-            has_stalled_job: context.stalls.count() > 0,
+            has_stalled_job: context.stalls.job_count() > 0,
         };
         if let Some(reason) = policy::queue_wait(queue_facts) {
             return Ok(Admission::Wait(reason.into()));
@@ -243,7 +246,8 @@ impl Scheduler {
         {
             return Some(provider.clone());
         }
-        story.map(|story| agent::provider(&job::choose(context, workflow::stage_of(prd), prd, Some(story))))
+        let config = context.settings().config;
+        Some(agent::provider(&job::choose(&config, &context.host, workflow::stage_of(prd), prd, Some(story?))))
     }
 
     /// Fails a PRD whose file is invalid.
@@ -251,15 +255,14 @@ impl Scheduler {
         let context = &self.context;
         let problem = Problem::new(cause, "Correct the file. `ralphd validate` shows what is understood of it.");
         round.progress.record_attempt(&entry.id);
-        let mut record = record_for(context, entry, round.entries);
+        let mut record = record_for(context, entry, round.entries)?;
         job::park(context, &context.events.about(entry.slug(), None), entry, &mut record, &problem, Parking::Failed)
     }
 
     fn start(&mut self, slot: usize, entry: &Entry, candidate: Candidate, round: &mut Round) -> Result<()> {
         let context = self.context.clone();
-        let record = record_for(&context, entry, round.entries);
-        // The record is saved before the rename. Recovery leaves alone a `~running` file that came with a clone, and
-        // it knows such a file by its missing record.
+        let record = record_for(&context, entry, round.entries)?;
+        // The record is saved first, because recovery ignores a `~running` file with no record, such as one from a clone.
         context.store.save(&record)?;
         failure_report::remove(&context.layout, entry.slug())?;
         let Some(running) = files::if_exists(context.queue.rename(entry, State::Running))? else { return Ok(()) };
@@ -279,20 +282,17 @@ impl Scheduler {
 }
 
 /// The PRD's record: a new one, the one that it has, or that one with a fresh budget after a retry.
-fn record_for(context: &Context, entry: &Entry, entries: &[Entry]) -> Record {
-    let stored = context.store.record(&entry.id).unwrap_or_else(|error| {
-        context.events.warn(format!("{error:#}"));
-        None
-    });
+fn record_for(context: &Context, entry: &Entry, entries: &[Entry]) -> Result<Record> {
+    let stored = recovery::read_record(context, &entry.id)?;
     let Some(mut record) = stored.filter(|record| record.archive.is_none()) else {
-        return Record::new(entry.id.clone(), new_branch_name(context, entry, entries));
+        return Ok(Record::new(entry.id.clone(), new_branch_name(context, entry, entries)));
     };
     let last_ending = record.ending.take();
     if let Some(ending) = last_ending {
         let merged_target = record.attempt.merged_target;
         record.attempt = Attempt { merged_target, retry_of: Some(ending.state), ..Attempt::default() };
     }
-    record
+    Ok(record)
 }
 
 /// The usual branch name, with a suffix if another PRD of the same name has unfinished work on that branch.

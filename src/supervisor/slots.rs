@@ -52,8 +52,8 @@ impl Slots {
         self.workers = workers;
     }
 
-    pub fn running_count(&self) -> usize {
-        self.running.len()
+    pub fn in_use(&self) -> impl Iterator<Item = usize> {
+        self.running.keys().copied()
     }
 
     pub fn is_idle(&self) -> bool {

@@ -1,19 +1,21 @@
 //! The checks that must pass before the daemon touches the queue.
 
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::config_guard::{ConfigGuard, Occasion};
 use crate::agent::{self, AgentPreference, Host};
 use crate::config::{Config, MergeMode, Overrides, RuntimeKind, Stage, Tool};
 use crate::error::Problem;
 use crate::events::Events;
+use crate::git::worktree::repair_moved_worktrees;
 use crate::git::{self, Identity, Oid, Repo};
 use crate::github::gh;
-use crate::job::{Context, Settings, Stalls};
+use crate::job::{ConfigStamp, Context, Settings, SharedSettings, Stalls};
 use crate::landing::{MergeQueue, Target};
 use crate::layout::{EXCLUDES, Layout};
 use crate::queue::Queue;
@@ -33,6 +35,9 @@ pub struct Preflight {
     identity: Identity,
     host: Host,
     target: Target,
+    stamp: ConfigStamp,
+    /// What the owner should know about the checks.
+    warnings: Vec<String>,
 }
 
 /// Checks what can be checked without a container engine, and locks the queue. Nothing is written before the lock.
@@ -47,7 +52,19 @@ pub fn preflight(repo: Repo, config: Config, flags: &Overrides) -> Result<(Prefl
     agent::access(&config, &host, config.agent.tool, is_isolated)?;
     check_target(&target, &store)?;
     check_agent_path(&repo, &target, &config)?;
-    let lock = Lock::acquire(&layout)?;
+    if matches!(config.merge.mode, MergeMode::Merge | MergeMode::Squash) {
+        git::signing::check(&repo, &identity, target.local_tip()?, config.limits.step.0)?;
+    }
+
+    let lock = Lock::acquire(&layout, &repo)?;
+    // The stamp is taken first, so that a change from now on causes a reload.
+    let stamp = ConfigStamp::now(&layout, &repo, &target);
+    let guard = ConfigGuard { repo: &repo, layout: &layout, target: &target };
+    let reading = guard.read(flags, Occasion::Start)?;
+    guard.accept(&reading)?;
+    let warnings = reading.warnings();
+    let config = reading.config;
+    repair_moved_worktrees(&repo, &layout.worktrees())?;
     repo.exclude(EXCLUDES)?;
     store.prepare()?;
     DaemonInfo::save(&store, &config, flags, target.remote.is_some())?;
@@ -57,7 +74,7 @@ pub fn preflight(repo: Repo, config: Config, flags: &Overrides) -> Result<(Prefl
         controls.drain = false;
     })?;
     let secrets = Secrets::new(agent::secrets(&config, &host));
-    Ok((Preflight { layout, config, secrets, repo, identity, host, target }, lock))
+    Ok((Preflight { layout, config, secrets, repo, identity, host, target, stamp, warnings }, lock))
 }
 
 /// Refuses a target that is the branch of an unfinished PRD, whose work would then count as landed. This happens when
@@ -118,7 +135,10 @@ impl Preflight {
     }
 
     async fn into_context(self, events: &Events, shutdown: CancellationToken) -> Result<Arc<Context>> {
-        let Self { layout, config, secrets, repo, identity, host, mut target } = self;
+        let Self { layout, config, secrets, repo, identity, host, mut target, stamp, warnings } = self;
+        for warning in warnings {
+            events.warn(warning);
+        }
         target.shutdown = shutdown.clone();
         let store = Store::new(&layout);
         let runtime = sandbox::open(&repo, &layout, &identity, &config, events).await?;
@@ -131,7 +151,7 @@ impl Preflight {
             pauses: Pauses::load(&store)?,
             spend: Spend::load(&store)?,
             events: events.clone(),
-            settings: Mutex::new(settings),
+            settings: SharedSettings::new(settings, stamp),
             paused: watch::Sender::new(false),
             stalls: Arc::new(Stalls::new(events.clone(), wake.clone())),
             wake,
@@ -172,6 +192,11 @@ async fn check_remote(repo: &Repo, target: &Target, config: &Config, events: &Ev
         && error.is::<std::io::Error>()
     {
         return Err(error).context("merge.mode is \"pr\"");
+    }
+    if repo.has_hook("pre-push")? {
+        events.warn(
+            "ralphd runs no git hooks, so your pre-push hook does not see its pushes; put its commands in [checks]",
+        );
     }
     if !repo.is_ancestor(target.local_tip()?, target.tip().await?)? {
         let name = &target.name;

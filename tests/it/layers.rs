@@ -7,7 +7,7 @@ use regex::Regex;
 /// Highest first. A module imports only from the rows below its own.
 const LAYERS: &[&[&str]] = &[
     &["cli"],
-    &["doctor", "init", "service", "ui"],
+    &["doctor", "fuzz", "init", "service", "ui"],
     &["supervisor"],
     &["job"],
     &["prompt"],
@@ -26,6 +26,7 @@ const LAYERS: &[&[&str]] = &[
 /// A crate, and the only folder that may name it.
 const OWNERS: &[(&str, &str)] = &[
     ("git2", "git/"),
+    ("libgit2_sys", "git/"),
     ("bollard", "sandbox/docker/"),
     ("kube", "sandbox/kubernetes/"),
     ("k8s_openapi", "sandbox/kubernetes/"),

@@ -13,6 +13,7 @@ use super::{Notification, escape_markup};
 use crate::agent::{self, Host};
 use crate::config::{NotifyConfig, WebhookFormat};
 use crate::process::ProcessGroupGuard;
+use crate::process::bounded::without_terminal;
 use crate::text::one_line;
 
 /// The delays before each retry of a webhook that is busy or cannot be reached.
@@ -88,7 +89,8 @@ async fn run(mut command: Command, input: &[u8]) -> Result<()> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
     // Stderr goes to a file, because a child that stays in the background would hold a pipe open.
     let stderr_file = tempfile::NamedTempFile::new()?;
-    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(stderr_file.reopen()?).process_group(0);
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(stderr_file.reopen()?);
+    without_terminal(command.as_std_mut());
     let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
     let group = ProcessGroupGuard::new(&child, &[Signal::SIGKILL]);
     if let Some(mut stdin) = child.stdin.take() {

@@ -4,14 +4,17 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::obstacles::SavedFile;
 use super::ref_lock::RefLock;
 use super::{BranchMove, Checkout};
+use crate::error::{Unavailable, is_transient};
 use crate::failpoint;
 use crate::git::Oid;
 use crate::git::scratch_index::ScratchIndex;
+use crate::git::size::Growth;
+use crate::{files, text};
 
 const INDEX_LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -40,6 +43,8 @@ impl BranchMove<'_> {
         if let Some(obstacle) = self.work_in_the_way()? {
             return Ok(if self.has_raced()? { Moved::Raced } else { Moved::Obstructed(obstacle) });
         }
+        let checkouts = self.checkouts_on_branch()?;
+        self.ensure_space(&checkouts)?;
         write_journal()?;
         let lock = match RefLock::acquire(self) {
             Ok(lock) => lock,
@@ -47,9 +52,9 @@ impl BranchMove<'_> {
         };
         for checkout in &self.checkouts_on_branch()? {
             match self.update_checkout(checkout, Mode::Write) {
-                Ok(None) => {}
+                Ok(None) => checkout.sync(&self.repo.changed_paths(self.from, self.to)?)?,
                 Ok(Some(refusal)) => return Ok(Moved::Obstructed(refusal)),
-                Err(error) if is_out_of_space(&error) => return Err(error),
+                Err(error) if is_transient(&error) => return Err(error),
                 Err(error) => {
                     let dir = checkout.dir.display();
                     return Ok(Moved::Unwritable(format!("the files in {dir} cannot be updated: {error:#}")));
@@ -59,6 +64,18 @@ impl BranchMove<'_> {
         failpoint::hit("checkout-updated");
         lock.commit()?;
         Ok(Moved::Yes)
+    }
+
+    /// Fails before any file is touched, if the new files do not fit on the disk.
+    fn ensure_space(&self, checkouts: &[Checkout]) -> Result<()> {
+        for checkout in checkouts {
+            let needed = Growth::between(self.repo, self.from, self.to)?.total().saturating_add(files::MIN_FREE_BYTES);
+            if files::disk_space(&checkout.dir).is_some_and(|disk| disk.free < needed) {
+                let cause = format!("the landing needs {} of space in {}", text::size(needed), checkout.dir.display());
+                bail!(Unavailable::with_hint(cause, "free some space"));
+            }
+        }
+        Ok(())
     }
 
     fn has_raced(&self) -> Result<bool> {
@@ -98,8 +115,7 @@ impl BranchMove<'_> {
             Ok(refusal) => return Ok(refusal),
             Err(error) => error,
         };
-        // On a full disk the journal stays, and recovery finishes the move later.
-        if is_out_of_space(&error) {
+        if mode == Mode::DryRun {
             return Err(error);
         }
         match self.roll_back(checkout, start) {
@@ -113,9 +129,19 @@ impl BranchMove<'_> {
         let changing = self.repo.changed_paths(start, self.to)?;
         let as_new = checkout.paths_matching(self.repo, self.to, &changing)?;
         let edited = checkout.edited_files()?;
-        let (mut written, mut removed): (Vec<_>, Vec<_>) =
+        let (present, mut removed): (Vec<_>, Vec<_>) =
             changing.into_iter().partition(|path| fs::symlink_metadata(checkout.dir.join(path)).is_ok());
-        written.retain(|path| as_new.contains(path));
+        let as_old = checkout.paths_matching(self.repo, start, &present)?;
+        let mut written = Vec::new();
+        for path in present {
+            if as_new.contains(&path) {
+                written.push(path);
+            } else if !as_old.contains(&path) && checkout.is_half_written(self.to, &path)? {
+                // On a full disk, this makes the room that git needs to put the old file back.
+                files::remove_any(&checkout.dir.join(&path))?;
+                written.push(path);
+            }
+        }
         // A file that a sparse checkout leaves out is absent too, but git does not list it as edited.
         removed.retain(|path| edited.contains(path));
         checkout.overwrite_paths(self.repo, start, &written)?;
@@ -127,7 +153,8 @@ impl Checkout {
     /// Updates the files as a fast-forward does. If an edit is in the way, git refuses and changes nothing,
     /// and its message is returned. `saved` are uncommitted files that the tree `from` holds.
     fn update_files(&self, from: Oid, to: Oid, saved: &[PathBuf], mode: Mode) -> Result<Option<String>> {
-        let counts_as_refusal = |error: &anyhow::Error| mode == Mode::DryRun || is_refusal(error);
+        let counts_as_refusal =
+            |error: &anyhow::Error| (mode == Mode::DryRun && !is_transient(error)) || is_refusal(error);
         match self.read_tree(from, to, saved, mode) {
             Ok(()) => return Ok(None),
             Err(error) if counts_as_refusal(&error) => {}
@@ -161,11 +188,6 @@ impl Checkout {
         read_tree.args([from.to_string(), to.to_string()]).run()?;
         Ok(())
     }
-}
-
-/// Whether git or the system reported a full disk. After any other error, the files are rolled back.
-fn is_out_of_space(error: &anyhow::Error) -> bool {
-    format!("{error:#}").contains("No space left")
 }
 
 /// Whether `git read-tree` stopped before it wrote anything, for a reason that a dry run finds too.

@@ -4,11 +4,13 @@
 //! `recovery` finishes or undoes a move that was interrupted.
 
 mod fast_forward;
+mod live_git;
 mod obstacles;
 mod recovery;
 mod ref_lock;
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -111,7 +113,8 @@ impl Checkout {
     }
 
     fn git(&self) -> Git {
-        Git::in_dir(&self.dir)
+        // The user's index holds what they have staged, so no power cut may leave it half written.
+        Git::in_dir(&self.dir).setting("core.fsync=all")
     }
 
     fn is_on(&self, branch: &str) -> bool {
@@ -153,6 +156,38 @@ impl Checkout {
         fs::symlink_metadata(self.dir.join(path)).is_ok_and(|metadata| !metadata.is_dir())
     }
 
+    fn inodes<'a>(&self, paths: impl IntoIterator<Item = &'a PathBuf>) -> HashSet<u64> {
+        paths.into_iter().filter_map(|path| files::inode(&self.dir.join(path))).collect()
+    }
+
+    fn is_one_of(&self, path: &Path, inodes: &HashSet<u64>) -> bool {
+        files::inode(&self.dir.join(path)).is_some_and(|inode| inodes.contains(&inode))
+    }
+
+    /// Whether the file at `path` is only the beginning of the one in `commit`. A full disk, a kill or a power
+    /// cut leaves such a file. After a power cut it may end in NUL bytes.
+    fn is_half_written(&self, commit: Oid, path: &Path) -> Result<bool> {
+        if !fs::symlink_metadata(self.dir.join(path)).is_ok_and(|metadata| metadata.is_file()) {
+            return Ok(false);
+        }
+        let mut name = OsString::from(format!("{commit}:"));
+        name.push(path);
+        let whole = self.git().args(["cat-file", "--filters"]).args([name]).output()?;
+        let Some(written) = files::read_untrusted(&self.dir, path, whole.stdout.len() as u64 + 1) else {
+            return Ok(false);
+        };
+        let length = written.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+        Ok(whole.status.success()
+            && written.len() <= whole.stdout.len()
+            && whole.stdout.starts_with(&written[..length]))
+    }
+
+    /// Makes `paths` and the index survive a power cut.
+    fn sync(&self, paths: &[PathBuf]) -> Result<()> {
+        files::sync_files(&paths.iter().map(|path| self.dir.join(path)).collect::<Vec<_>>())?;
+        Ok(files::sync_files(&[self.git_dir.join("index")])?)
+    }
+
     /// The tracked files that the user has changed, staged or not.
     fn edited_files(&self) -> Result<Vec<PathBuf>> {
         let status = ["status", "--porcelain", "-z", "--untracked-files=no", "--no-renames", "--ignore-submodules=all"];
@@ -163,8 +198,20 @@ impl Checkout {
     /// Those of `paths` that are on disk exactly as in `commit`. A path that is absent from both matches too.
     fn paths_matching(&self, repo: &Repo, commit: Oid, paths: &[PathBuf]) -> Result<HashSet<PathBuf>> {
         let index = ScratchIndex::empty(&self.dir)?;
-        let present = paths.iter().filter(|path| files::is_plain_below(&self.dir, path) && self.has_file(path));
-        index.git().args(["update-index", "--add", "-z", "--stdin"]).input_paths(present).run()?;
+        // On a disk that ignores case, the file of one path is also found under that path's other spelling.
+        let (in_commit, _) = partition_by_presence(repo, commit, paths)?;
+        let inodes = self.inodes(in_commit.iter().copied());
+        let in_commit: HashSet<&PathBuf> = in_commit.into_iter().collect();
+        let is_own_file = |path: &PathBuf| in_commit.contains(path) || !self.is_one_of(path, &inodes);
+        let present = paths
+            .iter()
+            .filter(|path| files::is_plain_below(&self.dir, path) && self.has_file(path) && is_own_file(path));
+        index
+            .git()
+            .writing_many_objects()
+            .args(["update-index", "--add", "-z", "--stdin"])
+            .input_paths(present)
+            .run()?;
         let tree_on_disk = index.git().args(["write-tree"]).text()?.parse()?;
 
         let on_disk = repo.entries(tree_on_disk, paths)?;
@@ -192,7 +239,7 @@ impl Checkout {
             let restore = ["checkout", "-q", &commit.to_string(), "--pathspec-from-file=-", "--pathspec-file-nul"];
             self.git().env("GIT_LITERAL_PATHSPECS", "1").args(restore).input_paths(to_write).run()?;
         }
-        Ok(())
+        self.sync(paths)
     }
 }
 

@@ -72,7 +72,8 @@ impl BranchMove<'_> {
     pub(super) fn overlapping_files(&self, checkout: &Checkout) -> Result<Vec<PathBuf>> {
         let changing = self.repo.changed_paths(self.from, self.to)?;
         let (replaced, added) = partition_by_presence(self.repo, self.from, &changing)?;
-        let replaced: HashSet<&Path> = replaced.into_iter().map(PathBuf::as_path).collect();
+        // Inodes are compared, because a disk that ignores case shows a replaced file under its new spelling too.
+        let replaced = checkout.inodes(replaced);
 
         let mut overlapping = checkout.edited_files()?;
         overlapping.retain(|edited| changing.iter().any(|path| path.starts_with(edited) || edited.starts_with(path)));
@@ -110,7 +111,7 @@ impl BranchMove<'_> {
     }
 }
 
-fn lock_is_held(lock: &Path) -> String {
+pub(super) fn lock_is_held(lock: &Path) -> String {
     format!("another git command holds {}", lock.display())
 }
 
@@ -123,11 +124,11 @@ impl Checkout {
     }
 
     /// The untracked or ignored file at, above or below `path` that a new file at `path` would overwrite.
-    /// The files in `replaced` do not count, because the move replaces or removes them.
-    fn untracked_file_at(&self, path: &Path, replaced: &HashSet<&Path>) -> Option<PathBuf> {
+    /// The files with the inodes in `replaced` do not count, because the move replaces or removes them.
+    fn untracked_file_at(&self, path: &Path, replaced: &HashSet<u64>) -> Option<PathBuf> {
         let ancestors: Vec<&Path> = path.ancestors().filter(|part| !part.as_os_str().is_empty()).collect();
         if let Some(file) = ancestors.into_iter().rev().find(|part| self.has_file(part)) {
-            return (!replaced.contains(file)).then(|| file.to_owned());
+            return (!self.is_one_of(file, replaced)).then(|| file.to_owned());
         }
         let mut children = fs::read_dir(self.dir.join(path)).ok()?.flatten();
         children.find_map(|child| self.untracked_file_at(&path.join(child.file_name()), replaced))

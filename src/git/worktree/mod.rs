@@ -2,25 +2,27 @@
 //! ralphd writes that file but never reads it.
 
 pub mod private;
+mod registration;
 mod status;
 
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use git2::{Index, IndexTime, Signature, Time, WorktreeAddOptions};
+use git2::{Index, IndexTime};
+pub use registration::repair_moved_worktrees;
 use status::StatusWalk;
 pub use status::WorktreeStatus;
 
+use super::line_endings::{self, is_normalized};
 use super::program::path_from;
+use super::size::Growth;
 use super::trees::{GITLINK, entry};
 use super::{Git, Oid, Repo, branch_ref};
 use crate::error::from_tool_message;
+use crate::files;
 use crate::patterns::Patterns;
-use crate::sync::lock;
-use crate::{files, text};
 
 /// These override settings of the user that would make the index partial, or unreadable to libgit2.
 const PLAIN_INDEX_SETTINGS: [&str; 7] = [
@@ -38,23 +40,14 @@ pub struct Worktree {
     dir: PathBuf,
     /// The worktree's administrative folder in the real git directory.
     admin: PathBuf,
-    /// The names of the git filters that must not run on the host.
-    disabled_filters: Vec<String>,
+    /// If so, none of the user's git filters may run on its files.
+    is_isolated: bool,
 }
 
 impl Worktree {
-    /// The worktree at `dir`, which need not exist yet. If `isolated`, none of the user's filters runs on
-    /// its files.
-    pub fn at(repo: &Repo, dir: &Path, isolated: bool) -> Result<Self> {
-        let name = dir.file_name().unwrap_or_default().to_string_lossy();
-        let name = format!("ralph-{name}-{}", &text::digest([dir.as_os_str().as_encoded_bytes()])[..6]);
-        let disabled_filters = if isolated { repo.filters()? } else { Vec::new() };
-        Ok(Self {
-            repo: repo.clone(),
-            dir: dir.to_owned(),
-            admin: repo.common.join("worktrees").join(name),
-            disabled_filters,
-        })
+    /// The worktree at `dir`, which need not exist yet.
+    pub fn at(repo: &Repo, dir: &Path, is_isolated: bool) -> Self {
+        Self { repo: repo.clone(), dir: dir.to_owned(), admin: registration::admin_dir(repo, dir), is_isolated }
     }
 
     /// The worktree that another program made at `dir`, and the branch that it is on.
@@ -65,7 +58,7 @@ impl Worktree {
         };
         let admins = files::if_exists(fs::read_dir(repo.common.join("worktrees")))?.into_iter().flatten().flatten();
         let Some(admin) = admins.map(|entry| entry.path()).find(points_here) else { return Ok(None) };
-        let worktree = Self { repo: repo.clone(), dir: dir.to_owned(), admin, disabled_filters: Vec::new() };
+        let worktree = Self { repo: repo.clone(), dir: dir.to_owned(), admin, is_isolated: false };
         let branch = worktree.branch();
         Ok(Some((worktree, branch)))
     }
@@ -82,32 +75,29 @@ impl Worktree {
         self.dir.is_dir() && ["HEAD", "commondir", "gitdir"].iter().all(|file| self.admin.join(file).is_file())
     }
 
-    /// Replaces the worktree with an empty one. libgit2 must not write the files, because it would skip the
-    /// user's filters.
+    /// Replaces the worktree with an empty one.
     pub fn create(&self) -> Result<()> {
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        self.remove()?;
-        let name = self.admin.file_name().unwrap_or_default().to_string_lossy();
-        let temporary_branch = format!("ralphd-{name}");
-        fs::create_dir_all(self.dir.parent().unwrap_or(&self.dir))?;
-        self.repo.unlock_branch(&temporary_branch)?;
-        let empty = self.repo.with(|repo| {
-            let _guard = lock(&ONE_AT_A_TIME);
-            let author = Signature::new("ralphd", "ralphd@localhost", &Time::new(0, 0))?;
-            let tree = repo.find_tree(repo.treebuilder(None)?.write()?)?;
-            let empty = repo.commit(None, &author, &author, "An empty worktree\n", &tree, &[])?;
-            let branch = repo.reference(&branch_ref(&temporary_branch), empty, true, "ralphd")?;
-            repo.worktree(&name, &self.dir, Some(WorktreeAddOptions::new().reference(Some(&branch))))?;
-            Ok(Oid(empty))
-        });
-        let empty = empty.with_context(|| format!("cannot make the worktree {}", self.dir.display()))?;
-        self.set_head(None, empty)?;
-        self.repo.delete_ref(&branch_ref(&temporary_branch), empty)
+        self.empty()?;
+        registration::register(&self.repo, &self.dir, &self.admin)
+            .with_context(|| format!("cannot make the worktree {}", self.dir.display()))?;
+        self.link_to(&self.admin)
+    }
+
+    /// Removes the files, and makes git forget the worktree. Its folder stays.
+    pub fn empty(&self) -> Result<()> {
+        self.unregister()?;
+        let emptied = files::empty_folder(&self.dir);
+        if emptied.is_err() {
+            // What cannot be removed, such as a file of another user's, is at least moved out of the way.
+            fs::rename(&self.dir, self.dir.with_added_extension(format!("left-{:08x}", fastrand::u32(..))))?;
+            fs::create_dir(&self.dir)?;
+        }
+        Ok(())
     }
 
     pub fn remove(&self) -> Result<()> {
-        files::remove_any(&self.dir)?;
-        self.unregister()
+        self.empty()?;
+        Ok(fs::remove_dir(&self.dir)?)
     }
 
     /// Makes git forget the worktree. Its files stay.
@@ -117,7 +107,13 @@ impl Worktree {
 
     pub fn set_head(&self, branch: Option<&str>, commit: Oid) -> Result<()> {
         let head = branch.map_or_else(|| commit.to_string(), |branch| format!("ref: {}", branch_ref(branch)));
-        Ok(files::write_atomically(&self.admin.join("HEAD"), format!("{head}\n").as_bytes())?)
+        let head = head + "\n";
+        let file = self.admin.join("HEAD");
+        if !fs::read(&file).is_ok_and(|current| current == head.as_bytes()) {
+            // The user's `git gc` and `git fetch` fail if a power cut leaves this file empty.
+            files::write_durably(&file, head.as_bytes())?;
+        }
+        Ok(())
     }
 
     pub fn branch(&self) -> Option<String> {
@@ -140,17 +136,21 @@ impl Worktree {
         Ok(files::write_untrusted(&self.dir, Path::new(".git"), &link)?)
     }
 
-    fn git(&self) -> Git {
+    fn git(&self) -> Result<Git> {
+        // This comes first, because reading the settings also finds the hooks to turn off.
+        let filters = self.repo.filters()?;
         let mut git = Git::in_dir(&self.dir).env("GIT_DIR", &self.admin).env("GIT_WORK_TREE", &self.dir);
         for setting in PLAIN_INDEX_SETTINGS {
             git = git.setting(setting);
         }
-        for name in &self.disabled_filters {
-            for setting in ["clean=", "smudge=", "process=", "required=false"] {
-                git = git.setting(&format!("filter.{name}.{setting}"));
+        if self.is_isolated {
+            for name in filters {
+                for key in ["clean", "smudge", "process", "required"] {
+                    git = git.turn_off(&format!("filter.{name}.{key}"));
+                }
             }
         }
-        git
+        Ok(git)
     }
 
     fn index_file(&self) -> PathBuf {
@@ -168,21 +168,63 @@ impl Worktree {
 
     /// Compares the files with the last [`Self::write_out`] or [`Self::snapshot`].
     pub fn status(&self, excludes: &str, keep: &Patterns) -> Result<WorktreeStatus> {
-        Ok(StatusWalk::new(&self.dir, &self.index()?, excludes, keep).run()?)
+        self.walk(&self.index()?, excludes, keep)
     }
 
-    /// Updates the index with what `status` found, and returns whether a tracked file really differs.
-    pub fn refresh_index(&self, status: &WorktreeStatus) -> Result<bool> {
-        if status.touched.is_empty() && status.missing.is_empty() {
-            return Ok(false);
+    fn walk(&self, index: &Index, excludes: &str, keep: &Patterns) -> Result<WorktreeStatus> {
+        let walk = StatusWalk::new(&self.dir, index, excludes, keep, self.repo.is_enabled("core.ignorecase")?);
+        walk.run().context("cannot read the files in the worktree")
+    }
+
+    /// Updates the index with what `status` found, and returns the tracked files that really differ. If they have
+    /// grown by more than `max_growth`, they are removed and not read.
+    pub fn refresh_index(&self, status: &WorktreeStatus, max_growth: u64) -> Result<Vec<PathBuf>> {
+        let mut changed = status.missing.clone();
+        if status.touched.is_empty() && changed.is_empty() {
+            return Ok(changed);
         }
         let mut index = self.index()?;
-        let contents = |index: &Index| -> Vec<_> {
-            status.touched.iter().map(|path| index.get_path(path, 0).map(|entry| (entry.id, entry.mode))).collect()
-        };
-        let before = contents(&index);
-        self.stage(&mut index, &status.missing, &status.touched.iter().collect::<Vec<_>>())?;
-        Ok(!status.missing.is_empty() || contents(&index) != before)
+        let mut touched: Vec<&PathBuf> = status.touched.iter().collect();
+        if self.growth(&index, &touched).total() > max_growth {
+            for path in touched.drain(..) {
+                files::remove_any(&self.dir.join(path))?;
+                changed.push(path.clone());
+            }
+        }
+        let before: Vec<_> = touched.iter().map(|path| index.get_path(path, 0)).collect();
+        self.stage(&mut index, &changed, &touched)?;
+        for (path, old) in touched.into_iter().zip(before) {
+            let Some((old, mut new)) = old.zip(index.get_path(path, 0)) else { continue };
+            if old.id == new.id && old.mode == new.mode {
+                continue;
+            }
+            if old.mode == new.mode && is_normalized(&self.repo, Oid(old.id), Oid(new.id))? && self.has_crlf(path) {
+                new.id = old.id;
+                index.add(&new).and_then(|()| index.write()).map_err(index_error)?;
+            } else {
+                changed.push(path.clone());
+            }
+        }
+        Ok(changed)
+    }
+
+    /// Whether the file at `path` has CRLF line endings on the disk.
+    pub fn has_crlf(&self, path: &Path) -> bool {
+        files::read_untrusted(&self.dir, path, line_endings::MAX_SIZE).is_some_and(|file| line_endings::has_crlf(&file))
+    }
+
+    /// By how much `paths` are larger than the index has them. A sparse file counts in full, as it would in git.
+    fn growth(&self, index: &Index, paths: &[&PathBuf]) -> Growth {
+        let mut growth = Growth::default();
+        for path in paths {
+            let size = fs::symlink_metadata(self.dir.join(path)).map_or(0, |metadata| metadata.len());
+            let indexed = index.get_path(path, 0).map_or(0, |entry| entry.file_size);
+            // The index holds only the low 32 bits of a size.
+            if indexed == 0 || size as u32 != indexed {
+                growth.add(path, size.saturating_sub(indexed.into()));
+            }
+        }
+        growth
     }
 
     fn stage(&self, index: &mut Index, missing: &[PathBuf], files: &[&PathBuf]) -> Result<()> {
@@ -197,7 +239,7 @@ impl Worktree {
         }
         index.write().map_err(index_error)?;
         if !files.is_empty() {
-            let git = self.git().args(["update-index", "--add", "--replace", "-z", "--stdin"]);
+            let git = self.git()?.writing_many_objects().args(["update-index", "--add", "--replace", "-z", "--stdin"]);
             git.input_paths(files.iter().copied()).run()?;
             index.read(true).map_err(index_error)?;
         }
@@ -206,7 +248,7 @@ impl Worktree {
 
     /// Makes the tracked files those of a tree or commit, writing only what differs.
     pub fn write_out(&self, tree: Oid) -> Result<()> {
-        self.git().args(["read-tree", "--reset", "-u", &tree.to_string()]).run()?;
+        self.git()?.args(["read-tree", "--reset", "-u", &tree.to_string()]).run()?;
         Ok(())
     }
 
@@ -235,10 +277,11 @@ impl Worktree {
                     index.remove(path, 0)?;
                 }
             }
-            let status = StatusWalk::new(&self.dir, &index, spec.excludes, spec.keep).run()?;
+            let status = self.walk(&index, spec.excludes, spec.keep)?;
             let new = status.untracked.iter().filter(|path| should_add(path));
             let frozen: HashSet<&PathBuf> = spec.frozen.iter().collect();
             let files: Vec<_> = status.touched.iter().chain(new).filter(|path| !frozen.contains(path)).collect();
+            self.growth(&index, &files).check(spec.max_growth)?;
             self.stage(&mut index, &status.missing, &files)?;
             let mut tree = Oid(index.write_tree_to(repo)?);
             if !spec.frozen.is_empty() {
@@ -258,6 +301,8 @@ pub struct SnapshotSpec<'a> {
     pub frozen: &'a [PathBuf],
     pub excludes: &'a str,
     pub keep: &'a Patterns,
+    /// The most bytes that the files may add. It is checked before any of them is read.
+    pub max_growth: u64,
 }
 
 /// libgit2 reports a full disk only as text, and that error must be transient.

@@ -11,6 +11,7 @@ use git2::{Index, IndexEntryExtendedFlag, IndexEntryFlag};
 
 use super::{Worktree, index_error};
 use crate::files;
+use crate::git::remote::tracking_ref;
 use crate::git::trees::index_entry;
 use crate::git::{Identity, Oid, Repo, StagedFile, branch_ref};
 
@@ -52,9 +53,14 @@ pub struct PrivateRepoSpec<'a> {
 }
 
 /// The user's settings that decide what a file's content is. They are always copied.
-const CONTENT_SETTINGS: &str = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)$";
-/// The user's settings that name a program, such as a filter. They work only on the host.
-const PROGRAM_SETTINGS: &str = r"^(filter|merge)\..+\.|^lfs\.";
+const CONTENT_SETTINGS: [&str; 6] =
+    ["core.autocrlf", "core.eol", "core.filemode", "core.symlinks", "core.ignorecase", "core.precomposeunicode"];
+
+/// Whether a setting belongs to a program, such as a filter. Such settings work only on the host.
+fn is_program_setting(key: &str) -> bool {
+    let is_for_driver = |section| key.strip_prefix(section).is_some_and(|rest: &str| rest.contains('.'));
+    is_for_driver("filter.") || is_for_driver("merge.") || key.starts_with("lfs.")
+}
 
 fn push_setting(config: &mut String, key: &str, value: &str) {
     let escape = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
@@ -83,12 +89,11 @@ fn config(repo: &Repo, spec: &PrivateRepoSpec<'_>) -> Result<String> {
     ] {
         push_setting(&mut config, key, value);
     }
-    let mut pattern = CONTENT_SETTINGS.to_owned();
     if !spec.isolated {
         push_setting(&mut config, "lfs.storage", &repo.common.join("lfs").to_string_lossy());
-        pattern = format!("{pattern}|{PROGRAM_SETTINGS}");
     }
-    for (key, value) in repo.settings_matching(&pattern)? {
+    let is_copied = |key: &str| CONTENT_SETTINGS.contains(&key) || (!spec.isolated && is_program_setting(key));
+    for (key, value) in repo.settings_matching(is_copied)? {
         push_setting(&mut config, &key, &value);
     }
     Ok(config)
@@ -99,6 +104,8 @@ pub fn metadata_files(repo: &Repo, spec: &PrivateRepoSpec<'_>) -> Result<Vec<(&'
     let checkout = spec.checkout;
     let mut refs = repo.refs("refs/tags/*")?;
     refs.push((branch_ref(&checkout.target), checkout.target_commit));
+    // Checks of changed files commonly compare with `origin/main`.
+    refs.push((tracking_ref("origin", &checkout.target), checkout.target_commit));
     let mut head = checkout.commit.to_string();
     if let Some(branch) = &checkout.branch {
         refs.push((branch_ref(branch), checkout.commit));
@@ -127,7 +134,7 @@ pub fn metadata_files(repo: &Repo, spec: &PrivateRepoSpec<'_>) -> Result<Vec<(&'
 /// Replaces whatever is at `dir` with a new private repository for `worktree`.
 pub fn create(worktree: &Worktree, dir: &Path, spec: &PrivateRepoSpec<'_>) -> Result<()> {
     let repo = &worktree.repo;
-    files::remove_any(dir)?;
+    files::empty_folder(dir)?;
     for folder in ["objects/info", "objects/pack", "refs/heads", "refs/tags", "info"] {
         fs::create_dir_all(dir.join(folder))?;
     }

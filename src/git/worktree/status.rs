@@ -55,11 +55,15 @@ pub(super) struct StatusWalk<'a> {
     index_written: (i64, i64),
     /// The ignore rules that apply in the current folder, the outermost first.
     rules: Vec<Gitignore>,
+    /// The value of `core.ignoreCase`.
+    ignore_case: bool,
     status: WorktreeStatus,
 }
 
-fn parse_rules(folder: &Path, text: &str) -> Gitignore {
+fn parse_rules(folder: &Path, text: &str, ignore_case: bool) -> Gitignore {
     let mut builder = GitignoreBuilder::new(Path::new("/").join(folder));
+    // This call cannot fail.
+    let _ = builder.case_insensitive(ignore_case);
     for line in text.trim_start_matches('\u{feff}').lines() {
         // To git, braces are plain characters, and a bad pattern matches nothing.
         let line = if line.contains('\\') { line.to_owned() } else { line.replace('{', "\\{").replace('}', "\\}") };
@@ -69,7 +73,7 @@ fn parse_rules(folder: &Path, text: &str) -> Gitignore {
 }
 
 impl<'a> StatusWalk<'a> {
-    pub fn new(root: &'a Path, index: &Index, excludes: &str, keep: &'a Patterns) -> Self {
+    pub fn new(root: &'a Path, index: &Index, excludes: &str, keep: &'a Patterns, ignore_case: bool) -> Self {
         let unseen: HashMap<_, _> = index.iter().map(|entry| (path_from(&entry.path), entry)).collect();
         let mut tracked_folders = HashSet::new();
         for path in unseen.keys() {
@@ -88,7 +92,8 @@ impl<'a> StatusWalk<'a> {
             unseen,
             tracked_folders,
             index_written,
-            rules: vec![parse_rules(Path::new(""), excludes)],
+            rules: vec![parse_rules(Path::new(""), excludes, ignore_case)],
+            ignore_case,
             status: WorktreeStatus::default(),
         }
     }
@@ -96,9 +101,51 @@ impl<'a> StatusWalk<'a> {
     /// Walks the worktree. It removes pipes, sockets and devices on the way, so that git never opens one.
     pub fn run(mut self) -> io::Result<WorktreeStatus> {
         self.enter(Path::new(""), &fs::symlink_metadata(self.root)?, false, 0)?;
-        self.status.missing =
-            self.unseen.into_iter().filter(|(_, entry)| entry.mode != GITLINK).map(|(path, _)| path).collect();
+        self.unseen.retain(|_, entry| entry.mode != GITLINK);
+        self.match_other_spellings();
+        self.status.missing = self.unseen.into_keys().collect();
         Ok(self.status)
+    }
+
+    /// A disk that ignores letter case or Unicode forms may list a tracked file under another spelling, such as
+    /// `Docs/b.md` for `docs/b.md`. That is neither a deletion nor a new file.
+    fn match_other_spellings(&mut self) {
+        let root = self.root;
+        let file_at = |path: &Path| {
+            let metadata = fs::symlink_metadata(root.join(path)).ok()?;
+            (!metadata.is_dir() && files::is_plain_below(root, path)).then_some(metadata)
+        };
+        let respelled: Vec<(PathBuf, IndexEntry)> = self.unseen.extract_if(|path, _| file_at(path).is_some()).collect();
+        if respelled.is_empty() {
+            return;
+        }
+        let inode = |path: &Path| files::inode(&root.join(path));
+        let mut tracked_names: HashMap<Option<u64>, usize> = HashMap::new();
+        for (path, _) in &respelled {
+            *tracked_names.entry(inode(path)).or_default() += 1;
+        }
+
+        let status = &mut self.status;
+        let listed = status.files.iter().chain(&status.ignored);
+        let listed: HashSet<PathBuf> =
+            listed.filter(|path| tracked_names.contains_key(&inode(path))).cloned().collect();
+        let not_tracked: HashSet<&PathBuf> = status.untracked.iter().chain(&status.ignored).collect();
+        for path in listed.iter().filter(|path| !not_tracked.contains(path)) {
+            *tracked_names.entry(inode(path)).or_default() += 1;
+        }
+        let listed_and_above: HashSet<&Path> = listed.iter().flat_map(|path| path.ancestors()).collect();
+        for list in [&mut status.files, &mut status.touched, &mut status.untracked, &mut status.ignored] {
+            list.retain(|path| !listed_and_above.contains(path.as_path()));
+        }
+
+        for (path, entry) in respelled {
+            // If two tracked names share one file, nothing tells whose content it holds.
+            let has_one_name = tracked_names.get(&inode(&path)) == Some(&1);
+            if has_one_name && file_at(&path).is_some_and(|metadata| !self.is_unchanged(&entry, &metadata)) {
+                self.status.touched.push(path.clone());
+            }
+            self.status.files.push(path);
+        }
     }
 
     fn enter(&mut self, folder: &Path, metadata: &Metadata, ignored: bool, depth: usize) -> io::Result<()> {
@@ -111,7 +158,7 @@ impl<'a> StatusWalk<'a> {
         }
         let outer_rules = self.rules.len();
         if !ignored && let Some(text) = files::read_untrusted(&absolute, Path::new(".gitignore"), 4 << 20) {
-            self.rules.push(parse_rules(folder, &String::from_utf8_lossy(&text)));
+            self.rules.push(parse_rules(folder, &String::from_utf8_lossy(&text), self.ignore_case));
         }
         for entry in fs::read_dir(&absolute)? {
             let entry = entry?;

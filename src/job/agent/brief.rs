@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{document, paths};
-use crate::config::{self, CheckLevel, Config, Overrides};
+use crate::config::{CheckLevel, Config};
 use crate::layout::{FOLDER, Layout};
 use crate::prd::{Prd, Story};
 use crate::prompt::{Brief, SteeringBrief, WorkflowBrief};
@@ -49,14 +49,9 @@ impl BriefSource<'_> {
     fn steering(&self) -> SteeringBrief {
         let settings = &self.config.r#loop;
         let steering = &self.record.steering;
-        // The file is read again, so that guidance which was set a moment ago need not wait for the reload.
-        let guidance = match config::load(&self.layout.config_file(), &Overrides::default()) {
-            Ok(latest) => latest.r#loop.guidance,
-            Err(_) => settings.guidance.clone(),
-        };
         SteeringBrief {
             rules: settings.rules.clone(),
-            guidance: guidance.filter(|text| !text.trim().is_empty()),
+            guidance: settings.guidance.clone().filter(|text| !text.trim().is_empty()),
             report_path: to_text(paths::report()),
             reflect: steering.iterations_until_reflection(settings) == Some(0),
             reflect_instructions: settings.reflect_instructions.clone(),

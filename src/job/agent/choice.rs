@@ -1,13 +1,11 @@
 //! Which agent and model work on a stage of a PRD.
 
-use crate::agent::{self, AgentPreference, Choice};
+use crate::agent::{self, AgentPreference, Choice, Host};
 use crate::config::{Config, Stage};
-use crate::job::Context;
 use crate::prd::{Prd, Story};
 use crate::workflow::JobKind;
 
-pub fn choose(context: &Context, stage: Stage, prd: &Prd, story: Option<&Story>) -> Choice {
-    let config = context.settings().config;
+pub fn choose(config: &Config, host: &Host, stage: Stage, prd: &Prd, story: Option<&Story>) -> Choice {
     let of_prd = AgentPreference { agent: prd.agent, model: prd.model.as_deref() };
     let of_story = story.map(|story| AgentPreference { agent: story.agent, model: story.model.as_deref() });
     let of_story = of_story.unwrap_or_default();
@@ -25,8 +23,8 @@ pub fn choose(context: &Context, stage: Stage, prd: &Prd, story: Option<&Story>)
     let workflow_has_model = prd.model.is_some() && JobKind::of(prd).workflow().is_some();
     let reviewer_has_model = stage == Stage::Review && review_model.is_some();
     if workflow_has_model || reviewer_has_model {
-        let unforced = Config { forced_model: None, ..Config::clone(&config) };
-        return agent::choose(&unforced, &context.host, stage, weaker, stronger);
+        let unforced = Config { forced_model: None, ..Config::clone(config) };
+        return agent::choose(&unforced, host, stage, weaker, stronger);
     }
-    agent::choose(&config, &context.host, stage, weaker, stronger)
+    agent::choose(config, host, stage, weaker, stronger)
 }

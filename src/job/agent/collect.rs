@@ -2,6 +2,7 @@
 //! marks in the record. It is the same after a normal end, an interruption and a crash.
 
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 
@@ -11,13 +12,14 @@ use crate::config::Stage;
 use crate::error::Problem;
 use crate::events::Events;
 use crate::git::Oid;
+use crate::git::size::emptied_files;
 use crate::job::Context;
 use crate::job::branch::{Branch, Resolution};
 use crate::job::workspace::Workspace;
 use crate::prd::Prd;
 use crate::sandbox::AgentOutput;
-use crate::state::{OpenRun, Record};
-use crate::{failpoint, files, text};
+use crate::state::{Adjustment, OpenRun, Record};
+use crate::{failpoint, files};
 
 pub struct Collector<'a> {
     pub(super) context: &'a Context,
@@ -40,24 +42,42 @@ impl<'a> Collector<'a> {
 
     /// Takes the work of a run that a shutdown, a crash or an error left open. It spends no attempt.
     pub async fn collect_open_run(&mut self) -> Result<()> {
-        let output = self.workspace.sandbox().collect().await?;
-        self.apply_output(output.as_ref(), true, None)?;
+        let mut output = self.workspace.sandbox().collect().await?;
+        let mut keeps_marks = true;
+        if let Some(output) = &mut output {
+            keeps_marks = !self.restore_emptied_files(output)?;
+        }
+        self.apply_output(output.as_ref(), keeps_marks, None)?;
         self.context.store.save(self.record)
     }
 
-    /// Frees the slot without losing work. The files of an open run that cannot be put on the branch are
-    /// moved out of the slot instead, and the returned problem says where they are.
-    pub async fn save_work_and_release(&mut self) -> Result<Option<Problem>> {
-        let mut problem = None;
-        if self.record.open_run.is_some() {
-            match self.collect_open_run().await {
-                Ok(()) => {}
-                Err(error) if self.workspace.is_machine_error(&error) => return Err(error),
-                Err(error) => problem = Some(self.rescue_files(&error).await?),
-            }
+    /// A kill or a power cut can leave a file empty that the agent was writing. This puts back the last committed
+    /// content of such files, and returns whether there were any.
+    fn restore_emptied_files(&mut self, output: &mut AgentOutput) -> Result<bool> {
+        let repo = &self.context.repo;
+        let emptied = emptied_files(repo, output.head, output.tree)?;
+        if emptied.is_empty() {
+            return Ok(false);
         }
-        self.workspace.sandbox().release().await?;
-        Ok(problem)
+        let entries = repo.entries(output.head, &emptied)?;
+        let committed = emptied.iter().zip(entries).filter(|(_, entry)| entry.is_some());
+        let committed: Vec<PathBuf> = committed.map(|(path, _)| path.clone()).collect();
+        output.tree = repo.restore_paths(output.tree, output.head, &committed)?;
+        output.adjustments.add(Adjustment::Emptied, emptied);
+        Ok(true)
+    }
+
+    /// Takes the work of the open run out of the slot, if there is one. Files that cannot be put on the branch are
+    /// moved aside instead, and the returned problem says where they are.
+    pub async fn save_work(&mut self) -> Result<Option<Problem>> {
+        if self.record.open_run.is_none() {
+            return Ok(None);
+        }
+        match self.collect_open_run().await {
+            Ok(()) => Ok(None),
+            Err(error) if self.workspace.is_machine_error(&error) => Err(error),
+            Err(error) => self.rescue_files(&error).await.map(Some),
+        }
     }
 
     async fn rescue_files(&mut self, error: &anyhow::Error) -> Result<Problem> {
@@ -89,10 +109,7 @@ impl<'a> Collector<'a> {
             self.events
                 .warn(format!("the agent's commits cannot be taken ({damage}); its files are saved as one commit"));
         }
-        if !output.removed.is_empty() {
-            let paths = text::some_of(&output.removed, 20);
-            self.events.info(format!("Dropped ignored paths that the agent made: {paths}"));
-        }
+        self.workspace.forget_check_outputs();
         if output.disturbed_setup {
             self.workspace.invalidate_setup()?;
         }
@@ -118,6 +135,9 @@ impl<'a> Collector<'a> {
     fn update_branch(&mut self, run: &OpenRun, output: &AgentOutput) -> Result<Option<Oid>> {
         let config = self.workspace.config();
         let mut branch = Branch::new(self.context, &self.events, self.record);
+        if !run.stage.writes_document() {
+            branch.report_adjustments(&output.adjustments, &self.context.repo.changed_paths(run.base, output.tree)?);
+        }
         if let Some(stash) = output.extra_refs.stash {
             branch.keep_stash(stash)?;
         }

@@ -83,7 +83,10 @@ impl RunOutcome {
         match stage {
             Stage::Fix => attempt.fixes += 1,
             // After a good resolution, any further conflict is a new one, and gets attempts of its own.
-            Stage::Resolve => attempt.resolves = if is_on_branch { 0 } else { attempt.resolves + 1 },
+            Stage::Resolve => {
+                attempt.resolves = if is_on_branch { 0 } else { attempt.resolves + 1 };
+                attempt.total_resolves += 1;
+            }
             Stage::Review => {}
             _ => {
                 attempt.iterations += 1;
@@ -189,6 +192,7 @@ mod tests {
             output: None,
             seconds: 1.0,
             had_cost_limit: false,
+            was_paid: false,
         };
         RunOutcome::of(&run, &Config::default())
     }

@@ -56,6 +56,8 @@ pub struct FinishedRun {
     pub seconds: f64,
     /// Whether the CLI was told how much it may spend.
     pub had_cost_limit: bool,
+    /// Whether the model did any work in this run.
+    pub was_paid: bool,
 }
 
 pub struct AgentRun<'a> {
@@ -77,7 +79,7 @@ impl<'a> AgentRun<'a> {
         task: Task,
         cancel: &'a CancellationToken,
     ) -> Self {
-        let choice = choose(context, task.stage, prd, task.story.as_ref());
+        let choice = choose(workspace.config(), &context.host, task.stage, prd, task.story.as_ref());
         Self { context, workspace, entry, prd, task, choice, cancel }
     }
 
@@ -103,6 +105,8 @@ impl<'a> AgentRun<'a> {
         };
         let prompt = builder.build(self.task.stage, &self.task.brief).await?;
         let mut launch = self.plan_launch(budget_usd).await?;
+        // The user's own CLI may have refreshed its login since the last run.
+        self.context.collect_secrets(self.workspace.config());
 
         let input = AgentInput { work: self.work_files(prompt.files)?, private: std::mem::take(&mut launch.files) };
         sandbox.checkout(&self.task.checkout).await?;
@@ -120,6 +124,7 @@ impl<'a> AgentRun<'a> {
         if let Some(login) = &launch.write_back {
             self.save_refreshed_login(login).await;
         }
+        self.context.collect_secrets(self.workspace.config());
 
         // An error is returned only after the cost is saved, since the run was paid for either way.
         let mut ending = Ending { code: KILLED, stopped: true, changed: true, now: Timestamp::now() };
@@ -135,7 +140,9 @@ impl<'a> AgentRun<'a> {
             ending.changed = self.has_changes(output);
         }
         ending.now = Timestamp::now();
+        let has_worked = ending.changed || transcript.used_a_tool();
         let report = transcript.finish(ending);
+        let was_paid = has_worked || report.usage.cost_usd > Some(0.0);
         cost.finish(record, report.usage)?;
         let (exit, output) = collected?;
         Ok(FinishedRun {
@@ -147,6 +154,7 @@ impl<'a> AgentRun<'a> {
             output,
             seconds,
             had_cost_limit: budget_usd.is_some(),
+            was_paid,
         })
     }
 

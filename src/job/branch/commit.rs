@@ -6,9 +6,10 @@ use anyhow::Result;
 
 use super::Branch;
 use crate::config::Config;
+use crate::git::size::Growth;
 use crate::git::{Merge, Oid};
 use crate::sandbox::{AgentOutput, stash_ref};
-use crate::state::{Feedback, OpenRun};
+use crate::state::{Adjustment, Adjustments, Feedback, OpenRun};
 use crate::{landing, text};
 
 const UNCOMMITTED_WORK: &str = "Save uncommitted work";
@@ -16,6 +17,7 @@ const UNCOMMITTED_WORK: &str = "Save uncommitted work";
 impl Branch<'_> {
     /// Moves the branch to the agent's work, and returns the commit that holds it.
     pub fn add_agent_work(&mut self, config: &Config, run: &OpenRun, output: &AgentOutput) -> Result<Oid> {
+        Growth::between(self.repo, run.base, output.tree)?.check(config.limits.run_size.0)?;
         let work = self.commit_agent_work(run, output)?;
         let commit = self.undo_protected(config, work, self.target.known_tip()?)?;
         self.advance(run.base, commit)?;
@@ -73,11 +75,28 @@ impl Branch<'_> {
         if paths.is_empty() {
             return Ok(commit);
         }
-        let names = list_paths(&paths);
-        self.events.warn(format!("dropped changes to protected paths: {names}"));
-        let note = format!("Changes to these protected paths were undone; leave them alone: {names}");
-        self.feedback.push(Feedback::Note(note));
-        self.commit(tree, &[commit], &format!("Undo changes to protected paths\n\n{names}"))
+        let mut undone = Adjustments::default();
+        undone.add(Adjustment::Protected, &paths);
+        self.report_adjustments(&undone, &[]);
+        self.commit(tree, &[commit], &format!("Undo changes to protected paths\n\n{}", list_paths(&paths)))
+    }
+
+    /// Names `adjustments` in the log, to the next agent and in the summary. `changed` are the paths that the same
+    /// run changed.
+    pub fn report_adjustments(&mut self, adjustments: &Adjustments, changed: &[PathBuf]) {
+        for (kind, paths) in adjustments.iter() {
+            // Nearly every build leaves ignored files, so those are no warning.
+            if kind == Adjustment::Ignored {
+                self.events.info(text::capitalize(&kind.describe(paths)));
+            } else {
+                self.events.warn(kind.describe(paths));
+            }
+            let note = Feedback::Note(kind.advice(paths));
+            if !self.feedback.contains(&note) {
+                self.feedback.push(note);
+            }
+        }
+        self.adjustments.update(changed, adjustments);
     }
 
     /// Keeps an agent's stash under a ref. Its own repository ends with its run, and the stash would go with it.

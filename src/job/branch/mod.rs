@@ -19,7 +19,7 @@ use crate::git::{Identity, Merge, Oid, Repo, branch_ref};
 use crate::landing::Target;
 use crate::layout::Layout;
 use crate::sandbox::{CheckoutSpec, stash_ref};
-use crate::state::{BranchTips, Feedback, Record};
+use crate::state::{Adjustments, BranchTips, Feedback, Record};
 
 /// It borrows its state from the record, so that saving the record always saves the latest state.
 pub struct Branch<'a> {
@@ -32,6 +32,7 @@ pub struct Branch<'a> {
     tips: &'a mut BranchTips,
     /// Tells the next agent what ralphd has done with the last agent's work.
     feedback: &'a mut Vec<Feedback>,
+    adjustments: &'a mut Adjustments,
 }
 
 impl<'a> Branch<'a> {
@@ -45,6 +46,7 @@ impl<'a> Branch<'a> {
             name: &record.branch,
             tips: &mut record.tips,
             feedback: &mut record.feedback,
+            adjustments: &mut record.adjustments,
         }
     }
 
@@ -155,7 +157,8 @@ impl<'a> Branch<'a> {
 
     /// Deletes the refs that were kept beside the branch while its PRD was open.
     pub fn delete_extra_refs(&self) -> Result<()> {
-        for reference in [resolution::refused_ref(self.name), stash_ref(self.name)] {
+        for reference in [resolution::refused_ref(self.name), resolution::merging_ref(self.name), stash_ref(self.name)]
+        {
             if let Some(commit) = self.repo.resolve(&reference)? {
                 self.repo.delete_ref(&reference, commit)?;
             }

@@ -22,7 +22,16 @@ pub(super) fn refused_ref(branch: &str) -> String {
     format!("refs/ralphd/refused/{branch}")
 }
 
+pub(super) fn merging_ref(branch: &str) -> String {
+    format!("refs/ralphd/merging/{branch}")
+}
+
 impl Branch<'_> {
+    /// Keeps the files with the conflict markers under a ref, so that `git gc` leaves them while an agent works.
+    pub fn keep_conflicted_tree(&self, tree: Oid) -> Result<()> {
+        self.repo.set_ref(&merging_ref(self.name), self.commit(tree, &[], "The conflict that an agent resolves")?)
+    }
+
     /// `output` is from an agent that was given the unfinished merge of `target` into the branch at `ours`.
     pub fn add_resolution(
         &mut self,

@@ -62,6 +62,7 @@ impl Fixture {
             name: &self.record.branch,
             tips: &mut self.record.tips,
             feedback: &mut self.record.feedback,
+            adjustments: &mut self.record.adjustments,
         }
     }
 
@@ -80,7 +81,7 @@ impl Fixture {
             tree: self.repo.tree_of(head).unwrap(),
             merging: false,
             files: BTreeMap::new(),
-            removed: Vec::new(),
+            adjustments: Default::default(),
             disturbed_setup: false,
             damage: None,
             extra_refs: ExtraRefs::default(),

@@ -4,7 +4,7 @@ use crate::config::{CheckLevel, MergeMode};
 use crate::error::{Problem, Unavailable, is_transient};
 use crate::failpoint;
 use crate::git::remote::Pushed;
-use crate::git::{Oid, branch_ref};
+use crate::git::{CommitFingerprint, Oid, branch_ref};
 use crate::github::pull_request;
 use crate::job::exit::{JobExit, StepResult};
 use crate::job::{Job, finish};
@@ -16,7 +16,10 @@ impl Job {
     /// Moves the target from `base` to `commit`. Returns `None` if the target is no longer at `base`.
     pub(super) async fn land(&mut self, base: Oid, commit: Oid, head: Oid) -> StepResult<Option<Summary>> {
         self.workspace.ensure_can_run(&self.cancel)?;
-        let summary = Summary { commit: Some(commit), ..self.summary(Delivery::Landed, Some(head)) };
+        let mut summary = Summary { commit: Some(commit), ..self.summary(Delivery::Landed, Some(head)) };
+        if self.config.merge.mode == MergeMode::Squash {
+            summary.fingerprint = CommitFingerprint::of_last_change(&self.context.repo, commit)?;
+        }
         // The record is saved first, so that after a crash the next job can tell whether this commit landed.
         self.record.landing = Some(summary.clone());
         self.save()?;
@@ -73,6 +76,7 @@ impl Job {
         let passed_the_gate = !matches!(result, Delivery::NothingToDo | Delivery::MergedByHand);
         if passed_the_gate {
             summary.checks = self.checks(CheckLevel::Gate);
+            summary.remarks.extend_from_slice(&self.gate_remarks);
             if summary.checks.is_empty() {
                 summary.remarks.push("unchecked".to_owned());
             } else if self.prd.quality_checks.is_some() {
@@ -95,6 +99,7 @@ impl Job {
 }
 
 fn push_refused(output: &str) -> JobExit {
-    let hint = "See to your access to the remote, or to the rules for that branch.";
+    let hint = "See to your access to the remote, or to the rules for that branch. If the rules ask for signed commits \
+                or for a linear history, set merge.mode = \"squash\".";
     JobExit::Block(Problem::new("the remote refused the push", hint).with_output(output), None)
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::error::Problem;
-use crate::git::{Oid, Repo, is_attributes_file};
+use crate::git::{Merge, Oid, Repo, case_collision, ignores_case, is_attributes_file};
 use crate::job::Job;
 use crate::job::exit::{JobExit, StepResult};
 use crate::job::story::nothing_changed;
@@ -23,7 +23,7 @@ struct GuardInput<'a> {
 type Guard = fn(&GuardInput) -> Result<Option<Problem>>;
 
 /// The first guard that finds a problem blocks the PRD.
-const GUARDS: &[Guard] = &[no_secret, no_new_filter];
+const GUARDS: &[Guard] = &[no_secret, no_new_filter, no_case_collision];
 
 impl Job {
     /// Returns the commit to land, which is the branch's tip with any change to a protected path undone.
@@ -78,5 +78,18 @@ fn no_new_filter(branch: &GuardInput) -> Result<Option<Problem>> {
     Ok(Some(Problem::new(
         format!("the branch turns on the git filter `{filter}`, which would run on this machine"),
         "Take that out of .gitattributes on the branch, or review the branch and merge it yourself.",
+    )))
+}
+
+/// The user's checkout could hold only one of the two files.
+fn no_case_collision(branch: &GuardInput) -> Result<Option<Problem>> {
+    if !ignores_case(branch.repo) {
+        return Ok(None);
+    }
+    let Merge::Clean { tree } = branch.repo.merge(branch.target, branch.head, branch.target)? else { return Ok(None) };
+    let Some(collision) = case_collision(branch.repo, tree)? else { return Ok(None) };
+    Ok(Some(Problem::new(
+        format!("with the branch, the target would have both {collision}, and this disk takes them for one name"),
+        "Rename or remove one of them on the branch.",
     )))
 }

@@ -13,11 +13,13 @@
 mod delivery;
 mod guards;
 mod repair;
+mod restarts;
 
 use std::future::pending;
 use std::time::Duration;
 
 use anyhow::Result;
+use restarts::Restarts;
 use tokio_util::sync::CancellationToken;
 
 use super::branch::merged_head;
@@ -26,7 +28,8 @@ use super::workspace::{CachePolicy, FailedCheck};
 use super::{Context, Job};
 use crate::config::{CheckLevel, MergeMode};
 use crate::events::{Events, Phase};
-use crate::git::{Conflicts, Merge, Oid};
+use crate::git::durability::wait_for_gc;
+use crate::git::{Conflicts, Merge, Oid, signing};
 use crate::landing::{self, MergeQueue, Position, Ticket};
 use crate::queue::archive::{Delivery, Summary};
 use crate::text::count;
@@ -66,8 +69,13 @@ impl Job {
         if ticket.is_front() {
             ticket.retarget(context.target.known_tip()?);
         }
+        let mut restarts = Restarts::new(&context, self.events.clone());
         loop {
-            let (base, result) = self.test_until_front(&ticket, head).await?;
+            let (base, result) = self.test_until_front(&ticket, head, &mut restarts).await?;
+            if self.have_settings_changed().await? {
+                self.events.info("The settings changed during the gate; testing again");
+                return Ok(None);
+            }
             let target_was_rewritten = !context.repo.is_ancestor(target, base)?;
             if target_was_rewritten {
                 let new_target = context.target.tip().await?;
@@ -108,11 +116,17 @@ impl Job {
 
     /// Tests the branch on whatever is ahead of it, until it has a result at the front of the queue.
     /// Returns that result and its base.
-    async fn test_until_front(&mut self, ticket: &Ticket<'_>, head: Oid) -> StepResult<(Oid, GateResult)> {
+    async fn test_until_front(
+        &mut self,
+        ticket: &Ticket<'_>,
+        head: Oid,
+        restarts: &mut Restarts<'_>,
+    ) -> StepResult<(Oid, GateResult)> {
         let context = self.context.clone();
         let cancel = self.cancel.clone();
         loop {
             let position = cancel.run_until_cancelled(ticket.position()).await.ok_or(JobExit::Interrupted)?;
+            restarts.note_test(position);
             // An outdated test is asked to stop and not dropped, so that it cleans up after its command.
             let cancel_test = cancel.child_token();
             let cancel_when_outdated = async {
@@ -126,6 +140,13 @@ impl Job {
             };
             let result = match result {
                 Err(JobExit::Interrupted) if !cancel.is_cancelled() => continue,
+                // A branch ahead may be the cause, for example with a test that leaves a path which is too long.
+                Err(JobExit::Error(error)) if position.ahead > 0 && !self.workspace.is_machine_error(&error) => {
+                    ticket.offer(position.base, None);
+                    self.workspace.start_cold().await?;
+                    cancel.run_until_cancelled(ticket.reaches_front(position.base)).await;
+                    continue;
+                }
                 other => other?,
             };
 
@@ -162,13 +183,17 @@ impl Job {
         let unchecked = if commands.is_empty() { ", unchecked" } else { "" };
         self.phase.enter(Phase::Gate, &format!("merged with {merged_with}{unchecked}"));
 
+        wait_for_gc(&context.repo);
         let merged_tree = match context.repo.merge(base, head, context.target.known_tip()?)? {
             Merge::Clean { tree } => tree,
             Merge::Conflicted(conflicts) => return Ok(GateResult::Conflicted(conflicts)),
         };
         let (tree, _) = landing::undo_protected(&context.repo, &self.config, base, merged_tree)?;
         let parents = if self.config.merge.mode == MergeMode::Squash { vec![base] } else { vec![base, head] };
-        let commit = context.repo.commit_for_target(&context.identity, tree, &parents, &self.landing_message(head))?;
+        let message = self.landing_message(head);
+        let timeout = self.config.limits.step.0;
+        let commit = signing::commit(&context.repo, &context.identity, tree, &parents, &message, timeout)?;
+        let commit = commit.map_err(|problem| JobExit::Block(problem, None))?;
         ticket.offer(base, Some(commit));
 
         let checkout = self.branch().detached_checkout(commit, base);
@@ -176,6 +201,13 @@ impl Job {
             Some(failed) => GateResult::Red { commit, failed },
             None => GateResult::Green { commit },
         })
+    }
+
+    /// Whether the result was found under other checks, or in another sandbox, than those that are in force now.
+    async fn have_settings_changed(&self) -> StepResult<bool> {
+        let reading = self.context.settings.for_landing(|| self.context.config_stamp());
+        let latest = self.cancel.run_until_cancelled(reading).await.ok_or(JobExit::Interrupted)?;
+        Ok(!self.workspace.settings().has_same_gate(&latest))
     }
 
     /// Whether the user has opened a story, changed the PRD's checks or moved the branch while the checks ran.

@@ -22,6 +22,9 @@ use crate::text::{count, shorten, some_of};
 /// A resolver is told about at most this many of the commits that the branch conflicts with.
 const MAX_CONFLICTING_COMMITS: usize = 12;
 
+/// All of a PRD's conflicts together get this many resolver runs, or `merge.resolve_attempts` if that is more.
+const MAX_RESOLVER_RUNS: u32 = 20;
+
 impl Job {
     /// Runs a fix agent. `merged` is the branch merged with `target`, and `failed` is the check that fails there.
     pub(super) async fn fix(&mut self, target: Oid, merged: Oid, mut failed: FailedCheck) -> StepResult<()> {
@@ -85,9 +88,13 @@ impl Job {
         let files: Vec<String> = paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
         let resolves = self.record.attempt.resolves;
         let budget = self.config.merge.resolve_attempts;
-        if resolves >= budget {
+        let total = self.record.attempt.total_resolves;
+        let has_too_many_conflicts = total >= MAX_RESOLVER_RUNS.max(budget);
+        if resolves >= budget || has_too_many_conflicts {
             let mut output = conflicts.report;
-            if resolves > 0 {
+            if has_too_many_conflicts {
+                output += &format!("Agents have had {total} runs to resolve conflicts, and new ones keep coming.");
+            } else if resolves > 0 {
                 output += self.record.attempt.last_failure.as_deref().unwrap_or_default();
             }
             return Err(JobExit::Conflict(Box::new(Conflict {
@@ -106,6 +113,7 @@ impl Job {
             self.record.attempt.resolves += 1;
             return Ok(());
         };
+        self.branch().keep_conflicted_tree(tree)?;
         let before_merge = self.branch().checkout(head, target);
         self.set_up_for_agent(&before_merge).await?;
         let title = format!("conflicts in {}", some_of(&files, 3));

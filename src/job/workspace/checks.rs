@@ -1,9 +1,13 @@
 //! Runs checks on one tree. `ChecksConfig::commands` says which checks apply.
 
+use std::collections::HashSet;
+use std::fmt;
+
 use tokio_util::sync::CancellationToken;
 
-use super::Workspace;
 use super::command::{CommandKind, CommandResult};
+use super::{Workspace, outside_packages};
+use crate::config::Config;
 use crate::events::{CommandStatus, Phase};
 use crate::git::Oid;
 use crate::job::exit::StepResult;
@@ -25,6 +29,48 @@ pub struct FailedCheck {
     pub follows_skipped_check: bool,
 }
 
+/// Why a check that passed here might not pass in a fresh clone.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum CheckFinding {
+    /// This check failed, and then passed on a rerun.
+    Flaky(String),
+    /// A check changed tracked files, so it passed on other files than those that land.
+    Rewrote { command: String, files: String },
+    /// The checks can use this, and it is not in the slot.
+    OutsidePackages(String),
+}
+
+impl fmt::Display for CheckFinding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Flaky(command) => write!(f, "flaky: {command}"),
+            Self::Rewrote { command, files } => {
+                write!(f, "the check `{command}` passed only on files that it had changed itself: {files}")
+            }
+            Self::OutsidePackages(what) => write!(f, "the checks could use {what}, which a fresh clone lacks"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct CheckState {
+    /// The tree that checks last ran on. The sandbox removes their output before it holds another.
+    tree: Option<Oid>,
+    /// The cache keys of the checks that passed there, and whose build output is therefore in the sandbox.
+    passed_here: HashSet<String>,
+    /// What the last checks that ran could use from outside the slot.
+    outside_packages: Vec<String>,
+    findings: Vec<CheckFinding>,
+    /// The findings that have had their warning in this job.
+    announced: HashSet<CheckFinding>,
+}
+
+impl CheckState {
+    pub(super) fn forget_outputs(&mut self) {
+        self.passed_here.clear();
+    }
+}
+
 impl Workspace {
     /// Runs `commands` on `checkout` until one fails. If all are skipped, the sandbox is not touched.
     pub async fn run_checks(
@@ -36,13 +82,17 @@ impl Workspace {
         cancel: &CancellationToken,
     ) -> StepResult<Option<FailedCheck>> {
         let tree = self.repo.tree_of(checkout.commit)?;
+        if self.checks.tree != Some(tree) {
+            self.checks.tree = Some(tree);
+            self.checks.forget_outputs();
+        }
         let mut is_set_up = false;
         let mut follows_skipped_check = false;
         for command in commands {
             let key = self.cache_key(tree, command);
             if policy == CachePolicy::SkipPassed && cache.contains(&key) {
                 self.announce_skipped(CommandKind::Check, command, "it has passed on this tree");
-                follows_skipped_check |= !self.passed_here.contains(&key);
+                follows_skipped_check |= !self.checks.passed_here.contains(&key);
                 continue;
             }
             if !is_set_up {
@@ -59,17 +109,44 @@ impl Workspace {
                 return Ok(Some(FailedCheck { result, follows_skipped_check }));
             }
             // A check that rewrote tracked files has not passed on `tree` itself, so it is not cached.
-            if !result.changed_tracked_files {
+            if result.changed_tracked_files.is_empty() {
                 cache.add(&key)?;
-                self.passed_here.insert(key);
+                self.checks.passed_here.insert(key);
+            } else {
+                let names: Vec<_> = result.changed_tracked_files.iter().map(|path| path.to_string_lossy()).collect();
+                let command = text::shorten(command, 200).into_owned();
+                let advice = "make it report problems without fixing them, as `--check` or `--no-fix` does";
+                self.add_finding(CheckFinding::Rewrote { command, files: text::some_of(&names, 20) }, advice);
+            }
+        }
+        if is_set_up && !self.is_isolated() {
+            self.checks.outside_packages = outside_packages::find(&self.layout, &self.sandbox.work_dir(), &self.host);
+        }
+        if !commands.is_empty() {
+            for what in self.checks.outside_packages.clone() {
+                let advice = "install the project's packages in [setup], or use the docker runtime";
+                self.add_finding(CheckFinding::OutsidePackages(what), advice);
             }
         }
         Ok(None)
     }
 
-    /// The checks that failed and then passed on a rerun, since this was last called.
-    pub fn take_flaky_checks(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.flaky_checks)
+    fn add_finding(&mut self, finding: CheckFinding, advice: &str) {
+        let is_new = self.checks.announced.insert(finding.clone());
+        if is_new {
+            self.events.warn(format!("{finding}; {advice}"));
+        }
+        self.checks.findings.push(finding);
+    }
+
+    /// The findings since this was last called.
+    pub fn take_findings(&mut self) -> Vec<CheckFinding> {
+        std::mem::take(&mut self.checks.findings)
+    }
+
+    /// Call this after an agent's run, when the sandbox has removed what checks made.
+    pub fn forget_check_outputs(&mut self) {
+        self.checks.forget_outputs();
     }
 
     async fn run_check_with_retries(&mut self, command: &str, cancel: &CancellationToken) -> StepResult<CommandResult> {
@@ -83,7 +160,7 @@ impl Workspace {
             };
             self.announce(&result, status);
             if status == CommandStatus::Flaky {
-                self.flaky_checks.push(command.to_owned());
+                self.checks.findings.push(CheckFinding::Flaky(command.to_owned()));
             }
             if status != CommandStatus::Failed || reruns >= self.config.checks.retries {
                 return Ok(result);
@@ -92,8 +169,10 @@ impl Workspace {
         }
     }
 
+    /// A result holds only for the tree and the sandbox in which it was found.
     fn cache_key(&self, tree: Oid, command: &str) -> String {
-        let setup = self.config.setup.commands.iter().map(|command| command.run().to_owned());
-        text::digest([tree.to_string(), command.to_owned(), self.runtime.identity()].into_iter().chain(setup))
+        let Config { setup, container, checks, .. } = &*self.config;
+        let sandbox = serde_json::json!([setup, container, checks.network]).to_string();
+        text::digest([tree.to_string(), command.to_owned(), self.runtime.identity(), sandbox])
     }
 }

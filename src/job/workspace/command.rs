@@ -1,5 +1,6 @@
 //! Runs one of the project's commands in the sandbox: setup, a check, or a command in a prompt template.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -54,7 +55,7 @@ pub struct CommandResult {
     pub exit_code: i32,
     /// Why it counts as failed, such as "exit 1".
     pub failure: Option<String>,
-    pub changed_tracked_files: bool,
+    pub changed_tracked_files: Vec<PathBuf>,
     /// The end of its output, without secrets.
     pub output: String,
     seconds: f64,
@@ -81,7 +82,7 @@ impl CommandResult {
 pub struct CommandEnd {
     pub exit: Exit,
     killed: Option<KillReason>,
-    changed_tracked_files: bool,
+    changed_tracked_files: Vec<PathBuf>,
 }
 
 /// The variables that every command and agent gets, in a sandbox or in the user's own checkout.

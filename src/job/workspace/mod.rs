@@ -6,15 +6,16 @@
 mod checks;
 mod command;
 mod output_log;
+mod outside_packages;
 pub(super) mod run_file;
 mod setup;
 pub(super) mod watchdog;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
-pub use checks::{CachePolicy, FailedCheck};
+use checks::CheckState;
+pub use checks::{CachePolicy, CheckFinding, FailedCheck};
 pub use command::{CommandKind, base_variables, explain_exit};
 use setup::SetupState;
 use tokio_util::sync::CancellationToken;
@@ -27,12 +28,12 @@ use crate::agent::{self, Host};
 use crate::config::Config;
 use crate::error::{Unavailable, is_transient};
 use crate::events::Events;
-use crate::files;
 use crate::git::Repo;
 use crate::layout::Layout;
 use crate::redact::Secrets;
 use crate::sandbox::scratch::ScratchSlot;
 use crate::sandbox::{CheckoutSpec, Runtime, Sandbox};
+use crate::{files, text};
 
 pub struct Workspace {
     repo: Repo,
@@ -49,9 +50,7 @@ pub struct Workspace {
     events: Events,
     phase: PhaseTracker,
     setup: SetupState,
-    /// The cache keys of the checks that passed in this sandbox, and whose build output is therefore here.
-    passed_here: HashSet<String>,
-    flaky_checks: Vec<String>,
+    checks: CheckState,
 }
 
 enum WorkspaceKind {
@@ -92,8 +91,7 @@ impl Workspace {
             phase: PhaseTracker::new(slot, events.clone(), context.stalls.clone()),
             events,
             setup: SetupState::default(),
-            passed_here: HashSet::new(),
-            flaky_checks: Vec::new(),
+            checks: CheckState::default(),
         })
     }
 
@@ -127,8 +125,7 @@ impl Workspace {
             phase: PhaseTracker::new(slot, events.clone(), Arc::default()),
             events,
             setup: SetupState::default(),
-            passed_here: HashSet::new(),
-            flaky_checks: Vec::new(),
+            checks: CheckState::default(),
         })
     }
 
@@ -157,9 +154,28 @@ impl Workspace {
         self.runtime.is_isolated()
     }
 
-    /// Takes the config for the next step. If the sandbox has lost its files, setup has to run again.
-    pub fn begin_step(&mut self, config: Arc<Config>) {
-        self.config = config;
+    pub fn settings(&self) -> Settings {
+        Settings { config: self.config.clone(), runtime: self.runtime.clone() }
+    }
+
+    /// Takes the settings for the next step. If they are for another sandbox, the slot is cleaned and opened again,
+    /// so no agent's work may be in it.
+    pub async fn use_settings(&mut self, settings: Settings) -> Result<()> {
+        if !self.settings().has_same_sandbox(&settings) {
+            self.release().await?;
+            self.sandbox = settings.runtime.sandbox(self.slot, &settings.config)?;
+            let is_warm = self.clean(false).await?;
+            self.setup = SetupState::new(is_warm);
+            self.config = settings.config.clone();
+            self.runtime = settings.runtime;
+            self.invalidate_setup()?;
+        }
+        self.config = settings.config;
+        Ok(())
+    }
+
+    /// If the sandbox has lost its files, setup has to run again.
+    pub fn notice_loss(&mut self) {
         let was_lost = self.sandbox.take_loss();
         if was_lost {
             self.forget_setup();
@@ -168,21 +184,49 @@ impl Workspace {
 
     /// Cleans the slot for a new job. What `setup.keep` names stays, which makes the slot warm.
     pub async fn prepare(&mut self) -> Result<()> {
-        let is_warm = self.sandbox.clean(false).await?;
+        let is_warm = self.clean(false).await?;
         self.setup = SetupState::new(is_warm);
         self.invalidate_setup()
     }
 
     /// Removes everything that setup and checks have made.
     pub async fn start_cold(&mut self) -> Result<()> {
-        self.sandbox.clean(true).await?;
+        self.clean(true).await?;
         self.forget_setup();
         Ok(())
     }
 
+    /// Returns whether anything of an earlier setup is left.
+    async fn clean(&mut self, cold: bool) -> Result<bool> {
+        self.checks.forget_outputs();
+        match self.sandbox.clean(cold).await {
+            Err(error) if !self.is_machine_error(&error) => {
+                self.rebuild(&error).await?;
+                self.sandbox.clean(true).await
+            }
+            cleaned => cleaned,
+        }
+    }
+
+    /// Frees the slot for another job. No agent's work may be in it.
+    pub async fn release(&mut self) -> Result<()> {
+        match self.sandbox.release().await {
+            Err(error) if !self.is_machine_error(&error) => self.rebuild(&error).await,
+            released => released,
+        }
+    }
+
+    /// Empties a slot whose files ralphd cannot handle, so that they fail no other PRD.
+    async fn rebuild(&mut self, cause: &anyhow::Error) -> Result<()> {
+        let cause = text::shorten(&format!("{cause:#}"), 300).into_owned();
+        self.events.info(format!("The slot cannot be cleaned ({cause}), so it is made anew"));
+        self.forget_setup();
+        self.sandbox.wipe().await
+    }
+
     fn forget_setup(&mut self) {
         self.setup = SetupState::default();
-        self.passed_here.clear();
+        self.checks.forget_outputs();
     }
 
     /// Fails if `cancel` has fired or the disk is full.

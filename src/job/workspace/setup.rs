@@ -66,6 +66,7 @@ impl Workspace {
             stamps.remove(&key);
             self.sandbox.set_stamps(stamps.clone())?;
 
+            self.checks.forget_outputs();
             self.phase.enter(Phase::Setup, command.run());
             let result = self.run_logged(CommandKind::Setup, command.run(), cancel).await?;
             failpoint::hit("setup");

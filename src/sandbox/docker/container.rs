@@ -228,7 +228,7 @@ fn init_failure(first_output: &str) -> Option<i32> {
     Some(if first_output.contains("No such file") { NOT_FOUND } else { CANNOT_RUN })
 }
 
-fn program_not_found(program: &str, image: &str) -> Problem {
+pub fn program_not_found(program: &str, image: &str) -> Problem {
     let hint = match program {
         "claude" | "codex" | "opencode" | "pi" | "amp" => format!("add it with `ralphd image build --agent {program}`"),
         _ => "add it in .ralph/Dockerfile, or mount it with container.mounts".into(),

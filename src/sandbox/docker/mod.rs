@@ -159,6 +159,14 @@ impl Runner for Docker {
         (self.template.user == ContainerUser::Unprivileged).then(|| self.template.user.ids())
     }
 
+    fn caches_files(&self) -> bool {
+        self.engine.is_in_virtual_machine()
+    }
+
+    fn explain_missing(&self, program: &str) -> String {
+        container::program_not_found(program, &self.image_name).to_string()
+    }
+
     async fn run(
         &self,
         location: &RunLocation,

@@ -118,8 +118,15 @@ impl Runner for Host {
         let mut command = build_command(location, &spec);
         command.env(self.marker(Some(location.slot)), location.slot.to_string()).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // SAFETY: setsid is async-signal-safe, and the closure allocates nothing.
-        unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+        // SAFETY: both calls are async-signal-safe, and the closure allocates nothing.
+        unsafe {
+            command.pre_exec(|| {
+                setsid()?;
+                // A shell makes its background jobs ignore SIGINT, and that is the stop signal of some agents.
+                nix::sys::signal::signal(Signal::SIGINT, SigHandler::SigDfl)?;
+                Ok(())
+            })
+        };
         let spawned = tokio::task::spawn_blocking(move || command.spawn()).await.map_err(io::Error::other).flatten();
         let mut child = match spawned {
             Ok(child) => child,

@@ -10,6 +10,8 @@ use std::{fs, io};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getsid};
 
+use crate::process::bounded::quick_output;
+
 /// How long a killed process may take to exit. One that is stuck in the kernel never exits.
 const KILL_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -81,7 +83,7 @@ impl StrayKiller {
 
     fn list_with_ps(&self) -> io::Result<Vec<ProcessInfo>> {
         let own_session = getsid(None)?;
-        let listing = std::process::Command::new("/bin/ps").args(["-xEww", "-o", "pid=,stat=,command="]).output()?;
+        let listing = quick_output("/bin/ps", &["-xEww", "-o", "pid=,stat=,command="]).map_err(io::Error::other)?;
         let living = self.parse_ps(&String::from_utf8_lossy(&listing.stdout));
         let locate = |(pid, marked)| Some(ProcessInfo { pid, session: foreign_session(pid, own_session)?, marked });
         Ok(living.into_iter().filter_map(locate).collect())

@@ -7,9 +7,12 @@ use anyhow::{Context, Result};
 
 use super::payload::Reply;
 use super::slot::PodSandbox;
-use crate::error::Unavailable;
+use crate::error::{Unavailable, is_transient};
 use crate::files;
+use crate::git::durability::wait_for_gc;
+use crate::git::line_endings::{self, normalized_files};
 use crate::git::{Oid, transfer};
+use crate::patterns::Patterns;
 use crate::sandbox::rules::{self, HidingInput, RunInspection, SetupCondition};
 use crate::sandbox::slot_state::RunBaseline;
 use crate::sandbox::{AgentInput, AgentOutput, ExtraRefs, MAX_READ_BACK, files_to_copy};
@@ -25,7 +28,14 @@ struct ImportedHead {
 impl PodSandbox {
     pub(super) async fn begin_agent_run(&self, input: AgentInput) -> Result<()> {
         let checkout = self.current_checkout()?;
+        let env_files = Patterns::new(&self.config.agent.env_files)?;
+        let mut shown = Vec::new();
+        if !self.config.agent.env_files.is_empty() {
+            shown = self.record_user_files(&checkout)?;
+            shown.retain(|path| rules::is_shown(path, &env_files));
+        }
         let mut call = self.new_call_after_agent().await?;
+        self.add_user_files(&mut call, &shown)?;
         call.payload.line("remove_untracked").line("list_status");
         let status = self.status(&self.send(call).await?, checkout.files())?;
         let hiding = HidingInput {
@@ -35,6 +45,7 @@ impl PodSandbox {
             checkout: &checkout,
             agent_input: &input,
             copied: &files_to_copy(self.runtime.layout.root(), &self.config),
+            env_files: &env_files,
         };
         // Only the sidecar can tell whether a file exists. Its `hide` skips one that does not.
         let plan = rules::plan_hiding(&hiding, |_| true);
@@ -63,6 +74,7 @@ impl PodSandbox {
 
     pub(super) async fn collect_output(&self, baseline: &RunBaseline) -> Result<AgentOutput> {
         let repo = &self.runtime.repo;
+        wait_for_gc(repo);
         let stored = self.pod.record().stored;
         let ignored_before = self.state().live.ignored_before_run.clone();
         let run = RunInspection::new(&stored, baseline, ignored_before.as_ref());
@@ -78,17 +90,22 @@ impl PodSandbox {
         let changes = run.classify_changes(&status);
         let mut call = self.new_call().await?;
         call.payload.list("new", status.untracked.iter().filter(|path| run.is_new_work(path)));
-        call.payload.call("snapshot", &[&head.to_string()]);
+        call.payload.call("snapshot", &[&head.to_string(), &self.config.limits.run_size.0.to_string()]);
         for (number, path) in baseline.input_files.iter().enumerate() {
             call.payload.call("fetch", &[path, &input_file_name(number), &MAX_READ_BACK.to_string()]);
         }
-        call.payload.list("added", &changes.ignored_additions).line("remove_listed <\"$in/added\"");
+        let to_remove = run.paths_to_remove(&status, &self.state().live.paths_after_setup);
+        call.payload.list("to_remove", &to_remove).line("remove_listed <\"$in/to_remove\"");
         call.payload.list("expected", &changes.expected).line("list_missing");
         let mut reply = self.send(call).await?;
         let snapshot = reply.oid("head")?;
         let pack = reply.pack.take().context("the pod sent no files")?;
         transfer::import_pack(repo, pack, snapshot)?;
         let tree = repo.restore_paths(repo.tree_of(snapshot)?, baseline.files, run.frozen())?;
+        let normalized = self.with_crlf(normalized_files(repo, baseline.files, tree)?).await?;
+        let tree = repo.restore_paths(tree, baseline.files, &normalized)?;
+        let committed = repo.changed_paths(baseline.files, baseline.tracked_at(head))?;
+        self.state().live.has_check_outputs = false;
 
         let files = take_input_files(&mut reply, baseline);
         let setup = changes.setup_condition(!reply.paths("missing").is_empty());
@@ -101,11 +118,31 @@ impl PodSandbox {
             tree,
             merging,
             files,
-            removed: changes.removed_names(),
+            adjustments: run.adjustments(&status, &committed, &normalized),
             disturbed_setup,
             damage,
             extra_refs,
         })
+    }
+
+    /// Those of `paths` whose files have CRLF line endings in the pod.
+    async fn with_crlf(&self, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+        if paths.is_empty() {
+            return Ok(paths);
+        }
+        let mut call = self.new_call().await?;
+        for (number, path) in paths.iter().enumerate() {
+            call.payload.call("fetch", &[path, &number.to_string(), &line_endings::MAX_SIZE.to_string()]);
+        }
+        let mut reply = self.send(call).await?;
+        let mut found = Vec::new();
+        for (number, path) in paths.into_iter().enumerate() {
+            let contents = reply.take(&number.to_string());
+            if contents.is_some_and(|contents| line_endings::has_crlf(&contents)) {
+                found.push(path);
+            }
+        }
+        Ok(found)
     }
 
     /// Imports the agent's commits, and points the sidecar's index at them.
@@ -127,7 +164,7 @@ impl PodSandbox {
                 self.record_commits(&[head])?;
                 Ok(ImportedHead { head, damage: None, reply })
             }
-            Err(error) if files::disk_is_full(repo.common_dir()) => Err(error),
+            Err(error) if is_transient(&error) || files::disk_is_full(repo.common_dir()) => Err(error),
             Err(error) => {
                 let mut call = self.new_call().await?;
                 call.payload.list("frozen", frozen).call("reset_index", &[&base, &base]).line("list_status");

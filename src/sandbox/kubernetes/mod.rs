@@ -116,12 +116,15 @@ impl Runtime for KubernetesRuntime {
     /// Leaves the pods that hold an agent's work, because recovery collects that work.
     async fn sweep(&self) -> Result<usize> {
         let mut names: Vec<String> = self.pods.list().await?.into_iter().filter_map(|pod| pod.metadata.name).collect();
+        for name in &names {
+            PodRecord::replace_if_unreadable(&self.layout, name)?;
+        }
         for slot in PodRecord::slots(&self.layout) {
             let record = PodRecord::read(&self.layout, slot);
             let is_needed = if scratch::is_scratch(slot) {
                 scratch::try_claim(&self.layout, slot)?.is_none()
             } else {
-                record.stored.run.is_some()
+                record.may_hold_work()
             };
             if is_needed {
                 names.retain(|name| Some(name) != record.name.as_ref());

@@ -16,6 +16,7 @@ use super::sidecar::sidecar_payload;
 use super::{KubernetesRuntime, SIDECAR, random_hex};
 use crate::error::Unavailable;
 use crate::git::Oid;
+use crate::json_file::{read_json, write_json};
 use crate::layout::Layout;
 use crate::sandbox::scratch;
 use crate::sandbox::slot_state::StoredSlotState;
@@ -55,6 +56,9 @@ pub struct PodRecord {
     pub oom_kills: u64,
     #[serde(rename = "memory")]
     pub stored: StoredSlotState,
+    /// Set if the pod's first record could not be read, so that nothing is known about its files.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_lost_state: bool,
 }
 
 impl PodRecord {
@@ -70,8 +74,24 @@ impl PodRecord {
         slots.filter(|slot| Self::read(layout, *slot).name.is_some()).collect()
     }
 
+    pub fn may_hold_work(&self) -> bool {
+        self.stored.run.is_some() || self.has_lost_state
+    }
+
+    /// If the record of the pod `name` is there but cannot be read, writes one that keeps the pod for a rescue.
+    pub fn replace_if_unreadable(layout: &Layout, name: &str) -> Result<()> {
+        let slot = name.strip_prefix("ralph-w").and_then(|rest| rest.split('-').next()?.parse().ok());
+        let Some(path) = slot.map(|slot| Self::path(layout, slot)) else { return Ok(()) };
+        if read_json::<Self>(&path).is_err() {
+            let record = Self { name: Some(name.to_owned()), has_run: true, has_lost_state: true, ..Self::default() };
+            write_json(&path, &record)?;
+        }
+        Ok(())
+    }
+
+    /// A record that cannot be read is empty here. The sweep at the daemon's start has seen to its pod.
     pub fn read(layout: &Layout, slot: usize) -> Self {
-        crate::json_file::read_json(&Self::path(layout, slot)).ok().flatten().unwrap_or_default()
+        read_json(&Self::path(layout, slot)).ok().flatten().unwrap_or_default()
     }
 }
 

@@ -133,10 +133,14 @@ list_missing() {
         <"$in/expected" >"$out/missing"
 }
 
-# Restores the tracked files to the tree $1. If they differed, the reply has the file "changed".
+# Restores the tracked files to the tree $1. The reply lists those that differed in "changed".
 restore_tracked() {
     git update-index -q --refresh
-    git diff-files --quiet --ignore-submodules || { : >"$out/changed" && write_out "$1"; }
+    git diff-files --quiet --ignore-submodules && return
+    # Git also finds a difference in a file whose stored line endings disagree with its attributes.
+    git diff-files --quiet --ignore-submodules --ignore-cr-at-eol ||
+        git diff-files --name-only -z --ignore-submodules >"$out/changed"
+    write_out "$1"
 }
 
 # Runs git in the private repository, which is the one that commands see.
@@ -221,8 +225,15 @@ reset_index() {
     done
 }
 
-# Commits the tracked files and those in $in/new on top of $1, and replies with that commit.
+# Commits the tracked files and those in $in/new on top of $1, and replies with that commit. It fails before it reads
+# a file that is larger than $2 bytes, which is the value of limits.run_size.
 snapshot() {
+    { git ls-files -z --modified && cat "$in/new"; } | xargs -0 -r stat -c '%s %n' -- 2>/dev/null |
+        while read -r size path; do
+            [ "$size" -gt "$2" ] 2>/dev/null || continue
+            echo "$path has $size bytes, which is more than limits.run_size allows" >&2
+            exit 1
+        done
     git add --update
     git update-index -z --add --replace --stdin <"$in/new"
     files=$(git write-tree)

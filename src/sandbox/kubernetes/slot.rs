@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
 
 use super::payload::Reply;
@@ -58,7 +58,7 @@ impl PodSandbox {
             ..PodSandboxState::default()
         };
         Ok(Self {
-            ignore: IgnoreRules::new(&runtime.repo.local_excludes(), &config.setup.keep)?,
+            ignore: IgnoreRules::new(&runtime.repo.local_excludes()?, &config.setup.keep)?,
             state: Mutex::new(state),
             runtime: runtime.clone(),
             config: config.clone(),
@@ -96,8 +96,32 @@ impl PodSandbox {
         Ok(plan.is_warm)
     }
 
+    /// Removes the ignored paths that setup did not make.
+    async fn remove_check_outputs(&self) -> Result<()> {
+        if !self.state().live.has_check_outputs {
+            return Ok(());
+        }
+        let mut call = self.new_call().await?;
+        call.payload.line("sanitize").line("list_status").line("list_tracked");
+        let reply = self.send(call).await?;
+        let status = read_status(&reply, reply.paths("tracked"), &self.ignore.keep);
+        let outputs = rules::check_outputs(&status, &self.state().live.paths_after_setup, &[]);
+        if !outputs.is_empty() {
+            let mut call = self.new_call().await?;
+            call.payload.list("to_remove", &outputs).line("remove_listed <\"$in/to_remove\"");
+            self.send(call).await?;
+        }
+        self.state().live.has_check_outputs = false;
+        Ok(())
+    }
+
     /// Prepares the worktree for a setup command or a check. For setup, the reply holds the status.
     async fn before_command(&self, checkout: &CheckoutSpec, purpose: Purpose) -> Result<Reply> {
+        if purpose == Purpose::Setup {
+            self.remove_check_outputs().await?;
+        } else {
+            self.state().live.has_check_outputs = true;
+        }
         let user_files = self.record_user_files(checkout)?;
         let mut call = self.new_call().await?;
         if purpose == Purpose::Setup {
@@ -109,9 +133,9 @@ impl PodSandbox {
         self.send(call).await
     }
 
-    /// Restores the tracked files to `tree`, and records the kept files that a command left. Returns whether
-    /// the tracked files differed.
-    async fn after_command(&self, tree: Oid) -> Result<bool> {
+    /// Restores the tracked files to `tree`, and records the kept files that a command left. Returns the
+    /// tracked files that differed.
+    async fn after_command(&self, tree: Oid) -> Result<Vec<PathBuf>> {
         let mut call = self.new_call().await?;
         call.payload.line("sanitize").call("restore_tracked", &[&tree.to_string()]).line("list_untracked");
         let reply = self.send(call).await?;
@@ -120,7 +144,7 @@ impl PodSandbox {
             let status = self.status(&reply, tree)?;
             self.pod.update(|record| rules::record_kept(&mut record.stored, &status, &self.ignore.keep))?;
         }
-        Ok(reply.has("changed"))
+        Ok(reply.paths("changed"))
     }
 
     /// Records what a setup command added. `before` is the reply from [`Self::before_command`].
@@ -130,6 +154,7 @@ impl PodSandbox {
         let after = self.send(call).await?;
         let before = self.status(before, tree)?;
         let after = self.status(&after, tree)?;
+        self.state().live.paths_after_setup = rules::paths_after_setup(&after);
         self.pod.update(|record| rules::record_setup(&mut record.stored, &before, &after))
     }
 
@@ -174,7 +199,7 @@ impl Sandbox for PodSandbox {
     }
 
     async fn clean(&self, cold: bool) -> Result<bool> {
-        self.state().live.written_tree = None;
+        self.state().live = SlotState::default();
         if self.pod.is_reusable() {
             let cleaned = self.clean_worktree(cold).await;
             // If the pod was lost meanwhile, a new one is just as clean.
@@ -194,6 +219,7 @@ impl Sandbox for PodSandbox {
             self.ensure_nothing_runs().await?;
             // Wait for the pod first, so that no objects are packed for a pod that does not start.
             self.pod.ready(SIDECAR).await?;
+            self.remove_check_outputs().await?;
             let mut call = self.new_call_after_agent().await?;
             self.add_objects(&mut call, checkout)?;
             // No commit holds an empty folder, so no check may see one.
@@ -258,10 +284,19 @@ impl Sandbox for PodSandbox {
         let agent_just_ran = std::mem::take(&mut self.state().agent_just_ran);
         let output = match self.pod.record().stored.run {
             Some(baseline) => self.collect_output(&baseline).await.map(Some),
+            None if self.pod.record().has_lost_state => Err(anyhow!("the state of its slot is missing or damaged")),
             None => Ok(None),
         };
         let Some(loss) = self.pod.loss() else { return output };
         if agent_just_ran { Err(Unavailable::new(loss).into()) } else { Ok(None) }
+    }
+
+    fn may_hold_work(&self) -> bool {
+        self.pod.record().may_hold_work()
+    }
+
+    async fn stop_commands(&self) -> Result<()> {
+        self.ensure_nothing_runs().await
     }
 
     async fn set_aside(&self, slug: &str) -> Result<Option<PathBuf>> {

@@ -5,12 +5,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::mounts::Recurse;
 use super::slot::{LocalSandbox, LocalState};
+use crate::error::is_transient;
+use crate::git::durability::wait_for_gc;
+use crate::git::line_endings::normalized_files;
+use crate::git::size::Growth;
 use crate::git::worktree::{SnapshotSpec, WorktreeStatus, private};
 use crate::git::{Oid, branch_ref, transfer};
+use crate::patterns::Patterns;
 use crate::sandbox::rules::{self, HidingInput, RunInspection, SetupCondition};
 use crate::sandbox::slot_state::RunBaseline;
 use crate::sandbox::{AgentInput, AgentOutput, ExtraRefs, MAX_READ_BACK, files_to_copy};
@@ -18,12 +23,16 @@ use crate::{files, layout};
 
 impl LocalSandbox {
     /// The folder that holds the hidden files during a run.
-    fn hidden_dir(&self) -> PathBuf {
+    pub(super) fn hidden_dir(&self) -> PathBuf {
         self.state_dir().join("hidden")
     }
 
     pub(super) fn begin_agent_run(&self, state: &mut LocalState, input: &AgentInput) -> Result<()> {
         let dir = self.worktree.dir();
+        let env_files = Patterns::new(&self.config.agent.env_files)?;
+        if !self.config.agent.env_files.is_empty() {
+            self.copy_user_files(state, |path| rules::is_shown(path, &env_files))?;
+        }
         let checkout = state.live.require_checkout()?;
         let status = self.status(&state.stored)?;
         self.remove(&status.untracked)?;
@@ -35,13 +44,14 @@ impl LocalSandbox {
             checkout,
             agent_input: input,
             copied: &files_to_copy(self.runtime.layout.root(), &self.config),
+            env_files: &env_files,
         };
         let exists = |path: &Path| files::is_plain_below(dir, path) && fs::symlink_metadata(dir.join(path)).is_ok();
         let plan = rules::plan_hiding(&hiding, exists);
         state.stored.setup_outputs = plan.setup_outputs;
 
         files::remove_any(&self.hidden_dir())?;
-        files::remove_any(&self.agent_dir_on_host())?;
+        files::empty_folder(&self.agent_dir_on_host())?;
         self.create_private_git(state, &plan.hidden)?;
         state.live.written_tree = None;
         state.live.ignored_before_run = Some(plan.ignored);
@@ -58,7 +68,6 @@ impl LocalSandbox {
     fn write_input(&self, input: &AgentInput) -> Result<()> {
         let dir = self.worktree.dir();
         let agent_dir = self.agent_dir_on_host();
-        fs::create_dir_all(&agent_dir)?;
         for (path, contents) in &input.work {
             files::write_untrusted(dir, path, contents)?;
         }
@@ -75,16 +84,24 @@ impl LocalSandbox {
 
     pub(super) fn collect_output(&self, state: &mut LocalState) -> Result<Option<AgentOutput>> {
         let dir = self.worktree.dir();
-        let Some(baseline) = state.stored.run.clone() else { return Ok(None) };
+        let repo = &self.runtime.repo;
+        let Some(baseline) = state.stored.run.clone() else {
+            ensure!(!files::has_contents(dir), "the state of its slot is missing or damaged");
+            return Ok(None);
+        };
         if !dir.is_dir() {
             return Ok(None);
         }
         self.restore_git_link()?;
+        let max_growth = self.config.limits.run_size.0;
+        self.size_of_commits().check(max_growth)?;
+        wait_for_gc(repo);
         let (head, damage) = match self.import_head(&baseline) {
             Ok(head) => (head, None),
-            Err(error) if files::disk_is_full(self.runtime.repo.common_dir()) => return Err(error),
+            Err(error) if is_transient(&error) || files::disk_is_full(repo.common_dir()) => return Err(error),
             Err(error) => (baseline.commit, Some(format!("{error:#}"))),
         };
+
         let run = RunInspection::new(&state.stored, &baseline, state.live.ignored_before_run.as_ref());
         let spec = SnapshotSpec {
             base: baseline.files,
@@ -92,32 +109,54 @@ impl LocalSandbox {
             frozen: run.frozen(),
             excludes: &self.ignore.excludes(&state.stored),
             keep: &self.ignore.keep,
+            max_growth,
         };
-        let (tree, status) = self.worktree.snapshot(&spec, |path| run.is_new_work(path))?;
-        // The index matches the tree only if no frozen file had to be put back into the tree.
-        let index_matches = baseline.hidden.is_empty() && !status.untracked.iter().any(|path| run.is_frozen(path));
+        let (mut tree, status) = self.worktree.snapshot(&spec, |path| run.is_new_work(path))?;
+        let mut normalized = normalized_files(repo, baseline.files, tree)?;
+        normalized.retain(|path| self.worktree.has_crlf(path));
+        if !normalized.is_empty() {
+            tree = repo.restore_paths(tree, baseline.files, &normalized)?;
+        }
+        // The index matches the tree only if no file had to be put back into the tree.
+        let has_restored_files = !baseline.hidden.is_empty()
+            || !normalized.is_empty()
+            || status.untracked.iter().any(|path| run.is_frozen(path));
+        let adjustments = run.adjustments(&status, &repo.changed_paths(baseline.files, spec.head)?, &normalized);
         let read = |path: &PathBuf| Some((path.clone(), files::read_untrusted(dir, path, MAX_READ_BACK)?));
         let files = baseline.input_files.iter().filter_map(read).collect();
 
         let changes = run.classify_changes(&status);
-        self.remove(&changes.ignored_additions)?;
+        self.remove(&run.paths_to_remove(&status, &state.live.paths_after_setup))?;
         let is_any_missing = changes.expected.iter().any(|path| fs::symlink_metadata(dir.join(path)).is_err());
         let setup = changes.setup_condition(is_any_missing);
         if setup == SetupCondition::Lost {
             state.stored.forget_setup();
         }
         self.remove_empty_folders(tree, &status)?;
-        state.live.written_tree = index_matches.then_some(tree);
+        state.live.written_tree = (!has_restored_files).then_some(tree);
+        state.live.has_check_outputs = false;
         Ok(Some(AgentOutput {
             head,
             tree,
             merging: private::is_merging(&self.private_git()),
             files,
-            removed: changes.removed_names(),
+            adjustments,
             disturbed_setup: setup != SetupCondition::Intact,
             damage,
             extra_refs: self.import_extra_refs(&baseline, head),
         }))
+    }
+
+    /// The size of the objects in the agent's own repository, which would all be copied.
+    fn size_of_commits(&self) -> Growth {
+        let mut growth = Growth::default();
+        let objects = self.private_git().join("objects");
+        if files::is_plain_below(&self.private_git(), Path::new("objects/pack")) {
+            for (path, metadata) in files::all_files(&objects) {
+                growth.add(path.strip_prefix(self.state_dir()).unwrap_or(&path), metadata.len());
+            }
+        }
+        growth
     }
 
     fn import_head(&self, baseline: &RunBaseline) -> Result<Oid> {
@@ -171,7 +210,7 @@ impl LocalSandbox {
                 fs::rename(hidden, dir.join(path))?;
             }
         }
-        files::remove_any(&self.agent_dir_on_host())?;
+        files::empty_folder(&self.agent_dir_on_host())?;
         state.stored.run = None;
         state.live.ignored_before_run = None;
         self.save(&state.stored)

@@ -30,9 +30,10 @@ pub fn adopt_leftover(repo: &Repo, identity: &Identity, dir: &Path) -> Result<Op
         return Ok(None);
     }
     let tip = repo.tip(&branch)?.with_context(|| format!("{branch} is gone"))?;
-    let excludes = format!("{}/{FOLDER}/\n", repo.local_excludes());
+    let excludes = format!("{}/{FOLDER}/\n", repo.local_excludes()?);
     let keep = Patterns::new::<&str>(&[])?;
-    let spec = SnapshotSpec { base: tip, head: tip, frozen: &[], excludes: &excludes, keep: &keep };
+    let spec =
+        SnapshotSpec { base: tip, head: tip, frozen: &[], excludes: &excludes, keep: &keep, max_growth: u64::MAX };
     let (tree, _) = worktree.snapshot(&spec, |_| true)?;
     let daemon_files: Vec<PathBuf> =
         repo.changed_paths(tip, tree)?.into_iter().filter(|path| path.starts_with(FOLDER)).collect();

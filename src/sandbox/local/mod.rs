@@ -2,9 +2,11 @@
 //! containers or as host processes.
 
 mod agent;
+mod freshness;
 mod leftover;
 mod mounts;
 mod probe;
+mod runaway;
 mod slot;
 
 use std::fs;
@@ -19,6 +21,7 @@ use super::runner::Runner;
 use super::scratch::is_scratch;
 use super::{Runtime, Sandbox};
 use crate::config::Config;
+use crate::files;
 use crate::git::{Identity, Oid, Repo};
 use crate::layout::Layout;
 
@@ -63,6 +66,7 @@ impl Runtime for LocalRuntime {
 
     fn used_slots(&self) -> Vec<usize> {
         let folders = fs::read_dir(self.layout.worktrees()).into_iter().flatten().flatten();
+        let folders = folders.filter(|folder| files::has_contents(&folder.path()));
         folders.filter_map(|folder| slot_number(&folder.path())).filter(|slot| !is_scratch(*slot)).collect()
     }
 }

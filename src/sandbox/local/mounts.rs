@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::LocalRuntime;
+use super::freshness::FreshnessCheck;
 use super::slot::LocalSandbox;
 use crate::config::Mount;
 use crate::process::CommandSpec;
@@ -108,6 +109,24 @@ impl LocalSandbox {
         }
         self.runtime.chown_tree(&self.private_git(), Recurse::Always)?;
         Ok(RunLocation { slot: self.slot, directory, mounts })
+    }
+
+    /// Makes a command in a container first check that it sees the slot's current files.
+    pub(super) fn add_freshness_check(
+        &self,
+        command: &mut CommandSpec,
+        for_agent: bool,
+    ) -> Result<Option<FreshnessCheck>> {
+        let runner = &self.runtime.runner;
+        if !runner.is_isolated() || command.invalid_reason().is_some() {
+            return Ok(None);
+        }
+        let worktree = same_path_mount(self.worktree.dir(), false);
+        let git = writable_mount(self.private_git(), self.worktree.admin_dir());
+        let agent = writable_mount(self.agent_dir_on_host(), CONTAINER_AGENT_DIR);
+        let folders = [&worktree, &git, if for_agent { &agent } else { &git }];
+        let missing_program = runner.explain_missing(command.program());
+        FreshnessCheck::add_to(command, folders, missing_program).map(Some)
     }
 
     /// Writes the files of the home folder. They are not mounted, because the engine would make their

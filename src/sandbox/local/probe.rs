@@ -41,8 +41,13 @@ pub fn probe_host(program: Option<&str>) -> Result<()> {
 }
 
 pub async fn probe_container(runtime: &LocalRuntime, commit: Oid, program: Option<&str>) -> Result<()> {
-    let directory = runtime.layout.worktrees().join(".probe");
-    files::remove_any(&directory)?;
+    for entry in fs::read_dir(runtime.layout.worktrees()).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(".probe") {
+            files::remove_any(&entry.path())?;
+        }
+    }
+    // The name is new each time, because some engines go on showing a folder that was made again as the old one.
+    let directory = runtime.layout.worktrees().join(format!(".probe-{:08x}", fastrand::u32(..)));
     fs::create_dir_all(&directory)?;
     runtime.chown_tree(&directory, Recurse::Always)?;
     let mut mounts = runtime.repository_mounts()?;

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -13,13 +13,14 @@ use async_trait::async_trait;
 use super::LocalRuntime;
 use super::agent::newest_change;
 use super::mounts::{CONTAINER_AGENT_DIR, Recurse};
+use super::runaway::Runaway;
 use crate::config::Config;
 use crate::events::Purpose;
 use crate::files;
 use crate::git::Oid;
 use crate::git::worktree::private::{self, PrivateRepoSpec};
 use crate::git::worktree::{Worktree, WorktreeStatus};
-use crate::json_file::read_json;
+use crate::json_file::{is_damaged, read_json};
 use crate::process::{CommandIo, CommandSpec, Exit};
 use crate::sandbox::rules::{self, IgnoreRules};
 use crate::sandbox::slot_state::{SlotState, StoredSlotState};
@@ -27,6 +28,7 @@ use crate::sandbox::user_files::{create_rescue_folder, read_file_to_copy, untrac
 use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Sandbox, Stamps};
 use crate::sync::{blocking, lock};
 
+const DISK_POLL_INTERVAL: Duration = Duration::from_secs(2);
 const STATE_FILE: &str = "slot.json";
 
 pub struct LocalSandbox {
@@ -44,17 +46,24 @@ pub struct LocalSandbox {
 pub(super) struct LocalState {
     pub live: SlotState,
     pub stored: StoredSlotState,
+    /// Whether `slot.json` was missing or damaged, so that `stored` says nothing about the files.
+    is_unknown: bool,
 }
 
 impl LocalSandbox {
     pub fn open(runtime: LocalRuntime, slot: usize, config: &Config) -> Result<Self> {
-        let stored = read_json(&runtime.layout.slot(slot).join(STATE_FILE)).ok().flatten().unwrap_or_default();
+        let stored = match read_json(&runtime.layout.slot(slot).join(STATE_FILE)) {
+            Err(error) if is_damaged(&error) => None,
+            other => other?,
+        };
+        let state =
+            LocalState { is_unknown: stored.is_none(), stored: stored.unwrap_or_default(), ..LocalState::default() };
         Ok(Self {
-            worktree: Worktree::at(&runtime.repo, &runtime.layout.worktree(slot), runtime.runner.is_isolated())?,
-            ignore: IgnoreRules::new(&runtime.repo.local_excludes(), &config.setup.keep)?,
+            worktree: Worktree::at(&runtime.repo, &runtime.layout.worktree(slot), runtime.runner.is_isolated()),
+            ignore: IgnoreRules::new(&runtime.repo.local_excludes()?, &config.setup.keep)?,
             config: config.clone(),
             command_may_be_running: AtomicBool::new(false),
-            state: Mutex::new(LocalState { live: SlotState::default(), stored }),
+            state: Mutex::new(state),
             runtime,
             slot,
         })
@@ -135,11 +144,22 @@ impl LocalSandbox {
     /// Makes the worktree if it is missing, and undoes the preparations for the last agent.
     fn ensure_worktree(&self, state: &mut LocalState) -> Result<()> {
         if !self.worktree.exists() {
-            *state = LocalState::default();
-            files::remove_any(&self.state_dir())?;
+            self.reset_state(state)?;
             self.worktree.create()?;
         }
         self.end_agent_run(state)
+    }
+
+    /// Removes all that is outside the worktree. The folders that containers mount are only emptied.
+    fn reset_state(&self, state: &mut LocalState) -> Result<()> {
+        *state = LocalState::default();
+        for path in [self.state_dir().join(STATE_FILE), self.hidden_dir()] {
+            files::remove_any(&path)?;
+        }
+        for folder in [self.private_git(), self.home(), self.agent_dir_on_host()] {
+            files::empty_folder(&folder)?;
+        }
+        Ok(())
     }
 
     async fn ensure_nothing_runs(&self) -> Result<()> {
@@ -150,13 +170,46 @@ impl LocalSandbox {
         Ok(())
     }
 
-    async fn run(&self, mut command: CommandSpec, command_io: CommandIo, for_agent: bool) -> Result<Exit> {
+    /// An agent has no `purpose`.
+    async fn run(&self, mut command: CommandSpec, command_io: CommandIo, purpose: Option<Purpose>) -> Result<Exit> {
+        let for_agent = purpose.is_none();
         let location = blocking(|| self.prepare_location(&mut command, for_agent))?;
+        let freshness = self.add_freshness_check(&mut command, for_agent)?;
+        // If the target's own setup does not fit on the disk, no PRD is at fault.
+        let is_on_target = lock(&self.state).live.checkout.as_ref().is_some_and(|at| at.commit == at.target_commit);
+        let may_be_blamed = purpose != Some(Purpose::Setup) || !is_on_target;
+        let start = SystemTime::now();
+        let find_runaway = || {
+            let folders = [self.worktree.dir(), &self.state_dir()];
+            if may_be_blamed { blocking(|| Runaway::find(&folders, start)) } else { None }
+        };
+        let stop = command_io.stop.clone();
+        let stop_runaway = async {
+            loop {
+                tokio::time::sleep(DISK_POLL_INTERVAL).await;
+                if find_runaway().is_some() {
+                    stop.cancel();
+                }
+            }
+        };
+
         self.command_may_be_running.store(true, Ordering::SeqCst);
-        let exit = self.runtime.runner.run(&location, command, command_io).await?;
-        self.command_may_be_running.store(false, Ordering::SeqCst);
+        let exit = tokio::select! {
+            exit = self.runtime.runner.run(&location, command, command_io) => exit,
+            never = stop_runaway => never,
+        };
+        self.command_may_be_running.store(exit.is_err(), Ordering::SeqCst);
+        // This comes first, because the engine and the steps below need some room too.
+        let filled_disk = find_runaway().map(|runaway| runaway.remove(&self.runtime.layout)).transpose()?;
+        let exit = exit?;
         blocking(|| self.restore_git_link())?;
-        Ok(exit)
+        if let Some(freshness) = freshness {
+            freshness.finish(exit)?;
+        }
+        match filled_disk {
+            Some(problem) => Err(problem.into()),
+            None => Ok(exit),
+        }
     }
 
     /// Points the worktree's `.git` file at the real repository again.
@@ -170,16 +223,19 @@ impl LocalSandbox {
     }
 
     /// Copies the files of `setup.copy` into the worktree. They count as setup's, so they are never committed.
-    fn copy_user_files(&self, state: &mut LocalState) -> Result<()> {
+    pub(super) fn copy_user_files(&self, state: &mut LocalState, is_wanted: impl Fn(&Path) -> bool) -> Result<()> {
         let root = self.runtime.layout.root();
         let dir = self.worktree.dir();
         for path in untracked_files_to_copy(&self.runtime.repo, root, &self.config, state.live.require_checkout()?)? {
+            if !is_wanted(&path) {
+                continue;
+            }
             let contents = read_file_to_copy(root, &path)?;
             let is_new = state.stored.setup_outputs.insert(rules::stored_path(&path));
             if is_new {
                 self.save(&state.stored)?;
             }
-            if files::read_untrusted(dir, &path, u64::MAX).as_ref() != Some(&contents) {
+            if files::read_untrusted(dir, &path, contents.len() as u64 + 1).as_ref() != Some(&contents) {
                 files::write_untrusted(dir, &path, &contents)?;
                 fs::set_permissions(dir.join(&path), fs::metadata(root.join(&path))?.permissions())?;
                 for ancestor in path.ancestors() {
@@ -194,7 +250,7 @@ impl LocalSandbox {
         let isolated = self.runtime.runner.is_isolated();
         // Files that the other runtime made may have another owner, or be built for another system.
         if state.stored.isolated == Some(!isolated) {
-            self.worktree.remove()?;
+            self.worktree.empty()?;
         }
         self.ensure_worktree(state)?;
         let dir = self.worktree.dir();
@@ -202,7 +258,7 @@ impl LocalSandbox {
         let plan = rules::plan_clean(&status, &state.stored, &self.ignore.keep, cold, |path| !dir.join(path).exists());
         let stored = StoredSlotState { isolated: Some(isolated), ..plan.stored };
         if !plan.is_warm {
-            files::remove_any(&self.home())?;
+            files::empty_folder(&self.home())?;
         }
         self.save(&stored)?;
         self.remove(&plan.remove)?;
@@ -210,7 +266,7 @@ impl LocalSandbox {
             // This fails for a folder that is not empty, which must stay.
             let _ = fs::remove_dir(dir.join(folder));
         }
-        *state = LocalState { live: SlotState::default(), stored };
+        *state = LocalState { stored, ..LocalState::default() };
         Ok(plan.is_warm)
     }
 
@@ -220,13 +276,23 @@ impl LocalSandbox {
         if state.live.written_tree != Some(tree) {
             state.live.written_tree = None;
             let status = self.status(&state.stored)?;
-            self.remove(&status.untracked)?;
-            self.worktree.refresh_index(&status)?;
+            self.remove_check_outputs(state, &status)?;
+            self.worktree.refresh_index(&status, self.config.limits.run_size.0)?;
             self.write_out(tree)?;
             state.live.written_tree = Some(tree);
         }
         state.live.checkout = Some(checkout.clone());
         self.worktree.set_head(checkout.branch.as_deref(), checkout.commit)
+    }
+
+    /// Removes every untracked file, and the ignored ones that setup did not make.
+    fn remove_check_outputs(&self, state: &mut LocalState, status: &WorktreeStatus) -> Result<()> {
+        self.remove(&status.untracked)?;
+        if state.live.has_check_outputs {
+            self.remove(&rules::check_outputs(status, &state.live.paths_after_setup, &[]))?;
+            state.live.has_check_outputs = false;
+        }
+        Ok(())
     }
 
     /// Makes the tracked files those of `tree`, and gives them to the container's user.
@@ -244,19 +310,30 @@ impl LocalSandbox {
     fn before_command(&self, state: &mut LocalState, purpose: Purpose) -> Result<Option<WorktreeStatus>> {
         let mut before_setup = None;
         if purpose == Purpose::Setup {
-            let status = self.status(&state.stored)?;
+            let mut status = self.status(&state.stored)?;
+            let had_check_outputs = state.live.has_check_outputs;
             // What a check left must not be mistaken for setup's files.
-            self.remove(&status.untracked)?;
+            self.remove_check_outputs(state, &status)?;
+            if had_check_outputs {
+                status = self.status(&state.stored)?;
+            }
             before_setup = Some(status);
+        } else {
+            state.live.has_check_outputs = true;
         }
         self.restore_empty_folders(&state.stored)?;
-        self.copy_user_files(state)?;
+        self.copy_user_files(state, |_| true)?;
         self.create_private_git(state, &[])?;
         Ok(before_setup)
     }
 
-    /// Records what a command left, and restores the tracked files to `tree`. Returns whether they differed.
-    fn after_command(&self, state: &mut LocalState, tree: Oid, before_setup: Option<&WorktreeStatus>) -> Result<bool> {
+    /// Records what a command left, and restores the tracked files to `tree`. Returns those that differed.
+    fn after_command(
+        &self,
+        state: &mut LocalState,
+        tree: Oid,
+        before_setup: Option<&WorktreeStatus>,
+    ) -> Result<Vec<PathBuf>> {
         let mut status = self.status(&state.stored)?;
         let found_kept = rules::record_kept(&mut state.stored, &status, &self.ignore.keep);
         if found_kept {
@@ -265,10 +342,11 @@ impl LocalSandbox {
         }
         if let Some(before) = before_setup {
             rules::record_setup(&mut state.stored, before, &status);
+            state.live.paths_after_setup = rules::paths_after_setup(&status);
             self.save(&state.stored)?;
         }
-        let changed_tracked = self.worktree.refresh_index(&status)?;
-        if changed_tracked {
+        let changed_tracked = self.worktree.refresh_index(&status, self.config.limits.run_size.0)?;
+        if !changed_tracked.is_empty() {
             self.write_out(tree)?;
         }
         state.live.written_tree = Some(tree);
@@ -313,7 +391,7 @@ impl Sandbox for LocalSandbox {
     async fn run_command(&self, purpose: Purpose, command: CommandSpec, command_io: CommandIo) -> Result<CommandRun> {
         let before_setup = self.with_state(|state| self.before_command(state, purpose))?;
         let tree = lock(&self.state).live.begin_command()?;
-        let exit = self.run(command, command_io, false).await?;
+        let exit = self.run(command, command_io, Some(purpose)).await?;
         let changed_tracked = self.with_state(|state| self.after_command(state, tree, before_setup.as_ref()))?;
         Ok(CommandRun { exit, changed_tracked })
     }
@@ -323,7 +401,7 @@ impl Sandbox for LocalSandbox {
     }
 
     async fn run_agent(&self, command: CommandSpec, command_io: CommandIo) -> Result<Exit> {
-        self.run(command, command_io, true).await
+        self.run(command, command_io, None).await
     }
 
     async fn last_change(&self) -> Option<SystemTime> {
@@ -339,15 +417,24 @@ impl Sandbox for LocalSandbox {
         self.with_state(|state| self.collect_output(state))
     }
 
+    fn may_hold_work(&self) -> bool {
+        let state = lock(&self.state);
+        (state.stored.run.is_some() || state.is_unknown) && files::has_contents(self.worktree.dir())
+    }
+
+    async fn stop_commands(&self) -> Result<()> {
+        self.ensure_nothing_runs().await
+    }
+
     async fn set_aside(&self, slug: &str) -> Result<Option<PathBuf>> {
         self.ensure_nothing_runs().await?;
         self.with_state(|state| {
             let folder = create_rescue_folder(&self.runtime.layout, slug)?;
-            files::if_exists(fs::rename(self.private_git(), folder.join("git")))?;
-            files::if_exists(fs::rename(self.worktree.dir(), folder.join("files")))?;
+            files::move_contents(&self.private_git(), &folder.join("git"))?;
+            files::move_contents(self.worktree.dir(), &folder.join("files"))?;
             files::remove_any(&folder.join("files/.git"))?;
             self.worktree.unregister()?;
-            *state = LocalState::default();
+            self.reset_state(state)?;
             Ok(Some(folder))
         })
     }
@@ -355,7 +442,7 @@ impl Sandbox for LocalSandbox {
     async fn run_interactive(&self, mut command: CommandSpec) -> Result<i32> {
         let location = self.with_state(|state| {
             state.live.begin_interactive();
-            self.copy_user_files(state)?;
+            self.copy_user_files(state, |_| true)?;
             self.create_private_git(state, &[])?;
             self.prepare_location(&mut command, false)
         })?;
@@ -371,12 +458,25 @@ impl Sandbox for LocalSandbox {
                 self.end_agent_run(state)?;
                 self.worktree.detach()?;
             }
-            Ok(files::remove_any(&self.agent_dir_on_host())?)
+            Ok(files::empty_folder(&self.agent_dir_on_host())?)
+        })
+    }
+
+    async fn wipe(&self) -> Result<()> {
+        self.ensure_nothing_runs().await?;
+        self.with_state(|state| {
+            self.worktree.empty()?;
+            self.reset_state(state)
         })
     }
 
     async fn destroy(&self) -> Result<()> {
         self.with_state(|state| {
+            // The next daemon would make the same folders again, and such an engine may show it the old ones.
+            if self.runtime.runner.caches_files() {
+                self.worktree.empty()?;
+                return self.reset_state(state);
+            }
             *state = LocalState::default();
             self.worktree.remove()?;
             Ok(files::remove_any(&self.state_dir())?)

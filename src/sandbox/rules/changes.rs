@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{has_trailing_slash, is_within, roots, stored_path};
+use super::{check_outputs, has_trailing_slash, is_within, roots};
 use crate::git::worktree::WorktreeStatus;
 use crate::sandbox::slot_state::{RunBaseline, StoredSlotState};
+use crate::state::{Adjustment, Adjustments};
 
 /// An agent's run whose work is being collected.
 pub struct RunInspection<'a> {
@@ -63,8 +64,39 @@ impl<'a> RunInspection<'a> {
             expected: expected.map(PathBuf::from).collect(),
             exposes_setup: status.untracked.iter().any(is_exposed),
             adds_to_setup: ignored_additions.iter().any(|path| is_within(path, setup_roots)),
-            ignored_additions,
         }
+    }
+
+    /// The paths to remove after the run: the agent's ignored additions, and what earlier checks left. The agent may
+    /// have changed that, or stopped git from ignoring it. `after_setup` is from [`super::paths_after_setup`].
+    pub fn paths_to_remove(&self, status: &WorktreeStatus, after_setup: &HashSet<PathBuf>) -> Vec<PathBuf> {
+        // After a restart nothing tells them from setup's files, but the next job cleans the slot anyway.
+        if self.ignored_before.is_none() {
+            return Vec::new();
+        }
+        let is_exposed =
+            |path: &&PathBuf| self.was_ignored(path) && !after_setup.contains(*path) && !self.is_frozen(path);
+        let mut paths = check_outputs(status, after_setup, &self.baseline.input_files);
+        paths.extend(status.untracked.iter().filter(is_exposed).cloned());
+        paths.extend(self.ignored_additions(status));
+        paths
+    }
+
+    /// How the branch will differ from what the agent left. `committed` are the paths that its commits changed, and
+    /// `normalized` those that are put back because only git changed their line endings.
+    pub fn adjustments(&self, status: &WorktreeStatus, committed: &[PathBuf], normalized: &[PathBuf]) -> Adjustments {
+        let is_input = |path: &&PathBuf| self.baseline.input_files.contains(path);
+        let hidden: HashSet<&Path> = self.baseline.hidden.iter().map(Path::new).collect();
+        let written = status.touched.iter().chain(&status.untracked).chain(&status.ignored);
+        let rewritten = written.filter(|path| hidden.contains(path.as_path()));
+        let discarded = rewritten.chain(committed.iter().filter(|path| self.is_frozen(path)));
+
+        let mut adjustments = Adjustments::default();
+        adjustments.add(Adjustment::Added, status.untracked.iter().filter(|path| self.is_new_work(path)));
+        adjustments.add(Adjustment::Ignored, self.ignored_additions(status));
+        adjustments.add(Adjustment::Discarded, discarded.filter(|path| !is_input(path)));
+        adjustments.add(Adjustment::LineEndings, normalized.iter().filter(|path| committed.contains(path)));
+        adjustments
     }
 
     fn ignored_additions(&self, status: &WorktreeStatus) -> Vec<PathBuf> {
@@ -78,14 +110,11 @@ impl<'a> RunInspection<'a> {
 }
 
 pub struct Changes {
-    /// The roots of the ignored paths that the agent added. Remove them: no commit holds them, so no check
-    /// may see them.
-    pub ignored_additions: Vec<PathBuf>,
-    /// Setup's paths that must still exist after that removal.
+    /// Setup's paths that must still exist after [`RunInspection::paths_to_remove`] are gone.
     pub expected: Vec<PathBuf>,
     /// Whether a file of setup's is no longer ignored. The next checkout removes such a file.
     exposes_setup: bool,
-    /// Whether one of the `ignored_additions` is inside a folder that setup made.
+    /// Whether the agent added an ignored path inside a folder that setup made.
     adds_to_setup: bool,
 }
 
@@ -109,11 +138,6 @@ impl Changes {
         } else {
             SetupCondition::Intact
         }
-    }
-
-    /// The `ignored_additions`, as text for a message.
-    pub fn removed_names(&self) -> Vec<String> {
-        self.ignored_additions.iter().map(|path| stored_path(path)).collect()
     }
 }
 
@@ -149,6 +173,14 @@ mod tests {
         with_run(after_restart, |run| run.classify_changes(&status))
     }
 
+    fn to_remove(after_restart: bool, newly_ignored: &str) -> Vec<PathBuf> {
+        let ignored = [paths(IGNORED_BEFORE), paths(newly_ignored)].concat();
+        let status = WorktreeStatus { ignored, ..WorktreeStatus::default() };
+        let after_setup = paths(IGNORED_BEFORE).into_iter().collect();
+        let removed = with_run(after_restart, |run| run.paths_to_remove(&status, &after_setup));
+        std::collections::BTreeSet::from_iter(removed).into_iter().collect()
+    }
+
     fn new_work(after_restart: bool, untracked: &str) -> Vec<PathBuf> {
         with_run(after_restart, |run| paths(untracked).into_iter().filter(|path| run.is_new_work(path)).collect())
     }
@@ -168,14 +200,14 @@ mod tests {
     #[test]
     fn ignored_additions_are_removed_but_the_input_is_not() {
         let changes = classify(false, "src/new", "out out/a.o .ralph .ralph/prd.json .ralph/scratch");
-        assert_eq!(changes.removed_names(), ["out", ".ralph/scratch"]);
+        assert_eq!(to_remove(false, "out out/a.o .ralph .ralph/prd.json .ralph/scratch"), paths(".ralph/scratch out"));
         assert_eq!(changes.setup_condition(false), SetupCondition::Intact);
     }
 
     #[test]
     fn nothing_is_removed_after_a_restart() {
         let changes = classify(true, "", "out deps/new");
-        assert_eq!(changes.ignored_additions, paths(""));
+        assert_eq!(to_remove(true, "out deps/new"), paths(""));
         assert_eq!(changes.setup_condition(false), SetupCondition::Intact);
     }
 

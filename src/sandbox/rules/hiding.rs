@@ -19,6 +19,11 @@ pub fn is_hidden_from_agents(path: &Path) -> bool {
     is_secret || is_prd
 }
 
+/// Whether `path` is a `.env*` file that `agent.env_files` lets agents see.
+pub fn is_shown(path: &Path, env_files: &Patterns) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env")) && env_files.covers(path, false)
+}
+
 pub struct HidingInput<'a> {
     pub status: &'a WorktreeStatus,
     pub stored: &'a StoredSlotState,
@@ -27,6 +32,8 @@ pub struct HidingInput<'a> {
     pub agent_input: &'a AgentInput,
     /// The files that `setup.copy` names.
     pub copied: &'a [PathBuf],
+    /// The value of `agent.env_files`.
+    pub env_files: &'a Patterns,
 }
 
 pub struct HidingPlan {
@@ -44,7 +51,7 @@ pub struct HidingPlan {
 /// the files of `setup.copy`, and files that the agent's input would overwrite. A path for which
 /// `may_exist` is false is left out.
 pub fn plan_hiding(input: &HidingInput<'_>, may_exist: impl Fn(&Path) -> bool) -> HidingPlan {
-    let HidingInput { status, stored, keep, checkout, agent_input, copied } = *input;
+    let HidingInput { status, stored, keep, checkout, agent_input, copied, env_files } = *input;
     let ignored: HashSet<PathBuf> = status.ignored.iter().cloned().collect();
     // A file that setup made may have become a tracked file since. The agent may then change it.
     let is_untracked = |path: &&String| ignored.contains(Path::new(path)) || keep.covers(Path::new(path), false);
@@ -54,7 +61,8 @@ pub fn plan_hiding(input: &HidingInput<'_>, may_exist: impl Fn(&Path) -> bool) -
     let in_the_way = status.files.iter().filter(|path| is_hidden_from_agents(path) || input_files.contains(path));
     // A name that is not UTF-8 cannot be stored, so its file could not be moved back.
     let can_hide = |path: &&PathBuf| may_exist(path) && path.to_str().is_some();
-    let hidden: BTreeSet<&PathBuf> = in_the_way.chain(copied).filter(can_hide).collect();
+    let hidden: BTreeSet<&PathBuf> =
+        in_the_way.chain(copied).filter(|path| !is_shown(path, env_files)).filter(can_hide).collect();
     let hidden: Vec<PathBuf> = hidden.into_iter().cloned().collect();
 
     let baseline = RunBaseline {
@@ -93,6 +101,7 @@ mod tests {
             checkout: &checkout,
             agent_input: &AgentInput { work: vec![("TASK.md".into(), Vec::new())], private: Vec::new() },
             copied: &paths("local.cfg"),
+            env_files: &patterns(".env.shown"),
         };
         plan_hiding(&input, may_exist)
     }

@@ -5,6 +5,7 @@
 //! and one in a pod follow the same rules, and the tests here cover both.
 
 mod changes;
+mod check_outputs;
 mod clean;
 mod excludes;
 mod hiding;
@@ -16,9 +17,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub use changes::{RunInspection, SetupCondition};
+pub use check_outputs::{check_outputs, paths_after_setup};
 pub use clean::plan_clean;
 pub use excludes::IgnoreRules;
-pub use hiding::{HidingInput, is_hidden_from_agents, plan_hiding};
+pub use hiding::{HidingInput, is_hidden_from_agents, is_shown, plan_hiding};
 pub use home::home_files;
 pub use setup::{record_kept, record_setup};
 

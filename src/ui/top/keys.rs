@@ -108,7 +108,7 @@ impl Top {
 
     /// Whether there is a pause that `ralphd resume` lifts.
     pub(super) fn can_resume(&self) -> bool {
-        self.snapshot.pauses.keys().any(|scope| !matches!(scope, PauseScope::Budget | PauseScope::Machine))
+        self.snapshot.pauses.keys().any(PauseScope::is_saved)
     }
 
     fn move_by(&mut self, rows: isize) {

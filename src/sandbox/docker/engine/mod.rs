@@ -194,6 +194,11 @@ impl Engine {
         self.has_security_option("rootless") || (self.is_podman() && (stores_at_home || is_socket_of_a_user()))
     }
 
+    /// On a Mac every engine is. Elsewhere, Docker Desktop is the usual one.
+    pub(super) fn is_in_virtual_machine(&self) -> bool {
+        cfg!(target_os = "macos") || self.info().operating_system.as_deref() == Some("Docker Desktop")
+    }
+
     /// Docker Desktop for Linux shares files as rootless Docker does: in a container, the user's files belong
     /// to root.
     pub(super) fn is_linux_desktop(&self) -> bool {

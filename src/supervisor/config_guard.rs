@@ -1,0 +1,181 @@
+//! Reads the config so that no check falls away by accident. [`floor`](crate::config::floor) has the rules.
+//!
+//! What was last accepted is remembered in the git directory, where `git clean` and `git stash` do not reach it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::config::floor::{ConfigVersions, Damage, StashedVersion};
+use crate::config::{self, CheckLevel, ChecksConfig, Config, Overrides};
+use crate::error::Problem;
+use crate::files;
+use crate::git::{Oid, Repo, stash};
+use crate::json_file::{is_damaged, read_json, write_json};
+use crate::landing::Target;
+use crate::layout::{CONFIG_FILE, Layout};
+use crate::text::{shell_word, shorten, some_of};
+
+/// Why the config is read.
+#[derive(Clone, Copy)]
+pub(super) enum Occasion<'a> {
+    Start,
+    /// A file has changed under a daemon that has this config.
+    Change(&'a Config),
+    /// SIGHUP, with which the owner says that the file is meant as it is.
+    Hangup,
+}
+
+/// The checks that were last in force, and the branch that they were for.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct LastChecks {
+    target: String,
+    checks: ChecksConfig,
+}
+
+pub(super) struct ConfigGuard<'a> {
+    pub repo: &'a Repo,
+    pub layout: &'a Layout,
+    pub target: &'a Target,
+}
+
+/// A config, with the checks that its file lacks put back.
+pub(super) struct Reading {
+    pub config: Config,
+    /// Which checks were put back, and why.
+    pub kept: Vec<String>,
+    /// The commands that were checks before, and are none now.
+    pub dropped: Vec<String>,
+    /// Whether there are fewer checks than before, and not only other ones.
+    pub has_fewer_checks: bool,
+    file: Vec<u8>,
+}
+
+impl ConfigGuard<'_> {
+    pub fn read(&self, flags: &Overrides, occasion: Occasion<'_>) -> Result<Reading> {
+        let versions = self.versions()?;
+        let before = self.last_checks()?;
+        let mut config = match occasion {
+            // The rest of that branch's config, such as its setup, is not meant for the target either.
+            Occasion::Change(current) if versions.is_from_another_branch() => current.clone(),
+            _ => config::load_from(&self.layout.config_file(), &versions.on_disk, flags)?,
+        };
+
+        let mut kept = Vec::new();
+        let only_on_target = versions.checks_only_on_target();
+        config.checks.add_missing(&only_on_target);
+        let lacking = only_on_target.without(&config::checks_in(&versions.on_disk)).commands(CheckLevel::Gate, None);
+        if !lacking.is_empty() {
+            let target = &self.target.name;
+            kept.push(format!(
+                "your checkout lacks checks that {target} has, and they still apply: {}",
+                list(&lacking)
+            ));
+        }
+        if !matches!(occasion, Occasion::Hangup) {
+            let stashed = config.checks.add_missing(&versions.stashed_checks(&before));
+            if !stashed.is_empty() {
+                kept.push(format!("checks that you have stashed apply until you drop that stash: {}", list(&stashed)));
+            }
+        }
+
+        let dropped = before.without(&config.checks).commands(CheckLevel::Gate, None);
+        let is_all_gone = versions.damage() == Some(Damage::Gone) && !before.is_empty() && !versions.last.is_empty();
+        if !dropped.is_empty() || (is_all_gone && !versions.is_from_another_branch()) {
+            self.refuse_damaged(&versions, occasion)?;
+        }
+        let count = |checks: &ChecksConfig| checks.commands(CheckLevel::Gate, None).len();
+        let has_fewer_checks = count(&config.checks) < count(&before);
+        Ok(Reading { config, kept, dropped, has_fewer_checks, file: versions.on_disk })
+    }
+
+    fn refuse_damaged(&self, versions: &ConfigVersions, occasion: Occasion<'_>) -> Result<()> {
+        let copy = self.layout.show(&self.copy_file());
+        let restore = format!("`cp {} {CONFIG_FILE}` brings back the last one", shell_word(&copy));
+        let (cause, other_way) = match (versions.damage(), occasion) {
+            (None, _) | (_, Occasion::Hangup) => return Ok(()),
+            // By now no editor is still writing, and a save that failed would hardly end with a whole line.
+            (Some(Damage::CutShort), Occasion::Start) if versions.on_disk.ends_with(b"\n") => return Ok(()),
+            (Some(Damage::Gone), Occasion::Start) => (
+                "is gone or empty, and without it work would land unchecked",
+                "to go on without checks, write `[checks]` in it",
+            ),
+            (Some(Damage::Gone), Occasion::Change(_)) => {
+                ("is gone or empty, and without it work would land unchecked", "SIGHUP reloads anyway")
+            }
+            (Some(Damage::CutShort), _) => (
+                "has lost its end and a check with it, as after a save that was cut short",
+                "if you meant to remove the check, add any comment to the file",
+            ),
+        };
+        bail!(Problem::new(format!("{CONFIG_FILE} {cause}"), format!("{restore}; {other_way}")))
+    }
+
+    /// Remembers `reading` as the config in force.
+    pub fn accept(&self, reading: &Reading) -> Result<()> {
+        let last = LastChecks { target: self.target.name.clone(), checks: reading.config.checks.clone() };
+        if read_json(&self.checks_file()).ok().flatten().as_ref() != Some(&last) {
+            write_json(&self.checks_file(), &last)?;
+        }
+        // A file that lacks some checks is no use as a copy.
+        if reading.kept.is_empty() && config::read(&self.copy_file())? != reading.file {
+            files::write_durably(&self.copy_file(), &reading.file)?;
+        }
+        Ok(())
+    }
+
+    fn copy_file(&self) -> PathBuf {
+        self.repo.ralphd_dir().join("last-config.toml")
+    }
+
+    fn checks_file(&self) -> PathBuf {
+        self.repo.ralphd_dir().join("last-checks.json")
+    }
+
+    fn last_checks(&self) -> Result<ChecksConfig> {
+        match read_json::<LastChecks>(&self.checks_file()) {
+            Ok(Some(last)) if last.target == self.target.name => Ok(last.checks),
+            Ok(_) => Ok(ChecksConfig::default()),
+            Err(error) if is_damaged(&error) => Ok(config::checks_in(&config::read(&self.copy_file())?)),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn versions(&self) -> Result<ConfigVersions> {
+        let in_commit =
+            |commit: Oid| self.repo.read_file(commit, Path::new(CONFIG_FILE)).map(Option::unwrap_or_default);
+        let mut stashes = Vec::new();
+        for stash in stash::list(self.repo)? {
+            for commit in stash.files {
+                stashes.push(StashedVersion { stashed: in_commit(commit)?, base: in_commit(stash.base)? });
+            }
+        }
+        Ok(ConfigVersions {
+            on_disk: config::read(&self.layout.config_file())?,
+            last: config::read(&self.copy_file())?,
+            on_target: in_commit(self.target.known_tip()?)?,
+            on_head: self.repo.head()?.map(in_commit).transpose()?.unwrap_or_default(),
+            stashes,
+        })
+    }
+}
+
+impl Reading {
+    /// What the owner should know about the checks.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.kept.clone();
+        if !self.dropped.is_empty() {
+            warnings.push(format!(
+                "these checks are no longer in the config, and no longer apply: {}",
+                list(&self.dropped)
+            ));
+        }
+        warnings
+    }
+}
+
+fn list(commands: &[String]) -> String {
+    let quoted: Vec<String> = commands.iter().map(|command| format!("`{}`", shorten(command, 80))).collect();
+    some_of(&quoted, 5)
+}
