@@ -248,3 +248,16 @@ fn random_kills_lose_nothing() {
         p.assert_sound();
     }
 }
+
+#[test]
+fn a_file_that_a_crash_left_empty_does_not_land() {
+    let p = Project::new();
+    p.agent("finish_story; if first run; then : > README.md; raise busy; hang; fi");
+    p.prd("a", 1);
+    let daemon = p.start();
+    p.await_flag("busy");
+    daemon.kill();
+    p.once().exits(0);
+    assert_eq!(p.read("README.md"), "A scratch project.\n");
+    assert_mentions(&p.prompt("a", 2), &["left these files empty", "README.md"]);
+}

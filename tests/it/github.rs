@@ -221,3 +221,21 @@ fn a_wrong_login_or_repository_is_explained() {
     p.env("GH_TOKEN", "another-dummy-token");
     p.run(&["issues"]).exits(2).says(&["gh auth login"]);
 }
+
+#[test]
+fn issues_are_read_from_the_remotes_own_host() {
+    for url in ["https://git.acme.example/acme/shop.git", "git@git.acme.example:acme/shop.git"] {
+        for setting in [None, Some("acme/shop")] {
+            let (p, github) = project();
+            p.git(&["remote", "set-url", "github", url]);
+            p.env("GH_ENTERPRISE_TOKEN", GITHUB_TOKEN);
+            if let Some(name) = setting {
+                p.set("github.repo", name);
+            }
+            p.run(&["issues", "--dry-run"]).exits(0).says(&["#1 "]);
+            // Only an Enterprise host has its API under this path.
+            let requests = github.requests();
+            assert!(requests.iter().all(|request| request.starts_with("GET /api/v3/repos/acme/shop/")), "{requests:?}");
+        }
+    }
+}

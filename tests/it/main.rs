@@ -1,6 +1,7 @@
 //! Black-box tests: the real binary, real git and real containers. Only the model is scripted.
 
 mod agent_choice;
+mod bounds;
 mod checkout;
 mod checks;
 mod commands;
@@ -10,9 +11,12 @@ mod corpus;
 mod crashes;
 mod demo;
 mod dependencies;
+#[cfg(target_os = "linux")]
+mod disks;
 mod docs;
 mod edge_cases;
 mod engine;
+mod fresh_clone;
 mod github;
 mod hangs;
 mod image;
@@ -27,6 +31,7 @@ mod outages;
 mod providers;
 mod queue;
 mod real_agents;
+mod reload;
 mod remotes;
 mod repair;
 mod report;
@@ -50,5 +55,6 @@ mod top;
 mod unattended;
 mod upgrade;
 mod upkeep;
+mod users_git;
 mod warm;
 mod workflows;

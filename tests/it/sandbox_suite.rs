@@ -30,6 +30,13 @@ on_every_runtime! {
     no_process_outlives_its_step,
     a_quiet_agent_is_stopped_unless_it_writes,
     a_killed_supervisor_loses_no_work,
+    what_is_dropped_or_added_is_named_to_the_next_agent_and_in_the_summary,
+    a_chosen_env_file_can_be_seen_and_edited,
+    line_endings_that_git_rewrites_are_not_the_agents_work,
+    a_check_sees_nothing_that_a_check_of_another_tree_made,
+    a_check_that_fixes_files_is_named,
+    a_huge_file_fails_only_its_own_prd,
+    a_damaged_record_or_slot_state_loses_no_file,
 }
 
 fn what_the_agent_leaves_is_what_is_checked_and_lands(p: &Project) {
@@ -217,4 +224,104 @@ fn a_killed_supervisor_loses_no_work(p: &Project) {
     assert_eq!(p.files("main"), ["README.md", "a-S1.txt", "committed", "loose"]);
     assert_mentions(&p.read(p.archive("a").join("progress.txt")), &["halfway", "finished S1"]);
     p.assert_nothing_runs();
+}
+
+fn what_is_dropped_or_added_is_named_to_the_next_agent_and_in_the_summary(p: &Project) {
+    p.commit_file(".gitignore", "lib/\n*.log\n");
+    p.commit_file(".env.development", "PORT=1\n");
+    p.inline_agent(
+        r#"prompt=$(cat); mkdir -p web/lib; echo code >web/lib/api.js
+        if is S1; then finish_story; echo x >test_binary; echo x >build.log; echo FLAG=1 >>.env.development; exit; fi
+        for name in web/lib test_binary .env.development; do echo "$prompt" | grep -q $name; done
+        git add -f web/lib; finish_story"#,
+    );
+    p.prd("a", 2);
+    p.once().exits(0);
+    assert_eq!([p.read("web/lib/api.js"), p.read(".env.development")], ["code\n", "PORT=1\n"]);
+    let remarks = p.summary("a")["remarks"].to_string();
+    assert_mentions(&remarks, &["left uncommitted: test_binary", "made: build.log", ".env.development"]);
+    assert!(!remarks.contains("web/lib"), "the second agent dealt with it: {remarks}");
+}
+
+fn a_chosen_env_file_can_be_seen_and_edited(p: &Project) {
+    p.commit_file(".gitignore", ".env.test\n");
+    p.commit_file(".env.development", "PORT=1\n");
+    p.commit_file(".env.production", "KEY=1\n");
+    p.write(".env.test", "LOCAL=1\n");
+    p.config("agent.env_files = ['.env.development', '.env.test']\nsetup.copy = ['.env.test']");
+    p.inline_agent("test ! -e .env.production; grep LOCAL .env.test; echo FLAG=1 >>.env.development; finish_story");
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_eq!(p.read(".env.development"), "PORT=1\nFLAG=1\n");
+    assert_eq!(p.show("main", ".env.test"), None);
+}
+
+fn line_endings_that_git_rewrites_are_not_the_agents_work(p: &Project) {
+    let before = p.commit_file("old.txt", "a\r\nb\r\n");
+    p.write(".gitattributes", "*.txt text eol=lf\n");
+    p.sh("git add .gitattributes; git commit -qm Attributes");
+    p.config("workers = 1\nchecks.fast = ['touch old.txt']");
+    p.inline_agent("touch old.txt; if is busy; then finish_story; else mark; fi");
+    p.prd("busy", 1);
+    p.prd("idle", 1);
+    p.once().exits(1);
+    p.assert_landed(&["busy"]);
+    assert_mentions(&p.failure("idle"), &["changed nothing"]);
+    assert_eq!(p.rev("main:old.txt"), p.rev(&format!("{before}:old.txt")));
+    assert!(!mentions(&p.log(), "had changed itself"));
+}
+
+fn a_check_sees_nothing_that_a_check_of_another_tree_made(p: &Project) {
+    p.commit_file(".gitignore", "deps/\nout/\n");
+    p.config("setup.commands = ['mkdir -p deps; touch deps/lib']");
+    p.set(
+        "checks.fast",
+        vec!["test -e deps/lib -a ! -e out -a ! -e deps/built && mkdir out && touch out/x deps/built"],
+    );
+    p.set("checks.full", vec!["test -e out/x"]);
+    p.inline_agent("finish_story");
+    p.prd("a", 3);
+    p.once().exits(0);
+    assert_eq!(p.run_files("a", "prompt"), 3);
+}
+
+fn a_check_that_fixes_files_is_named(p: &Project) {
+    p.set("checks.fast", vec!["sed -i.old s/BAD/good/ *.code; ! grep BAD *.code"]);
+    p.commit_file("first.code", "good\n");
+    p.config("workers = 1");
+    p.inline_agent(
+        r#"if grep -q 'commit what it changes: a.code'; then echo good >a.code; else echo BAD >$RALPH_SLUG.code; fi
+        finish_story"#,
+    );
+    p.prd("a", 2);
+    p.prd("b", 1);
+    p.once().exits(0);
+    assert_eq!(p.summary("a")["remarks"], json!([]));
+    assert_mentions(&p.summary("b")["remarks"].to_string(), &["had changed itself: b.code"]);
+}
+
+fn a_huge_file_fails_only_its_own_prd(p: &Project) {
+    p.config("workers = 1");
+    p.inline_agent("if is a; then truncate -s 500G disk.img; fi; work; mark");
+    p.prd("a", 1);
+    p.prd("b", 1);
+    p.once().exits(1);
+    p.assert_landed(&["b"]);
+    assert_mentions(&p.failure("a"), &["disk.img", "limits.run_size"]);
+}
+
+fn a_damaged_record_or_slot_state_loses_no_file(p: &Project) {
+    p.config("workers = 1");
+    p.inline_agent(
+        "if [ $RALPH_ITERATION = 1 ]; then echo 1 >precious-$RALPH_SLUG; commit; echo waiting; hang; fi; finish_story",
+    );
+    for (slug, damaged) in [("a", "jobs/a.json"), ("b", "slots/0/*.json")] {
+        p.prd(slug, 1);
+        let daemon = p.start();
+        p.await_output(slug, "waiting");
+        daemon.kill();
+        p.sh(&format!("for file in .ralph/state/{damaged}; do head -c 100 /dev/zero >$file; done"));
+        p.once().exits(0).says(&[".rescued"]);
+        assert_eq!(p.sh(&format!("cat .ralph/worktrees/.rescued/*/files/precious-{slug}")).trim(), "1");
+    }
 }

@@ -79,3 +79,28 @@ fn output_cannot_forge_a_log_line_or_reach_the_terminal() {
         assert!(!text.contains(['\u{1b}', '\u{7}', '\r', '\u{9b}']), "{text:?}");
     }
 }
+
+#[test]
+fn a_login_that_is_refreshed_after_the_start_is_a_secret_too() {
+    let p = Project::new();
+    let refresh =
+        format!(r#"mkdir -p ~/.codex; echo '{{"tokens": {{"access_token": "{SECRET}"}}}}' > ~/.codex/auth.json"#);
+    p.agent(&format!("{refresh}; echo {SECRET} > leak; finish_story"));
+    p.prd("a", 1);
+    p.once().exits(1);
+    assert_mentions(&p.failure("a"), &["holds a secret"]);
+}
+
+#[test]
+fn a_reload_that_gives_agents_more_credentials_hides_them_too() {
+    let p = Project::new();
+    let servers = json!({"mcpServers": {"tracker": {"command": "x", "env": {"TRACKER_TOKEN": SECRET}}}});
+    p.write(p.home.join(".claude.json"), servers.to_string());
+    p.agent(&format!("echo agent saw {SECRET}; finish_story"));
+    let _daemon = p.start();
+    p.await_log("Started");
+    p.config("agent.user_config = true");
+    p.prd("a", 1);
+    p.await_state("a", "archived");
+    assert_mentions(&p.read(".ralph/runs/a/iter-001.txt"), &["agent saw [REDACTED]"]);
+}

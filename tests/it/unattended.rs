@@ -197,8 +197,11 @@ fn a_service_file_quotes_its_words_and_holds_no_credential() {
 #[test]
 fn the_launchd_agent_is_a_plist_whose_command_serves_the_queue() {
     let p = Project::new();
-    p.write(p.home.join(".config/ralphd/env"), "FROM_THE_FILE=yes\n");
-    p.agent("record seen \"$FROM_THE_FILE\"; finish_story");
+    p.write(
+        p.home.join(".config/ralphd/env"),
+        "\u{feff}# A comment\r\nFROM_THE_FILE=a&b $c: d\r\nexport QUOTED='e f'\r\n",
+    );
+    p.agent("record seen \"$FROM_THE_FILE|$QUOTED\"; finish_story");
     p.prd("a", 1);
     p.run(&["service", "install", "--manager", "launchd", "--", "--once", "--model", "<a&b>"]).exits(0);
     let launch = "import glob, os, plistlib\n\
@@ -207,5 +210,12 @@ fn the_launchd_agent_is_a_plist_whose_command_serves_the_queue() {
         assert argv[-1] == '<a&b>'\nos.chdir('/')\nos.execv(argv[0], argv)";
     p.spawn(p.command("python3").args(["-c", launch])).wait().exits(0);
     p.assert_landed(&["a"]);
-    assert_eq!(p.records("seen"), ["yes"]);
+    assert_eq!(p.records("seen"), ["a&b $c: d|e f"]);
+}
+
+#[test]
+fn a_launchd_agent_in_a_folder_that_macos_protects_gets_a_warning() {
+    let p = Project::new();
+    p.sh("git clone -q . ~/Documents/shop");
+    p.run(&["-C", "../home/Documents/shop", "service", "install", "--manager", "launchd"]).exits(0).says(&["warning"]);
 }

@@ -152,7 +152,9 @@ class Handler(BaseHTTPRequestHandler):
             time.sleep(0.05)
         with TURN:
             if self.headers.get("Authorization") == TOKEN:
-                status, headers, value = answer(self.command, self.path, body)
+                status, headers, value = answer(
+                    self.command, self.path.removeprefix("/api/v3"), body
+                )
             else:
                 status, headers, value = 401, {}, {"message": "Bad credentials"}
             with (FOLDER / "requests").open("a") as log:

@@ -12,6 +12,8 @@
 //! Scripts are POSIX sh, with the functions of `verbs.sh`.
 
 mod daemon;
+#[cfg(target_os = "linux")]
+mod disk;
 mod git;
 mod github;
 mod leftovers;
@@ -27,6 +29,8 @@ mod small_image;
 use std::time::{Duration, Instant};
 
 pub use daemon::{Daemon, Run};
+#[cfg(target_os = "linux")]
+pub use disk::Disk;
 pub use git::Repo;
 pub use github::{GITHUB_TOKEN, GitHub};
 pub use leftovers::docker;

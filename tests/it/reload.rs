@@ -1,0 +1,177 @@
+//! The config changes under a running daemon, by the owner's hand or by accident.
+
+use crate::support::*;
+
+const FORBID: &str = "checks.always = ['test ! -e a-S1.txt']";
+
+fn project() -> Project {
+    let p = Project::new();
+    p.config("checks.fix_attempts = 0");
+    p.agent("raise began; await go; finish_story");
+    p
+}
+
+/// Runs `accident` while the agent works. The PRD must still fail on the check `FORBID`.
+fn assert_check_survives(p: &Project, accident: impl FnOnce()) {
+    p.prd("a", 1);
+    let _daemon = p.start();
+    p.await_flag("began");
+    accident();
+    p.raise("go");
+    wait_until("the PRD has ended", || p.state("a") != "running");
+    p.assert_landed(&[]);
+    assert_mentions(&p.failure("a"), &["test ! -e a-S1.txt"]);
+}
+
+fn commit_config(p: &Project) {
+    p.sh("git add .ralph/config.toml; git commit -qm Configure");
+}
+
+#[test]
+fn a_check_that_is_saved_during_the_gate_counts() {
+    let p = project();
+    p.raise("go");
+    p.check("full", "raise gate; await gate-go");
+    p.prd("a", 1);
+    let daemon = p.start_with(&["--once"]);
+    p.await_flag("gate");
+    p.config(FORBID);
+    p.raise("gate-go");
+    daemon.wait().exits(1);
+    p.assert_landed(&[]);
+}
+
+#[test]
+fn a_check_that_is_corrected_during_a_red_gate_costs_no_agent_run() {
+    let p = project();
+    p.raise("go");
+    p.check("full", "raise gate; await gate-go; false");
+    p.prd("a", 1);
+    let daemon = p.start_with(&["--once"]);
+    p.await_flag("gate");
+    p.config("checks.full = ['true']");
+    p.raise("gate-go");
+    daemon.wait().exits(0);
+    assert_eq!(p.worked("a"), ["S1"]);
+}
+
+#[test]
+fn a_switch_to_another_branch_keeps_the_targets_checks() {
+    for switch in ["git switch -q old", "git switch -q --detach old", "git switch -q before-ralphd"] {
+        let p = project();
+        p.git(&["branch", "before-ralphd"]);
+        commit_config(&p);
+        p.git(&["branch", "old"]);
+        p.config(FORBID);
+        commit_config(&p);
+        assert_check_survives(&p, || drop(p.sh(switch)));
+        assert_mentions(&p.log(), &["your checkout lacks checks that main has"]);
+    }
+}
+
+#[test]
+fn a_start_on_another_branch_has_the_targets_checks() {
+    let p = project();
+    p.config("merge.target = 'main'");
+    commit_config(&p);
+    p.git(&["branch", "old"]);
+    p.config(FORBID);
+    commit_config(&p);
+    p.git(&["switch", "-q", "old"]);
+    assert_check_survives(&p, || ());
+}
+
+#[test]
+fn a_stash_takes_no_check_away() {
+    for is_tracked in [true, false] {
+        let p = project();
+        if is_tracked {
+            commit_config(&p);
+        }
+        p.config(FORBID);
+        assert_check_survives(&p, || drop(p.git(&["stash", "-q", "-u"])));
+    }
+}
+
+#[test]
+fn a_stashed_check_goes_with_its_stash() {
+    let p = project();
+    p.raise("go");
+    commit_config(&p);
+    p.config(FORBID);
+    p.once().exits(0);
+    p.git(&["stash", "-q"]);
+    p.prd("a", 1);
+    p.once().exits(1).says(&["stashed"]);
+    p.git(&["stash", "drop", "-q"]);
+    p.rename("a", "ready");
+    p.once().exits(0).says(&["no longer apply"]);
+}
+
+#[test]
+fn git_clean_takes_no_check_away_even_across_a_restart() {
+    let p = project();
+    p.config(FORBID);
+    assert_check_survives(&p, || drop(p.git(&["clean", "-fdq"])));
+    p.once().exits(2).says(&["config.toml is gone", "cp .git/ralphd/last-config.toml .ralph/config.toml"]);
+    p.sh("cp .git/ralphd/last-config.toml .ralph/config.toml");
+    p.once().exits(0);
+}
+
+#[test]
+fn a_half_saved_file_takes_no_check_away() {
+    let p = project();
+    p.unset("checks");
+    let first_half = p.read(".ralph/config.toml");
+    p.drop_file("config.toml", format!("{first_half}\n[checks]\nfix_attempts = 0\nalways = ['test ! -e a-S1.txt']\n"));
+    assert_check_survives(&p, || p.drop_file("config.toml", &first_half));
+    assert_mentions(&p.log(), &["cut short"]);
+}
+
+#[test]
+fn a_check_that_the_owner_removes_is_gone_and_named() {
+    let p = project();
+    p.config(FORBID);
+    p.prd("a", 1);
+    let daemon = p.start_with(&["--once"]);
+    p.await_flag("began");
+    p.unset("checks.always");
+    p.raise("go");
+    daemon.wait().exits(0).says(&["no longer apply: `test ! -e a-S1.txt`"]);
+}
+
+#[test]
+fn the_next_step_gets_the_new_sandbox_with_the_new_checks() {
+    let p = Project::in_containers();
+    p.agent("raise began; await go; finish_story");
+    p.write("local.cfg", "x\n");
+    p.write(p.root.join("data/file"), "x\n");
+    p.prd("a", 2);
+    let daemon = p.start_with(&["--once"]);
+    p.await_flag("began");
+    let mounts = [format!("{0}:{0}", p.shared.display()), format!("{}/data:/data:ro", p.root.display())];
+    p.config(&format!(
+        "setup.copy = ['local.cfg']\ncontainer.mounts = {mounts:?}\nchecks.fast = ['test -f local.cfg -a -f /data/file']"
+    ));
+    p.await_log("Reloaded");
+    p.raise("go");
+    daemon.wait().exits(0);
+    assert_eq!(p.worked("a"), ["S1", "S2"]);
+}
+
+#[test]
+fn the_queue_goes_on_while_a_reload_builds_an_image() {
+    let p = Project::in_containers();
+    let base = SmallImage::new(&p);
+    let daemon = p.start();
+    p.await_log("Started");
+    // The build waits on a pipe that nobody writes to.
+    p.drop_file("Dockerfile", base.dockerfile("RUN echo building-slowly; sh -c 'while :; do cat; done' </dev/null"));
+    p.unset("container.image");
+    p.await_log("building");
+    p.prd("a", 1);
+    p.await_state("a", "archived");
+    p.run(&["pause"]).exits(0);
+    p.await_log("by `ralphd pause`");
+    daemon.stop().exits(143);
+}

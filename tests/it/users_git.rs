@@ -1,0 +1,135 @@
+//! The user's own git commands and settings, beside a daemon.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::*;
+
+#[test]
+fn a_prerequisite_still_counts_after_pull_rebase() {
+    for mode in ["merge", "squash"] {
+        let p = Project::new();
+        p.set("merge.mode", mode);
+        p.sh("git clone -q . ../other; cd ../other; echo x > theirs; git add .; git commit -qm Theirs");
+        p.prd("a", 2);
+        p.once().exits(0);
+        p.sh("git pull -q --rebase ../other main; git reflog expire --expire=now --all; git gc -q --prune=now");
+        p.prd_with("b", 1, |prd| prd["dependsOn"] = json!(["a"]));
+        p.once().exits(0);
+        p.assert_state("b", "archived");
+    }
+}
+
+#[test]
+fn git_clean_leaves_one_daemon_and_a_private_state() {
+    let p = Project::new();
+    p.sh("git add .ralph/config.toml; git commit -qm Configure");
+    let daemon = p.start();
+    p.await_log("Started");
+    daemon.signal(Signal::SIGSTOP);
+    p.git(&["clean", "-fdxq"]);
+    p.once().exits(2).says(&["already running"]);
+    daemon.signal(Signal::SIGCONT);
+    p.prd("a", 1);
+    p.await_state("a", "archived");
+    assert_eq!(fs::metadata(p.ralph("state")).unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(p.read(".ralph/.ralph.pid").trim(), daemon.pid().to_string());
+    wait_until("status knows the daemon", || p.status()["daemon"]["target"] == "main");
+    p.run(&["stop"]).exits(0).says(&["Stopped"]);
+}
+
+#[test]
+fn git_and_ralphd_work_after_the_project_folder_is_renamed() {
+    let p = Project::new();
+    p.config("setup = { commands = ['mkdir -p deps; touch deps/x'], keep = ['deps'] }");
+    p.agent("if is b && first run; then echo > draft; raise busy; hang; fi; finish_story");
+    p.config("workers = 1");
+    p.prd("a", 1);
+    p.prd("b", 1);
+    let daemon = p.start();
+    p.await_flag("busy");
+    daemon.kill();
+    p.assert_nothing_runs();
+    p.sh("mv ../repo ../renamed; mkdir ../repo");
+    let renamed = p.repo_at("renamed");
+    let use_git = || renamed.sh("git branch; git status; git fetch .; git gc -q; git worktree repair; git fsck");
+    use_git();
+    p.run(&["-C", "../renamed", "--once"]).exits(0);
+    use_git();
+    assert_eq!(renamed.files("main"), ["README.md", "a-S1.txt", "b-S1.txt", "draft"]);
+}
+
+#[test]
+fn pruning_at_every_step_loses_nothing() {
+    let p = Project::new();
+    let prune = format!("git -C {} gc -q --prune=now", p.path.display());
+    p.config("workers = 1");
+    p.agent(&format!(
+        "if is resolve; then {prune}; echo both > README.md; commit; exit; fi
+        echo ours > README.md; finish_story; (cd {} && echo theirs > README.md && git commit -qam Theirs); {prune}",
+        p.path.display()
+    ));
+    p.check("full", &format!("{prune}; git status"));
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_eq!(p.worked("a"), ["S1", "resolve"]);
+    assert_eq!(p.read("README.md"), "both\n");
+    p.assert_sound();
+}
+
+#[test]
+fn recovery_leaves_the_index_lock_of_a_running_git_command() {
+    let p = Project::new();
+    p.prd("a", 1);
+    p.crash_at("landing-journalled");
+    p.write("README.md", "mine\n");
+    let editor = p.script_command("editor", "raise editing; await saved; echo Mine > \"$1\"");
+    let person = p.spawn(p.command("git").args(["commit", "-qa"]).env("GIT_EDITOR", editor));
+    p.await_flag("editing");
+    let _daemon = p.start();
+    p.await_state("a", "blocked");
+    p.raise("saved");
+    person.wait().exits(0);
+    p.await_state("a", "archived");
+    assert_eq!((p.read("README.md").as_str(), p.changes().as_str()), ("mine\n", ""));
+}
+
+#[test]
+fn a_file_that_a_killed_landing_left_half_written_is_finished() {
+    let p = Project::new();
+    p.agent("seq 1000 > README.md; commit; mark");
+    p.prd("a", 1);
+    p.crash_at("landing-journalled");
+    p.sh("seq 10 > README.md");
+    p.once().exits(0);
+    assert_eq!((p.read("README.md").lines().count(), p.changes()), (1000, String::new()));
+}
+
+/// Git runs such hooks from 2.54 on. With an older one, this shows only that the settings do no harm.
+#[test]
+fn no_hook_from_gits_config_runs() {
+    let p = Project::new();
+    p.add_remote();
+    p.config("merge.push = true");
+    p.git(&["config", "hook.a=b.command", &p.script_command("hook", "record hooks ran")]);
+    for event in ["reference-transaction", "post-index-change", "post-checkout", "pre-push"] {
+        p.git(&["config", "--add", "hook.a=b.event", event]);
+    }
+    p.prd("a", 1);
+    p.once().exits(0).says(&["pre-push hook does not see"]);
+    assert_eq!(p.records("hooks"), [""; 0]);
+}
+
+#[test]
+fn a_setting_that_only_git_itself_can_find_counts() {
+    let p = Project::new();
+    p.git(&["remote", "add", "origin", "https://git.example/work/shop.git"]);
+    p.write(p.home.join("work.ignore"), "*.private\n");
+    p.write(p.home.join("work.config"), "[core]\nexcludesFile = ~/work.ignore\n");
+    let condition = "includeIf.hasconfig:remote.*.url:https://git.example/work/**.path";
+    p.git(&["config", "--global", condition, "~/work.config"]);
+    p.agent("echo x > notes.private; work; mark");
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_eq!(p.files("main"), ["README.md", "a-S1.txt"]);
+}
