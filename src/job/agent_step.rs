@@ -47,7 +47,7 @@ impl Job {
         }
         agent::announce_end(&self.context, &self.workspace, self.record.runs, run, outcome);
         if succeeded && run.stage == Stage::Review {
-            // A review comes between two iterations, and the feedback is meant for the second.
+            // The rest of the feedback is for the next agent that works on a story.
             self.record.feedback.retain(|feedback| *feedback != Feedback::FailedRun);
         } else if succeeded {
             self.record.feedback.clear();
@@ -58,7 +58,7 @@ impl Job {
         let final_text = is_finished.then_some(run.report.final_text.as_str());
         let is_on_branch = self.collector().apply_output(run.output.as_ref(), outcome.keeps_marks(), final_text)?;
         outcome.count(&mut self.record, run.stage, is_on_branch);
-        if outcome.spends_attempt() {
+        if outcome.counts_against_budget() {
             self.outages = 0;
         } else if is_paid_outage(run, outcome) {
             self.record.attempt.paid_outages += 1;
@@ -107,7 +107,7 @@ impl Job {
 
     fn has_too_many_paid_outages(&self) -> bool {
         let attempt = &self.record.attempt;
-        attempt.paid_outages as usize >= MAX_PAID_OUTAGES + attempt.stories.len()
+        attempt.paid_outages as usize >= MAX_PAID_OUTAGES + attempt.stories_seen_open.len()
     }
 
     /// Waits out a short outage in the slot. Anything longer pauses the provider, and frees the slot.

@@ -49,7 +49,7 @@ impl Job {
     /// Sets the branch up for an agent. If an earlier agent broke setup, the agent still runs and is told so.
     pub(super) async fn set_up_for_agent(&mut self, checkout: &CheckoutSpec) -> StepResult<()> {
         if !self.workspace.has_tried_setup() {
-            return self.set_up_with_retries(checkout).await;
+            return self.ensure_first_setup(checkout).await;
         }
         // Running a setup that is known to fail would only repeat what the feedback says already.
         let is_in_feedback = self.record.feedback.iter().any(|feedback| matches!(feedback, Feedback::FailedCommand(_)));
@@ -62,8 +62,9 @@ impl Job {
         Ok(())
     }
 
-    /// Runs the job's first setup, and tries it again after each of `limits.retry_delays`.
-    pub(super) async fn set_up_with_retries(&mut self, checkout: &CheckoutSpec) -> StepResult<()> {
+    /// Runs the job's first setup, and tries it again after each of `limits.retry_delays`. It does nothing once
+    /// setup has been tried. If an agent may have broken setup, a failure is feedback and no error.
+    pub(super) async fn ensure_first_setup(&mut self, checkout: &CheckoutSpec) -> StepResult<()> {
         if self.workspace.has_tried_setup() {
             return Ok(());
         }
@@ -132,6 +133,7 @@ impl Job {
             checks.truncate(position + 1);
             return Some(checks);
         }
-        self.config.setup.commands.iter().any(|setup| setup.run() == command).then(Vec::new)
+        let is_setup = self.config.setup.commands.iter().any(|setup| setup.run() == command);
+        if is_setup { Some(Vec::new()) } else { None }
     }
 }

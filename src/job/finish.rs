@@ -164,7 +164,7 @@ fn set_state(
         exit = ExitState { state: State::Draft, reason, block: None };
         record.ending = Some(exit.clone());
         // The next file of this name may use the same story ids for other work.
-        record.claimed = None;
+        record.unverified_marks = None;
         failure_report::remove(&context.layout, entry.slug())?;
         context.store.save(record)?;
     }

@@ -63,7 +63,7 @@ impl Job {
             Ok(None) => {}
             Ok(Some(unsaved)) => result = Err(JobExit::Fail(unsaved)),
             Err(error) => {
-                self.events.warn(format!("cannot put this PRD away ({error:#}); the next start recovers it"));
+                self.events.warn(format!("cannot save this PRD's work ({error:#}); the next start recovers it"));
                 return JobOutcome::Unsettled;
             }
         }
@@ -105,12 +105,16 @@ impl Job {
             }
             let reason = format!("{error:#}");
             self.context.stalls.set(Stalled::Job(self.workspace.slot()), &reason);
-            // Once the remote has failed, the waits follow `limits.retry_delays`.
-            let remote_delay = self.remote_failures.checked_sub(1).and_then(|n| self.config.limits.retry_delays.get(n));
-            let delay = remote_delay.map_or(machine_retry_delay(round), |delay| delay.0);
+            let delay = self.remote_retry_delay().unwrap_or(machine_retry_delay(round));
             self.wait(delay, &format!("to try again: {reason}")).await?;
             round += 1;
         }
+    }
+
+    /// Once the remote has failed, the waits follow `limits.retry_delays`.
+    fn remote_retry_delay(&self) -> Option<Duration> {
+        let last_failure = self.remote_failures.checked_sub(1)?;
+        Some(self.config.limits.retry_delays.get(last_failure)?.0)
     }
 
     /// Saves what is left in the slot, and frees it. Returns a problem if work had to be moved aside.

@@ -140,23 +140,29 @@ impl Job {
     /// Picks up the user's edits to the PRD, and updates the budget to match.
     async fn reload_prd(&mut self) -> StepResult<()> {
         self.prd = self.read_prd().await?;
-        let open = self.prd.stories.iter().filter(|story| !story.passes);
-        self.record.attempt.stories.extend(open.map(|story| story.id.clone()));
         self.kind = JobKind::read(&self.prd).map_err(|error| JobExit::fail(format!("{error:#}"), INVALID_PRD_HINT))?;
 
+        self.update_budget();
+        Ok(())
+    }
+
+    /// Brings the budget of iterations, and the countdown to the next reflection, in line with the PRD.
+    fn update_budget(&mut self) {
+        let open = self.prd.stories.iter().filter(|story| !story.passes);
+        self.record.attempt.stories_seen_open.extend(open.map(|story| story.id.clone()));
         let workflow = self.kind.workflow();
         let attempt = &mut self.record.attempt;
         let requested = workflow.and_then(|workflow| workflow.iterations);
         // `build 1` after an interrupted `build` asks for one more iteration, however many were spent.
-        if !self.is_prepared && requested.is_some() && requested != attempt.bound {
+        let has_new_budget = requested.is_some() && requested != attempt.own_budget;
+        if has_new_budget && !self.is_prepared {
             attempt.iterations = 0;
         }
-        attempt.bound = workflow.map(|workflow| workflow.budget(&self.config.limits));
+        attempt.own_budget = workflow.map(|workflow| workflow.budget(&self.config.limits));
 
         let steering = &mut self.record.steering;
         steering.countdown =
             if self.kind.writes_document() { None } else { steering.iterations_until_reflection(&self.config.r#loop) };
-        Ok(())
     }
 
     async fn read_prd(&self) -> StepResult<Prd> {

@@ -26,15 +26,15 @@ pub enum Step {
 /// The iterations that an attempt may use. By default that is one for each open story, plus a third of
 /// that number, and at least two, to spare.
 pub fn budget(record: &Record, limits: &LimitsConfig) -> u32 {
-    let open = u32::try_from(record.attempt.stories.len()).unwrap_or(u32::MAX / 2);
-    record.attempt.bound.or(limits.iterations).unwrap_or(open + open.div_ceil(3).max(2))
+    let open = u32::try_from(record.attempt.stories_seen_open.len()).unwrap_or(u32::MAX / 2);
+    record.attempt.own_budget.or(limits.iterations).unwrap_or(open + open.div_ceil(3).max(2))
 }
 
 pub fn step(record: &Record, prd: &Prd, limits: &LimitsConfig) -> Step {
     if record.open_run.is_some() {
         return Step::Collect;
     }
-    if record.claimed.is_some() {
+    if record.unverified_marks.is_some() {
         return Step::Verify;
     }
     let Some(story) = prd.next_story() else { return Step::Gate };
@@ -54,7 +54,7 @@ mod tests {
 
     fn record(open: usize) -> Record {
         let mut record = Record::new(PrdId { slug: "a".into(), extension: "json".into() }, "ralph-a".into());
-        record.attempt.stories = (0..open).map(|n| n.to_string()).collect();
+        record.attempt.stories_seen_open = (0..open).map(|n| n.to_string()).collect();
         record
     }
 
@@ -71,7 +71,7 @@ mod tests {
         let mut record = record(1);
         record.attempt.iterations = 3;
         assert_eq!(step(&record, &prd, &LimitsConfig::default()), Step::OutOfIterations);
-        record.claimed = Some(vec!["0".into()]);
+        record.unverified_marks = Some(vec!["0".into()]);
         assert_eq!(step(&record, &prd, &LimitsConfig::default()), Step::Verify);
     }
 }

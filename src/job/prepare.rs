@@ -54,7 +54,7 @@ impl Job {
     /// Blocks a PRD whose stories are marked as passed while the commits that passed them are gone.
     fn check_branch_not_reset(&mut self, target: Oid) -> StepResult<()> {
         let Some(lost_head) = self.branch().take_lost_head(target)? else { return Ok(()) };
-        self.record.claimed = None;
+        self.record.unverified_marks = None;
         if self.prd.done_count() == 0 {
             return Ok(());
         }

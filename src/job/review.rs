@@ -55,7 +55,7 @@ impl Job {
         self.run_agent(Task {
             stage: Stage::Review,
             title: story.as_ref().map(|story| story.title.clone()).unwrap_or_default(),
-            attempt: self.record.steering.reviews + 1,
+            number: self.record.steering.reviews + 1,
             budget: self.config.r#loop.review_passes,
             brief: Brief { review: Some(review), ..self.brief(story.as_ref(), CheckLevel::Story) },
             story,

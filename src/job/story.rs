@@ -31,7 +31,7 @@ impl Job {
         self.run_agent(Task {
             stage: self.kind.stage(),
             title: story.title.clone(),
-            attempt: self.record.attempt.iterations + 1,
+            number: self.record.attempt.iterations + 1,
             budget: next::budget(&self.record, &self.config.limits),
             brief: self.brief(Some(&story), level),
             story: Some(story),
@@ -42,7 +42,7 @@ impl Job {
 
     /// Checks the last agent's work, and then saves its marks or takes them back.
     pub(super) async fn verify(&mut self) -> StepResult<()> {
-        let mut marks = self.record.claimed.clone().unwrap_or_default();
+        let mut marks = self.record.unverified_marks.clone().unwrap_or_default();
         marks.retain(|id| self.prd.story(id).is_some_and(|story| !story.passes));
         let checkout = self.branch().checkout_of_tip()?;
         let failed = self.check_story(&checkout, level_after(&self.prd, &marks)).await?;
@@ -59,7 +59,7 @@ impl Job {
             self.record.feedback.push(failed.result.feedback());
         } else if claims_all && self.lacks_required_changes(checkout.commit, checkout.target_commit)? {
             // The marks are not saved, so that a retry has a story to work on.
-            self.record.claimed = None;
+            self.record.unverified_marks = None;
             return Err(nothing_changed());
         } else if self.review_is_due(&marks, checkout.commit)? {
             return self.review(&marks, checkout).await;
@@ -67,14 +67,14 @@ impl Job {
             self.accept(checkout.commit, &marks).await?;
         }
         self.record.steering.reviews = 0;
-        self.record.claimed = None;
+        self.record.unverified_marks = None;
         Ok(self.save()?)
     }
 
     async fn check_story(&mut self, checkout: &CheckoutSpec, level: CheckLevel) -> StepResult<Option<FailedCheck>> {
         let commands = self.checks(level);
         if !commands.is_empty() {
-            self.set_up_with_retries(checkout).await?;
+            self.ensure_first_setup(checkout).await?;
         }
         let cancel = self.cancel.clone();
         let failed = self.run_checks(checkout, &commands, CachePolicy::SkipPassed, &cancel).await?;

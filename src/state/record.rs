@@ -30,7 +30,8 @@ pub struct Record {
     /// An agent run whose work is still only in its slot.
     pub open_run: Option<OpenRun>,
     /// The stories that the last agent marked, while its work waits for the checks.
-    pub claimed: Option<Vec<String>>,
+    #[serde(rename = "claimed")]
+    pub unverified_marks: Option<Vec<String>>,
     /// What the next agent must know about the last run.
     #[serde(default)]
     pub feedback: Vec<Feedback>,
@@ -74,9 +75,11 @@ pub struct BranchTips {
 #[serde(default)]
 pub struct Attempt {
     /// The stories that were open at some time. Their number sets the budget.
-    pub stories: BTreeSet<String>,
+    #[serde(rename = "stories")]
+    pub stories_seen_open: BTreeSet<String>,
     /// The budget of a job that has its own, such as a loop.
-    pub bound: Option<u32>,
+    #[serde(rename = "bound")]
+    pub own_budget: Option<u32>,
     pub iterations: u32,
     pub failed_in_a_row: u32,
     /// How the last agent run, check or resolution failed.
@@ -138,7 +141,7 @@ impl Record {
             usage: Usage::default(),
             tips: BranchTips::default(),
             open_run: None,
-            claimed: None,
+            unverified_marks: None,
             feedback: Vec::new(),
             remarks: BTreeSet::new(),
             adjustments: Adjustments::default(),

@@ -34,13 +34,13 @@ impl AddAssign for Tally {
 
 /// A span of time, with a label.
 #[derive(Clone, Debug)]
-pub struct Stretch {
+pub struct Interval {
     pub from: Timestamp,
     pub to: Timestamp,
     pub detail: String,
 }
 
-impl Stretch {
+impl Interval {
     fn at(time: Timestamp, detail: &str) -> Self {
         Self { from: time, to: time, detail: detail.to_owned() }
     }
@@ -55,19 +55,19 @@ impl Stretch {
     }
 }
 
-/// The time that one PRD spent in one slot. The `detail` of `stretch` is the PRD's slug.
+/// The time that one PRD spent in one slot. The `detail` of `interval` is the PRD's slug.
 #[derive(Clone, Debug)]
-pub struct Stay {
+pub struct SlotUse {
     pub slot: usize,
-    pub stretch: Stretch,
-    pub phases: Vec<(Phase, Stretch)>,
+    pub interval: Interval,
+    pub phases: Vec<(Phase, Interval)>,
     /// The state in which the PRD left the slot. It is `running` if the PRD is still there, and `ready` after a crash.
     pub outcome: State,
 }
 
-impl Stay {
+impl SlotUse {
     fn extend_to(&mut self, time: Timestamp) {
-        self.stretch.to = time;
+        self.interval.to = time;
         if let Some((_, last_phase)) = self.phases.last_mut() {
             last_phase.to = time;
         }
@@ -77,16 +77,16 @@ impl Stay {
 #[derive(Debug, Default)]
 pub struct History {
     since: Timestamp,
-    pub stays: Vec<Stay>,
-    /// The `detail` of each stretch is the reason for the pause.
-    pub pauses: Vec<(PauseScope, Stretch)>,
+    pub slot_uses: Vec<SlotUse>,
+    /// The `detail` of each interval is the reason for the pause.
+    pub pauses: Vec<(PauseScope, Interval)>,
     pub models: BTreeMap<String, Tally>,
     pub done: Vec<(Finished, Tally)>,
     /// By slug, the PRDs that were worked on and are not done.
     pub open: BTreeMap<String, Tally>,
-    /// The stays and pauses that have not ended at the last event.
-    current_stays: BTreeMap<usize, Stay>,
-    current_pauses: BTreeMap<PauseScope, Stretch>,
+    /// The uses of slots and pauses that have not ended at the last event.
+    current_uses: BTreeMap<usize, SlotUse>,
+    current_pauses: BTreeMap<PauseScope, Interval>,
 }
 
 impl History {
@@ -118,36 +118,39 @@ impl History {
         if event.slot.is_some() || matches!(event.kind, EventKind::Stopped { .. }) {
             self.extend_all_to(time);
         }
-        let stay = event.slot.and_then(|slot| self.current_stays.get_mut(&slot));
-        match (&event.kind, stay) {
+        let slot_use = event.slot.and_then(|slot| self.current_uses.get_mut(&slot));
+        match (&event.kind, slot_use) {
             (EventKind::Started { .. } | EventKind::Stopped { .. }, _) => self.close_all(State::Ready),
             (EventKind::Paused { scope, reason, .. }, _) => {
-                let pause = self.current_pauses.entry(scope.clone()).or_insert_with(|| Stretch::at(time, reason));
+                let pause = self.current_pauses.entry(scope.clone()).or_insert_with(|| Interval::at(time, reason));
                 pause.to = time;
             }
             (EventKind::Resumed { scope }, _) => {
                 let ended = self.current_pauses.remove(scope);
                 if let Some(pause) = ended {
-                    self.add_pause(scope.clone(), Stretch { to: time, ..pause });
+                    self.add_pause(scope.clone(), Interval { to: time, ..pause });
                 }
             }
             (EventKind::Claimed { .. }, _) => {
                 self.close_stay(event.slot, State::Ready);
                 if let Some(slot) = event.slot {
-                    let stay = Stay { slot, stretch: Stretch::at(time, slug), phases: vec![], outcome: State::Running };
-                    self.current_stays.insert(slot, stay);
+                    let slot_use =
+                        SlotUse { slot, interval: Interval::at(time, slug), phases: vec![], outcome: State::Running };
+                    self.current_uses.insert(slot, slot_use);
                 }
             }
-            (EventKind::Phase { phase, detail }, Some(stay)) => stay.phases.push((*phase, Stretch::at(time, detail))),
-            (EventKind::AgentStarted { title, .. }, Some(stay)) => {
-                if let Some((_, last_phase)) = stay.phases.last_mut() {
+            (EventKind::Phase { phase, detail }, Some(slot_use)) => {
+                slot_use.phases.push((*phase, Interval::at(time, detail)))
+            }
+            (EventKind::AgentStarted { title, .. }, Some(slot_use)) => {
+                if let Some((_, last_phase)) = slot_use.phases.last_mut() {
                     last_phase.detail += &format!(": {title}");
                 }
             }
             (&EventKind::AgentEnded { seconds, agent, ref model, usage, estimate, .. }, _) if time > self.since => {
                 let run = Tally { seconds, runs: 1, unpriced: usize::from(usage.cost_usd.is_none()), estimate, usage };
                 *self.models.entry(model.clone().unwrap_or_else(|| agent.name().to_owned())).or_default() += run;
-                // A PRD's time is counted by its stays.
+                // A PRD's time is counted by its uses of slots.
                 *self.open.entry(slug.to_owned()).or_default() += Tally { seconds: 0.0, ..run };
             }
             (EventKind::Ended { state, .. }, _) => self.close_stay(event.slot, *state),
@@ -163,37 +166,37 @@ impl History {
     }
 
     fn extend_all_to(&mut self, time: Timestamp) {
-        for stay in self.current_stays.values_mut() {
-            stay.extend_to(time);
+        for slot_use in self.current_uses.values_mut() {
+            slot_use.extend_to(time);
         }
         for pause in self.current_pauses.values_mut() {
             pause.to = time;
         }
     }
 
-    fn add_pause(&mut self, scope: PauseScope, pause: Stretch) {
+    fn add_pause(&mut self, scope: PauseScope, pause: Interval) {
         if let Some(pause) = pause.clipped(self.since) {
             self.pauses.push((scope, pause));
         }
     }
 
-    fn add_stay(&mut self, stay: Stay, outcome: State) {
-        let Some(stretch) = stay.stretch.clipped(self.since) else { return };
-        let phases = stay.phases.into_iter().filter_map(|(phase, part)| Some((phase, part.clipped(self.since)?)));
-        self.open.entry(stretch.detail.clone()).or_default().seconds += stretch.seconds();
-        self.stays.push(Stay { slot: stay.slot, stretch, phases: phases.collect(), outcome });
+    fn add_slot_use(&mut self, slot_use: SlotUse, outcome: State) {
+        let Some(interval) = slot_use.interval.clipped(self.since) else { return };
+        let phases = slot_use.phases.into_iter().filter_map(|(phase, part)| Some((phase, part.clipped(self.since)?)));
+        self.open.entry(interval.detail.clone()).or_default().seconds += interval.seconds();
+        self.slot_uses.push(SlotUse { slot: slot_use.slot, interval, phases: phases.collect(), outcome });
     }
 
     fn close_stay(&mut self, slot: Option<usize>, outcome: State) {
-        let ended = slot.and_then(|slot| self.current_stays.remove(&slot));
-        if let Some(stay) = ended {
-            self.add_stay(stay, outcome);
+        let ended = slot.and_then(|slot| self.current_uses.remove(&slot));
+        if let Some(slot_use) = ended {
+            self.add_slot_use(slot_use, outcome);
         }
     }
 
     fn close_all(&mut self, outcome: State) {
-        for stay in std::mem::take(&mut self.current_stays).into_values() {
-            self.add_stay(stay, outcome);
+        for slot_use in std::mem::take(&mut self.current_uses).into_values() {
+            self.add_slot_use(slot_use, outcome);
         }
         for (scope, pause) in std::mem::take(&mut self.current_pauses) {
             self.add_pause(scope, pause);

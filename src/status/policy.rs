@@ -213,7 +213,7 @@ pub fn reported_reason(
     }
     for (scope, pause) in queue.pauses {
         let reason = paused_reason(scope.clone(), pause.until, &pause.reason, queue.zone);
-        // A daemon knows more about the PRD's provider: its own flags, and whether the PRD waits for a reviewer.
+        // The stored reason counts too, because the daemon may have chosen another provider, such as a reviewer's.
         let is_stored_reason = stored.is_some_and(|stored| stored == reason.to_string());
         if needs.is_held_by(scope) || is_stored_reason {
             return Some(reason);

@@ -124,7 +124,7 @@ fn adopt_opentabs_worktrees(context: &Context, entries: &[Entry]) -> Result<()> 
             let agents_copy = read(entry.id.file_name(State::Running, 1));
             let prd = Prd::read(&context.queue.path(entry)).ok();
             let marks = agents_copy.zip(prd).and_then(|(copy, prd)| prd.claimed_in(&copy).ok());
-            record.claimed = marks.filter(|marks| !marks.is_empty());
+            record.unverified_marks = marks.filter(|marks| !marks.is_empty());
             store.save(&record)?;
         }
         events.info(format!("Took over the work in {}; it is on {}", layout.show(&dir), leftover.branch));

@@ -239,7 +239,7 @@ impl Scheduler {
         let context = &self.context;
         let story = prd.next_story();
         let is_claimed =
-            || context.store.record(&entry.id).ok().flatten().is_some_and(|record| record.claimed.is_some());
+            || context.store.record(&entry.id).ok().flatten().is_some_and(|record| record.unverified_marks.is_some());
         // A PRD that yielded in a review or at the gate needs that provider again, and not the one of its next story.
         if let Some(provider) = self.yielded.get(&entry.id)
             && (story.is_none() || is_claimed())

@@ -164,7 +164,8 @@ fn copy_index(source: &Path, path: &Path, spec: &PrivateRepoSpec<'_>) -> Result<
         }
         index.write().map_err(index_error)?;
     }
-    // Git reads every file that is as new as the index. A later date would hide an edit in the same second.
+    // The copy keeps the time of the original index. Git reads every file again that is at least that new, so a
+    // later time would hide an edit in the same second.
     Ok(fs::File::options().write(true).open(path)?.set_modified(metadata.modified()?)?)
 }
 

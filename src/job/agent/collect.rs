@@ -40,7 +40,7 @@ impl<'a> Collector<'a> {
         Self { context, events: workspace.events().clone(), workspace, record, prd }
     }
 
-    /// Takes the work of a run that a shutdown, a crash or an error left open. It spends no attempt.
+    /// Takes the work of a run that a shutdown, a crash or an error left open. It does not count against the budget.
     pub async fn collect_open_run(&mut self) -> Result<()> {
         let mut output = self.workspace.sandbox().collect().await?;
         let mut keeps_marks = true;
@@ -121,7 +121,7 @@ impl<'a> Collector<'a> {
         if run.stage.is_iteration() && keeps_marks {
             let marks = self.claimed_stories(&run, output, final_text)?;
             let needs_checks = has_moved || !marks.is_empty();
-            self.record.claimed = needs_checks.then_some(marks);
+            self.record.unverified_marks = needs_checks.then_some(marks);
         } else if run.stage == Stage::Review
             && let Some(final_text) = final_text
         {

@@ -14,11 +14,11 @@ use crate::text::{self, one_line, shorten};
 #[derive(Debug, PartialEq)]
 pub enum RunOutcome {
     Succeeded,
-    /// The run spends an attempt, and its marks do not count.
+    /// The run counts against the budget, and its marks do not count.
     Failed(String),
-    /// ralphd interrupted the run, or its share of the money ran out. It spends no attempt.
+    /// ralphd interrupted the run, or its share of the money ran out. It does not count against the budget.
     CutShort(&'static str),
-    /// The provider could not serve the run. It spends no attempt.
+    /// The provider could not serve the run. It does not count against the budget.
     Provider(ProviderError),
     /// No other run of this PRD would do better, so the PRD fails.
     Fatal(Problem),
@@ -70,13 +70,13 @@ impl RunOutcome {
         !matches!(self, Self::Failed(_) | Self::Fatal(_))
     }
 
-    pub fn spends_attempt(&self) -> bool {
+    pub fn counts_against_budget(&self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed(_))
     }
 
     /// Counts the run against its stage's budget. `is_on_branch` says whether its work was accepted.
     pub fn count(&self, record: &mut Record, stage: Stage, is_on_branch: bool) {
-        if !self.spends_attempt() {
+        if !self.counts_against_budget() {
             return;
         }
         let attempt = &mut record.attempt;

@@ -35,7 +35,7 @@ impl Collector<'_> {
         self.add_to_progress_notes(&report)?;
 
         let fault = match read_error {
-            // An unreadable report may be hiding a drift.
+            // An unreadable report is a fault if it had required fields, or if going off course needs a plan.
             Some(error) if guard == TrajectoryGuard::RequireCorrectivePlan || !missing.is_empty() => {
                 format!("cannot be read ({error})")
             }

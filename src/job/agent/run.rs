@@ -38,8 +38,8 @@ pub struct Task {
     pub story: Option<Story>,
     /// Names the run in the log.
     pub title: String,
-    /// The log shows this as try `attempt` of `budget`.
-    pub attempt: u32,
+    /// The log shows this as try `number` of `budget`.
+    pub number: u32,
     pub budget: u32,
     pub checkout: CheckoutSpec,
     pub brief: Brief,
@@ -241,7 +241,7 @@ impl<'a> AgentRun<'a> {
         self.workspace.events().emit(EventKind::AgentStarted {
             run: run_number,
             stage: task.stage,
-            attempt: task.attempt,
+            attempt: task.number,
             budget: task.budget,
             story,
             title: task.title.clone(),

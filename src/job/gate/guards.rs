@@ -27,7 +27,8 @@ const GUARDS: &[Guard] = &[no_secret, no_new_filter, no_case_collision];
 
 impl Job {
     /// Returns the commit to land, which is the branch's tip with any change to a protected path undone.
-    pub(super) fn check_landable(&mut self, target: Oid) -> StepResult<Oid> {
+    /// A branch that is empty, or that a guard objects to, blocks the PRD.
+    pub(super) fn prepare_head(&mut self, target: Oid) -> StepResult<Oid> {
         let config = self.config.clone();
         let head = self.branch().prepare_for_landing(&config, target)?;
         if self.lacks_required_changes(head, target)? && !self.record.attempt.merged_target {
@@ -40,6 +41,12 @@ impl Job {
             ));
         }
 
+        self.run_guards(head, target)?;
+        self.branch().remember_head(head);
+        Ok(head)
+    }
+
+    fn run_guards(&self, head: Oid, target: Oid) -> StepResult<()> {
         let candidate = GuardInput {
             repo: &self.context.repo,
             head,
@@ -52,8 +59,7 @@ impl Job {
                 return Err(JobExit::Block(problem, None));
             }
         }
-        self.branch().remember_head(head);
-        Ok(head)
+        Ok(())
     }
 }
 

@@ -55,10 +55,10 @@ impl Job {
         if let Some(summary) = self.nothing_to_land(target)? {
             return Ok(Some(summary));
         }
-        let head = self.check_landable(target)?;
+        let head = self.prepare_head(target)?;
         if !self.checks(CheckLevel::Gate).is_empty() {
             let checkout = self.branch().checkout_of_tip()?;
-            self.set_up_with_retries(&checkout).await?;
+            self.ensure_first_setup(&checkout).await?;
         }
 
         // A branch that will not land depends on no other branch, so it gets a queue of its own.
@@ -82,10 +82,12 @@ impl Job {
                 self.branch().check_foreign_commits(head, new_target)?;
             }
             // A failure on a base that the target has left meanwhile is tested again, and costs no agent run.
-            let is_green = matches!(result, GateResult::Green { .. });
-            if !is_green && context.target.tip().await? != base {
-                ticket.retarget(context.target.tip().await?);
-                continue;
+            if !matches!(result, GateResult::Green { .. }) {
+                let tip = context.target.tip().await?;
+                if tip != base {
+                    ticket.retarget(tip);
+                    continue;
+                }
             }
             let commit = match result {
                 GateResult::Green { commit } => commit,

@@ -99,8 +99,8 @@ impl Workspace {
         self.setup.is_warm
     }
 
-    /// Whether a setup from cold could give other files: some are from an earlier job, or a command
-    /// without inputs ran before the target moved to `target`.
+    /// Whether setup's files may be out of date: an earlier job made them, or a command without inputs ran before
+    /// the target moved to `target`.
     pub fn may_be_stale(&self, target: Oid) -> bool {
         self.setup.is_warm || self.setup.target_of_last_run.is_some_and(|earlier| earlier != target)
     }

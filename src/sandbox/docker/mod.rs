@@ -89,7 +89,7 @@ impl Docker {
         mut body: ContainerCreateBody,
     ) -> Result<(Container<'_>, AttachContainerResults), Unavailable> {
         let options = CreateContainerOptions { name: Some(name.to_owned()), ..CreateContainerOptions::default() };
-        // Five tries are enough for each reason to try again to come up once.
+        // The name may be taken, and the image may be missing or have a new tag. Five tries cover each cause once.
         for _ in 0..5 {
             let image = self.image().clone();
             body.image = Some(if image.has_name { self.image_name.clone() } else { image.id.clone() });

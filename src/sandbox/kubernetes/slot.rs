@@ -268,7 +268,7 @@ impl Sandbox for PodSandbox {
         let mut call = SidecarCall::read_only();
         call.payload.line("seconds_since_change");
         let reply = self.send(call).await.ok();
-        // If the pod does not answer, its agent is given the benefit of a change just now.
+        // If the pod does not answer, report a change just now, so that the idle limit does not end the agent.
         let seconds: u64 = reply.and_then(|reply| reply.text("seconds")?.parse().ok()).unwrap_or(0);
         // The pod counts whole seconds, so its answer may be one too high.
         SystemTime::now().checked_sub(Duration::from_secs(seconds.saturating_sub(1)))

@@ -39,8 +39,9 @@ pub fn plan_clean(
     let kept_roots: Vec<&String> =
         before.setup_roots.iter().filter(|path| keep.covers(Path::new(path), true)).collect();
     let has_lost_a_root = kept_roots.iter().any(|path| is_missing(Path::new(path)));
-    // If nothing is kept, setup still counts when all that it made is outside the worktree.
-    if !has_lost_a_root && (before.setup_roots.is_empty() || !status.kept.is_empty()) {
+    // Setup need not run again if it made nothing in the worktree, or if its kept folders are all still there.
+    let is_setup_intact = !has_lost_a_root && (before.setup_roots.is_empty() || !status.kept.is_empty());
+    if is_setup_intact {
         stored.stamps.clone_from(&before.stamps);
         stored.setup_empty_folders.clone_from(&before.setup_empty_folders);
         stored.setup_roots = kept_roots.into_iter().cloned().collect();

@@ -11,7 +11,7 @@ use super::{Report, cost, is_unfinished, timeline, tokens};
 use crate::events::PauseScope;
 use crate::layout::Layout;
 use crate::queue::State;
-use crate::status::history::{Stretch, Tally};
+use crate::status::history::{Interval, Tally};
 use crate::status::snapshot::Row;
 use crate::status::words;
 use crate::text::{one_line, plain, shorten};
@@ -34,7 +34,7 @@ pub fn render(report: &Report, layout: &Layout) -> Result<String> {
             "cost": cost(tally),
         })
     };
-    let pause = |(scope, pause): &(PauseScope, Stretch)| {
+    let pause = |(scope, pause): &(PauseScope, Interval)| {
         json!({
             "scope": one_line(scope.name()),
             "from": words::dated_clock(pause.from, &report.snapshot.zone),

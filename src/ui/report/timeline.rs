@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Report;
 use crate::queue::objective;
-use crate::status::history::{Stay, Stretch};
+use crate::status::history::{Interval, SlotUse};
 use crate::status::words;
 use crate::text::{one_line, shorten};
 use crate::ui::paint;
@@ -21,23 +21,24 @@ const DAY: i64 = 86_400;
 /// The timeline's values for the template, or `None` if nothing ran. It covers only the time in which
 /// there was work, even if the report's period is much longer.
 pub(super) fn values(report: &Report) -> Option<Value> {
-    let stays = &report.history.stays;
+    let slot_uses = &report.history.slot_uses;
     let pauses = &report.history.pauses;
-    let from = stays.iter().map(|stay| stay.stretch.from).min()?;
-    let to = stays.iter().map(|stay| stay.stretch.to).chain(pauses.iter().map(|(_, pause)| pause.to)).max()?;
-    let axis = Axis { range: Stretch { from, to, detail: String::new() }, zone: &report.snapshot.zone };
+    let from = slot_uses.iter().map(|slot_use| slot_use.interval.from).min()?;
+    let to =
+        slot_uses.iter().map(|slot_use| slot_use.interval.to).chain(pauses.iter().map(|(_, pause)| pause.to)).max()?;
+    let axis = Axis { range: Interval { from, to, detail: String::new() }, zone: &report.snapshot.zone };
 
     let mut lanes = Vec::new();
-    let slots: BTreeSet<usize> = stays.iter().map(|stay| stay.slot).collect();
+    let slots: BTreeSet<usize> = slot_uses.iter().map(|slot_use| slot_use.slot).collect();
     for slot in slots {
-        let in_slot = stays.iter().filter(|stay| stay.slot == slot);
-        let blocks: Vec<Value> = in_slot.flat_map(|stay| axis.job_blocks(stay)).collect();
+        let in_slot = slot_uses.iter().filter(|slot_use| slot_use.slot == slot);
+        let blocks: Vec<Value> = in_slot.flat_map(|slot_use| axis.job_blocks(slot_use)).collect();
         lanes.push(json!({"name": format!("W{slot}"), "blocks": blocks}));
     }
 
     let mut pause_blocks = Vec::new();
     for (scope, pause) in pauses.iter().filter(|(_, pause)| pause.to > from) {
-        let visible = Stretch { from: pause.from.max(from), ..pause.clone() };
+        let visible = Interval { from: pause.from.max(from), ..pause.clone() };
         pause_blocks.push(axis.block(&visible, "pause", scope.name(), &format!("{scope} paused: {}", pause.detail)));
     }
     if !pause_blocks.is_empty() {
@@ -48,7 +49,7 @@ pub(super) fn values(report: &Report) -> Option<Value> {
 
 /// Turns times into percentages of the timeline's width.
 struct Axis<'a> {
-    range: Stretch,
+    range: Interval,
     zone: &'a TimeZone,
 }
 
@@ -61,7 +62,7 @@ impl Axis<'_> {
         self.percent(time.duration_since(self.range.from).as_secs_f64())
     }
 
-    fn block(&self, interval: &Stretch, class: &str, label: &str, description: &str) -> Value {
+    fn block(&self, interval: &Interval, class: &str, label: &str, description: &str) -> Value {
         let start = self.zone.to_datetime(interval.from);
         let duration = words::elapsed(interval.seconds().round() as u64);
         json!({
@@ -74,14 +75,14 @@ impl Axis<'_> {
     }
 
     /// A block for a PRD's whole time in a slot, followed by a block for each of its phases.
-    fn job_blocks(&self, stay: &Stay) -> Vec<Value> {
-        let name = objective(&stay.stretch.detail);
-        let outcome = stay.outcome;
+    fn job_blocks(&self, slot_use: &SlotUse) -> Vec<Value> {
+        let name = objective(&slot_use.interval.detail);
+        let outcome = slot_use.outcome;
         let (sign, _) = paint::look(outcome);
         let label = if outcome.is_parked() { format!("{sign} {name}") } else { name.to_owned() };
-        let class = format!("stay {outcome}");
-        let mut blocks = vec![self.block(&stay.stretch, &class, label.trim(), &format!("{name}: {outcome}"))];
-        for (phase, interval) in &stay.phases {
+        let class = format!("slot_use {outcome}");
+        let mut blocks = vec![self.block(&slot_use.interval, &class, label.trim(), &format!("{name}: {outcome}"))];
+        for (phase, interval) in &slot_use.phases {
             let phase = words::phase(Some(*phase));
             let description = format!("{name}, {phase}: {}", interval.detail);
             blocks.push(self.block(interval, &format!("phase {phase}"), "", &description));
