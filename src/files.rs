@@ -175,6 +175,10 @@ pub fn empty_folder(path: &Path) -> io::Result<()> {
         remove_any(path)?;
         return fs::create_dir_all(path);
     }
+    // Root gives these folders to a container's user, and has to get them back as if they were new.
+    if nix::unistd::geteuid().is_root() {
+        std::os::unix::fs::lchown(path, Some(0), None)?;
+    }
     fs::set_permissions(path, Permissions::from_mode(0o755))?;
     for entry in fs::read_dir(path)? {
         remove_any(&entry?.path())?;

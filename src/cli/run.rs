@@ -163,8 +163,11 @@ pub async fn serve(project: &Project, options: Options) -> Result<Exit> {
 
 async fn serve_with(project: &Project, options: Options, process: &ProcessFlags) -> Result<Exit> {
     let signals = Signals::install()?;
-    let config = project.config(&options.overrides)?;
-    let (preflight, lock) = supervisor::preflight(project.repo.clone(), config, &options.overrides)?;
+    let (preflight, lock) = match supervisor::preflight(project.repo.clone(), &options.overrides) {
+        Ok(checked) => checked,
+        // A signal stops the programs that the preflight waits for.
+        Err(error) => return signals.exit().ok_or(error),
+    };
     let starting_reaper = signals.shutdown.run_until_cancelled(Reaper::start(&project.repo, preflight.config.runtime));
     let _reaper = starting_reaper.await.transpose()?;
     let events = open_events(&preflight, &process.log_path(project)?, process)?;

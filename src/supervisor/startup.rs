@@ -7,9 +7,9 @@ use anyhow::{Context as _, Result, bail, ensure};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::config_guard::{ConfigGuard, Occasion};
+use super::config_guard::{ConfigGuard, Occasion, Reading};
 use crate::agent::{self, AgentPreference, Host};
-use crate::config::{Config, MergeMode, Overrides, RuntimeKind, Stage, Tool};
+use crate::config::{self, Config, MergeMode, Overrides, RuntimeKind, Stage, Tool};
 use crate::error::Problem;
 use crate::events::Events;
 use crate::git::worktree::repair_moved_worktrees;
@@ -36,17 +36,22 @@ pub struct Preflight {
     host: Host,
     target: Target,
     stamp: ConfigStamp,
-    /// What the owner should know about the checks.
-    warnings: Vec<String>,
+    reading: Reading,
 }
 
 /// Checks what can be checked without a container engine, and locks the queue. Nothing is written before the lock.
-pub fn preflight(repo: Repo, config: Config, flags: &Overrides) -> Result<(Preflight, Lock)> {
+pub fn preflight(repo: Repo, flags: &Overrides) -> Result<(Preflight, Lock)> {
     let layout = Layout::new(repo.root());
     let host = Host::current();
     let store = Store::new(&layout);
+    let target = Target::find(&repo, &store, &config::load(&layout.config_file(), flags)?)?;
+    // The stamp is taken first, so that a change from now on causes a reload.
+    let stamp = ConfigStamp::now(&layout, &repo, &target);
+    let guard = ConfigGuard { repo: &repo, layout: &layout, target: &target };
+    let reading = guard.read(flags, Occasion::Start)?;
+    let config = reading.config.clone();
+
     let is_isolated = config.runtime != RuntimeKind::Host;
-    let target = Target::find(&repo, &store, &config)?;
     let identity = repo.identity()?;
     git::check_support(&repo, target.local_tip()?, is_isolated)?;
     agent::access(&config, &host, config.agent.tool, is_isolated)?;
@@ -57,13 +62,6 @@ pub fn preflight(repo: Repo, config: Config, flags: &Overrides) -> Result<(Prefl
     }
 
     let lock = Lock::acquire(&layout, &repo)?;
-    // The stamp is taken first, so that a change from now on causes a reload.
-    let stamp = ConfigStamp::now(&layout, &repo, &target);
-    let guard = ConfigGuard { repo: &repo, layout: &layout, target: &target };
-    let reading = guard.read(flags, Occasion::Start)?;
-    guard.accept(&reading)?;
-    let warnings = reading.warnings();
-    let config = reading.config;
     repair_moved_worktrees(&repo, &layout.worktrees())?;
     repo.exclude(EXCLUDES)?;
     store.prepare()?;
@@ -74,7 +72,7 @@ pub fn preflight(repo: Repo, config: Config, flags: &Overrides) -> Result<(Prefl
         controls.drain = false;
     })?;
     let secrets = Secrets::new(agent::secrets(&config, &host));
-    Ok((Preflight { layout, config, secrets, repo, identity, host, target, stamp, warnings }, lock))
+    Ok((Preflight { layout, config, secrets, repo, identity, host, target, stamp, reading }, lock))
 }
 
 /// Refuses a target that is the branch of an unfinished PRD, whose work would then count as landed. This happens when
@@ -135,8 +133,9 @@ impl Preflight {
     }
 
     async fn into_context(self, events: &Events, shutdown: CancellationToken) -> Result<Arc<Context>> {
-        let Self { layout, config, secrets, repo, identity, host, mut target, stamp, warnings } = self;
-        for warning in warnings {
+        let Self { layout, config, secrets, repo, identity, host, mut target, stamp, reading } = self;
+        ConfigGuard { repo: &repo, layout: &layout, target: &target }.accept(&reading)?;
+        for warning in reading.warnings() {
             events.warn(warning);
         }
         target.shutdown = shutdown.clone();

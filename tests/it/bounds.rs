@@ -138,7 +138,7 @@ fn wait_returns_for_a_prd_that_cannot_start() {
     p.agent("if is busy; then await go; finish_story; else exit 1; fi");
     p.prd("a", 1);
     p.prd("busy", 1);
-    for (slug, prerequisite) in [("second", "a"), ("third", "second"), ("orphan", "nothing"), ("patient", "busy")] {
+    for (slug, prerequisite) in [("second", "a"), ("third", "second"), ("orphan", "missing"), ("patient", "busy")] {
         p.prd_with(slug, 1, |prd| prd["dependsOn"] = json!([prerequisite]));
     }
     let _daemon = p.start();

@@ -118,5 +118,6 @@ if __name__ == "__main__":
         use_ino=True,
         hard_remove=True,
         allow_other=True,
+        nonempty=True,
         **no_cache,
     )

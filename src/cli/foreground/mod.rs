@@ -86,7 +86,7 @@ impl ForegroundJob<'_> {
         for _ in 0..DAEMON_INFO_ATTEMPTS {
             let Some(pid) = lock::holder(layout) else {
                 let flags = self.overrides();
-                match supervisor::preflight(repo.clone(), self.project.config(&flags)?, &flags) {
+                match supervisor::preflight(repo.clone(), &flags) {
                     Ok(_) => return Ok(()),
                     Err(error) if is_lock_held(&error) => continue,
                     Err(error) => return Err(error),

@@ -48,7 +48,8 @@ impl<'a> Disk<'a> {
         self.project.sh(r#"python3 -c 'import fcntl, os; fcntl.ioctl(os.open(".", 0), 0x8004587D, b"\2\0\0\0")'"#);
         self.project.kill_processes();
         self.project.assert_nothing_runs();
-        self.project.repo_at("").sh("umount repo; mount -o loop image repo");
+        // A killed process holds the disk for a moment longer.
+        self.project.repo_at("").sh("until umount repo; do sleep 0.1; done; mount -o loop image repo");
     }
 
     /// Leaves only this many bytes free, until the file `filler` is removed from the git directory.
