@@ -119,6 +119,8 @@ pub fn rename_no_replace(from: &Path, to: &Path) -> io::Result<()> {
 /// With less free space than this, a disk counts as full.
 pub const MIN_FREE_BYTES: u64 = 1 << 20;
 
+const EXT4_OWN_RESERVE: u64 = 16 << 20;
+
 /// The sizes of a disk, in bytes.
 pub struct DiskSpace {
     pub total: u64,
@@ -129,8 +131,12 @@ pub struct DiskSpace {
 pub fn disk_space(path: &Path) -> Option<DiskSpace> {
     let disk = nix::sys::statvfs::statvfs(path).ok().filter(|disk| disk.blocks() > 0)?;
     let bytes = |blocks| u64::try_from(u128::from(blocks) * u128::from(disk.fragment_size())).unwrap_or(u64::MAX);
-    let free = if nix::unistd::geteuid().is_root() { disk.blocks_free() } else { disk.blocks_available() };
-    Some(DiskSpace { total: bytes(disk.blocks()), free: bytes(free) })
+    let mut free = bytes(disk.blocks_available());
+    if nix::unistd::geteuid().is_root() {
+        // Root may use the reserved blocks too, apart from those that ext4 keeps for itself.
+        free = free.max(bytes(disk.blocks_free()).saturating_sub(EXT4_OWN_RESERVE));
+    }
+    Some(DiskSpace { total: bytes(disk.blocks()), free })
 }
 
 /// Whether the disk that holds `path` has too little room left to work on.

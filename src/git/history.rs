@@ -63,7 +63,11 @@ impl Repo {
         if tip == commit {
             return Ok(true);
         }
-        self.with(|repo| Ok(if_found(repo.graph_descendant_of(tip.0, commit.0))? == Some(true)))
+        // The walk below has no error code of its own for a missing commit.
+        if !self.has_commit(commit)? || !self.has_commit(tip)? {
+            return Ok(false);
+        }
+        self.with(|repo| Ok(repo.graph_descendant_of(tip.0, commit.0)?))
     }
 
     pub fn first_parent(&self, commit: Oid) -> Result<Option<Oid>> {

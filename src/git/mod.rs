@@ -202,7 +202,10 @@ impl Repo {
             let parents = parents.iter().map(|id| repo.find_commit(id.0)).collect::<Result<Vec<_>, _>>()?;
             let parents: Vec<_> = parents.iter().collect();
             let message = format!("{}\n", text::plain(message.trim_end()));
-            Ok(Oid(repo.commit(None, &signature, &signature, &message, &repo.find_tree(tree.0)?, &parents)?))
+            let tree = repo.find_tree(tree.0)?;
+            // libgit2's own way to make a commit reports success even if the disk is full.
+            let commit = repo.commit_create_buffer(&signature, &signature, &message, &tree, &parents)?;
+            Ok(Oid(repo.odb()?.write(git2::ObjectType::Commit, &commit)?))
         })
     }
 

@@ -36,7 +36,7 @@ fn a_command_that_fills_the_disk_fails_only_its_own_prd() {
         }
         p.prd("a", 1);
         p.prd("b", 1);
-        let _disk = Disk::small(&p, "20m");
+        let _disk = if is_agent { Disk::small(&p, "20m") } else { Disk::ext4(&p) };
         p.once().exits(1);
         p.assert_landed(&["b"]);
         assert_mentions(&p.failure("a"), &["filled the disk", "deps/log"]);

@@ -133,3 +133,15 @@ fn a_setting_that_only_git_itself_can_find_counts() {
     p.once().exits(0);
     assert_eq!(p.files("main"), ["README.md", "a-S1.txt"]);
 }
+
+#[test]
+fn a_landing_commit_that_was_pruned_after_a_crash_is_made_again() {
+    let p = Project::new();
+    p.prd("a", 1);
+    p.crash_at("landing-journalled");
+    p.commit_file("theirs", "x\n");
+    p.sh("git gc -q --prune=now");
+    p.once().exits(0);
+    p.assert_landed(&["a"]);
+    p.assert_sound();
+}
