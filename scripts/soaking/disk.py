@@ -31,7 +31,11 @@ class Disk:
     def mount(self) -> None:
         subprocess.run(["mount", "-o", "loop", self.image, self.ext4], check=True)
         if self.ignore_case:
-            server = subprocess.Popen([IGNORE_CASE_FS, self.ext4, self.folder])
+            server = subprocess.Popen(
+                [IGNORE_CASE_FS, self.ext4, self.folder],
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
             while not self.folder.is_mount():
                 if server.poll() is not None:
                     raise OSError(f"{IGNORE_CASE_FS} did not start")

@@ -11,6 +11,12 @@ from typing import Any
 from fusepy import FUSE, Operations
 
 
+def sync(path: str) -> None:
+    handle = os.open(path, os.O_RDONLY)
+    os.fsync(handle)
+    os.close(handle)
+
+
 class IgnoreCase(Operations):
     use_ns = True
 
@@ -68,13 +74,16 @@ class IgnoreCase(Operations):
     def truncate(self, path: str, length: int, handle: int | None = None) -> None:
         os.truncate(handle or self.stored(path), length)
 
-    def fsync(self, _path: str, _only_data: int, handle: int) -> None:
+    def fsync(self, path: str, _only_data: int, handle: int) -> None:
         os.fsync(handle)
+        # Git writes out a batch of objects with a call that FUSE does not pass on, and then syncs this one file.
+        if "/bulk_fsync_" in path:
+            for folder, _, names in os.walk(os.path.dirname(self.stored(path))):
+                for name in names if "tmp_objdir" in folder else []:
+                    sync(os.path.join(folder, name))
 
     def fsyncdir(self, path: str, _only_data: int, _handle: int) -> None:
-        handle = os.open(self.stored(path), os.O_RDONLY)
-        os.fsync(handle)
-        os.close(handle)
+        sync(self.stored(path))
 
     def release(self, _path: str, handle: int) -> None:
         os.close(handle)
