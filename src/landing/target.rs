@@ -129,11 +129,12 @@ impl Target {
         if self.tip().await? != base {
             return Ok(Landing::Raced);
         }
-        let from = self.local_tip()?;
-        if self.repo.is_ancestor(from, commit)?
-            && let Some(reason) = self.local_move(from, commit).obstacle()?
-        {
-            return Ok(Landing::Obstructed { reason, from });
+        let obstacle = blocking(|| {
+            let _guard = lock(&self.synced);
+            self.obstacle_before(commit)
+        });
+        if let Some(reason) = obstacle? {
+            return Ok(Landing::Obstructed { reason, from: self.local_tip()? });
         }
         if let Pushed::Refused(reason) = self.push(commit, &branch_ref(&self.name)).await? {
             return Ok(if self.tip().await? == base { Landing::Refused(reason) } else { Landing::Raced });
@@ -165,6 +166,22 @@ impl Target {
             "it has commits that are not pushed".to_owned()
         };
         Ok(Some(format!("your local {} was left behind, since {reason}; pull when it suits you", self.name)))
+    }
+
+    /// Whether nothing keeps the local branch from moving forward to `commit`. This does not wait for a landing.
+    pub fn is_way_clear(&self, commit: Oid) -> Result<bool> {
+        let Ok(_guard) = self.synced.try_lock() else { return Ok(false) };
+        Ok(self.obstacle_before(commit)?.is_none())
+    }
+
+    /// Why the local branch cannot move forward to `commit`. The caller holds `synced`.
+    fn obstacle_before(&self, commit: Oid) -> Result<Option<String>> {
+        // The files of an interrupted move would look like the user's edits.
+        if let Some(obstacle) = self.recover()? {
+            return Ok(Some(obstacle));
+        }
+        let from = self.local_tip()?;
+        if self.repo.is_ancestor(from, commit)? { self.local_move(from, commit).obstacle() } else { Ok(None) }
     }
 
     fn local_move(&self, from: Oid, to: Oid) -> BranchMove<'_> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::events::{EventKind, Events};
-use crate::git::{BranchMove, Oid};
+use crate::git::Oid;
 use crate::job::{self, Context};
 use crate::prd::Prd;
 use crate::queue::archive::{self, Archived, Delivery};
@@ -95,9 +95,7 @@ fn unblock_if_clear(context: &Context, entry: &Entry, mut record: Record) -> Res
         Some(BlockCause::Template { digest }) => *digest != crate::prompt::tags::digest(&context.layout),
         Some(BlockCause::BranchInUse) => repo.checked_out_at(&record.branch, &context.layout.worktrees())?.is_none(),
         Some(BlockCause::Checkout { from, to }) => {
-            context.target.local_tip()? != *from
-                || !repo.has_commit(*to)?
-                || BranchMove { repo, branch: &context.target.name, from: *from, to: *to }.obstacle()?.is_none()
+            context.target.local_tip()? != *from || !repo.has_commit(*to)? || context.target.is_way_clear(*to)?
         }
     };
     if !is_clear {

@@ -145,3 +145,55 @@ fn a_landing_commit_that_was_pruned_after_a_crash_is_made_again() {
     p.assert_landed(&["a"]);
     p.assert_sound();
 }
+
+/// Makes the journal of an interrupted landing an hour old.
+const AN_HOUR_LATER: &str = "perl -e '$then = time - 3600; utime $then, $then, @ARGV' .ralph/state/landing.json";
+
+#[test]
+fn a_file_that_the_user_shortened_after_a_killed_landing_stays() {
+    let p = Project::new();
+    p.commit_file("list", "1\n2\n");
+    p.agent("echo 3 >> list; commit; mark");
+    p.prd("a", 1);
+    p.crash_at("landing-journalled");
+    p.sh(&format!("{AN_HOUR_LATER}; echo 1 > list"));
+    p.once().exits(1);
+    assert_eq!([p.state("a"), p.read("list")], ["blocked", "1\n"]);
+}
+
+#[test]
+fn recovery_keeps_the_users_work_where_a_file_and_a_folder_changed_places() {
+    let ways = [
+        ("part", "rm part; mkdir part; echo new > part/inner", "part/mine"),
+        ("part/inner", "rm -r part; echo new > part", "part"),
+    ];
+    for (old, change, theirs) in ways {
+        let p = Project::new();
+        p.commit_file(old, "old\n");
+        p.agent(&format!("{change}; echo new > README.md; commit; mark"));
+        p.prd("a", 1);
+        p.crash_at("checkout-updated");
+        p.write(theirs, "mine\n");
+        p.write("README.md", "mine\n");
+        p.once().exits(1);
+        assert_eq!([p.read(theirs), p.read("README.md")], ["mine\n", "mine\n"]);
+    }
+}
+
+#[test]
+fn a_killed_landing_is_finished_once_the_users_git_command_has_ended() {
+    let p = Project::new();
+    p.agent("seq 1000 > README.md; commit; mark");
+    p.prd("a", 1);
+    p.crash_at("landing-journalled");
+    p.sh("seq 10 > README.md; touch .git/index.lock");
+    let alias = format!("alias.slow=!{}", p.script_command("slow", "raise running; await done"));
+    let person = p.spawn(p.command("git").args(["-c", &alias, "slow"]));
+    p.await_flag("running");
+    let _daemon = p.start();
+    p.await_state("a", "blocked");
+    p.raise("done");
+    person.wait().exits(0);
+    p.await_state("a", "archived");
+    assert_eq!((p.read("README.md").lines().count(), p.changes()), (1000, String::new()));
+}

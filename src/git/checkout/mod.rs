@@ -9,7 +9,7 @@ mod obstacles;
 mod recovery;
 mod ref_lock;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -200,12 +200,15 @@ impl Checkout {
         let index = ScratchIndex::empty(&self.dir)?;
         // On a disk that ignores case, the file of one path is also found under that path's other spelling.
         let (in_commit, _) = partition_by_presence(repo, commit, paths)?;
-        let inodes = self.inodes(in_commit.iter().copied());
+        let inode = |path: &PathBuf| files::inode(&self.dir.join(path));
+        let by_inode: HashMap<u64, &PathBuf> =
+            in_commit.iter().filter_map(|path| Some((inode(path)?, *path))).collect();
         let in_commit: HashSet<&PathBuf> = in_commit.into_iter().collect();
-        let is_own_file = |path: &PathBuf| in_commit.contains(path) || !self.is_one_of(path, &inodes);
-        let present = paths
-            .iter()
-            .filter(|path| files::is_plain_below(&self.dir, path) && self.has_file(path) && is_own_file(path));
+        let spelling_in_commit =
+            |path: &PathBuf| if in_commit.contains(path) { None } else { by_inode.get(&inode(path)?).copied() };
+        let present = paths.iter().filter(|path| {
+            files::is_plain_below(&self.dir, path) && self.has_file(path) && spelling_in_commit(path).is_none()
+        });
         index
             .git()
             .writing_many_objects()
@@ -215,19 +218,20 @@ impl Checkout {
         let tree_on_disk = index.git().args(["write-tree"]).text()?.parse()?;
 
         let on_disk = repo.entries(tree_on_disk, paths)?;
-        let in_commit = repo.entries(commit, paths)?;
-        let mut matching = HashSet::new();
-        for ((path, on_disk), in_commit) in paths.iter().zip(on_disk).zip(in_commit) {
-            if on_disk == in_commit {
-                matching.insert(path.clone());
+        let mut equal = HashSet::new();
+        for ((path, on_disk), committed) in paths.iter().zip(on_disk).zip(repo.entries(commit, paths)?) {
+            if on_disk == committed {
+                equal.insert(path);
             }
         }
-        Ok(matching)
+        let is_matching = |path: &&PathBuf| equal.contains(spelling_in_commit(path).unwrap_or(path));
+        Ok(paths.iter().filter(is_matching).cloned().collect())
     }
 
-    /// Makes `paths` on disk and in the index what they are in `commit`, whatever they hold now.
+    /// Makes `paths` on disk and in the index what they are in `commit`, whatever they hold now. A path is left out
+    /// if git would have to remove another file, above or below it, to make room.
     fn overwrite_paths(&self, repo: &Repo, commit: Oid, paths: &[PathBuf]) -> Result<()> {
-        let (to_write, to_remove) = partition_by_presence(repo, commit, paths)?;
+        let (mut to_write, to_remove) = partition_by_presence(repo, commit, paths)?;
         let unstage = self.git().args(["update-index", "--force-remove", "-z", "--stdin"]);
         unstage.input_paths(to_remove.iter().copied()).run()?;
         for path in to_remove {
@@ -235,6 +239,7 @@ impl Checkout {
                 files::remove_any(&self.dir.join(path))?;
             }
         }
+        to_write.retain(|path| self.untracked_file_at(path, &self.inodes([*path])).is_none());
         if !to_write.is_empty() {
             let restore = ["checkout", "-q", &commit.to_string(), "--pathspec-from-file=-", "--pathspec-file-nul"];
             self.git().env("GIT_LITERAL_PATHSPECS", "1").args(restore).input_paths(to_write).run()?;

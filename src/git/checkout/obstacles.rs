@@ -125,7 +125,7 @@ impl Checkout {
 
     /// The untracked or ignored file at, above or below `path` that a new file at `path` would overwrite.
     /// The files with the inodes in `replaced` do not count, because the move replaces or removes them.
-    fn untracked_file_at(&self, path: &Path, replaced: &HashSet<u64>) -> Option<PathBuf> {
+    pub(super) fn untracked_file_at(&self, path: &Path, replaced: &HashSet<u64>) -> Option<PathBuf> {
         let ancestors: Vec<&Path> = path.ancestors().filter(|part| !part.as_os_str().is_empty()).collect();
         if let Some(file) = ancestors.into_iter().rev().find(|part| self.has_file(part)) {
             return (!self.is_one_of(file, replaced)).then(|| file.to_owned());
