@@ -2,7 +2,7 @@
 //! terminal to ask on, it has a time limit, and it is stopped soon after a cancel or a shutdown.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -15,6 +15,7 @@ use nix::unistd::{Pid, setsid};
 use tokio_util::sync::CancellationToken;
 
 use super::STOP_GRACE;
+use super::pipes::communicate;
 use crate::error::Unavailable;
 use crate::sync::blocking;
 use crate::text;
@@ -70,18 +71,7 @@ impl Bounds {
         let mut child = blocking(|| command.spawn()).with_context(|| format!("cannot run {program}"))?;
         // The command may hold one end of a pipe, which has to close when the child ends.
         drop(command);
-        let stdin = child.stdin.take();
-        self.watch(group_of(&child), name, || {
-            std::thread::scope(|scope| {
-                if let Some(mut stdin) = stdin
-                    && !input.is_empty()
-                {
-                    // If the program stops reading, its exit status says why.
-                    std::thread::Builder::new().spawn_scoped(scope, move || stdin.write_all(input))?;
-                }
-                child.wait_with_output()
-            })
-        })
+        self.watch(group_of(&child), name, || communicate(&mut child, input))
     }
 
     /// Calls `wait`, which blocks on the process group `group`. If that takes too long, the group is ended.
@@ -180,6 +170,14 @@ mod tests {
     fn a_time_limit_ends_a_program_and_its_children_even_if_they_ignore_sigterm() {
         let error = run(&Bounds::of(Duration::from_millis(200)), "trap '' TERM; sleep 600 & wait", &[]).unwrap_err();
         assert!(error.to_string().starts_with("the script did not finish within") && !is_transient(&error));
+    }
+
+    #[test]
+    fn a_helper_that_keeps_the_pipes_open_is_not_waited_for() {
+        let script = "exec 3<&0; perl -MPOSIX -e 'setsid; sleep 60' <&3 & echo $!";
+        let output = run(&Bounds::of(Duration::from_secs(30)), script, &vec![b'x'; 1 << 20]).unwrap();
+        let helper = String::from_utf8(output.stdout).unwrap().trim().parse().unwrap();
+        nix::sys::signal::kill(Pid::from_raw(helper), Signal::SIGKILL).expect("the helper still runs");
     }
 
     #[test]

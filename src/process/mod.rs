@@ -1,6 +1,7 @@
 //! A command to run, its output and its exit, whether it runs on the host, in a container or in a pod.
 
 pub mod bounded;
+mod pipes;
 
 use std::time::Duration;
 
