@@ -12,6 +12,7 @@ use crate::sync::blocking;
 
 /// The name of a file that is still being written starts with this.
 pub const TEMPORARY_PREFIX: &str = ".ralphd-tmp";
+const LEFT_ASIDE: &str = "left-";
 
 /// Replaces `path` in one step: write, sync, rename. An existing file keeps its mode.
 ///
@@ -192,7 +193,8 @@ pub fn empty_folder(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Moves all that is in the folder `from` to the new folder `to`. If that fails, `from` itself is renamed.
+/// Moves all that is in the folder `from` to the new folder `to`. If that fails, `from` itself is renamed, and a
+/// link beside `to` leads to it.
 pub fn move_contents(from: &Path, to: &Path) -> io::Result<()> {
     if !is_real_folder(from) {
         return Ok(());
@@ -205,8 +207,20 @@ pub fn move_contents(from: &Path, to: &Path) -> io::Result<()> {
         }
         Ok(())
     };
-    // A rename within one folder needs no rights to what is renamed, and never crosses disks.
-    move_each().or_else(|_| fs::rename(from, from.with_added_extension(format!("left-{:08x}", fastrand::u32(..)))))
+    move_each().or_else(|_| std::os::unix::fs::symlink(leave_aside(from)?, to.with_added_extension("rest")))
+}
+
+/// Gives a folder another name in the same place, and returns it. That needs no rights to the folder, and never
+/// crosses disks.
+pub fn leave_aside(folder: &Path) -> io::Result<PathBuf> {
+    let new_name = folder.with_added_extension(format!("{LEFT_ASIDE}{:08x}", fastrand::u32(..)));
+    fs::rename(folder, &new_name)?;
+    Ok(new_name)
+}
+
+/// Whether `path` has a name from [`leave_aside`].
+pub fn is_left_aside(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.to_string_lossy().starts_with(LEFT_ASIDE))
 }
 
 /// Whether `path` is a folder with anything in it.

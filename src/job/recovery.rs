@@ -7,6 +7,7 @@ use super::agent::Collector;
 use super::workspace::Workspace;
 use crate::prd::Prd;
 use crate::queue::Entry;
+use crate::sandbox::Rescue;
 use crate::state::Record;
 
 /// Saves the work of the agent run that `record` still has open. If the PRD is gone or unreadable there are no
@@ -29,14 +30,14 @@ pub async fn recover(context: &Context, mut record: Record, entry: Option<&Entry
 pub async fn rescue_slot(context: &Context, slot: usize, has_lost_record: bool) -> Result<()> {
     let name = format!("slot-{slot}");
     let mut workspace = Workspace::open(context, slot, &name)?;
-    if has_lost_record
-        && workspace.sandbox().may_hold_work()
-        && let Some(folder) = workspace.sandbox().set_aside(&name).await?
-    {
+    if has_lost_record && workspace.sandbox().may_hold_work() {
+        let whereabouts = match workspace.sandbox().set_aside(&name).await? {
+            Rescue::Saved(folder) => format!("are now in {}", context.layout.show(&folder)),
+            Rescue::Lost(reason) => format!("could not be fetched: {reason}"),
+        };
         context.events.warn(format!(
             "slot {slot} may hold an agent's work, but the record of its PRD is missing or damaged; \
-             its files are now in {}",
-            context.layout.show(&folder)
+             its files {whereabouts}"
         ));
     }
     workspace.release().await

@@ -92,6 +92,15 @@ pub(crate) struct CommandRun {
     pub changed_tracked: Vec<PathBuf>,
 }
 
+/// What became of the files that [`Sandbox::set_aside`] took out of a slot.
+pub(crate) enum Rescue {
+    /// They are in this folder.
+    Saved(PathBuf),
+    /// They were in a pod, and could not be fetched for this reason.
+    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code))]
+    Lost(String),
+}
+
 /// One slot's worktree, and the commands that run in it.
 ///
 /// A job calls the methods in this order:
@@ -164,8 +173,8 @@ pub(crate) trait Sandbox: Send + Sync {
     /// Ends any command that may still be running, such as one that a dead daemon started.
     async fn stop_commands(&self) -> Result<()>;
 
-    /// Moves work that cannot be collected out of the slot, and returns the folder that holds it.
-    async fn set_aside(&self, slug: &str) -> Result<Option<PathBuf>>;
+    /// Moves work that cannot be collected out of the slot.
+    async fn set_aside(&self, slug: &str) -> Result<Rescue>;
 
     /// Runs a command on the user's terminal, in the same surroundings as a check.
     async fn run_interactive(&self, command: CommandSpec) -> Result<i32>;

@@ -162,3 +162,30 @@ fn ignore_rules_match_in_any_case_where_the_disk_does() {
     p.once().exits(0);
     assert_eq!(p.files("main"), [".gitignore", "README.md", "a-S1.txt"]);
 }
+
+#[test]
+#[ignore = "needs scripts/test-disks"]
+fn an_edit_after_a_killed_landing_survives_a_rename_of_only_the_case() {
+    let p = Project::new();
+    p.commit_file("Button.js", "code\n");
+    p.agent("git mv Button.js button.js; commit; mark");
+    p.prd("a", 1);
+    let _disk = Disk::ignoring_case(&p);
+    p.crash_at("checkout-updated");
+    p.write("button.js", "mine\n");
+    p.once().exits(1);
+    assert_eq!(p.read("button.js"), "mine\n");
+}
+
+#[test]
+#[ignore = "needs scripts/test-disks"]
+fn rescued_commits_are_kept_if_the_state_is_on_another_disk() {
+    let p = Project::new();
+    p.config("limits.run_size = '1m'");
+    p.agent("work; commit; truncate -s 5M large; mark");
+    p.prd("a", 1);
+    let _disk = Disk::small(&p, "20m");
+    p.sh("mkdir .ralph/state; mount -t tmpfs tmpfs .ralph/state");
+    p.once().exits(1);
+    assert_eq!(p.sh("git --git-dir .ralph/worktrees/.rescued/*/git.rest log -1 --format=%s").trim(), "a: S1");
+}

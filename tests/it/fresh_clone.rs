@@ -73,3 +73,15 @@ fn no_mount_source_is_made_again_and_a_stale_view_starts_no_command() {
     p.await_log("an old state of the slot's files");
     assert_eq!(p.calls(), []);
 }
+
+#[test]
+fn the_token_of_a_container_that_never_started_does_not_land() {
+    let p = Project::in_containers();
+    p.agent("if first run; then echo token > .ralphd-step; raise busy; hang; fi; finish_story");
+    p.prd("a", 1);
+    let daemon = p.start();
+    p.await_flag("busy");
+    daemon.kill();
+    p.once().exits(0);
+    assert_eq!(p.files("main"), ["README.md", "a-S1.txt"]);
+}

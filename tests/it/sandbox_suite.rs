@@ -35,7 +35,9 @@ on_every_runtime! {
     line_endings_that_git_rewrites_are_not_the_agents_work,
     a_check_sees_nothing_that_a_check_of_another_tree_made,
     a_check_that_fixes_files_is_named,
+    a_check_that_fixes_line_endings_is_named,
     a_huge_file_fails_only_its_own_prd,
+    the_size_limit_counts_what_a_run_adds_in_total,
     a_damaged_record_or_slot_state_loses_no_file,
 }
 
@@ -323,5 +325,31 @@ fn a_damaged_record_or_slot_state_loses_no_file(p: &Project) {
         p.sh(&format!("for file in .ralph/state/{damaged}; do head -c 100 /dev/zero >$file; done"));
         p.once().exits(0).says(&[".rescued"]);
         assert_eq!(p.sh(&format!("cat .ralph/worktrees/.rescued/*/files/precious-{slug}")).trim(), "1");
+    }
+}
+
+fn a_check_that_fixes_line_endings_is_named(p: &Project) {
+    p.commit_file("dos.txt", "a\r\nb\r\n");
+    p.set("checks.fast", vec![r"printf 'a\nb\n' >dos.txt"]);
+    p.inline_agent("finish_story");
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_mentions(&p.summary("a")["remarks"].to_string(), &["had changed itself: dos.txt"]);
+}
+
+fn the_size_limit_counts_what_a_run_adds_in_total(p: &Project) {
+    p.commit_file("large", &"line\n".repeat(400_000));
+    p.config("workers = 1\nlimits.run_size = '1m'");
+    p.inline_agent(
+        "if is edits; then echo more >>large; else for n in 1 2 3; do head -c 500000 /dev/urandom >part$n; done; fi
+        if is commits; then commit; fi; mark",
+    );
+    for slug in ["commits", "edits", "leaves"] {
+        p.prd(slug, 1);
+    }
+    p.once().exits(1);
+    p.assert_landed(&["edits"]);
+    for slug in ["commits", "leaves"] {
+        assert_mentions(&p.failure(slug), &["limits.run_size", ".rescued"]);
     }
 }

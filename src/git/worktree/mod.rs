@@ -89,7 +89,7 @@ impl Worktree {
         let emptied = files::empty_folder(&self.dir);
         if emptied.is_err() {
             // What cannot be removed, such as a file of another user's, is at least moved out of the way.
-            fs::rename(&self.dir, self.dir.with_added_extension(format!("left-{:08x}", fastrand::u32(..))))?;
+            files::leave_aside(&self.dir)?;
             fs::create_dir(&self.dir)?;
         }
         Ok(())

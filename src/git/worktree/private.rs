@@ -145,6 +145,16 @@ pub fn create(worktree: &Worktree, dir: &Path, spec: &PrivateRepoSpec<'_>) -> Re
     copy_index(&worktree.index_file(), &dir.join("index"), spec)
 }
 
+/// Makes an agent's repository one that a person can read with git: it has the history again, and nothing that
+/// makes git run a program.
+pub fn prepare_for_reading(repo: &Repo, dir: &Path) -> Result<()> {
+    for name in ["config", "config.worktree", "commondir", "hooks"] {
+        files::remove_any(&dir.join(name))?;
+    }
+    let objects = repo.common.join("objects");
+    Ok(files::write_untrusted(dir, Path::new("objects/info/alternates"), objects.as_os_str().as_encoded_bytes())?)
+}
+
 fn copy_index(source: &Path, path: &Path, spec: &PrivateRepoSpec<'_>) -> Result<()> {
     let Some(metadata) = files::if_exists(fs::metadata(source))? else { return Ok(()) };
     fs::copy(source, path)?;

@@ -17,7 +17,7 @@ use crate::job::Context;
 use crate::job::branch::{Branch, Resolution};
 use crate::job::workspace::Workspace;
 use crate::prd::Prd;
-use crate::sandbox::AgentOutput;
+use crate::sandbox::{AgentOutput, Rescue};
 use crate::state::{Adjustment, OpenRun, Record};
 use crate::{failpoint, files};
 
@@ -81,14 +81,16 @@ impl<'a> Collector<'a> {
     }
 
     async fn rescue_files(&mut self, error: &anyhow::Error) -> Result<Problem> {
-        let folder = self.workspace.sandbox().set_aside(&self.record.id.slug).await?;
+        let rescue = self.workspace.sandbox().set_aside(&self.record.id.slug).await?;
         self.record.open_run = None;
         let cause = format!("the agent's work cannot be saved to the branch: {error:#}");
-        let Some(folder) = folder else { return Ok(Problem::without_hint(cause)) };
-        Ok(Problem::new(
-            cause,
-            format!("The files as the agent left them are in {}.", self.context.layout.show(&folder)),
-        ))
+        let whereabouts = match rescue {
+            Rescue::Saved(folder) => {
+                format!("The files as the agent left them are in {}.", self.context.layout.show(&folder))
+            }
+            Rescue::Lost(reason) => format!("The files of this run could not be fetched either: {reason}"),
+        };
+        Ok(Problem::new(cause, whereabouts))
     }
 
     /// Closes the open run, and returns whether its work was accepted for the branch. `final_text` is the

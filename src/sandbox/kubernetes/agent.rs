@@ -1,7 +1,7 @@
 //! Prepares a worktree in a pod for an agent, and collects the agent's work afterwards.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -11,6 +11,7 @@ use crate::error::{Unavailable, is_transient};
 use crate::files;
 use crate::git::durability::wait_for_gc;
 use crate::git::line_endings::{self, normalized_files};
+use crate::git::size::Growth;
 use crate::git::{Oid, transfer};
 use crate::patterns::Patterns;
 use crate::sandbox::rules::{self, HidingInput, RunInspection, SetupCondition};
@@ -102,6 +103,7 @@ impl PodSandbox {
         let pack = reply.pack.take().context("the pod sent no files")?;
         transfer::import_pack(repo, pack, snapshot)?;
         let tree = repo.restore_paths(repo.tree_of(snapshot)?, baseline.files, run.frozen())?;
+        Growth::between(repo, baseline.tracked_at(head), tree)?.check(self.config.limits.run_size.0)?;
         let normalized = self.with_crlf(normalized_files(repo, baseline.files, tree)?).await?;
         let tree = repo.restore_paths(tree, baseline.files, &normalized)?;
         let committed = repo.changed_paths(baseline.files, baseline.tracked_at(head))?;
@@ -159,6 +161,9 @@ impl PodSandbox {
             return Ok(ImportedHead { head: baseline.commit, damage: reply.text("damage"), reply });
         };
         let head = reply.oid("head")?;
+        let mut commits = Growth::default();
+        commits.add(Path::new("the pack of its commits"), pack.metadata()?.len());
+        commits.check(self.config.limits.run_size.0)?;
         match transfer::import_pack(repo, pack, head) {
             Ok(()) => {
                 self.record_commits(&[head])?;

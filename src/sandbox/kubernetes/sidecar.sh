@@ -138,8 +138,11 @@ restore_tracked() {
     git update-index -q --refresh
     git diff-files --quiet --ignore-submodules && return
     # Git also finds a difference in a file whose stored line endings disagree with its attributes.
-    git diff-files --quiet --ignore-submodules --ignore-cr-at-eol ||
-        git diff-files --name-only -z --ignore-submodules >"$out/changed"
+    # shellcheck disable=SC2016 # for the inner shell
+    git diff-files --name-only -z --ignore-submodules | xargs -0 -r sh -c 'for path; do
+        git diff-files --quiet --ignore-cr-at-eol -- "$path" &&
+            [ "$(git hash-object --no-filters -- "$path")" = "$(git rev-parse ":0:$path")" ] || printf "%s\0" "$path"
+    done' sh >"$out/changed"
     write_out "$1"
 }
 
@@ -226,11 +229,12 @@ reset_index() {
 }
 
 # Commits the tracked files and those in $in/new on top of $1, and replies with that commit. It fails before it reads
-# a file that is larger than $2 bytes, which is the value of limits.run_size.
+# a file that has grown by more than $2 bytes, which is the value of limits.run_size.
 snapshot() {
     { git ls-files -z --modified && cat "$in/new"; } | xargs -0 -r stat -c '%s %n' -- 2>/dev/null |
         while read -r size path; do
             [ "$size" -gt "$2" ] 2>/dev/null || continue
+            [ $((size - $(git cat-file -s ":0:$path" 2>/dev/null || echo 0))) -gt "$2" ] || continue
             echo "$path has $size bytes, which is more than limits.run_size allows" >&2
             exit 1
         done
@@ -249,5 +253,9 @@ seconds_since_change() {
     echo $(($(date +%s) - ${newest:-0})) >"$out/seconds"
 }
 
-# Replies with a tar archive of the worktree. An incomplete archive is better than none.
-pack_files() { tar -cf "$out/pack" . || [ -s "$out/pack" ]; }
+# Replies with a tar archive of the worktree, without the files of more than $1 bytes. An incomplete archive is
+# better than none.
+pack_files() {
+    find . -type f -size "+$1c" >"$out/too_large" || :
+    tar -cf "$out/pack" -X "$out/too_large" . || [ -s "$out/pack" ]
+}

@@ -14,18 +14,21 @@ use super::sidecar::SidecarCall;
 use super::status::read_status;
 use super::{KubernetesRuntime, SIDECAR};
 use crate::config::Config;
-use crate::error::Unavailable;
+use crate::error::{Unavailable, is_transient};
 use crate::events::Purpose;
+use crate::files;
 use crate::git::Oid;
 use crate::process::{CommandIo, CommandSpec, Exit};
 use crate::sandbox::rules::{self, IgnoreRules};
 use crate::sandbox::slot_state::SlotState;
 use crate::sandbox::user_files::create_rescue_folder;
-use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Sandbox, Stamps};
+use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Rescue, Sandbox, Stamps};
 use crate::sync::lock;
 
 /// An idle pod's lease is this much longer than `kubernetes.idle_timeout`, so that ralphd deletes it first.
 const IDLE_MARGIN: Duration = Duration::from_secs(60);
+/// A larger file is left out of a rescue, so that it cannot keep the source code from being fetched.
+const MAX_RESCUED_FILE: u64 = 256 << 20;
 
 pub struct PodSandbox {
     pub(super) runtime: KubernetesRuntime,
@@ -162,10 +165,16 @@ impl PodSandbox {
     async fn download_files(&self, slug: &str) -> Result<PathBuf> {
         let mut call = self.new_call().await?;
         call.is_optional = true;
-        call.payload.line("pack_files");
-        let mut archive = self.send(call).await?.pack.context("the pod sent no files")?;
+        call.payload.call("pack_files", &[&MAX_RESCUED_FILE.to_string()]);
+        let mut reply = self.send(call).await?;
+        let mut archive = reply.pack.take().context("the pod sent no files")?;
         let folder = create_rescue_folder(&self.runtime.layout, slug)?;
-        std::io::copy(&mut archive, &mut File::create(folder.join("files.tar"))?)?;
+        let copy = folder.join("files.tar");
+        std::io::copy(&mut archive, &mut File::create(&copy)?)?;
+        files::sync_files(&[copy])?;
+        if let Some(names) = reply.take("too_large").filter(|names| !names.is_empty()) {
+            files::write_durably(&folder.join("too-large-to-fetch.txt"), &names)?;
+        }
         Ok(folder)
     }
 
@@ -299,14 +308,15 @@ impl Sandbox for PodSandbox {
         self.ensure_nothing_runs().await
     }
 
-    async fn set_aside(&self, slug: &str) -> Result<Option<PathBuf>> {
-        let folder = match self.download_files(slug).await {
-            Err(error) if error.is::<Unavailable>() && self.pod.loss().is_none() => return Err(error),
-            downloaded => downloaded.ok(),
+    async fn set_aside(&self, slug: &str) -> Result<Rescue> {
+        let rescue = match self.download_files(slug).await {
+            Ok(folder) => Rescue::Saved(folder),
+            Err(error) if is_transient(&error) && self.pod.loss().is_none() => return Err(error),
+            Err(error) => Rescue::Lost(format!("{error:#}")),
         };
         self.pod.delete().await?;
         *self.state() = PodSandboxState::default();
-        Ok(folder)
+        Ok(rescue)
     }
 
     async fn run_interactive(&self, command: CommandSpec) -> Result<i32> {

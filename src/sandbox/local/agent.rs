@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
+use super::freshness;
 use super::mounts::Recurse;
 use super::slot::{LocalSandbox, LocalState};
 use crate::error::is_transient;
@@ -93,6 +94,7 @@ impl LocalSandbox {
             return Ok(None);
         }
         self.restore_git_link()?;
+        freshness::remove_token(dir)?;
         let max_growth = self.config.limits.run_size.0;
         self.size_of_commits().check(max_growth)?;
         wait_for_gc(repo);

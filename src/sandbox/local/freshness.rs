@@ -53,3 +53,8 @@ impl FreshnessCheck {
         Ok(())
     }
 }
+
+/// Removes the token of a container that never started, so that it is not taken for the agent's work.
+pub fn remove_token(worktree: &Path) -> Result<()> {
+    Ok(files::remove_any(&worktree.join(TOKEN_FILE))?)
+}

@@ -25,7 +25,7 @@ use crate::process::{CommandIo, CommandSpec, Exit};
 use crate::sandbox::rules::{self, IgnoreRules};
 use crate::sandbox::slot_state::{SlotState, StoredSlotState};
 use crate::sandbox::user_files::{create_rescue_folder, read_file_to_copy, untracked_files_to_copy};
-use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Sandbox, Stamps};
+use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Rescue, Sandbox, Stamps};
 use crate::sync::{blocking, lock};
 
 const DISK_POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -199,6 +199,10 @@ impl LocalSandbox {
             never = stop_runaway => never,
         };
         self.command_may_be_running.store(exit.is_err(), Ordering::SeqCst);
+        if exit.is_err() && find_runaway().is_some() {
+            // A command that still runs could put a link in place of a folder while its files are removed.
+            self.ensure_nothing_runs().await?;
+        }
         // This comes first, because the engine and the steps below need some room too.
         let filled_disk = find_runaway().map(|runaway| runaway.remove(&self.runtime.layout)).transpose()?;
         let exit = exit?;
@@ -426,16 +430,18 @@ impl Sandbox for LocalSandbox {
         self.ensure_nothing_runs().await
     }
 
-    async fn set_aside(&self, slug: &str) -> Result<Option<PathBuf>> {
+    async fn set_aside(&self, slug: &str) -> Result<Rescue> {
         self.ensure_nothing_runs().await?;
         self.with_state(|state| {
             let folder = create_rescue_folder(&self.runtime.layout, slug)?;
+            // The files must be saved even if the repository is missing or cannot be changed.
+            let _ = private::prepare_for_reading(&self.runtime.repo, &self.private_git());
             files::move_contents(&self.private_git(), &folder.join("git"))?;
             files::move_contents(self.worktree.dir(), &folder.join("files"))?;
             files::remove_any(&folder.join("files/.git"))?;
             self.worktree.unregister()?;
             self.reset_state(state)?;
-            Ok(Some(folder))
+            Ok(Rescue::Saved(folder))
         })
     }
 
@@ -472,8 +478,10 @@ impl Sandbox for LocalSandbox {
 
     async fn destroy(&self) -> Result<()> {
         self.with_state(|state| {
-            // The next daemon would make the same folders again, and such an engine may show it the old ones.
-            if self.runtime.runner.caches_files() {
+            let mut entries = fs::read_dir(self.state_dir()).into_iter().flatten().flatten();
+            let holds_rescued_work = entries.any(|entry| files::is_left_aside(&entry.path()));
+            // The next daemon would make the same folders again, and an engine with a cache may show it the old ones.
+            if holds_rescued_work || self.runtime.runner.caches_files() {
                 self.worktree.empty()?;
                 return self.reset_state(state);
             }
