@@ -23,6 +23,8 @@ use crate::sandbox::runner::Engine;
 
 /// How long the engine may take for something that should be instant. After that it counts as stuck.
 const STUCK_TIMEOUT: Duration = Duration::from_secs(60);
+/// How much of the error output is kept, to see whether the init could not run the program.
+const INIT_MESSAGE_BYTES: usize = 1024;
 
 pub struct Container<'a> {
     engine: &'a Engine,
@@ -128,15 +130,13 @@ impl<'a> Container<'a> {
             }
             pending().await
         };
-        let mut is_first_frame = true;
-        let mut start_failure = None;
+        // The init writes its one line in several pieces, which can arrive as several frames.
+        let mut first_errors = Vec::new();
         let read = async {
             while let Some(frame) = output.next().await {
                 match frame {
                     Ok(LogOutput::StdErr { message }) => {
-                        if is_first_frame {
-                            start_failure = init_failure(&String::from_utf8_lossy(&message));
-                        }
+                        first_errors.extend(message.iter().take(INIT_MESSAGE_BYTES - first_errors.len()));
                         command_io.send(Stream::Stderr, message).await;
                     }
                     Ok(other) => command_io.send(Stream::Stdout, other.into_bytes()).await,
@@ -148,7 +148,6 @@ impl<'a> Container<'a> {
                     }
                     Err(error) => return Err(self.engine.request_error("pass on a container's output", &error)),
                 }
-                is_first_frame = false;
             }
             Ok(())
         };
@@ -160,7 +159,7 @@ impl<'a> Container<'a> {
         if code == 0 {
             return Ok(Exit { code, out_of_memory: false });
         }
-        match start_failure {
+        match init_failure(&String::from_utf8_lossy(&first_errors)) {
             Some(NOT_FOUND) => {
                 Ok(command_io.fail_to_start(NOT_FOUND, &program_not_found(command.program(), image).to_string()).await)
             }
@@ -218,14 +217,15 @@ fn stuck(action: &str) -> Unavailable {
     Unavailable::new(format!("the container engine did not {action} within {} seconds", STUCK_TIMEOUT.as_secs()))
 }
 
-/// If `first_output` is Docker's or Podman's init saying that it could not run the program, the exit code
+/// If `stderr` begins with Docker's or Podman's init saying that it could not run the program, the exit code
 /// that a shell would give.
-fn init_failure(first_output: &str) -> Option<i32> {
-    let from_init = first_output.starts_with("[FATAL tini") || first_output.starts_with("ERROR (catatonit");
-    if !from_init || !first_output.contains("exec") {
+fn init_failure(stderr: &str) -> Option<i32> {
+    let line = stderr.lines().next()?;
+    let from_init = line.starts_with("[FATAL tini") || line.starts_with("ERROR (catatonit");
+    if !from_init || !line.contains("exec") {
         return None;
     }
-    Some(if first_output.contains("No such file") { NOT_FOUND } else { CANNOT_RUN })
+    Some(if line.contains("No such file") { NOT_FOUND } else { CANNOT_RUN })
 }
 
 pub fn program_not_found(program: &str, image: &str) -> Problem {
