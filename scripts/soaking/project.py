@@ -34,7 +34,9 @@ is fix && { rm -f "$RALPH_SLUG.mendable"; exit; }
 case $RALPH_SLUG in
 *-loose) work && mark; exit ;;
 *-colliding) echo "$RALPH_SLUG" >> shared ;;
-*-dependent) test -e "$(jq -r '.dependsOn[0]' "$RALPH_PRD")-S1.txt" || record violations "$RALPH_SLUG began too early" ;;
+# After a power cut no file can be read, and that says nothing about the order.
+*-dependent) test -e "$(jq -r '.dependsOn[0]' "$RALPH_PRD")-S1.txt" ||
+    { cat "$RALPH_PRD" > /dev/null && record violations "$RALPH_SLUG began too early"; } ;;
 *-mendable) echo > "$RALPH_SLUG.mendable" ;;
 *-throttled) first "$RALPH_SLUG" && exit 75 ;;
 *-stalling) first "$RALPH_SLUG" && hang ;;

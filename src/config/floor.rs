@@ -1,9 +1,10 @@
-//! Tells checks that the owner removed from checks that only went missing from the config file.
+//! The floor is the set of checks that apply whatever the config file says at the moment. The rules here tell a
+//! check that the owner removed from one that only went missing from the file.
 //!
 //! The file lies in the user's checkout, so their git commands and their editor change it too. Everything here is
 //! pure. `supervisor::config_guard` supplies the versions of the file.
 
-use super::{ChecksConfig, checks_in};
+use super::{ChecksConfig, checks_in, never_touch_in};
 
 /// The versions of the project's config file. A file that does not exist is empty here.
 #[derive(Default)]
@@ -28,7 +29,7 @@ pub struct StashedVersion {
 pub enum Damage {
     /// It is missing or blank.
     Gone,
-    /// It is the beginning of the last one, as after a save that was cut short.
+    /// It ends in the middle of the last one, as after a save that was cut short.
     CutShort,
 }
 
@@ -38,18 +39,25 @@ impl ConfigVersions {
         checks_in(&self.on_target).without(&checks_in(&self.on_head))
     }
 
+    /// The same for the patterns of `loop.never_touch`.
+    pub fn never_touch_only_on_target(&self) -> Vec<String> {
+        let on_head = never_touch_in(&self.on_head);
+        never_touch_in(&self.on_target).into_iter().filter(|pattern| !on_head.contains(pattern)).collect()
+    }
+
     /// Those of the checks `in_force` that the user has put away with `git stash`.
     pub fn stashed_checks(&self, in_force: &ChecksConfig) -> ChecksConfig {
         let mut stashed = ChecksConfig::default();
         for stash in &self.stashes {
             stashed.add_missing(&checks_in(&stash.stashed).without(&checks_in(&stash.base)));
         }
-        in_force.without(&in_force.without(&stashed))
+        let not_stashed = in_force.without(&stashed);
+        in_force.without(&not_stashed)
     }
 
-    /// Whether the file is as another branch has it, and that branch lacks some of the target's checks.
+    /// Whether the file is as another branch or an older commit has it, and not as the target has it.
     pub fn is_from_another_branch(&self) -> bool {
-        self.on_disk == self.on_head && !self.checks_only_on_target().is_empty()
+        self.on_disk == self.on_head && self.on_head != self.on_target
     }
 
     /// What is wrong with the file on the disk, if it has lost checks. A version that the owner committed on the
@@ -58,9 +66,22 @@ impl ConfigVersions {
         if self.on_disk.trim_ascii().is_empty() {
             return Some(Damage::Gone);
         }
-        let is_beginning = self.on_disk.len() < self.last.len() && self.last.starts_with(&self.on_disk);
-        (is_beginning && self.on_disk != self.on_target).then_some(Damage::CutShort)
+        (self.ends_early() && self.on_disk != self.on_target).then_some(Damage::CutShort)
     }
+
+    /// Whether the file stops where the last one went on. The save may also have changed an earlier line.
+    fn ends_early(&self) -> bool {
+        let is_beginning = self.on_disk.len() < self.last.len() && self.last.starts_with(&self.on_disk);
+        let Some(final_line) = lines(&self.on_disk).last() else { return is_beginning };
+        let old_lines: Vec<&[u8]> = lines(&self.last).collect();
+        is_beginning
+            || (old_lines.last() != Some(&final_line) && old_lines.iter().any(|old| old.starts_with(final_line)))
+    }
+}
+
+/// The lines that are not blank.
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty())
 }
 
 #[cfg(test)]
@@ -116,5 +137,8 @@ mod tests {
         assert_eq!(damage(ONE, TWO), Some(Damage::CutShort));
         assert_eq!(damage(ONE, ONE), None);
         assert_eq!(damage(b"checks.fast = []\n", TWO), None);
+        assert_eq!(damage(b"workers = 3\nchecks.fast = ['lint']\n", TWO), Some(Damage::CutShort));
+        assert_eq!(damage(b"checks.always = ['test']\n", TWO), None);
+        assert_eq!(damage(b"checks.fast = ['lint']\n# on purpose\n", TWO), None);
     }
 }

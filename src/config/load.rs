@@ -63,8 +63,16 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Problem> {
 
 /// The checks that one version of the config file names. A version that cannot be read names none.
 pub fn checks_in(bytes: &[u8]) -> ChecksConfig {
-    let config = parse_layer(Path::new(""), bytes).ok().and_then(|layer| layer.try_into::<Config>().ok());
-    config.unwrap_or_default().checks
+    settings_in(bytes).checks
+}
+
+/// The same for `loop.never_touch`.
+pub fn never_touch_in(bytes: &[u8]) -> Vec<String> {
+    settings_in(bytes).r#loop.never_touch
+}
+
+fn settings_in(bytes: &[u8]) -> Config {
+    parse_layer(Path::new(""), bytes).ok().and_then(|layer| layer.try_into().ok()).unwrap_or_default()
 }
 
 /// Parses one file, and checks it alone so that an error can name its line.

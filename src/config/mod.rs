@@ -10,7 +10,7 @@ mod validate;
 mod values;
 
 pub(crate) use checks::CheckLevel;
-pub(crate) use load::{Overrides, checks_in, load, load_from, read, user_config_path};
+pub(crate) use load::{Overrides, checks_in, load, load_from, never_touch_in, read, user_config_path};
 pub(crate) use settings::*;
 pub use settings::{ContainerConfig, Tool};
 pub(crate) use validate::MAX_WORKERS;

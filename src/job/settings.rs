@@ -130,11 +130,15 @@ impl SharedSettings {
         .await
     }
 
-    /// The settings for a landing. A check that was saved before this call counts, however slow its reload is.
+    /// The settings for a landing. A valid file that was saved before this call counts if it changes what may land,
+    /// however slow its reload is.
     pub(super) async fn for_landing(&self, stamp: impl Fn() -> ConfigStamp) -> Settings {
         self.wait_until(|state| {
-            let has_same_checks = |(config, _): &(Arc<Config>, _)| config.checks == state.current.config.checks;
-            state.stamp == stamp() && state.candidate.as_ref().is_none_or(has_same_checks)
+            let current = &state.current.config;
+            let has_same_rules = |(config, _): &(Arc<Config>, _)| {
+                config.checks == current.checks && config.r#loop.never_touch == current.r#loop.never_touch
+            };
+            state.stamp == stamp() && state.candidate.as_ref().is_none_or(has_same_rules)
         })
         .await
     }

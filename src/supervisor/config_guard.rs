@@ -21,10 +21,8 @@ use crate::text::{shell_word, shorten, some_of};
 #[derive(Clone, Copy)]
 pub(super) enum Occasion<'a> {
     Start,
-    /// A file has changed under a daemon that has this config.
-    Change(&'a Config),
-    /// SIGHUP, with which the owner says that the file is meant as it is.
-    Hangup,
+    /// A daemon that has this config reads the files again.
+    Reload(&'a Config),
 }
 
 /// The checks that were last in force, and the branch that they were for.
@@ -55,61 +53,67 @@ pub(super) struct Reading {
 impl ConfigGuard<'_> {
     pub fn read(&self, flags: &Overrides, occasion: Occasion<'_>) -> Result<Reading> {
         let versions = self.versions()?;
-        let before = self.last_checks()?;
+        let last_checks = self.last_checks()?;
+        let target = &self.target.name;
+        let mut kept = Vec::new();
         let mut config = match occasion {
-            // The rest of that branch's config, such as its setup, is not meant for the target either.
-            Occasion::Change(current) if versions.is_from_another_branch() => current.clone(),
+            // Nothing in that branch's config, such as its setup, is meant for the target.
+            Occasion::Reload(in_force) if versions.is_from_another_branch() => {
+                if versions.on_disk != versions.last {
+                    kept.push(format!("your checkout has another config than {target}, so the one in use stays"));
+                }
+                in_force.clone()
+            }
             _ => config::load_from(&self.layout.config_file(), &versions.on_disk, flags)?,
         };
 
-        let mut kept = Vec::new();
         let only_on_target = versions.checks_only_on_target();
         config.checks.add_missing(&only_on_target);
         let lacking = only_on_target.without(&config::checks_in(&versions.on_disk)).commands(CheckLevel::Gate, None);
         if !lacking.is_empty() {
-            let target = &self.target.name;
             kept.push(format!(
                 "your checkout lacks checks that {target} has, and they still apply: {}",
                 list(&lacking)
             ));
         }
-        if !matches!(occasion, Occasion::Hangup) {
-            let stashed = config.checks.add_missing(&versions.stashed_checks(&before));
-            if !stashed.is_empty() {
-                kept.push(format!("checks that you have stashed apply until you drop that stash: {}", list(&stashed)));
-            }
+        let mut protected = versions.never_touch_only_on_target();
+        protected.retain(|pattern| !config.r#loop.never_touch.contains(pattern));
+        config.r#loop.never_touch.extend(protected);
+        let stashed = config.checks.add_missing(&versions.stashed_checks(&last_checks));
+        if !stashed.is_empty() {
+            kept.push(format!("checks that you have stashed apply until you drop that stash: {}", list(&stashed)));
         }
 
-        let dropped = before.without(&config.checks).commands(CheckLevel::Gate, None);
-        let is_all_gone = versions.damage() == Some(Damage::Gone) && !before.is_empty() && !versions.last.is_empty();
-        if !dropped.is_empty() || (is_all_gone && !versions.is_from_another_branch()) {
-            self.refuse_damaged(&versions, occasion)?;
+        let dropped = last_checks.without(&config.checks).commands(CheckLevel::Gate, None);
+        if let Some(damage) = versions.damage() {
+            let had_checks = !last_checks.is_empty() && !versions.last.is_empty();
+            let is_all_gone = damage == Damage::Gone && had_checks && !versions.is_from_another_branch();
+            // At a start no editor is still writing, and a save that failed would hardly end with a whole line.
+            let is_meant =
+                damage == Damage::CutShort && matches!(occasion, Occasion::Start) && versions.on_disk.ends_with(b"\n");
+            if is_all_gone || (!dropped.is_empty() && !is_meant) {
+                bail!(self.refusal(damage));
+            }
         }
         let count = |checks: &ChecksConfig| checks.commands(CheckLevel::Gate, None).len();
-        let has_fewer_checks = count(&config.checks) < count(&before);
+        let has_fewer_checks = count(&config.checks) < count(&last_checks);
         Ok(Reading { config, kept, dropped, has_fewer_checks, file: versions.on_disk })
     }
 
-    fn refuse_damaged(&self, versions: &ConfigVersions, occasion: Occasion<'_>) -> Result<()> {
+    fn refusal(&self, damage: Damage) -> Problem {
         let copy = self.layout.show(&self.copy_file());
         let restore = format!("`cp {} {CONFIG_FILE}` brings back the last one", shell_word(&copy));
-        let (cause, other_way) = match (versions.damage(), occasion) {
-            (None, _) | (_, Occasion::Hangup) => return Ok(()),
-            // By now no editor is still writing, and a save that failed would hardly end with a whole line.
-            (Some(Damage::CutShort), Occasion::Start) if versions.on_disk.ends_with(b"\n") => return Ok(()),
-            (Some(Damage::Gone), Occasion::Start) => (
+        let (cause, other_way) = match damage {
+            Damage::Gone => (
                 "is gone or empty, and without it work would land unchecked",
-                "to go on without checks, write `[checks]` in it",
+                "to go on without checks, write `# no checks` in it",
             ),
-            (Some(Damage::Gone), Occasion::Change(_)) => {
-                ("is gone or empty, and without it work would land unchecked", "SIGHUP reloads anyway")
-            }
-            (Some(Damage::CutShort), _) => (
+            Damage::CutShort => (
                 "has lost its end and a check with it, as after a save that was cut short",
-                "if you meant to remove the check, add any comment to the file",
+                "if you meant to remove the check, add a comment at the end of the file",
             ),
         };
-        bail!(Problem::new(format!("{CONFIG_FILE} {cause}"), format!("{restore}; {other_way}")))
+        Problem::new(format!("{CONFIG_FILE} {cause}"), format!("{restore}; {other_way}"))
     }
 
     /// Remembers `reading` as the config in force.
@@ -118,8 +122,8 @@ impl ConfigGuard<'_> {
         if read_json(&self.checks_file()).ok().flatten().as_ref() != Some(&last) {
             write_json(&self.checks_file(), &last)?;
         }
-        // A file that lacks some checks is no use as a copy.
-        if reading.kept.is_empty() && config::read(&self.copy_file())? != reading.file {
+        // A file that is empty or lacks some checks is no use as a copy.
+        if reading.kept.is_empty() && !reading.file.is_empty() && config::read(&self.copy_file())? != reading.file {
             files::write_durably(&self.copy_file(), &reading.file)?;
         }
         Ok(())

@@ -63,7 +63,7 @@ impl Reloader {
     async fn reload(&mut self, trigger: Trigger) {
         let context = self.context.clone();
         let old = context.settings();
-        let (stamp, reading) = self.read_when_settled(&old.config, trigger).await;
+        let (stamp, reading) = self.read_when_settled(&old.config).await;
         let loaded = match reading {
             Ok(reading) => self.try_out(stamp.clone(), reading, trigger).await,
             Err(error) => Err(error),
@@ -82,13 +82,12 @@ impl Reloader {
         ConfigGuard { repo: &self.context.repo, layout: &self.context.layout, target: &self.context.target }
     }
 
-    async fn read_when_settled(&self, current: &Config, trigger: Trigger) -> (ConfigStamp, Result<Reading>) {
-        let occasion = if trigger == Trigger::Hangup { Occasion::Hangup } else { Occasion::Change(current) };
+    async fn read_when_settled(&self, current: &Config) -> (ConfigStamp, Result<Reading>) {
         let mut stamp = self.context.config_stamp();
         let mut unchanged_since = Instant::now();
         loop {
             tokio::time::sleep(DEBOUNCE).await;
-            let reading = self.guard().read(&self.overrides, occasion);
+            let reading = self.guard().read(&self.overrides, Occasion::Reload(current));
             let latest = self.context.config_stamp();
             if latest != stamp {
                 stamp = latest;
@@ -96,8 +95,7 @@ impl Reloader {
                 continue;
             }
             let has_fewer_checks = reading.as_ref().is_ok_and(|reading| reading.has_fewer_checks);
-            if !has_fewer_checks || trigger == Trigger::Hangup || unchanged_since.elapsed() >= DEBOUNCE_FOR_FEWER_CHECKS
-            {
+            if !has_fewer_checks || unchanged_since.elapsed() >= DEBOUNCE_FOR_FEWER_CHECKS {
                 return (stamp, reading);
             }
         }

@@ -262,7 +262,7 @@ impl Scheduler {
     fn start(&mut self, slot: usize, entry: &Entry, candidate: Candidate, round: &mut Round) -> Result<()> {
         let context = self.context.clone();
         let record = record_for(&context, entry, round.entries)?;
-        // The record is saved first, because recovery ignores a `~running` file with no record, such as one from a clone.
+        // The record is saved first, because recovery ignores a `~running` file with no record, as from a clone.
         context.store.save(&record)?;
         failure_report::remove(&context.layout, entry.slug())?;
         let Some(running) = files::if_exists(context.queue.rename(entry, State::Running))? else { return Ok(()) };

@@ -1,5 +1,7 @@
 //! The config changes under a running daemon, by the owner's hand or by accident.
 
+use nix::sys::signal::Signal;
+
 use crate::support::*;
 
 const FORBID: &str = "checks.always = ['test ! -e a-S1.txt']";
@@ -94,6 +96,60 @@ fn a_stash_takes_no_check_away() {
 }
 
 #[test]
+fn an_autostash_takes_no_check_away() {
+    for command in ["git rebase --autostash other", "git merge --autostash other"] {
+        let p = project();
+        commit_config(&p);
+        p.sh("git switch -qc other; echo a >README.md; git commit -qam Theirs; git switch -qc mine main");
+        p.sh("echo b >README.md; git commit -qam Ours");
+        p.config(&format!("merge.target = 'main'\n{FORBID}"));
+        assert_check_survives(&p, || drop(p.sh(&format!("! {command}"))));
+        assert_mentions(&p.log(), &["stashed"]);
+    }
+}
+
+#[test]
+fn a_closed_terminal_takes_no_check_away() {
+    for accident in ["git stash -q -u", "git clean -fdq"] {
+        let p = project();
+        p.config(FORBID);
+        let config = p.read(".ralph/config.toml");
+        p.prd("a", 1);
+        let daemon = p.start();
+        p.await_flag("began");
+        p.sh(accident);
+        daemon.signal(Signal::SIGHUP);
+        p.await_log("is gone or empty");
+        p.raise("go");
+        p.await_state("a", "failed");
+        assert_eq!(p.read(".git/ralphd/last-config.toml"), config);
+    }
+}
+
+#[test]
+fn another_branch_takes_no_protected_path_away() {
+    for is_switched_at_start in [false, true] {
+        let p = project();
+        p.config("merge.target = 'main'");
+        commit_config(&p);
+        p.git(&["branch", "old"]);
+        p.config("loop.never_touch = ['README.md']");
+        commit_config(&p);
+        p.agent("raise began; await go; rm README.md; finish_story");
+        p.prd("a", 1);
+        if is_switched_at_start {
+            p.git(&["switch", "-q", "old"]);
+        }
+        let daemon = p.start_with(&["--once"]);
+        p.await_flag("began");
+        p.git(&["switch", "-q", "old"]);
+        p.raise("go");
+        daemon.wait().exits(0);
+        assert!(p.show("main", "README.md").is_some());
+    }
+}
+
+#[test]
 fn a_stashed_check_goes_with_its_stash() {
     let p = project();
     p.raise("go");
@@ -120,12 +176,17 @@ fn git_clean_takes_no_check_away_even_across_a_restart() {
 
 #[test]
 fn a_half_saved_file_takes_no_check_away() {
-    let p = project();
-    p.unset("checks");
-    let first_half = p.read(".ralph/config.toml");
-    p.drop_file("config.toml", format!("{first_half}\n[checks]\nfix_attempts = 0\nalways = ['test ! -e a-S1.txt']\n"));
-    assert_check_survives(&p, || p.drop_file("config.toml", &first_half));
-    assert_mentions(&p.log(), &["cut short"]);
+    for edit in ["", "# An edit at the top.\n"] {
+        let p = project();
+        p.unset("checks");
+        let first_half = p.read(".ralph/config.toml");
+        p.drop_file(
+            "config.toml",
+            format!("{first_half}\n[checks]\nfix_attempts = 0\nalways = ['test ! -e a-S1.txt']\n"),
+        );
+        assert_check_survives(&p, || p.drop_file("config.toml", format!("{edit}{first_half}")));
+        assert_mentions(&p.log(), &["cut short"]);
+    }
 }
 
 #[test]

@@ -324,7 +324,12 @@ fn a_damaged_record_or_slot_state_loses_no_file(p: &Project) {
         daemon.kill();
         p.sh(&format!("for file in .ralph/state/{damaged}; do head -c 100 /dev/zero >$file; done"));
         p.once().exits(0).says(&[".rescued"]);
-        assert_eq!(p.sh(&format!("cat .ralph/worktrees/.rescued/*/files/precious-{slug}")).trim(), "1");
+        // A pod's files come as an archive.
+        let read = format!(
+            "cd .ralph/worktrees/.rescued; cat */files/precious-{slug} 2>/dev/null ||
+            cat */files.tar | tar -xiOf - ./precious-{slug}"
+        );
+        assert_eq!(p.sh(&read).trim(), "1");
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use crate::support::*;
 
-/// A server on loopback that gives these statuses in turn, and then the last. It passes on each request's head and body.
+/// A server on loopback that gives these statuses in turn, and then the last. It passes on each request.
 fn webhook(statuses: &'static [u16]) -> (String, Receiver<(String, String)>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/hooks/private-part", listener.local_addr().unwrap());

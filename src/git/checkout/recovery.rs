@@ -35,7 +35,7 @@ use crate::sync::blocking;
 
 /// A git process outlives a daemon that is killed alone. It gets this long to end and remove its locks.
 const GIT_EXIT_TIMEOUT: Duration = Duration::from_secs(3);
-/// A lock file or a half-written file may be the move's only if it was made within this time after the move's last write.
+/// A lock file or a half-written file may be the move's only if it was made this soon after the move's last write.
 const OWN_WRITE_WINDOW: Duration = Duration::from_secs(10);
 
 /// What recovery did with the files of one checkout.

@@ -33,7 +33,7 @@ pub async fn wait_for_budget(
         let mut paused = context.paused.subscribe();
         let is_paused = *paused.borrow_and_update();
         let waiting_for = if is_paused {
-            // A drain waits for this run, and this run waits for `ralphd resume`. Giving up the slot lets the drain end.
+            // A drain waits for this run, and this run waits for `ralphd resume`. So the slot is given up.
             if context.store.controls().is_ok_and(|controls| controls.drain) {
                 return Err(give_up_slot("the queue is paused, and ralphd is stopping".to_owned()));
             }

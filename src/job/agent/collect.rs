@@ -86,7 +86,7 @@ impl<'a> Collector<'a> {
         let cause = format!("the agent's work cannot be saved to the branch: {error:#}");
         let whereabouts = match rescue {
             Rescue::Saved(folder) => {
-                format!("The files as the agent left them are in {}.", self.context.layout.show(&folder))
+                format!("What the agent left is in {}.", self.context.layout.show(&folder))
             }
             Rescue::Lost(reason) => format!("The files of this run could not be fetched either: {reason}"),
         };

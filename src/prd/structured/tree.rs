@@ -98,7 +98,7 @@ impl Node {
         if let NodeKind::Map { entries, .. } = &self.kind { entries } else { &[] }
     }
 
-    /// The entries under any of these space-separated, folded names, in the order of the names. A duplicate is an error.
+    /// The entries under these space-separated, folded names, in the order of the names. A duplicate is an error.
     pub fn all(&self, names: &str) -> Result<Vec<&MapEntry>, Diagnostic> {
         let mut found = Vec::new();
         for name in names.split(' ') {

@@ -93,7 +93,8 @@ impl<'a> RunInspection<'a> {
 
         let mut adjustments = Adjustments::default();
         adjustments.add(Adjustment::Added, status.untracked.iter().filter(|path| self.is_new_work(path)));
-        adjustments.add(Adjustment::Ignored, self.ignored_additions(status));
+        let ignored = self.ignored_additions(status);
+        adjustments.add(Adjustment::Ignored, ignored.iter().map(|root| innermost_folder(root, &status.ignored)));
         adjustments.add(Adjustment::Discarded, discarded.filter(|path| !is_input(path)));
         adjustments.add(Adjustment::LineEndings, normalized.iter().filter(|path| committed.contains(path)));
         adjustments
@@ -107,6 +108,15 @@ impl<'a> RunInspection<'a> {
             status.ignored.iter().filter(|path| !before.contains(*path) && !holds_input(path)).cloned().collect();
         roots(&added).into_iter().cloned().collect()
     }
+}
+
+/// The deepest folder that holds all of `paths` below `root`. If `web` holds only `web/lib`, that name says more.
+fn innermost_folder<'a>(root: &'a Path, paths: &'a [PathBuf]) -> &'a Path {
+    let inside: Vec<&PathBuf> = paths.iter().filter(|path| path.starts_with(root)).collect();
+    let deepest = inside.iter().max_by_key(|path| path.components().count());
+    let holds_all = |folder: &&Path| inside.iter().all(|path| path.starts_with(folder) || folder.starts_with(path));
+    let folder = deepest.and_then(|path| path.ancestors().skip(1).find(holds_all));
+    folder.filter(|folder| folder.starts_with(root)).unwrap_or(root)
 }
 
 pub struct Changes {
@@ -195,6 +205,13 @@ mod tests {
         let untracked = "src/new .env generated .ralph/prd.json old.log deps/lib deps/new nested/";
         assert_eq!(new_work(false, untracked), paths("src/new deps/new"));
         assert_eq!(new_work(true, untracked), paths("src/new"), "after a restart, only the roots are known");
+    }
+
+    #[test]
+    fn a_dropped_folder_is_named_where_its_files_are() {
+        let ignored = paths("a.log out out/a out/b out/b/c web web/lib web/lib/api.js");
+        let names = ["a.log", "out", "web"].map(|root| innermost_folder(Path::new(root), &ignored).to_owned());
+        assert_eq!(names.to_vec(), paths("a.log out web/lib"));
     }
 
     #[test]
