@@ -31,6 +31,7 @@ mod job;
 mod json_file;
 mod landing;
 mod layout;
+mod network;
 mod patterns;
 mod prd;
 mod process;

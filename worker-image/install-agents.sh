@@ -16,7 +16,8 @@ from_pypi() {
 
 # from_npm PACKAGE DEFAULT_VERSION
 from_npm() {
-    npm install --global --no-audit --no-fund "$1@${version:-$2}"
+    # The base image's Node may be too old for the agent. Without --engine-strict, npm would only warn.
+    npm install --global --engine-strict --no-audit --no-fund "$1@${version:-$2}"
 }
 
 # Nothing that root's runs leave in a home folder belongs in the image.

@@ -10,6 +10,7 @@ use super::host::read_json;
 use super::tools::{amp, claude, codex_login, opencode, pi};
 use super::{Host, providers};
 use crate::config::Config;
+use crate::network;
 
 /// A shorter value is not treated as a secret, because it may appear in ordinary text.
 const MIN_SECRET_CHARS: usize = 12;
@@ -45,6 +46,13 @@ pub fn secrets(config: &Config, host: &Host) -> Vec<String> {
     let mut collector = SecretCollector::default();
     for (name, value) in host.variables() {
         collector.scan_variable(name, value);
+    }
+    let passed_on: Vec<&str> = config.setup.env.iter().chain(&config.checks.env).map(String::as_str).collect();
+    for (_, value) in host.matching(&passed_on) {
+        collector.add(value);
+    }
+    for password in network::proxy_passwords() {
+        collector.add(&password);
     }
     let settings_env = claude::settings_env(host);
     for (name, value) in &settings_env {

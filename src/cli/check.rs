@@ -9,19 +9,22 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use tokio::process::Command;
 
-use super::{Exit, Global, Project, print_err};
-use crate::config::{CheckLevel, Overrides};
+use super::signals::Signals;
+use super::{Exit, Global, Project, print_err, progress};
+use crate::config::{CheckLevel, Config, Overrides};
 use crate::error::Problem;
 use crate::git::HOOK_VARIABLES;
+use crate::job::trial::Trial;
 use crate::job::{CommandKind, base_variables};
 use crate::process::NOT_FOUND;
 use crate::text;
 
 /// Run the project's checks on your checkout
 ///
-/// They run on this machine, on the files as they are, until one fails.
+/// They run on this machine, on the files as they are, until one fails. With --sandbox, they run as they do before
+/// a landing.
 #[derive(Args)]
-#[command(after_help = "Examples:\n  ralphd check\n  ralphd check --full --setup")]
+#[command(after_help = "Examples:\n  ralphd check\n  ralphd check --full --setup\n  ralphd check --sandbox --full")]
 pub struct CheckArgs {
     /// Run checks.full and checks.always too, as the gate does
     #[arg(long)]
@@ -29,6 +32,9 @@ pub struct CheckArgs {
     /// Run setup.commands in your checkout first
     #[arg(long)]
     setup: bool,
+    /// Run setup and the checks in a fresh sandbox, on the last commit of the target branch
+    #[arg(long)]
+    sandbox: bool,
 }
 
 pub async fn run(global: &Global, args: CheckArgs) -> Result<Exit> {
@@ -37,10 +43,14 @@ pub async fn run(global: &Global, args: CheckArgs) -> Result<Exit> {
     if config.checks.is_empty() {
         bail!(Problem::new("no checks are configured", "run `ralphd init`, or fill in [checks] in .ralph/config.toml"));
     }
-    let checks = config.checks.commands(if args.full { CheckLevel::Gate } else { CheckLevel::Story }, None);
+    let level = if args.full { CheckLevel::Gate } else { CheckLevel::Story };
+    let checks = config.checks.commands(level, None);
     if checks.is_empty() {
         print_err("checks.fast is empty, so nothing is checked; --full runs the others");
         return Ok(Exit::Success);
+    }
+    if args.sandbox {
+        return run_in_sandbox(&project, &config, level).await;
     }
     let mut commands = Vec::new();
     if args.setup {
@@ -51,7 +61,7 @@ pub async fn run(global: &Global, args: CheckArgs) -> Result<Exit> {
     let started = Instant::now();
     for (kind, command) in commands {
         print_err(&format!("$ {command}"));
-        let code = run_in_checkout(project.layout.root(), kind, command).await?;
+        let code = run_in_checkout(project.layout.root(), &config, kind, command).await?;
         if code != 0 {
             print_err(&format!("Failed (exit {code}): {command}"));
             if code == NOT_FOUND && !args.setup && !config.setup.commands.is_empty() {
@@ -60,15 +70,40 @@ pub async fn run(global: &Global, args: CheckArgs) -> Result<Exit> {
             return Ok(Exit::Failure);
         }
     }
-    let passed = text::count(checks.len(), "check", "checks");
-    print_err(&format!("{passed} passed in {}", text::duration(started.elapsed())));
+    print_passed(checks.len(), started);
     Ok(Exit::Success)
 }
 
+fn print_passed(checks: usize, started: Instant) {
+    print_err(&format!("{} passed in {}", text::count(checks, "check", "checks"), text::duration(started.elapsed())));
+}
+
+pub(super) async fn run_in_sandbox(project: &Project, config: &Config, level: CheckLevel) -> Result<Exit> {
+    let signals = Signals::install()?;
+    let started = Instant::now();
+    let trial = Trial {
+        repo: &project.repo,
+        config,
+        events: progress::events(),
+        show_output: Some(progress::show_output),
+        cancel: &signals.shutdown,
+    };
+    let result = trial.run(level).await;
+    if let Some(exit) = signals.exit() {
+        return Ok(exit);
+    }
+    let Some(problem) = result? else {
+        print_passed(config.checks.commands(level, None).len(), started);
+        return Ok(Exit::Success);
+    };
+    print_err(&format!("{}.\n{}", text::capitalize(&problem.cause), problem.hint.unwrap_or_default()));
+    Ok(Exit::Failure)
+}
+
 /// Runs a command with the user's own files, tools and terminal, and returns its exit code as a shell would.
-async fn run_in_checkout(root: &Path, kind: CommandKind, command: &str) -> Result<i32> {
+async fn run_in_checkout(root: &Path, config: &Config, kind: CommandKind, command: &str) -> Result<i32> {
     let mut shell = Command::new("sh");
-    shell.args(["-c", command]).current_dir(root).stdin(Stdio::null()).envs(base_variables(kind.name()));
+    shell.args(["-c", command]).current_dir(root).stdin(Stdio::null()).envs(base_variables(config, kind.name()));
     // A git hook sets these. With them, a test that runs git in another folder would change the user's commit.
     for name in HOOK_VARIABLES {
         shell.env_remove(name);

@@ -22,6 +22,7 @@ mod r#loop;
 mod manuals;
 mod plan;
 mod prd;
+mod progress;
 mod project;
 mod prompt;
 mod publish;

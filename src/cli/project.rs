@@ -1,15 +1,15 @@
 //! The repository that a command works on.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
-use super::Global;
+use super::{Global, print_err};
 use crate::config::{self, Config, Overrides};
 use crate::events::live_status::LiveStatus;
 use crate::git::Repo;
-use crate::layout::Layout;
+use crate::layout::{FOLDER, Layout};
 use crate::queue::Queue;
 use crate::state::Store;
 use crate::ui::details::Sources;
@@ -23,8 +23,16 @@ pub struct Project {
 
 impl Project {
     pub fn open(global: &Global) -> Result<Self> {
-        let repo = Repo::discover(global.dir.as_deref().unwrap_or(Path::new(".")))?;
+        let dir = global.dir.as_deref().unwrap_or(Path::new("."));
+        let repo = Repo::discover(dir)?;
         let layout = Layout::new(repo.root());
+        if let Some(queue) = queue_below_root(dir, repo.root()) {
+            print_err(&format!(
+                "warning: {} is not used, because a repository has one queue: {}. Move the PRDs there.",
+                layout.show(&queue),
+                layout.ralph().display()
+            ));
+        }
         Ok(Self { queue: Queue::new(&layout), store: Store::new(&layout), repo, layout })
     }
 
@@ -43,4 +51,11 @@ impl Project {
         let target = last_target.filter(|target| !target.is_empty()).or_else(|| self.repo.current_branch());
         Sources { repo: self.repo.clone(), layout: self.layout.clone(), zone: self.timezone(), target }
     }
+}
+
+/// A `.ralph` folder in `dir`, or between `dir` and the repository's root.
+fn queue_below_root(dir: &Path, root: &Path) -> Option<PathBuf> {
+    let dir = dir.canonicalize().ok()?;
+    let folders = dir.ancestors().take_while(|folder| *folder != root && folder.starts_with(root));
+    folders.map(|folder| folder.join(FOLDER)).find(|queue| queue.is_dir())
 }

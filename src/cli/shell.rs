@@ -1,17 +1,14 @@
 //! `ralphd shell`: a scratch copy of a PRD's branch, in a sandbox like its checks'.
 
-use std::io::Write;
-
 use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use tokio_util::sync::CancellationToken;
 
 use super::signals::Signals;
-use super::{Exit, Global, Project, print_err};
+use super::{Exit, Global, Project, print_err, progress};
 use crate::config::{CheckLevel, Overrides};
-use crate::events::{Event, EventKind, Events, Phase, Purpose, Sink};
+use crate::events::Purpose;
 use crate::git::Oid;
 use crate::job::{CommandKind, JobExit, ScratchOptions, Workspace};
 use crate::landing::Target;
@@ -64,7 +61,7 @@ pub async fn run(global: &Global, args: &ShellArgs) -> Result<Exit> {
         None => format!("{} has no branch yet; opening a copy of {}", entry.slug(), target.name),
     });
 
-    let runtime = sandbox::open(repo, layout, &repo.identity()?, &config, &events_for(RuntimeMessages)).await?;
+    let runtime = sandbox::open(repo, layout, &repo.identity()?, &config, &progress::events()).await?;
     let signals = Signals::install()?;
     // The copy is detached. If it held the branch, the user could not check that out, and it could not land cleanly.
     let checkout = CheckoutSpec { branch: None, commit, target: target.name, target_commit, merging: None };
@@ -74,8 +71,8 @@ pub async fn run(global: &Global, args: &ShellArgs) -> Result<Exit> {
         config: &config,
         checkout: &checkout,
         slug: Some(entry.slug()),
-        events: events_for(SetupMessages),
-        show_output: Some(show_output),
+        events: progress::events(),
+        show_output: Some(progress::show_output),
     })
     .await?;
 
@@ -141,37 +138,4 @@ async fn save_changes(workspace: &Workspace, layout: &Layout, slug: &str, base: 
         print_err(&format!("Your changes are saved; on the PRD's branch, run: git apply {}", shell_word(&file)));
     }
     Ok(())
-}
-
-fn show_output(chunk: &[u8]) {
-    // Setup goes on even if nobody reads stderr.
-    let _ = std::io::stderr().write_all(chunk);
-}
-
-fn events_for(sink: impl Sink + 'static) -> Events {
-    let events = Events::default();
-    events.add(sink);
-    events
-}
-
-/// Prints what opening the runtime has to say, such as the progress of an image build.
-struct RuntimeMessages;
-
-impl Sink for RuntimeMessages {
-    fn receive(&mut self, event: &Event) {
-        if let Some(message) = event.message(&TimeZone::UTC) {
-            print_err(&message);
-        }
-    }
-}
-
-/// Prints each setup command as it starts.
-struct SetupMessages;
-
-impl Sink for SetupMessages {
-    fn receive(&mut self, event: &Event) {
-        if let EventKind::Phase { phase: Phase::Setup, detail: command } = &event.kind {
-            print_err(&format!("Setup: {command}"));
-        }
-    }
 }

@@ -43,6 +43,8 @@ fn normalize_table<'a>(table: &mut DeTable<'a>, schemas: &[&Value], source: &'a 
                 *key.get_mut() = name.clone().into();
             }
             normalize_value(&mut value, schema, source);
+        } else if schemas.iter().any(|schema| has_type(&schema["additionalProperties"], "string")) {
+            quote_scalar(&mut value, source);
         }
         table.insert(key, value);
     }
@@ -71,6 +73,15 @@ fn normalize_value<'a>(value: &mut Spanned<DeValue<'a>>, schema: &Value, source:
                 *other = converted;
             }
         }
+    }
+}
+
+/// Turns a number or a boolean into the text that was written, as in `PORT = 3000`.
+fn quote_scalar<'a>(value: &mut Spanned<DeValue<'a>>, source: &'a str) {
+    if matches!(value.get_ref(), DeValue::Integer(_) | DeValue::Float(_) | DeValue::Boolean(_))
+        && let Some(written) = source.get(value.span())
+    {
+        *value.get_mut() = DeValue::String(written.into());
     }
 }
 

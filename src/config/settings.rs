@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
+use super::MessageTemplate;
 use super::values::{Mount, Size, Span};
 use crate::error::Problem;
 
@@ -39,6 +40,8 @@ settings! {
         poll: Span = Span::secs(5),
         /// Where setup, agents and checks run.
         runtime: RuntimeKind = RuntimeKind::Docker,
+        /// Variables for setup, agents and checks. A value is taken as it is written.
+        env: BTreeMap<String, String> = BTreeMap::new(),
         agent: AgentConfig = AgentConfig::default(),
         container: ContainerConfig = ContainerConfig::default(),
         kubernetes: KubernetesConfig = KubernetesConfig::default(),
@@ -161,7 +164,7 @@ settings! {
         image: String = DEFAULT_IMAGE.into(),
         /// Memory for one container, with no swap on top.
         memory: Size = Size(5 << 30),
-        /// Lowered to what the engine has.
+        /// Lowered to what the engine has. With 0 there is no limit.
         cpus: f64 = 5.0,
         shm: Size = Size(2 << 30),
         /// The most processes and threads in one container.
@@ -209,8 +212,10 @@ settings! {
         commands: Vec<SetupCommand> = Vec::new(),
         /// Ignored paths that a slot keeps from one PRD to the next.
         keep: Vec<String> = Vec::new(),
-        /// Untracked files to copy in for setup and checks. Agents do not see them.
+        /// Untracked files to copy in for setup and checks, as paths or globs. Agents do not see them.
         copy: Vec<String> = Vec::new(),
+        /// The names of your own variables that setup gets. Their values are treated as secrets.
+        env: Vec<String> = Vec::new(),
     }
 }
 
@@ -262,6 +267,8 @@ settings! {
         retries: u32 = 0,
         /// The network for checks, so that no test passes against another slot's server.
         network: String = "bridge".into(),
+        /// The names of your own variables that checks get. Their values are treated as secrets.
+        env: Vec<String> = Vec::new(),
     }
 }
 
@@ -271,6 +278,8 @@ settings! {
         /// By default, the branch that is checked out at start.
         target: Option<String> = None,
         mode: MergeMode = MergeMode::Merge,
+        /// The message of the commit that lands. ralphd adds its two trailers.
+        message: Option<MessageTemplate> = None,
         /// Agents tried on a conflict.
         resolve_attempts: u32 = 1,
         /// Lands on the remote's branch.

@@ -1,8 +1,9 @@
 //! Finds settings that parse but cannot work.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
-use super::{Config, ContainerConfig, LimitsConfig, Tool};
+use super::{Config, ContainerConfig, LimitsConfig, MessageTemplate, Tool};
 use crate::error::Problem;
 use crate::patterns::Patterns;
 
@@ -28,10 +29,16 @@ pub fn check_values(config: &Config) -> Validation {
     require("workers", (1..=MAX_WORKERS).contains(&config.workers), &format!("must be between 1 and {MAX_WORKERS}"))?;
     require("poll", !config.poll.0.is_zero(), ABOVE_ZERO)?;
     check_container(&config.container)?;
+    check_env(&config.env)?;
+    check_variable_names("setup.env", &setup.env)?;
+    check_variable_names("checks.env", &config.checks.env)?;
     require("kubernetes.orphan_timeout", kubernetes.orphan_timeout.0.as_secs() >= 30, "must be at least \"30s\"")?;
     require("setup.keep", setup.keep.iter().all(|path| stays_inside(path.trim_start_matches('/'))), INSIDE_REPOSITORY)?;
     require("setup.copy", setup.copy.iter().all(|path| stays_inside(path)), INSIDE_REPOSITORY)?;
     check_limits(&config.limits)?;
+    if let Some(problem) = config.merge.message.as_ref().and_then(MessageTemplate::problem) {
+        return invalid("merge.message", problem);
+    }
     if let Some(github) = &config.github {
         require("github.label", !github.label.trim().is_empty(), "must name a label")?;
         require("github.poll", !github.poll.0.is_zero(), ABOVE_ZERO)?;
@@ -61,10 +68,44 @@ fn check_container(container: &ContainerConfig) -> Validation {
     if container.memory.0 < 6 << 20 {
         return invalid("container.memory", Problem::new("must be at least \"6m\"", "a bare number is bytes"));
     }
-    require("container.cpus", container.cpus >= 0.01, "must be at least 0.01")?;
+    require(
+        "container.cpus",
+        container.cpus == 0.0 || container.cpus >= 0.01,
+        "must be at least 0.01, or 0 for no limit",
+    )?;
     require("container.pids", container.pids > 0, ABOVE_ZERO)?;
     let is_cache = |path: &String| (path.starts_with("~/") || path.starts_with('/')) && !path.contains("..");
     require("container.caches", container.caches.iter().all(is_cache), "takes paths like \"~/.npm\" or \"/cache\"")
+}
+
+fn check_env(env: &BTreeMap<String, String>) -> Validation {
+    for (name, value) in env {
+        let problem = if !is_variable_name(name) {
+            Problem::new(format!("has `{name}`, which is not a variable's name"), "use letters, digits and `_`")
+        } else if name == "HOME" || name.starts_with("RALPH_") {
+            Problem::new(format!("has {name}, which ralphd sets itself"), "remove it")
+        } else if name == "PATH" && value.contains('$') {
+            let hint = "write the whole list, or set PATH with ENV in .ralph/Dockerfile";
+            Problem::new("has a `$` in PATH, but values are not expanded", hint)
+        } else {
+            continue;
+        };
+        return invalid("env", problem);
+    }
+    Ok(())
+}
+
+/// The message does not repeat a wrong entry, because that may be a secret value.
+fn check_variable_names(key: &'static str, names: &[String]) -> Validation {
+    if names.iter().all(|name| is_variable_name(name.strip_suffix('*').unwrap_or(name))) {
+        return Ok(());
+    }
+    invalid(key, Problem::new("takes the names of variables, like [\"NPM_TOKEN\"]", "give a value in [env] instead"))
+}
+
+fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 fn check_limits(limits: &LimitsConfig) -> Validation {

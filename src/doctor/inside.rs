@@ -21,7 +21,6 @@ use crate::text::{plain, shorten};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT: usize = 64 << 10;
-const PROXIES: [&str; 6] = ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"];
 
 /// Requests the URL `$1` with git, the one HTTP client that every image has. It sends no credentials.
 const REQUEST_URL: &str = r#"LC_ALL=C GIT_TERMINAL_PROMPT=0 GIT_ASKPASS= SSH_ASKPASS= \
@@ -92,8 +91,7 @@ impl Inside<'_> {
     /// Runs a command on the agents' network, and returns its exit code and output.
     async fn run(&self, argv: &[&str]) -> Result<(i32, String)> {
         anyhow::ensure!(!self.stop.is_cancelled(), Problem::new("interrupted", "run it again"));
-        let mut command = self.workspace.command(CommandKind::Setup, argv);
-        command.env.extend(PROXIES.iter().filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?))));
+        let command = self.workspace.command(CommandKind::Setup, argv);
         let mut output = Vec::new();
         let collect = |_: Stream, chunk: &[u8]| output.extend(chunk.iter().take(MAX_OUTPUT - output.len()));
         let end = self.workspace.run(Purpose::Check, command, COMMAND_TIMEOUT, self.stop, collect).await?;
@@ -169,7 +167,11 @@ impl Inside<'_> {
     async fn programs(&self, found: &mut Findings) -> Result<()> {
         let is_name = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c));
         let first_words = project::commands(&self.subject.config).filter_map(|line| line.split_whitespace().next());
-        let programs: BTreeSet<&str> = first_words.filter(is_name).collect();
+        let mut programs: BTreeSet<&str> = first_words.filter(is_name).collect();
+        if !self.subject.config.setup.commands.is_empty() {
+            // Setup makes paths such as .venv/bin/python.
+            programs.retain(|program| program.starts_with('/') || !program.contains('/'));
+        }
         if programs.is_empty() {
             return Ok(());
         }

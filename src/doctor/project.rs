@@ -2,13 +2,14 @@
 
 use super::{Findings, Level, Subject, gigabytes};
 use crate::agent::{self, Access};
-use crate::config::{CheckLevel, Config, MergeMode, RuntimeKind, SetupCommand};
+use crate::config::{CheckLevel, Config, RuntimeKind, SetupCommand};
 use crate::git::{self, Identity};
 use crate::landing::Target;
 use crate::process::bounded::quick_output;
 use crate::queue::lock;
 use crate::sandbox::CheckoutSpec;
-use crate::state::Store;
+use crate::state::{Store, Verified};
+use crate::status::omissions;
 use crate::text::{count, shorten};
 use crate::{control, files};
 
@@ -30,13 +31,14 @@ pub(super) fn examine_repository(subject: &Subject, findings: &mut Findings) -> 
     let commit = findings.require(topic, target.local_tip(), fix)?;
     findings.require(topic, git::check_support(repo, commit, config.runtime != RuntimeKind::Host), fix)?;
     findings.require(topic, control::require_owner(layout), fix)?;
-    if let Some(identity) = &identity
-        && matches!(config.merge.mode, MergeMode::Merge | MergeMode::Squash)
-    {
+    if let Some(identity) = &identity {
         findings.require("signing", git::signing::check(repo, identity, commit, config.limits.step.0), fix);
     }
     let daemon = lock::holder(layout).map(|pid| format!(", served by pid {pid}")).unwrap_or_default();
     findings.ok(topic, &format!("{}, landing on {}{daemon}", layout.root().display(), target.name));
+    for problem in findings.require(topic, omissions::of_project(repo, config, commit), fix)? {
+        findings.add_problem("setup", Level::Warning, &problem, fix);
+    }
     let view = CheckoutSpec { branch: None, commit, target: target.name, target_commit: commit, merging: None };
     Some(Start { identity: identity?, view })
 }
@@ -60,7 +62,7 @@ pub(super) fn commands(config: &Config) -> impl Iterator<Item = &str> {
 }
 
 pub(super) fn examine_checks(subject: &Subject, findings: &mut Findings) {
-    let Subject { config, layout, .. } = subject;
+    let config = &subject.config;
     match config.checks.commands(CheckLevel::Gate, None).len() {
         0 => findings.warning(
             "checks",
@@ -79,12 +81,20 @@ pub(super) fn examine_checks(subject: &Subject, findings: &mut Findings) {
             findings.problem("checks", &text, "correct the command in .ralph/config.toml");
         }
     }
-    for path in config.setup.copy.iter().filter(|path| !layout.root().join(path).exists()) {
-        findings.warning(
-            "setup",
-            &format!("setup.copy names {path}, which does not exist"),
-            "create it, or take it out",
-        );
+    if !config.checks.is_empty() {
+        examine_last_pass(subject, findings);
+    }
+}
+
+fn examine_last_pass(subject: &Subject, findings: &mut Findings) {
+    let fix = "run `ralphd check --sandbox --full`, which costs no agent run";
+    match Verified::read(&Store::new(&subject.layout)) {
+        Some(verified) if verified.holds_for(&subject.config) => {
+            let day = subject.config.timezone().to_datetime(verified.time).date();
+            findings.ok("checks", &format!("they passed in the sandbox on {day}"));
+        }
+        Some(_) => findings.warning("checks", "they have not passed in the sandbox since the config changed", fix),
+        None => findings.warning("checks", "they have never passed in the sandbox", fix),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Questions about commits and their ancestry.
 
+use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ use crate::redact::Secrets;
 pub struct CommitInfo {
     pub id: Oid,
     pub message: String,
+    pub is_merge: bool,
 }
 
 impl CommitInfo {
@@ -32,13 +34,13 @@ impl CommitInfo {
 
 /// Which parents of a merge commit a walk follows.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Parents {
+pub(super) enum Parents {
     All,
     First,
 }
 
 /// The commits of `tip` that `base` lacks, newest first.
-fn walk(repo: &Repository, tip: Oid, base: Oid, parents: Parents) -> Result<Vec<git2::Commit<'_>>> {
+pub(super) fn walk(repo: &Repository, tip: Oid, base: Oid, parents: Parents) -> Result<Vec<git2::Commit<'_>>> {
     let mut walk = repo.revwalk()?;
     walk.set_sorting(Sort::TOPOLOGICAL)?;
     walk.push(tip.0)?;
@@ -50,7 +52,8 @@ fn walk(repo: &Repository, tip: Oid, base: Oid, parents: Parents) -> Result<Vec<
 }
 
 fn commit_info(commit: &git2::Commit<'_>) -> CommitInfo {
-    CommitInfo { id: Oid(commit.id()), message: String::from_utf8_lossy(commit.message_bytes()).into_owned() }
+    let message = String::from_utf8_lossy(commit.message_bytes()).into_owned();
+    CommitInfo { id: Oid(commit.id()), message, is_merge: commit.parent_count() > 1 }
 }
 
 impl Repo {
@@ -81,6 +84,32 @@ impl Repo {
     /// The commits of `tip` that `base` lacks, newest first.
     pub fn commits(&self, tip: Oid, base: Oid) -> Result<Vec<CommitInfo>> {
         self.with(|repo| Ok(walk(repo, tip, base, Parents::All)?.iter().map(commit_info).collect()))
+    }
+
+    /// Up to `count` recent commits of `tip` that are no merges. A commit with the trailer `key` is left out, and
+    /// so is the branch that it merged.
+    pub fn recent_commits_without(&self, tip: Oid, key: &str, count: usize) -> Result<Vec<CommitInfo>> {
+        self.with(|repo| {
+            let mut found = Vec::new();
+            let mut seen = HashSet::new();
+            let mut next = VecDeque::from([repo.find_commit(tip.0)?]);
+            while found.len() < count
+                && let Some(commit) = next.pop_front()
+            {
+                let info = commit_info(&commit);
+                let is_left_out = info.trailer(key).is_some();
+                for parent in commit.parents().take(if is_left_out { 1 } else { usize::MAX }) {
+                    let is_new = seen.insert(parent.id());
+                    if is_new {
+                        next.push_back(parent);
+                    }
+                }
+                if !is_left_out && !info.is_merge {
+                    found.push(info);
+                }
+            }
+            Ok(found)
+        })
     }
 
     /// The commits on the first-parent line of `tip` that `base` lacks, and that changed one of `paths`.

@@ -75,12 +75,16 @@ impl Repo {
         Ok(self.all_settings()?.iter().filter(|(key, _)| pattern(key)).cloned().collect())
     }
 
+    /// Where git looks for the hook of `event`.
+    pub fn hook_file(&self, event: &str) -> Result<PathBuf> {
+        let folder = self.setting("core.hookspath")?;
+        Ok(folder.map_or_else(|| self.common.join("hooks"), |path| self.root.join(path)).join(event))
+    }
+
     /// Whether the user has a hook for `event`, as a file or in the config.
     pub fn has_hook(&self, event: &str) -> Result<bool> {
-        let folder =
-            self.setting("core.hookspath")?.map_or_else(|| self.common.join("hooks"), |path| self.root.join(path));
         let events = self.settings_matching(|key| key.starts_with("hook.") && key.ends_with(".event"))?;
-        Ok(folder.join(event).exists() || events.iter().any(|(_, value)| value == event))
+        Ok(self.hook_file(event)?.exists() || events.iter().any(|(_, value)| value == event))
     }
 
     /// The identity that the user has set for commits. Git is not allowed to guess one.

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::files;
 use crate::git::Repo;
+use crate::status::omissions::runs_our_checks;
 
 const SCRIPT: &str = r#"#!/bin/sh
 # Runs checks.fast of .ralph/config.toml. `git commit --no-verify` skips it.
@@ -27,12 +28,11 @@ pub enum Hook {
 }
 
 pub fn find(repo: &Repo) -> Result<Hook> {
-    let hooks_path = repo.setting("core.hookspath")?.map(|folder| repo.root().join(folder));
-    let path = hooks_path.clone().unwrap_or_else(|| repo.common_dir().join("hooks")).join("pre-commit");
+    let path = repo.hook_file("pre-commit")?;
     let text = fs::read_to_string(&path).unwrap_or_default();
-    Ok(if text.contains("ralphd check") || text.contains("ralphd -C . check") {
+    Ok(if runs_our_checks(&text) {
         Hook::Installed
-    } else if hooks_path.is_some() || fs::symlink_metadata(&path).is_ok() {
+    } else if repo.setting("core.hookspath")?.is_some() || fs::symlink_metadata(&path).is_ok() {
         Hook::UserOwned(path)
     } else {
         Hook::Missing(path)

@@ -1,4 +1,4 @@
-//! What a job does when setup or a check fails: try again, tell the next agent, or blame the target.
+//! What a job does when setup or a check fails: try again, or tell the next agent.
 
 use tokio_util::sync::CancellationToken;
 
@@ -7,10 +7,8 @@ use super::exit::{JobExit, StepResult};
 use super::workspace::{CachePolicy, CheckFinding, FailedCheck};
 use crate::config::CheckLevel;
 use crate::error::Problem;
-use crate::events::{EventKind, PauseScope};
 use crate::sandbox::CheckoutSpec;
 use crate::state::Feedback;
-use crate::state::pauses::Hold;
 
 impl Job {
     pub(super) fn checks(&self, level: CheckLevel) -> Vec<String> {
@@ -88,52 +86,5 @@ impl Job {
         let hint = "Make the command work, or correct [setup] in .ralph/config.toml.";
         let problem = Problem::new(failed.headline(), hint).with_output(&failed.output);
         Err(JobExit::Fail(self.check_target_alone(problem, &failed.command).await?))
-    }
-
-    /// Finds out whether `command`, which has failed this PRD, also fails on the target without the PRD's
-    /// work. If it does, every PRD would fail, so the queue is held and the returned problem says so.
-    pub(super) async fn check_target_alone(&mut self, mut problem: Problem, command: &str) -> StepResult<Problem> {
-        let Some(checks) = self.project_checks_up_to(command) else { return Ok(problem) };
-        let context = self.context.clone();
-        let target = context.target.tip().await?;
-        let name = &context.target.name;
-        self.events.emit(EventKind::TryingTarget { target: name.clone() });
-
-        self.workspace.start_cold().await?;
-        let checkout = self.branch().detached_checkout(target, target);
-        let cancel = self.cancel.clone();
-        let failed = match self.workspace.set_up(&checkout, &cancel).await? {
-            Some(failed_setup) => Some(failed_setup),
-            None => self.run_checks(&checkout, &checks, CachePolicy::RunAll, &cancel).await?.map(|check| check.result),
-        };
-        let Some(failed) = failed else { return Ok(problem) };
-
-        let reason = format!("{name} is red itself: {}", failed.headline());
-        let hold = Hold { target, settings: self.workspace.settings().digest(), reason: reason.clone() };
-        context.pauses.change(|pauses| pauses.hold = Some(hold))?;
-        context.events.emit(EventKind::Paused {
-            scope: PauseScope::Target,
-            reason: format!("{reason}; other PRDs stay ready until {name} or the config changes"),
-            until: None,
-        });
-        problem.cause += &format!("; it fails on {name} too");
-        problem.hint =
-            Some(format!("Mend {name} or .ralph/config.toml: {reason}. Other PRDs wait until one of the two changes."));
-        Ok(problem)
-    }
-
-    /// The project's checks that this PRD runs, up to and including `command`. The list is empty for a
-    /// setup command. A command of the PRD's own says nothing about the target, and gives `None`.
-    fn project_checks_up_to(&self, command: &str) -> Option<Vec<String>> {
-        let mut checks = match self.prd.quality_checks {
-            Some(_) => self.config.checks.always.clone(),
-            None => self.config.checks.commands(CheckLevel::Gate, None),
-        };
-        if let Some(position) = checks.iter().position(|check| check == command) {
-            checks.truncate(position + 1);
-            return Some(checks);
-        }
-        let is_setup = self.config.setup.commands.iter().any(|setup| setup.run() == command);
-        if is_setup { Some(Vec::new()) } else { None }
     }
 }

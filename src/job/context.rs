@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::settings::{ConfigStamp, Settings, SharedSettings};
 use super::stalls::Stalls;
+use super::workspace::PortTurns;
 use crate::agent::{self, Host};
 use crate::config::Config;
 use crate::events::Events;
@@ -33,6 +34,7 @@ pub struct Context {
     pub target: Target,
     pub merge_queue: MergeQueue,
     pub check_cache: CheckCache,
+    pub port_turns: Arc<PortTurns>,
     pub pauses: Pauses,
     pub spend: Spend,
     pub settings: SharedSettings,

@@ -17,6 +17,8 @@ pub enum JobExit {
         provider: String,
         reason: String,
     },
+    /// The PRD goes back to ready until the target is no longer red, for this reason.
+    Held(String),
     Fail(Problem),
     /// The PRD waits for a person. With a cause, the supervisor unblocks it once that cause is gone.
     Block(Problem, Option<BlockCause>),

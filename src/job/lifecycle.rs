@@ -170,6 +170,7 @@ impl PendingExit {
                 requeue(context, events, entry, record, reason)?;
                 return Ok(JobOutcome::Yielded { provider: provider.clone() });
             }
+            JobExit::Held(reason) => requeue(context, events, entry, record, reason)?,
             JobExit::Interrupted => {
                 let reason = if context.shutdown.is_cancelled() { "ralphd is stopping" } else { "it was interrupted" };
                 requeue(context, events, entry, record, reason)?;

@@ -17,10 +17,12 @@ mod next;
 mod phase;
 mod prepare;
 mod recovery;
+mod red_target;
 mod review;
 mod settings;
 mod stalls;
 mod story;
+pub mod trial;
 mod workspace;
 
 use std::sync::Arc;
@@ -39,6 +41,7 @@ pub use lifecycle::{JobOutcome, PendingExit};
 use next::Step;
 use phase::PhaseTracker;
 pub use recovery::{recover, rescue_slot};
+use red_target::TargetState;
 pub use settings::{ConfigStamp, Settings, SharedSettings};
 pub use stalls::{Stalled, Stalls};
 use tokio_util::sync::CancellationToken;
@@ -78,6 +81,7 @@ pub struct Job {
     remote_failures: usize,
     /// What the checks of the last gate left to say in the summary.
     gate_remarks: Vec<String>,
+    target_state: TargetState,
 }
 
 impl Job {
@@ -105,6 +109,7 @@ impl Job {
             outages: 0,
             remote_failures: 0,
             gate_remarks: Vec::new(),
+            target_state: TargetState::NotTried { may_repair: context.pauses.current().hold.is_some() },
         })
     }
 

@@ -8,6 +8,7 @@ use crate::failpoint;
 use crate::git::Oid;
 use crate::queue::State;
 use crate::queue::archive::{Delivery, Summary};
+use crate::status::omissions;
 use crate::text::{count, shell_word};
 
 impl Job {
@@ -25,7 +26,7 @@ impl Job {
         self.branch().check_not_in_use()?;
         if let Some(tip) = self.branch().unlanded_tip(target)? {
             self.branch().resume_at(tip, target)?;
-            self.catch_up_after_retry(tip, target)?;
+            self.catch_up_with_target(tip, target)?;
         } else {
             self.check_branch_not_reset(target)?;
             if is_complete {
@@ -36,15 +37,22 @@ impl Job {
         }
 
         self.prepare_workflow(target)?;
+        if self.kind.workflow().is_none()
+            && let Some(problem) = omissions::of_prd(&self.context.repo, &self.prd, target)?
+        {
+            self.events.warn(problem.to_string());
+        }
         self.workspace.prepare().await?;
         self.is_prepared = true;
         Ok(None)
     }
 
-    /// A retry often follows a fix on the target, and setup and the stories' checks have to see that fix.
-    fn catch_up_after_retry(&mut self, tip: Oid, target: Oid) -> Result<()> {
-        let Some(retried_state) = self.record.attempt.retry_of.take() else { return Ok(()) };
-        if retried_state == State::Failed || self.prd.next_story().is_some() {
+    /// A retry or a hold often ends with a fix on the target, and setup and the stories' checks have to see that fix.
+    fn catch_up_with_target(&mut self, tip: Oid, target: Oid) -> Result<()> {
+        let has_waited = std::mem::take(&mut self.record.attempt.waited_for_target);
+        let retried_state = self.record.attempt.retry_of.take();
+        let has_open_story = self.prd.next_story().is_some();
+        if has_waited || retried_state.is_some_and(|state| state == State::Failed || has_open_story) {
             self.branch().merge_target_if_clean(tip, target)?;
             self.save()?;
         }

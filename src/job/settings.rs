@@ -38,6 +38,7 @@ impl Settings {
     /// Whether a slot that was set up with these settings can go on under `other`.
     pub(super) fn has_same_sandbox(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.runtime, &other.runtime)
+            && self.config.env == other.config.env
             && self.config.setup == other.config.setup
             && self.config.container == other.config.container
             && self.config.agent.env_files == other.config.agent.env_files
@@ -48,6 +49,7 @@ impl Settings {
     pub(super) fn has_same_gate(&self, other: &Self) -> bool {
         self.runtime.identity() == other.runtime.identity()
             && self.config.checks == other.config.checks
+            && self.config.env == other.config.env
             && self.config.setup == other.config.setup
             && self.config.container == other.config.container
             && self.config.r#loop.never_touch == other.config.r#loop.never_touch

@@ -51,12 +51,13 @@ impl Job {
 
         let claims_all = !marks.is_empty() && completes(&self.prd, &marks);
         if let Some(failed) = failed {
+            self.try_first_red_on_target(&failed.result).await?;
             if !marks.is_empty() {
                 let stories = text::some_of(&marks, 8);
                 self.events.info(format!("The checks are red, so the mark is taken back: {stories}"));
             }
             self.record.attempt.last_failure = Some(failed.result.headline());
-            self.record.feedback.push(failed.result.feedback());
+            self.add_failure_to_feedback(&failed.result);
         } else if claims_all && self.lacks_required_changes(checkout.commit, checkout.target_commit)? {
             // The marks are not saved, so that a retry has a story to work on.
             self.record.unverified_marks = None;

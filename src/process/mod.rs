@@ -38,6 +38,19 @@ pub struct CommandSpec {
 }
 
 impl CommandSpec {
+    /// A command of ralphd's own, with no variables, input or network.
+    pub(crate) fn offline(argv: &[&str]) -> Self {
+        Self {
+            argv: argv.iter().map(ToString::to_string).collect(),
+            env: Vec::new(),
+            without_env: Vec::new(),
+            stdin: Vec::new(),
+            network: "none".to_owned(),
+            stop_signal: Signal::SIGTERM,
+            linger: Duration::ZERO,
+        }
+    }
+
     pub(crate) fn program(&self) -> &str {
         self.argv.first().map_or("", String::as_str)
     }

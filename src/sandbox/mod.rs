@@ -29,7 +29,7 @@ pub(crate) use local::adopt_leftover;
 pub(crate) use open::kubernetes_not_built;
 pub(crate) use open::{open, stop_orphans, sweep_last_runtime};
 pub(crate) use rules::is_hidden_from_agents;
-pub(crate) use user_files::files_to_copy;
+pub(crate) use user_files::{certificate_variables, files_to_copy, paths_to_copy};
 
 use crate::config::Config;
 use crate::events::Purpose;

@@ -39,7 +39,8 @@ pub async fn open(
             let mut progress = |line: &str| events.info(line);
             settings.image = docker::image::ensure(&engine, config, &layout.ralph(), &mut progress).await?;
             let description = format!("image {} on {}", settings.image, engine.describe());
-            let docker = Docker::new(engine, layout.root(), &settings).await?;
+            let mut docker = Docker::new(engine, layout.root(), &settings).await?;
+            docker.adapt(&repo.ralphd_dir().join("accounts")).await?;
             for warning in docker.warnings() {
                 events.warn(warning);
             }

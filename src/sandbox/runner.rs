@@ -4,6 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 pub use super::docker::Docker;
 pub use super::docker::engine::Engine;
@@ -66,6 +68,25 @@ pub trait Runner: Send + Sync {
 
     /// Ends this repository's containers or processes, in one slot or in all, and returns their number.
     async fn sweep(&self, slot: Option<usize>) -> Result<usize, Unavailable>;
+}
+
+/// Runs a short command, and returns its exit with all that it printed.
+pub(super) async fn run_for_output(
+    runner: &dyn Runner,
+    location: &RunLocation,
+    command: CommandSpec,
+) -> Result<(Exit, String), Unavailable> {
+    let (output, mut chunks) = mpsc::channel(64);
+    let run = runner.run(location, command, CommandIo { output, stop: CancellationToken::new() });
+    let read = async {
+        let mut output = Vec::new();
+        while let Some((_, chunk)) = chunks.recv().await {
+            output.extend(chunk);
+        }
+        output
+    };
+    let (exit, output) = tokio::join!(run, read);
+    Ok((exit?, String::from_utf8_lossy(&output).into_owned()))
 }
 
 // The names under which the integration tests import these three types.

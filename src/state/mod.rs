@@ -9,6 +9,7 @@ pub(crate) mod pauses;
 mod record;
 pub(crate) mod spend;
 mod steering;
+mod verified;
 
 use std::fs;
 use std::io;
@@ -23,6 +24,7 @@ pub(crate) use daemon_info::DaemonInfo;
 pub(crate) use feedback::Feedback;
 pub(crate) use record::{Attempt, BlockCause, BranchTips, ExitState, OpenRun, Record};
 pub(crate) use steering::{Question, SteeringState};
+pub(crate) use verified::Verified;
 
 use crate::error::Problem;
 use crate::files;

@@ -42,6 +42,9 @@ pub struct Hold {
     /// A digest of the settings and the image.
     pub settings: String,
     pub reason: String,
+    /// The slug of the one PRD that goes on, because its agents may repair the target.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repairer: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -98,6 +98,9 @@ pub struct Attempt {
     pub red_check: Option<String>,
     /// The state from which the PRD was retried. It is cleared once the branch has caught up with the target.
     pub retry_of: Option<State>,
+    /// Whether the PRD left its slot because the target was red. It is cleared in the same way.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub waited_for_target: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

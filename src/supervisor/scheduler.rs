@@ -207,10 +207,11 @@ impl Scheduler {
         }
 
         let pauses = context.pauses.current();
-        let needs = Needs {
-            may_fix_target: pauses.hold.is_some() && self.is_requested_by_owner(entry, &prd)?,
-            provider: self.next_provider(entry, &prd),
+        let may_fix_target = match &pauses.hold {
+            Some(hold) => hold.repairer.as_deref() == Some(entry.slug()) || self.is_requested_by_owner(entry, &prd)?,
+            None => false,
         };
+        let needs = Needs { may_fix_target, provider: self.next_provider(entry, &prd) };
         let pause_facts = PauseFacts {
             pauses: &pauses,
             reached_cap: reached_daily_cap(context),

@@ -25,6 +25,7 @@ use crate::sandbox;
 use crate::state::pauses::Pauses;
 use crate::state::spend::Spend;
 use crate::state::{CheckCache, DaemonInfo, Store};
+use crate::status::omissions;
 
 /// A repository and a config that have passed [`preflight`].
 pub struct Preflight {
@@ -57,9 +58,7 @@ pub fn preflight(repo: Repo, flags: &Overrides) -> Result<(Preflight, Lock)> {
     agent::access(&config, &host, config.agent.tool, is_isolated)?;
     check_target(&target, &store)?;
     check_agent_path(&repo, &target, &config)?;
-    if matches!(config.merge.mode, MergeMode::Merge | MergeMode::Squash) {
-        git::signing::check(&repo, &identity, target.local_tip()?, config.limits.step.0)?;
-    }
+    git::signing::check(&repo, &identity, target.local_tip()?, config.limits.step.0)?;
 
     let lock = Lock::acquire(&layout, &repo)?;
     repair_moved_worktrees(&repo, &layout.worktrees())?;
@@ -129,6 +128,9 @@ impl Preflight {
         check_remote(repo, target, &settings.config, events).await?;
         announce_agent(&settings, host, events)?;
         warn_about_project(layout, &settings.config, events);
+        for problem in omissions::of_project(repo, &settings.config, target.known_tip()?)? {
+            events.warn(problem.to_string());
+        }
         Ok(context)
     }
 
@@ -147,6 +149,7 @@ impl Preflight {
             queue: Queue::new(&layout),
             merge_queue: MergeQueue::new(events.clone()),
             check_cache: CheckCache::load(&store)?,
+            port_turns: Arc::default(),
             pauses: Pauses::load(&store)?,
             spend: Spend::load(&store)?,
             events: events.clone(),
@@ -192,11 +195,6 @@ async fn check_remote(repo: &Repo, target: &Target, config: &Config, events: &Ev
     {
         return Err(error).context("merge.mode is \"pr\"");
     }
-    if repo.has_hook("pre-push")? {
-        events.warn(
-            "ralphd runs no git hooks, so your pre-push hook does not see its pushes; put its commands in [checks]",
-        );
-    }
     if !repo.is_ancestor(target.local_tip()?, target.tip().await?)? {
         let name = &target.name;
         events.warn(format!(
@@ -239,8 +237,5 @@ fn warn_about_project(layout: &Layout, config: &Config, events: &Events) {
     }
     if config.checks.is_empty() {
         events.warn("no [checks] are configured: a PRD without qualityChecks lands unchecked, on its agent's word");
-    }
-    for path in config.setup.copy.iter().filter(|path| !layout.root().join(path).exists()) {
-        events.warn(format!("setup.copy names {path}, which does not exist"));
     }
 }

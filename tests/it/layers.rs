@@ -18,7 +18,7 @@ const LAYERS: &[&[&str]] = &[
     &["queue"],
     &["agent", "prd"],
     &["config", "git"],
-    &["json_file", "layout", "patterns", "process", "redact"],
+    &["json_file", "layout", "network", "patterns", "process", "redact"],
     &["files"],
     &["error", "failpoint", "sync", "text", "usage"],
 ];

@@ -26,6 +26,7 @@ use crate::prompt::Brief;
 use crate::queue::Entry;
 use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec};
 use crate::state::{OpenRun, Record};
+use crate::status::omissions;
 use crate::{failpoint, files, text};
 
 const LOGIN_POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -108,7 +109,9 @@ impl<'a> AgentRun<'a> {
         // The user's own CLI may have refreshed its login since the last run.
         self.context.collect_secrets(self.workspace.config());
 
-        let input = AgentInput { work: self.work_files(prompt.files)?, private: std::mem::take(&mut launch.files) };
+        let instructions = self.read_instructions()?;
+        let work = [self.work_files(prompt.files)?, instructions.clone()].concat();
+        let input = AgentInput { work, private: std::mem::take(&mut launch.files) };
         sandbox.checkout(&self.task.checkout).await?;
         sandbox.prepare_agent(input).await?;
         self.open_in_record(record)?;
@@ -138,6 +141,11 @@ impl<'a> AgentRun<'a> {
         };
         if let Ok((_, Some(output))) = &collected {
             ending.changed = self.has_changes(output);
+            for (path, _) in instructions.iter().filter(|(path, given)| output.files.get(path) != Some(given)) {
+                record
+                    .remarks
+                    .insert(format!("an agent's edit to {} was not kept, because git ignores it", path.display()));
+            }
         }
         ending.now = Timestamp::now();
         let has_worked = ending.changed || transcript.used_a_tool();
@@ -210,6 +218,16 @@ impl<'a> AgentRun<'a> {
         Ok(work)
     }
 
+    /// The owner's instructions for agents that git ignores, such as `CLAUDE.local.md`.
+    fn read_instructions(&self) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+        let repo = &self.context.repo;
+        let paths = omissions::instruction_files(repo, self.task.checkout.files())?;
+        Ok(paths
+            .into_iter()
+            .filter_map(|path| fs::read(repo.root().join(&path)).ok().map(|bytes| (path, bytes)))
+            .collect())
+    }
+
     /// Saves the run before it starts, so that after a crash the next daemon collects its work.
     fn open_in_record(&self, record: &mut Record) -> Result<()> {
         let last_run_on_disk = run_file::last_number(&self.context.layout.runs(self.entry.slug()), "iter");
@@ -264,20 +282,9 @@ impl<'a> AgentRun<'a> {
         if stage.writes_document() {
             run_variables.push(("RALPH_OUTPUT", in_worktree(paths::document(stage))));
         }
-        let mut env = launch.env.clone();
-        env.extend(self.workspace.variables(stage.name()));
-        env.extend(run_variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
-
-        let config = self.workspace.config();
-        CommandSpec {
-            argv: launch.argv.clone(),
-            env,
-            without_env: [launch.without_env.clone(), self.workspace.withheld_variables()].concat(),
-            stdin: prompt.into_bytes(),
-            network: config.container.network.clone(),
-            stop_signal: launch.stop_signal,
-            linger: config.limits.result_grace.0,
-        }
+        let mut command = self.workspace.agent_command(launch, stage.name(), prompt);
+        command.env.extend(run_variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        command
     }
 
     async fn follow(

@@ -1,11 +1,13 @@
 //! How the branch relates to the target: where it starts, whether it has landed, and what it would bring along.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::Branch;
 use crate::config::Config;
 use crate::error::Problem;
-use crate::git::{CommitInfo, Merge, Oid, Repo, branch_ref};
+use crate::git::{CommitInfo, Merge, Oid, Repo, branch_ref, signing};
 use crate::job::exit::{JobExit, StepResult};
 use crate::state::{BlockCause, BranchTips, Record};
 use crate::text::{count, shell_word};
@@ -115,6 +117,19 @@ impl Branch<'_> {
         let head = self.undo_protected(config, tip, target)?;
         self.advance(tip, head)?;
         Ok(head)
+    }
+
+    /// Replaces the branch's commits with signed ones, if the user signs commits. Returns the new head.
+    pub fn sign(&mut self, head: Oid, target: Oid, timeout: Duration) -> StepResult<Oid> {
+        let signed = signing::sign_commits(self.repo, self.identity, head, target, timeout)?;
+        let signed = signed.map_err(|problem| JobExit::Block(problem, None))?;
+        // If the user has committed to the branch meanwhile, it stays as it is, and the gate notices the change.
+        if signed != head && self.tip()? == head {
+            self.repo.set_ref(&branch_ref(self.name), signed)?;
+            self.remember_head(signed);
+            self.mark_green(signed);
+        }
+        Ok(signed)
     }
 
     /// Merges the target's new commits into the branch. A conflict is left for the gate.

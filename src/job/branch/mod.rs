@@ -17,6 +17,7 @@ use super::Context;
 use crate::events::Events;
 use crate::git::{Identity, Merge, Oid, Repo, branch_ref};
 use crate::landing::Target;
+use crate::landing::message::{as_chore, is_conventional};
 use crate::layout::Layout;
 use crate::sandbox::{CheckoutSpec, stash_ref};
 use crate::state::{Adjustments, BranchTips, Feedback, Record};
@@ -120,6 +121,11 @@ impl<'a> Branch<'a> {
 
     /// Makes a commit, and moves no ref.
     fn commit(&self, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
+        let follows_convention = match parents.first() {
+            Some(parent) => is_conventional(self.repo, self.target.known_tip()?, *parent)?,
+            None => false,
+        };
+        let message = if follows_convention { &as_chore(message) } else { message };
         self.repo.commit(self.identity, tree, parents, message)
     }
 

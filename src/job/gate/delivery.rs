@@ -1,5 +1,7 @@
 //! Where a green branch goes: onto the target, into a pull request, or nowhere.
 
+use anyhow::Result;
+
 use crate::config::{CheckLevel, MergeMode};
 use crate::error::{Problem, Unavailable, is_transient};
 use crate::failpoint;
@@ -7,8 +9,9 @@ use crate::git::remote::Pushed;
 use crate::git::{CommitFingerprint, Oid, branch_ref};
 use crate::github::pull_request;
 use crate::job::exit::{JobExit, StepResult};
-use crate::job::{Job, finish};
-use crate::landing::{self, Landing};
+use crate::job::{Context, Job, finish};
+use crate::landing::Landing;
+use crate::landing::message::LandingMessage;
 use crate::queue::archive::{Delivery, Summary};
 use crate::state::BlockCause;
 
@@ -59,7 +62,7 @@ impl Job {
         if self.config.merge.mode != MergeMode::Pr {
             return Ok(self.summary(Delivery::Branch, Some(head)));
         }
-        let message = self.landing_message(head);
+        let message = self.landing_message(head)?;
         let request = pull_request::ensure(context.layout.root(), &branch, head, &context.target.name, &message);
         match context.target.over_network(request).await {
             Ok(url) => Ok(Summary { pull_request: Some(url), ..self.summary(Delivery::PullRequest, Some(head)) }),
@@ -67,8 +70,11 @@ impl Job {
         }
     }
 
-    pub(super) fn landing_message(&self, head: Oid) -> String {
-        self.context.secrets.redact(&landing::message(self.entry.slug(), &self.prd, head)).into_owned()
+    pub(super) fn landing_message(&self, head: Oid) -> Result<String> {
+        let Context { repo, target, secrets, .. } = &*self.context;
+        let message =
+            LandingMessage { repo, slug: self.entry.slug(), prd: &self.prd, head, target: target.known_tip()? };
+        Ok(secrets.redact(&message.render(self.config.merge.message.as_ref())?).into_owned())
     }
 
     pub(in crate::job) fn summary(&self, result: Delivery, head: Option<Oid>) -> Summary {
@@ -99,7 +105,7 @@ impl Job {
 }
 
 fn push_refused(output: &str) -> JobExit {
-    let hint = "See to your access to the remote, or to the rules for that branch. If the rules ask for signed commits \
-                or for a linear history, set merge.mode = \"squash\".";
+    let hint = "See to your access to the remote, or to the rules for that branch. If the rules ask for signed commits, \
+                set commit.gpgsign in git. If they ask for a linear history, set merge.mode = \"squash\".";
     JobExit::Block(Problem::new("the remote refused the push", hint).with_output(output), None)
 }

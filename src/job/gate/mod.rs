@@ -32,6 +32,7 @@ use crate::git::durability::wait_for_gc;
 use crate::git::{Conflicts, Merge, Oid, signing};
 use crate::landing::{self, MergeQueue, Position, Ticket};
 use crate::queue::archive::{Delivery, Summary};
+use crate::state::Verified;
 use crate::text::count;
 
 /// How often the front of the merge queue looks for a person's commit on the target.
@@ -55,7 +56,13 @@ impl Job {
         if let Some(summary) = self.nothing_to_land(target)? {
             return Ok(Some(summary));
         }
-        let head = self.prepare_head(target)?;
+        let mut head = self.prepare_head(target)?;
+        // In a squash, the branch's own commits go nowhere.
+        if self.config.merge.mode != MergeMode::Squash {
+            let timeout = self.config.limits.step.0;
+            head = self.branch().sign(head, target, timeout)?;
+            self.save()?;
+        }
         if !self.checks(CheckLevel::Gate).is_empty() {
             let checkout = self.branch().checkout_of_tip()?;
             self.ensure_first_setup(&checkout).await?;
@@ -103,6 +110,9 @@ impl Job {
 
             if self.was_edited_during_gate(head).await? {
                 return Ok(None);
+            }
+            if self.prd.quality_checks.is_none() && !self.checks(CheckLevel::Gate).is_empty() {
+                Verified::save(&context.store, &self.config)?;
             }
             if !lands {
                 return self.deliver(head).await.map(Some);
@@ -192,7 +202,7 @@ impl Job {
         };
         let (tree, _) = landing::undo_protected(&context.repo, &self.config, base, merged_tree)?;
         let parents = if self.config.merge.mode == MergeMode::Squash { vec![base] } else { vec![base, head] };
-        let message = self.landing_message(head);
+        let message = self.landing_message(head)?;
         let timeout = self.config.limits.step.0;
         let commit = signing::commit(&context.repo, &context.identity, tree, &parents, &message, timeout)?;
         let commit = commit.map_err(|problem| JobExit::Block(problem, None))?;

@@ -56,6 +56,8 @@ impl Job {
             return Err(JobExit::Fail(problem));
         }
 
+        self.try_first_red_on_target(&failed).await?;
+
         if !self.context.repo.is_ancestor(target, head)? {
             let tree = self.context.repo.tree_of(merged)?;
             self.branch().merge_target(head, target, tree)?;
@@ -66,7 +68,7 @@ impl Job {
         // This commit is red, but the fix agent must not drop any of the work in it.
         self.branch().mark_green(tip);
         self.record.feedback.retain(|feedback| !matches!(feedback, Feedback::FailedCommand(_)));
-        self.record.feedback.push(failed.feedback());
+        self.add_failure_to_feedback(&failed);
         self.set_up_for_agent(&checkout).await?;
         self.run_agent(Task {
             stage: Stage::Fix,

@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 use std::fmt;
 
+use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::command::{CommandKind, CommandResult};
-use super::{Workspace, outside_packages};
-use crate::config::Config;
+use super::ports::says_port_is_taken;
+use super::{Workspace, WorkspaceKind, outside_packages};
+use crate::config::{Config, Span};
 use crate::events::{CommandStatus, Phase};
 use crate::git::Oid;
-use crate::job::exit::StepResult;
+use crate::job::exit::{self, JobExit, StepResult};
 use crate::sandbox::CheckoutSpec;
 use crate::state::CheckCache;
 use crate::text;
@@ -152,7 +154,7 @@ impl Workspace {
     async fn run_check_with_retries(&mut self, command: &str, cancel: &CancellationToken) -> StepResult<CommandResult> {
         let mut reruns = 0;
         loop {
-            let result = self.run_logged(CommandKind::Check, command, cancel).await?;
+            let result = self.run_check(command, cancel).await?;
             let status = match (&result.failure, reruns) {
                 (Some(_), _) => CommandStatus::Failed,
                 (None, 0) => CommandStatus::Passed,
@@ -169,10 +171,39 @@ impl Workspace {
         }
     }
 
+    /// On the host, a check that found a port taken runs again alone. An agent may hold the port too, so the check
+    /// is then tried after each of `limits.retry_delays`.
+    async fn run_check(&self, command: &str, cancel: &CancellationToken) -> StepResult<CommandResult> {
+        if self.is_isolated() {
+            return self.run_logged(CommandKind::Check, command, cancel).await;
+        }
+        let mut delays = [Span::secs(0)].into_iter().chain(self.config.limits.retry_delays.clone());
+        loop {
+            let turn = cancel.run_until_cancelled(self.port_turns.wait()).await.ok_or(JobExit::Interrupted)?;
+            let result = self.run_logged(CommandKind::Check, command, cancel).await?;
+            drop(turn);
+            let lacked_a_port = result.failure.is_some() && says_port_is_taken(&result.output);
+            let may_be_another_slot = matches!(self.kind, WorkspaceKind::Daemon) && lacked_a_port;
+            let delay = if may_be_another_slot { delays.next() } else { None };
+            let Some(delay) = delay else { return Ok(result) };
+            let is_first_time = self.port_turns.take_turns();
+            if is_first_time {
+                self.events.warn("a check found a port taken, so checks now run one at a time");
+            }
+            exit::sleep(delay.0, cancel).await?;
+        }
+    }
+
+    /// Whether every one of `commands` has passed on `commit` before.
+    pub fn has_passed(&self, commit: Oid, commands: &[String], cache: &CheckCache) -> Result<bool> {
+        let tree = self.repo.tree_of(commit)?;
+        Ok(commands.iter().all(|command| cache.contains(&self.cache_key(tree, command))))
+    }
+
     /// A result holds only for the tree and the sandbox in which it was found.
     fn cache_key(&self, tree: Oid, command: &str) -> String {
-        let Config { setup, container, checks, .. } = &*self.config;
-        let sandbox = serde_json::json!([setup, container, checks.network]).to_string();
+        let Config { env, setup, container, checks, .. } = &*self.config;
+        let sandbox = serde_json::json!([env, setup, container, checks.network, checks.env]).to_string();
         text::digest([tree.to_string(), command.to_owned(), self.runtime.identity(), sandbox])
     }
 }

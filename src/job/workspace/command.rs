@@ -10,14 +10,15 @@ use tokio_util::sync::CancellationToken;
 use super::output_log::OutputLog;
 use super::run_file::{self, RunFile};
 use super::watchdog::{self, KillReason, Limits};
-use super::{Workspace, WorkspaceKind};
+use super::{Workspace, WorkspaceKind, missing_program};
+use crate::agent::Launch;
 use crate::config::Config;
 use crate::error::Problem;
 use crate::events::{CommandStatus, EventKind, Purpose};
 use crate::job::exit::{JobExit, StepResult};
 use crate::process::{CommandSpec, Exit, Stream};
 use crate::state::Feedback;
-use crate::{agent, github, text};
+use crate::{agent, text};
 
 /// This many bytes are shown from the end of the stderr of a template's command.
 const MAX_STDERR_TAIL: usize = 4 << 10;
@@ -50,7 +51,7 @@ impl CommandKind {
 
 /// How a setup command or a check ended.
 pub struct CommandResult {
-    kind: CommandKind,
+    pub kind: CommandKind,
     pub command: String,
     pub exit_code: i32,
     /// Why it counts as failed, such as "exit 1".
@@ -71,6 +72,11 @@ impl CommandResult {
         format!("{subject} `{}` failed ({failure})", text::shorten(&self.command, 200))
     }
 
+    /// The program whose absence made the command fail, if that is the cause.
+    pub fn missing_program(&self) -> Option<&str> {
+        missing_program::find(&self.output)
+    }
+
     /// The failure and its output, for the next agent.
     pub fn feedback(&self) -> Feedback {
         let quoted: String = self.output.lines().map(|line| format!("\n    {line}")).collect();
@@ -85,11 +91,6 @@ pub struct CommandEnd {
     changed_tracked_files: Vec<PathBuf>,
 }
 
-/// The variables that every command and agent gets, in a sandbox or in the user's own checkout.
-pub fn base_variables(stage: &str) -> Vec<(String, String)> {
-    vec![("CI".to_owned(), "1".to_owned()), ("RALPH_STAGE".to_owned(), stage.to_owned())]
-}
-
 pub fn explain_exit(exit: Exit, config: &Config) -> String {
     if exit.out_of_memory {
         format!("killed for running out of memory; raise container.memory, now {}", config.container.memory)
@@ -99,35 +100,39 @@ pub fn explain_exit(exit: Exit, config: &Config) -> String {
 }
 
 impl Workspace {
-    /// The variables that every command and agent in this workspace gets.
-    pub fn variables(&self, stage: &str) -> Vec<(String, String)> {
-        let mut variables = base_variables(stage);
-        if let Some(slug) = &self.slug {
-            variables.push(("RALPH_SLUG".to_owned(), slug.clone()));
-        }
-        variables.push(("RALPH_SLOT".to_owned(), self.slot.to_string()));
-        variables
-    }
-
-    /// The daemon's variables that no command or agent in this workspace may inherit.
-    pub fn withheld_variables(&self) -> Vec<String> {
-        github::withheld_variables(&self.config, self.slug.as_deref().unwrap_or_default())
-    }
-
-    /// Describes a command with the environment and the network of `kind`. It gets no credentials.
+    /// Describes a command with the environment and the network of `kind`. It gets no model credentials.
     pub fn command(&self, kind: CommandKind, argv: &[&str]) -> CommandSpec {
         let network = match kind {
             CommandKind::Check => &self.config.checks.network,
             CommandKind::Setup | CommandKind::Prompt => &self.config.container.network,
         };
+        let mut env = self.variables(kind.name(), network);
+        env.extend(self.passed_variables(kind));
         CommandSpec {
             argv: argv.iter().map(ToString::to_string).collect(),
-            env: self.variables(kind.name()),
+            env: env.into_iter().collect(),
             without_env: [agent::credential_names(&self.host), self.withheld_variables()].concat(),
             stdin: Vec::new(),
             network: network.clone(),
             stop_signal: Signal::SIGTERM,
             linger: Duration::ZERO,
+        }
+    }
+
+    /// Describes the command that starts an agent.
+    pub fn agent_command(&self, launch: &Launch, stage: &str, prompt: String) -> CommandSpec {
+        let network = self.config.container.network.clone();
+        let mut env = self.variables(stage, &network);
+        // A dummy key that `[env]` holds for the project's tests must not replace the agent's own.
+        env.extend(launch.env.iter().cloned());
+        CommandSpec {
+            argv: launch.argv.clone(),
+            env: env.into_iter().collect(),
+            without_env: [launch.without_env.clone(), self.withheld_variables()].concat(),
+            stdin: prompt.into_bytes(),
+            network,
+            stop_signal: launch.stop_signal,
+            linger: self.config.limits.result_grace.0,
         }
     }
 
@@ -185,13 +190,21 @@ impl Workspace {
         let (file_name, file) = self.create_run_file(kind, script)?.unzip();
         let mut log = OutputLog::new(file, &self.secrets);
         let started = Instant::now();
+        let show = match self.kind {
+            WorkspaceKind::Scratch { show_output, .. } => show_output,
+            WorkspaceKind::Daemon => None,
+        };
+        let mut redactor = self.secrets.stream();
         let on_output = |stream: Stream, chunk: &[u8]| {
-            if let WorkspaceKind::Scratch { show_output: Some(show), .. } = self.kind {
-                show(chunk);
+            if let Some(show) = show {
+                show(&redactor.push(chunk));
             }
             log.push(stream, chunk);
         };
         let result = self.run_script(kind, script, cancel, on_output).await;
+        if let Some(show) = show {
+            show(&redactor.finish());
+        }
         let output = log.finish();
         let (end, failure) = result?;
         Ok(CommandResult {

@@ -5,8 +5,11 @@
 
 mod checks;
 mod command;
+mod environment;
+mod missing_program;
 mod output_log;
 mod outside_packages;
+mod ports;
 pub(super) mod run_file;
 mod setup;
 pub(super) mod watchdog;
@@ -16,7 +19,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use checks::CheckState;
 pub use checks::{CachePolicy, CheckFinding, FailedCheck};
-pub use command::{CommandKind, base_variables, explain_exit};
+pub use command::{CommandKind, CommandResult, explain_exit};
+pub use environment::base_variables;
+pub use ports::PortTurns;
 use setup::SetupState;
 use tokio_util::sync::CancellationToken;
 pub use watchdog::KillReason;
@@ -51,6 +56,7 @@ pub struct Workspace {
     phase: PhaseTracker,
     setup: SetupState,
     checks: CheckState,
+    port_turns: Arc<PortTurns>,
 }
 
 enum WorkspaceKind {
@@ -68,7 +74,7 @@ pub struct ScratchOptions<'a> {
     pub slug: Option<&'a str>,
     /// Hears of each setup command as it starts and ends.
     pub events: Events,
-    /// Gets the output of setup as it comes.
+    /// Gets the output of setup and checks as it comes, without secrets.
     pub show_output: Option<fn(&[u8])>,
 }
 
@@ -92,6 +98,7 @@ impl Workspace {
             events,
             setup: SetupState::default(),
             checks: CheckState::default(),
+            port_turns: context.port_turns.clone(),
         })
     }
 
@@ -126,6 +133,7 @@ impl Workspace {
             events,
             setup: SetupState::default(),
             checks: CheckState::default(),
+            port_turns: Arc::default(),
         })
     }
 
@@ -152,6 +160,12 @@ impl Workspace {
     /// Whether commands run in a container or a pod.
     pub fn is_isolated(&self) -> bool {
         self.runtime.is_isolated()
+    }
+
+    /// Tells the user how to give commands a program that they lack.
+    pub fn how_to_add(&self, program: &str) -> String {
+        let place = if self.is_isolated() { "in .ralph/Dockerfile" } else { "on this machine" };
+        format!("Install {program} {place} or in setup.commands, or remove the command that needs it")
     }
 
     pub fn settings(&self) -> Settings {

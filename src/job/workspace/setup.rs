@@ -1,7 +1,7 @@
 //! Makes a checked-out tree usable, by running the setup commands that are out of date.
 //!
-//! The sandbox keeps a stamp for each command that has finished: a digest of the image and of the files
-//! that the command lists as `inputs`. A command runs again when its stamp differs. Nothing tells what a
+//! The sandbox keeps a stamp for each command that has finished: a digest of the image, `[env]` and the
+//! files that the command lists as `inputs`. A command runs again when its stamp differs. Nothing tells what a
 //! command without inputs depends on, so it runs once in each job, and again after any command before it.
 
 use std::fs;
@@ -123,6 +123,7 @@ impl Workspace {
 
     fn stamp(&self, command: &SetupCommand, tree: Oid) -> Result<String> {
         let mut parts = vec![self.runtime.identity()];
+        parts.extend(self.config.env.iter().map(|(name, value)| format!("{name}={value}")));
         if !command.inputs().is_empty() {
             let inputs = Patterns::new(command.inputs())?;
             for (path, blob) in self.repo.files(tree)? {

@@ -1,11 +1,13 @@
 //! Runs each command in a container of its own, on Docker or Podman.
 
+mod accounts;
 mod container;
 pub mod engine;
 pub mod image;
 mod sweep;
 mod template;
 mod terminal;
+mod trial;
 
 use std::collections::HashMap;
 use std::io::IsTerminal;

@@ -87,6 +87,11 @@ impl ContainerTemplate {
         let healthcheck = (!engine.is_podman()).then_some(no_check);
         let mut template = Self { user, warnings: Vec::new(), host, healthcheck };
         template.set_limits(engine, settings);
+        if engine.is_snap() {
+            let warning = "this engine is the Docker snap, which may refuse to start ralphd's containers; \
+                           if it does, install Docker from its own packages";
+            template.warnings.push(warning.into());
+        }
         if settings.docker_socket {
             let (socket, group) = engine.socket_to_share();
             template.host.mounts = Some(vec![bind(&socket, Path::new(STANDARD_SOCKET), false)]);
@@ -116,11 +121,32 @@ impl ContainerTemplate {
         if self.host.memory.is_some() {
             self.host.memory_swap = limit_or_warn(memory, info.swap_limit, "a limit on swap");
         }
-        self.host.nano_cpus = limit_or_warn(nano_cpus, info.cpu_cfs_quota, "container.cpus");
+        if nano_cpus > 0 {
+            self.host.nano_cpus = limit_or_warn(nano_cpus, info.cpu_cfs_quota, "container.cpus");
+        }
         self.host.pids_limit = limit_or_warn(settings.pids.into(), info.pids_limit, "container.pids");
         if settings.cpus > available && self.host.nano_cpus.is_some() {
             self.warnings.push(format!("container.cpus is lowered from {} to the engine's {available}", settings.cpus));
         }
+    }
+
+    /// Gives up the setting that `refusal` blames, if containers can do without it. Returns whether it did.
+    pub fn relax(&mut self, refusal: &str) -> bool {
+        if refusal.contains("mqueue") && self.host.ipc_mode.as_deref() == Some("host") {
+            self.host.ipc_mode = Some("private".into());
+            self.warnings.push("this engine refuses container.ipc = \"host\", so \"private\" is used".into());
+        } else if ["cpu.max", "`cpu`"].iter().any(|sign| refusal.contains(sign)) && self.host.nano_cpus.is_some() {
+            self.host.nano_cpus = None;
+            self.warnings.push("this engine cannot enforce container.cpus".into());
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// Makes every container see the file `host` at the path `container`.
+    pub fn add_file(&mut self, host: &Path, container: &Path) {
+        self.host.mounts.get_or_insert_default().push(bind(host, container, true));
     }
 
     /// The request that creates one container. The caller sets its image.
@@ -133,11 +159,18 @@ impl ContainerTemplate {
         let mut host = self.host.clone();
         host.network_mode = Some(command.network.clone());
         let mounts = location.mounts.iter().map(|mount| bind(&mount.host, &mount.container, mount.read_only));
-        host.mounts.get_or_insert_default().extend(mounts);
+        let all_mounts = host.mounts.get_or_insert_default();
+        for mount in mounts {
+            // The engine refuses two mounts at one path, and the user's own `/etc/passwd` wins.
+            all_mounts.retain(|earlier| earlier.target != mount.target);
+            all_mounts.push(mount);
+        }
         let mut env: Vec<String> = command.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
         if self.user == ContainerUser::Mapped {
             // Without this, Claude Code takes uid 0 for the machine's root, and refuses to skip its permission prompts.
             env.push("IS_SANDBOX=1".into());
+            // As uid 0, tar would try to restore each file's owner, and fail.
+            env.insert(0, "TAR_OPTIONS=--no-same-owner".into());
         }
         let (uid, gid) = self.user.ids();
         let has_input = Some(!command.stdin.is_empty());

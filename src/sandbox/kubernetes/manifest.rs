@@ -45,10 +45,11 @@ fn default_pod(config: &Config, image: &str) -> Value {
     let memory = limits.memory.0.to_string();
     let lease = settings.orphan_timeout.0.as_secs();
     let cpu = |cpus: f64| format!("{:.0}m", cpus * 1000.0);
-    let work_resources = json!({
-        "limits": { "memory": memory, "cpu": cpu(limits.cpus) },
-        "requests": { "memory": memory, "cpu": cpu(limits.cpus.min(1.0)) },
-    });
+    let mut work_resources = json!({ "limits": { "memory": memory }, "requests": { "memory": memory, "cpu": "1" } });
+    if limits.cpus > 0.0 {
+        work_resources["limits"]["cpu"] = cpu(limits.cpus).into();
+        work_resources["requests"]["cpu"] = cpu(limits.cpus.min(1.0)).into();
+    }
     let sidecar_resources =
         json!({ "limits": { "memory": "1Gi", "cpu": "1" }, "requests": { "memory": "64Mi", "cpu": "10m" } });
     let tree = ("work", "/ralph/work", false);

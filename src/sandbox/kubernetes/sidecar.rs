@@ -20,8 +20,8 @@ use crate::error::{Unavailable, from_tool_message};
 use crate::git::worktree::WorktreeStatus;
 use crate::git::worktree::private::{self, PrivateRepoSpec};
 use crate::git::{Oid, transfer};
-use crate::sandbox::rules::{home_files, stored_path};
-use crate::sandbox::user_files::{read_file_to_copy, read_npmrc, untracked_files_to_copy};
+use crate::sandbox::rules::stored_path;
+use crate::sandbox::user_files::{read_file_to_copy, read_home_files, untracked_files_to_copy};
 use crate::sandbox::{CheckoutSpec, stash_ref};
 use crate::sync::blocking;
 use crate::text;
@@ -195,9 +195,9 @@ impl PodSandbox {
         for folder in &self.pod.record().stored.setup_empty_folders {
             call.payload.call("restore_folder", &[folder]);
         }
-        for file in home_files(&self.runtime.identity, read_npmrc()) {
+        for file in read_home_files(&self.runtime.identity) {
             let function = if file.overwrites { "put_home" } else { "put_home_if_absent" };
-            call.payload.put(function, Path::new(file.name), file.mode.unwrap_or(0o644), file.contents);
+            call.payload.put(function, Path::new(&file.name), file.mode.unwrap_or(0o644), file.contents);
         }
         Ok(())
     }

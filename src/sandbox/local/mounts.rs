@@ -12,9 +12,8 @@ use super::freshness::FreshnessCheck;
 use super::slot::LocalSandbox;
 use crate::config::Mount;
 use crate::process::CommandSpec;
-use crate::sandbox::rules::home_files;
 use crate::sandbox::runner::{CONTAINER_HOME, RunLocation};
-use crate::sandbox::user_files::read_npmrc;
+use crate::sandbox::user_files::read_home_files;
 use crate::{files, text};
 
 /// The agent's own folder in a container. It is not under `/tmp`, where Codex refuses to put its helper
@@ -134,10 +133,10 @@ impl LocalSandbox {
     fn prepare_home(&self) -> Result<PathBuf> {
         let home = self.home();
         fs::create_dir_all(&home)?;
-        for file in home_files(&self.runtime.identity, read_npmrc()) {
-            let path = home.join(file.name);
+        for file in read_home_files(&self.runtime.identity) {
+            let path = home.join(&file.name);
             if file.overwrites || fs::symlink_metadata(&path).is_err() {
-                files::write_untrusted(&home, Path::new(file.name), &file.contents)?;
+                files::write_untrusted(&home, Path::new(&file.name), &file.contents)?;
                 if let Some(mode) = file.mode {
                     fs::set_permissions(&path, fs::Permissions::from_mode(mode))?;
                 }

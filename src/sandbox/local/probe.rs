@@ -1,20 +1,16 @@
 //! Checks at start-up that commands can run, so that a problem is not first found by a PRD.
 
 use std::fs;
-use std::time::Duration;
 
 use anyhow::{Result, bail};
-use nix::sys::signal::Signal;
-use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
 use super::LocalRuntime;
 use super::mounts::{Recurse, same_path_mount};
 use crate::error::Problem;
 use crate::files;
 use crate::git::Oid;
-use crate::process::{CommandIo, CommandSpec};
-use crate::sandbox::runner::RunLocation;
+use crate::process::CommandSpec;
+use crate::sandbox::runner::{RunLocation, run_for_output};
 
 /// Higher than any real slot, so that a probe after a reload collides with no job.
 const PROBE_SLOT: usize = 999;
@@ -56,20 +52,11 @@ pub async fn probe_container(runtime: &LocalRuntime, commit: Oid, program: Optio
 
     let objects = runtime.repo.common_dir().join("objects").to_string_lossy().into_owned();
     let program = program.unwrap_or_default();
-    let (output, mut chunks) = mpsc::channel(64);
-    let command_io = CommandIo { output, stop: CancellationToken::new() };
-    let run = runtime.runner.run(&location, probe_command(commit, &objects, program), command_io);
-    let read = async {
-        let mut output = Vec::new();
-        while let Some((_, chunk)) = chunks.recv().await {
-            output.extend(chunk);
-        }
-        output
-    };
-    let (exit, output) = tokio::join!(run, read);
+    let result = run_for_output(&*runtime.runner, &location, probe_command(commit, &objects, program)).await;
     let is_shared = directory.join(".git/HEAD").exists();
     files::remove_any(&directory)?;
-    match exit?.code {
+    let (exit, output) = result?;
+    match exit.code {
         0 if is_shared => Ok(()),
         0 => bail!(Problem::new(
             format!("the engine does not share {} with its containers", runtime.layout.root().display()),
@@ -80,7 +67,7 @@ pub async fn probe_container(runtime: &LocalRuntime, commit: Oid, program: Optio
             "add it with `ralphd image build --agent NAME`"
         )),
         _ => bail!(Problem::new(
-            format!("a container cannot commit here: {}", String::from_utf8_lossy(&output).trim()),
+            format!("a container cannot commit here: {}", output.trim()),
             format!("the image needs sh and git, and its user must be able to read {objects}")
         )),
     }
@@ -94,12 +81,7 @@ fn probe_command(commit: Oid, objects: &str, program: &str) -> CommandSpec {
         ("GIT_CONFIG_VALUE_0", "*"),
     ];
     CommandSpec {
-        argv: ["sh", "-c", SCRIPT, "probe", &commit.to_string(), objects, program].map(String::from).into(),
         env: env.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
-        without_env: Vec::new(),
-        stdin: Vec::new(),
-        network: "none".to_owned(),
-        stop_signal: Signal::SIGTERM,
-        linger: Duration::ZERO,
+        ..CommandSpec::offline(&["sh", "-c", SCRIPT, "probe", &commit.to_string(), objects, program])
     }
 }

@@ -1,9 +1,10 @@
 //! The files that a container finds in its home folder.
 
 use crate::git::Identity;
+use crate::network::CertificateFile;
 
 pub struct HomeFile {
-    pub name: &'static str,
+    pub name: String,
     pub contents: Vec<u8>,
     /// The permission bits, if the usual ones will not do.
     pub mode: Option<u32>,
@@ -12,11 +13,14 @@ pub struct HomeFile {
 }
 
 /// The files to write before each command. `npmrc` is the user's own `~/.npmrc`, which may hold a token.
-pub fn home_files(identity: &Identity, npmrc: Option<Vec<u8>>) -> Vec<HomeFile> {
+pub fn home_files(identity: &Identity, npmrc: Option<Vec<u8>>, certificates: Vec<CertificateFile>) -> Vec<HomeFile> {
     let contents = git_config(identity).into_bytes();
-    let mut files = vec![HomeFile { name: ".gitconfig", contents, mode: None, overwrites: false }];
+    let mut files = vec![HomeFile { name: ".gitconfig".into(), contents, mode: None, overwrites: false }];
     if let Some(contents) = npmrc {
-        files.push(HomeFile { name: ".npmrc", contents, mode: Some(0o400), overwrites: true });
+        files.push(HomeFile { name: ".npmrc".into(), contents, mode: Some(0o400), overwrites: true });
+    }
+    for CertificateFile { name, contents, .. } in certificates {
+        files.push(HomeFile { name, contents, mode: None, overwrites: true });
     }
     files
 }
@@ -35,10 +39,10 @@ mod tests {
     #[test]
     fn the_git_config_is_written_once_and_the_npmrc_every_time() {
         let identity = Identity { name: r#"A "B" \C"#.into(), email: "a@example.com".into() };
-        assert_eq!(home_files(&identity, None).len(), 1);
+        assert_eq!(home_files(&identity, None, Vec::new()).len(), 1);
 
-        let files = home_files(&identity, Some(b"token".to_vec()));
-        let summary: Vec<_> = files.iter().map(|file| (file.name, file.mode, file.overwrites)).collect();
+        let files = home_files(&identity, Some(b"token".to_vec()), Vec::new());
+        let summary: Vec<_> = files.iter().map(|file| (file.name.as_str(), file.mode, file.overwrites)).collect();
         assert_eq!(summary, [(".gitconfig", None, false), (".npmrc", Some(0o400), true)]);
         assert!(String::from_utf8_lossy(&files[0].contents).contains(r#"name = "A \"B\" \\C""#));
         assert_eq!(files[1].contents, b"token");

@@ -21,7 +21,7 @@ pub use check_outputs::{check_outputs, paths_after_setup};
 pub use clean::plan_clean;
 pub use excludes::IgnoreRules;
 pub use hiding::{HidingInput, is_hidden_from_agents, is_shown, plan_hiding};
-pub use home::home_files;
+pub use home::{HomeFile, home_files};
 pub use setup::{record_kept, record_setup};
 
 /// A path in the form that the slot's stored state uses.

@@ -74,8 +74,7 @@ pub fn configured() -> Result<Option<ConfiguredEndpoint>, Unavailable> {
 
 /// The name and address of the context in use, unless that is the default one.
 fn docker_context() -> Result<Option<(String, String)>, Unavailable> {
-    let folder = env_var("DOCKER_CONFIG").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".docker")));
-    let Some(folder) = folder else { return Ok(None) };
+    let Some(folder) = crate::network::docker_config_folder() else { return Ok(None) };
     // The CLI, too, goes on without a config file that it cannot read.
     let current = || Some(read_json(&folder.join("config.json"))?["currentContext"].as_str()?.to_owned());
     let name = env_var("DOCKER_CONTEXT").or_else(current).unwrap_or_default();

@@ -175,6 +175,15 @@ impl Engine {
         &self.facts.info
     }
 
+    /// The processor, by the name that images use, such as `amd64`.
+    pub(super) fn architecture(&self) -> &str {
+        self.facts.version.arch.as_deref().unwrap_or("amd64")
+    }
+
+    pub(super) fn is_snap(&self) -> bool {
+        self.facts.info.docker_root_dir.as_ref().is_some_and(|dir| dir.starts_with("/var/snap/"))
+    }
+
     pub(super) fn is_podman(&self) -> bool {
         self.facts.version.components.iter().flatten().any(|component| component.name.contains("Podman"))
     }

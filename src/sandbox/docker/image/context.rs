@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::machine::{CERTIFICATES_IN_CONTEXT, with_certificates};
 use crate::error::Unavailable;
-use crate::{files, text};
+use crate::{files, network, text};
 
 macro_rules! embedded {
     ($($name:literal),*) => {
@@ -14,14 +15,7 @@ macro_rules! embedded {
     };
 }
 
-const BUILT_IN: &[(&str, &str)] = embedded![
-    "Dockerfile",
-    "browser.Dockerfile",
-    "install-agents.sh",
-    "install-browser.sh",
-    "install-tools.sh",
-    "mcp.json"
-];
+const BUILT_IN: &[(&str, &str)] = embedded!["install-agents.sh", "install-browser.sh", "install-tools.sh", "mcp.json"];
 
 /// The queue and the daemon's own files. No image needs them, and some are huge.
 const NEVER_SENT: [&str; 10] = [
@@ -37,35 +31,54 @@ const NEVER_SENT: [&str; 10] = [
     "*.merge-conflict.txt",
 ];
 
+type Archive = tar::Builder<Vec<u8>>;
+
 pub struct BuildContext {
+    /// An archive with the file `Dockerfile` at its top.
     pub tar: Vec<u8>,
-    pub dockerfile: &'static str,
+    /// The text of the Dockerfile.
+    pub instructions: String,
     /// Completes "Building the image from ...".
     pub origin: &'static str,
 }
 
 impl BuildContext {
     pub fn built_in(browser: bool) -> Result<Self, Unavailable> {
-        let pack = || {
-            let mut archive = tar::Builder::new(Vec::new());
-            for (name, content) in BUILT_IN {
-                let mut header = tar::Header::new_gnu();
-                header.set_size(content.len() as u64);
-                header.set_mode(0o644);
-                header.set_uid(0);
-                header.set_gid(0);
-                archive.append_data(&mut header, name, content.as_bytes())?;
-            }
-            archive.into_inner()
-        };
-        let tar =
-            pack().map_err(|error| Unavailable::new(format!("cannot pack the built-in image's files: {error}")))?;
-        Ok(if browser {
-            Self { tar, dockerfile: "browser.Dockerfile", origin: "the built-in browser Dockerfile" }
+        let (instructions, origin) = if browser {
+            (include_str!("../../../../worker-image/browser.Dockerfile"), "the built-in browser Dockerfile")
         } else {
-            Self { tar, dockerfile: "Dockerfile", origin: "the built-in Dockerfile" }
-        })
+            (include_str!("../../../../worker-image/Dockerfile"), "the built-in Dockerfile")
+        };
+        let add_files = |archive: &mut Archive| {
+            BUILT_IN.iter().try_for_each(|(name, content)| append(archive, name, content.as_bytes()))
+        };
+        Self::pack(instructions, origin, add_files)
+            .map_err(|error| Unavailable::new(format!("cannot pack the built-in image's files: {error}")))
     }
+
+    fn pack(
+        instructions: &str,
+        origin: &'static str,
+        add_files: impl FnOnce(&mut Archive) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let mut archive = Archive::new(Vec::new());
+        let certificates = network::certificate_files();
+        append(&mut archive, "Dockerfile", with_certificates(instructions, &certificates).as_bytes())?;
+        for file in certificates {
+            append(&mut archive, &format!("{CERTIFICATES_IN_CONTEXT}/{}", file.name), &file.contents)?;
+        }
+        add_files(&mut archive)?;
+        Ok(Self { tar: archive.into_inner()?, instructions: instructions.to_owned(), origin })
+    }
+}
+
+fn append(archive: &mut Archive, name: &str, content: &[u8]) -> io::Result<()> {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(content.len() as u64);
+    header.set_mode(0o644);
+    header.set_uid(0);
+    header.set_gid(0);
+    archive.append_data(&mut header, name, content)
 }
 
 /// A project's `.ralph/Dockerfile`, whose build context is `.ralph/`.
@@ -83,7 +96,7 @@ impl ProjectDockerfile {
     pub fn read(ralph_dir: &Path) -> Result<Option<Self>, Unavailable> {
         let read = || {
             let Some(bytes) = files::if_exists(std::fs::read(ralph_dir.join("Dockerfile")))? else { return Ok(None) };
-            let dockerfile = String::from_utf8_lossy(&bytes).into_owned();
+            let dockerfile = text::decode(&bytes).text.into_owned();
             let folder = ralph_dir.canonicalize()?;
             let entries = context_entries(&folder)?;
             let mut digests = vec![text::digest([&bytes])];
@@ -101,25 +114,20 @@ impl ProjectDockerfile {
     /// Whether the Dockerfile starts from the default image, by name or through a build argument's default.
     pub fn extends_default(&self) -> bool {
         self.dockerfile.lines().any(|line| {
-            let mut words = line.split([' ', '\t', '=', '"', '\'', '\u{feff}']).filter(|word| !word.is_empty());
+            let mut words = line.split([' ', '\t', '=', '"', '\'']).filter(|word| !word.is_empty());
             words.next().is_some_and(|first| first.eq_ignore_ascii_case("FROM") || first.eq_ignore_ascii_case("ARG"))
                 && words.any(super::is_default)
         })
     }
 
     pub fn context(&self) -> Result<BuildContext, Unavailable> {
-        let pack = || {
-            let mut archive = tar::Builder::new(Vec::new());
-            // The Dockerfile is sent even if it is a link, or ignored.
-            archive.append_path_with_name(self.folder.join("Dockerfile"), "Dockerfile")?;
+        let add_files = |archive: &mut Archive| {
             archive.follow_symlinks(false);
-            for entry in self.entries.iter().filter(|entry| *entry != Path::new("Dockerfile")) {
-                archive.append_path_with_name(self.folder.join(entry), entry)?;
-            }
-            archive.into_inner()
+            let mut entries = self.entries.iter().filter(|entry| *entry != Path::new("Dockerfile"));
+            entries.try_for_each(|entry| archive.append_path_with_name(self.folder.join(entry), entry))
         };
-        let tar = pack().map_err(|error| read_error(&self.folder, &error))?;
-        Ok(BuildContext { tar, dockerfile: "Dockerfile", origin: ".ralph/Dockerfile" })
+        BuildContext::pack(&self.dockerfile, ".ralph/Dockerfile", add_files)
+            .map_err(|error| read_error(&self.folder, &error))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Which image a project's containers use, and getting it onto the engine.
 
 mod context;
+mod machine;
 mod transfer;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,6 +9,7 @@ use std::path::Path;
 
 use crate::config::{Config, DEFAULT_IMAGE, Tool};
 use crate::error::Unavailable;
+use crate::network;
 use crate::sandbox::runner::Engine;
 use context::{BuildContext, ProjectDockerfile};
 
@@ -167,17 +169,20 @@ impl Builder<'_> {
         source: &str,
         mut arguments: BTreeMap<String, String>,
     ) -> Result<String, Unavailable> {
+        let has_host_network = self.config.container.network == "host";
+        arguments.extend(network::reachable_proxies(has_host_network));
+        arguments.extend(machine::platform_arguments(self.engine, &context.instructions));
         arguments.extend(self.request.build_args.iter().cloned());
         (self.progress)(&format!("Building the image {tag} from {}", context.origin));
         let options = bollard::query_parameters::BuildImageOptions {
-            dockerfile: context.dockerfile.into(),
+            dockerfile: "Dockerfile".into(),
             t: Some(tag.to_owned()),
             nocache: self.request.no_cache,
             forcerm: true,
             buildargs: Some(arguments.into_iter().collect()),
             labels: Some([(SOURCE_LABEL.to_owned(), source.to_owned())].into()),
             // A build must be able to download whatever setup can.
-            networkmode: (self.config.container.network == "host").then(|| "host".into()),
+            networkmode: has_host_network.then(|| "host".into()),
             ..Default::default()
         };
         transfer::build(self.engine, options, context.tar, self.progress).await?;

@@ -1,0 +1,156 @@
+//! Finds out whether a command that fails on a branch also fails on the target alone. Every PRD would then fail, so
+//! the queue is held until the target or the settings change.
+
+use anyhow::Result;
+
+use super::Job;
+use super::exit::{JobExit, StepResult};
+use super::workspace::{CachePolicy, CommandKind, CommandResult};
+use crate::config::{CheckLevel, Config};
+use crate::error::Problem;
+use crate::events::{EventKind, PauseScope};
+use crate::git::Oid;
+use crate::state::Feedback;
+use crate::state::pauses::Hold;
+
+/// What a job knows about the target without its own work.
+pub(super) enum TargetState {
+    /// `may_repair` says that the job was let through a hold, so it does not wait for another PRD.
+    NotTried {
+        may_repair: bool,
+    },
+    Green,
+    /// This check is red there, and this job goes on to repair it.
+    Red(String),
+}
+
+impl Job {
+    /// Tries a job's first red check on the target, before an agent is paid to repair it.
+    pub(super) async fn try_first_red_on_target(&mut self, failed: &CommandResult) -> StepResult<()> {
+        let TargetState::NotTried { may_repair } = self.target_state else { return Ok(()) };
+        let checks = project_checks_up_to(&self.config, self.prd.quality_checks.is_some(), &failed.command);
+        let (CommandKind::Check, Some(checks)) = (failed.kind, checks) else { return Ok(()) };
+        let target = self.context.target.known_tip()?;
+        if self.workspace.has_passed(target, &checks, &self.context.check_cache)? {
+            return Ok(());
+        }
+        self.wait_if_held(target, may_repair)?;
+        let Some(failed_there) = self.run_on_target(target, &checks).await? else {
+            self.target_state = TargetState::Green;
+            return Ok(());
+        };
+
+        let name = self.context.target.name.clone();
+        if let Some(program) = failed_there.missing_program()
+            && failed.missing_program() == Some(program)
+        {
+            let cause = format!("{}, because there is no `{program}`", failed_there.headline());
+            self.hold_queue(target, &format!("{name} is red itself: {cause}"), None)?;
+            let hint = format!(
+                "{}. `ralphd check --sandbox` tries the checks without an agent. Other PRDs wait until {name} or the \
+                 config changes.",
+                self.workspace.how_to_add(program)
+            );
+            return Err(JobExit::Fail(Problem::new(cause, hint).with_output(&failed_there.output)));
+        }
+        self.wait_if_held(target, may_repair)?;
+        let reason = format!("{name} is red itself: {}", failed_there.headline());
+        self.hold_queue(target, &reason, Some(self.entry.slug().to_owned()))?;
+        self.events.info(format!("This PRD goes on, and its agents are told that {name} was red before"));
+        self.target_state = TargetState::Red(failed_there.command);
+        Ok(())
+    }
+
+    /// Tells the next agent about a failed command, and whether it failed before any agent worked.
+    pub(super) fn add_failure_to_feedback(&mut self, failed: &CommandResult) {
+        self.record.feedback.push(failed.feedback());
+        if let TargetState::Red(command) = &self.target_state
+            && *command == failed.command
+        {
+            let note = Feedback::Note(format!(
+                "That check was red before this work began: it fails on {} too. Nothing can land until it passes, \
+                 so repair the cause. Do not weaken the check.",
+                self.context.target.name
+            ));
+            self.record.feedback.retain(|earlier| *earlier != note);
+            self.record.feedback.push(note);
+        }
+    }
+
+    /// Sends the PRD back to the queue if another job has found `target` red.
+    fn wait_if_held(&mut self, target: Oid, may_repair: bool) -> StepResult<()> {
+        match self.context.pauses.current().hold {
+            Some(hold) if hold.target == target && !may_repair => {
+                self.record.attempt.waited_for_target = true;
+                Err(JobExit::Held(hold.reason))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Tries `command`, which has failed this PRD for good, on the target. The returned problem says if it fails
+    /// there too.
+    pub(super) async fn check_target_alone(&mut self, mut problem: Problem, command: &str) -> StepResult<Problem> {
+        let checks = project_checks_up_to(&self.config, self.prd.quality_checks.is_some(), command);
+        let Some(checks) = checks else { return Ok(problem) };
+        let target = self.context.target.tip().await?;
+        self.workspace.start_cold().await?;
+        let Some(failed) = self.run_on_target(target, &checks).await? else { return Ok(problem) };
+
+        let name = &self.context.target.name;
+        let reason = format!("{name} is red itself: {}", failed.headline());
+        self.hold_queue(target, &reason, None)?;
+        problem.cause += &format!("; it fails on {name} too");
+        problem.hint =
+            Some(format!("Mend {name} or .ralph/config.toml: {reason}. Other PRDs wait until one of the two changes."));
+        Ok(problem)
+    }
+
+    /// Runs setup and `checks` on `target`. A failure counts only in a slot without old files.
+    async fn run_on_target(&mut self, target: Oid, checks: &[String]) -> StepResult<Option<CommandResult>> {
+        self.events.emit(EventKind::TryingTarget { target: self.context.target.name.clone() });
+        let checkout = self.branch().detached_checkout(target, target);
+        let cancel = self.cancel.clone();
+        loop {
+            let has_old_files = self.workspace.has_tried_setup() && !self.config.setup.commands.is_empty();
+            let failed = match self.workspace.set_up(&checkout, &cancel).await? {
+                Some(failed_setup) => Some(failed_setup),
+                None => {
+                    let cache = &self.context.check_cache;
+                    let failed = self.workspace.run_checks(&checkout, checks, cache, CachePolicy::RunAll, &cancel);
+                    failed.await?.map(|check| check.result)
+                }
+            };
+            // These are about the target, and not about this PRD.
+            self.workspace.take_findings();
+            if failed.is_none() || !has_old_files {
+                return Ok(failed);
+            }
+            self.workspace.start_cold().await?;
+        }
+    }
+
+    fn hold_queue(&self, target: Oid, reason: &str, repairer: Option<String>) -> Result<()> {
+        let context = &self.context;
+        let hold = Hold { target, settings: self.workspace.settings().digest(), reason: reason.to_owned(), repairer };
+        let previous = context.pauses.change(|pauses| pauses.hold.replace(hold))?;
+        if previous.is_none_or(|previous| previous.reason != reason) {
+            let reason = format!("{reason}; other PRDs stay ready until {} or the config changes", context.target.name);
+            context.events.emit(EventKind::Paused { scope: PauseScope::Target, reason, until: None });
+        }
+        Ok(())
+    }
+}
+
+/// The project's checks that a PRD runs, up to and including `command`. The list is empty for a setup command.
+/// A command of the PRD's own says nothing about the target, and gives `None`.
+fn project_checks_up_to(config: &Config, has_own_checks: bool, command: &str) -> Option<Vec<String>> {
+    let mut checks =
+        if has_own_checks { config.checks.always.clone() } else { config.checks.commands(CheckLevel::Gate, None) };
+    if let Some(position) = checks.iter().position(|check| check == command) {
+        checks.truncate(position + 1);
+        return Some(checks);
+    }
+    let is_setup = config.setup.commands.iter().any(|setup| setup.run() == command);
+    is_setup.then(Vec::new)
+}

@@ -1,0 +1,97 @@
+//! Runs setup and checks on the target as a gate would, outside any job and with no agent.
+
+use anyhow::{Result, bail};
+use tokio_util::sync::CancellationToken;
+
+use super::exit::JobExit;
+use super::workspace::{CachePolicy, CommandKind, CommandResult, ScratchOptions, Workspace};
+use crate::config::{CheckLevel, Config, RuntimeKind};
+use crate::control;
+use crate::error::Problem;
+use crate::events::Events;
+use crate::git::{self, Repo};
+use crate::landing::Target;
+use crate::layout::Layout;
+use crate::sandbox::{self, CheckoutSpec};
+use crate::state::{CheckCache, Store, Verified};
+
+pub struct Trial<'a> {
+    pub repo: &'a Repo,
+    pub config: &'a Config,
+    /// Hears of an image's build, and of each command as it starts.
+    pub events: Events,
+    pub show_output: Option<fn(&[u8])>,
+    pub cancel: &'a CancellationToken,
+}
+
+impl Trial<'_> {
+    /// Returns the first failure, with advice. An error means that nothing could be tried.
+    pub async fn run(&self, level: CheckLevel) -> Result<Option<Problem>> {
+        let store = control::open_store(&Layout::new(self.repo.root()))?;
+        let (mut workspace, checkout) = self.open_workspace(&store).await?;
+        let checks = self.config.checks.commands(level, None);
+        // Passes go into the daemon's cache, which then knows that the target is green.
+        let cache = CheckCache::load(&store)?;
+        let run_all = async {
+            if let Some(failed) = workspace.set_up(&checkout, self.cancel).await? {
+                return Ok(Some(failed));
+            }
+            let failed = workspace.run_checks(&checkout, &checks, &cache, CachePolicy::RunAll, self.cancel).await?;
+            Ok(failed.map(|check| check.result))
+        };
+        let result = run_all.await;
+        workspace.sandbox().destroy().await?;
+        match result {
+            Ok(Some(failed)) => Ok(Some(explain(&failed, &workspace, &checkout.target))),
+            Ok(None) => {
+                if checks == self.config.checks.commands(CheckLevel::Gate, None) {
+                    Verified::save(&store, self.config)?;
+                }
+                Ok(None)
+            }
+            Err(JobExit::Error(error)) => Err(error),
+            Err(_) => bail!("interrupted"),
+        }
+    }
+
+    /// Opens a scratch slot with the target's files. Destroy its sandbox afterwards.
+    pub async fn open_workspace(&self, store: &Store) -> Result<(Workspace, CheckoutSpec)> {
+        let Self { repo, config, events, show_output, cancel } = self;
+        let target = Target::find(repo, store, config)?;
+        let commit = target.known_tip()?;
+        git::check_support(repo, commit, config.runtime != RuntimeKind::Host)?;
+        let layout = Layout::new(repo.root());
+        let identity = repo.identity()?;
+        let opening = sandbox::open(repo, &layout, &identity, config, events);
+        let Some(runtime) = cancel.run_until_cancelled(opening).await.transpose()? else { bail!("interrupted") };
+        let checkout = CheckoutSpec { branch: None, commit, target: target.name, target_commit: commit, merging: None };
+        let options = ScratchOptions {
+            repo,
+            runtime,
+            config,
+            checkout: &checkout,
+            slug: None,
+            events: events.clone(),
+            show_output: *show_output,
+        };
+        Ok((Workspace::open_scratch(options).await?, checkout))
+    }
+}
+
+fn explain(failed: &CommandResult, workspace: &Workspace, target: &str) -> Problem {
+    let mut cause = format!("{} on {target}", failed.headline());
+    let hint = if let Some(program) = failed.missing_program() {
+        cause += &format!(", because there is no `{program}`");
+        workspace.how_to_add(program)
+    } else if failed.kind == CommandKind::Setup {
+        "Correct it in setup.commands. If it needs a system package, install that in .ralph/Dockerfile. If it needs \
+         a token, name the variable in setup.env"
+            .to_owned()
+    } else {
+        format!(
+            "If it passes in your checkout, the sandbox lacks something: a package (.ralph/Dockerfile), a variable \
+             ([env]) or an uncommitted file (setup.copy). If it fails there too, repair {target} or remove the check"
+        )
+    };
+    Problem::new(cause, hint + ".").with_output(&failed.output)
+}

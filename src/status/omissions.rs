@@ -1,0 +1,118 @@
+//! What the owner's checkout has and a sandbox does not. The daemon says this at its start, and so does `doctor`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::config::Config;
+use crate::error::Problem;
+use crate::git::{Oid, Repo};
+use crate::prd::Prd;
+use crate::{sandbox, text};
+
+/// The files in which agent CLIs look for a project's instructions. Agents get these even if git ignores them.
+const INSTRUCTION_FILES: [&str; 4] = ["AGENTS.md", "AGENTS.override.md", "CLAUDE.local.md", "CLAUDE.md"];
+/// These can hold secrets and start programs, so agents get them only if they are committed.
+const AGENT_SETTINGS: [&str; 5] = [".claude", ".codex", ".mcp.json", ".opencode", "opencode.json"];
+
+/// The warnings about the project as a whole.
+pub fn of_project(repo: &Repo, config: &Config, target: Oid) -> Result<Vec<Problem>> {
+    let mut problems = Vec::new();
+    for entry in &config.setup.copy {
+        if sandbox::paths_to_copy(repo.root(), entry).is_empty() {
+            let cause = format!("setup.copy names {entry}, which does not exist");
+            problems.push(Problem::new(cause, "create it, or take it out"));
+        }
+    }
+    for path in missing_from(repo, target, paths(&INSTRUCTION_FILES))? {
+        if !repo.ignores(&path)? {
+            let cause = format!("agents do not get {}, because it is not committed", path.display());
+            problems.push(Problem::new(cause, "commit it, or add it to .gitignore to share it only with agents"));
+        }
+    }
+    for path in missing_from(repo, target, paths(&AGENT_SETTINGS))? {
+        let cause = format!("agents do not get {}, because it is not committed and may hold secrets", path.display());
+        problems.push(Problem::new(cause, "commit the settings that agents need"));
+    }
+    problems.extend(skipped_hooks(repo)?);
+    Ok(problems)
+}
+
+fn skipped_hooks(repo: &Repo) -> Result<Option<Problem>> {
+    let mut hooks = Vec::new();
+    for event in ["pre-commit", "commit-msg", "pre-push"] {
+        let only_runs_our_checks = fs::read_to_string(repo.hook_file(event)?).is_ok_and(|text| runs_our_checks(&text));
+        if repo.has_hook(event)? && !only_runs_our_checks {
+            hooks.push(event);
+        }
+    }
+    if hooks.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Problem::new(
+        format!("ralphd and its agents run no git hooks, so your {} hook does not see their work", hooks.join(" or ")),
+        "put the hook's commands in checks.always",
+    )))
+}
+
+/// Whether a hook with this text runs `ralphd check`.
+pub fn runs_our_checks(script: &str) -> bool {
+    script.contains("ralphd check") || script.contains("ralphd -C . check")
+}
+
+/// A warning if `prd` names files of the checkout that are not on `target` as they are.
+pub fn of_prd(repo: &Repo, prd: &Prd, target: Oid) -> Result<Option<Problem>> {
+    let stories = prd.stories.iter().filter(|story| !story.passes);
+    let texts = stories.flat_map(|story| {
+        [&story.title, &story.description, &story.notes].into_iter().chain(&story.acceptance_criteria)
+    });
+    let mut named: Vec<PathBuf> = texts.chain([&prd.description]).flat_map(|text| words_like_paths(text)).collect();
+    named.sort();
+    named.dedup();
+    named.retain(|path| repo.root().join(path).is_file() && !sandbox::is_hidden_from_agents(path));
+    let mut uncommitted = missing_from(repo, target, named.clone())?;
+    uncommitted.extend(repo.uncommitted(&named)?);
+    uncommitted.sort();
+    uncommitted.dedup();
+    let given = instruction_files(repo, target)?;
+    uncommitted.retain(|path| !given.contains(path));
+    if uncommitted.is_empty() {
+        return Ok(None);
+    }
+    let names: Vec<_> = uncommitted.iter().map(|path| path.to_string_lossy()).collect();
+    Ok(Some(Problem::new(
+        format!("the PRD names {}, but agents see only what is committed", text::some_of(&names, 5)),
+        "commit what they need, and retry the PRD",
+    )))
+}
+
+/// The relative paths that `text` may name, inside the repository.
+fn words_like_paths(text: &str) -> impl Iterator<Item = PathBuf> {
+    let words = text.split(|c: char| c.is_whitespace() || "`'\"()[]<>,;:#*@".contains(c));
+    let words = words.map(|word| word.trim_end_matches(['.', '!', '?']).trim_start_matches("./"));
+    let is_inside = |word: &&str| !word.starts_with('/') && !word.starts_with(".git/") && !word.contains("..");
+    words.filter(|word| word.contains(['.', '/'])).filter(is_inside).map(PathBuf::from)
+}
+
+/// The instruction files that git ignores in the checkout, and that `commit` lacks.
+pub fn instruction_files(repo: &Repo, commit: Oid) -> Result<Vec<PathBuf>> {
+    let mut ignored = Vec::new();
+    for path in missing_from(repo, commit, paths(&INSTRUCTION_FILES))? {
+        if repo.ignores(&path)? {
+            ignored.push(path);
+        }
+    }
+    Ok(ignored)
+}
+
+fn paths(names: &[&str]) -> Vec<PathBuf> {
+    names.iter().map(PathBuf::from).collect()
+}
+
+/// Those of `paths` that exist in the checkout and not in `commit`.
+fn missing_from(repo: &Repo, commit: Oid, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    paths.retain(|path| repo.root().join(path).exists());
+    let entries = repo.entries(commit, &paths)?;
+    Ok(paths.into_iter().zip(entries).filter(|(_, entry)| entry.is_none()).map(|(path, _)| path).collect())
+}
