@@ -40,6 +40,10 @@ impl Layout {
         self.root.join(FOLDER)
     }
 
+    pub fn dockerfile(&self) -> PathBuf {
+        self.ralph().join("Dockerfile")
+    }
+
     pub fn config_file(&self) -> PathBuf {
         self.root.join(CONFIG_FILE)
     }

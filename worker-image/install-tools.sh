@@ -2,8 +2,8 @@
 # Installs what most projects need to build and test.
 set -eu
 
-set -- build-essential ca-certificates curl git git-lfs jq openssh-client pkg-config procps \
-    python-is-python3 python3 python3-pip python3-venv ripgrep unzip xz-utils
+set -- build-essential ca-certificates curl file git git-lfs jq less netbase openssh-client pkg-config procps \
+    python-is-python3 python3 python3-pip python3-venv ripgrep tzdata unzip xz-utils zip
 command -v npm >/dev/null || set -- "$@" nodejs npm
 
 apt-get update

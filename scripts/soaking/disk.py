@@ -74,3 +74,5 @@ class Disk:
             yield
         finally:
             filler.unlink()
+            # Otherwise a power cut could bring the filler back.
+            self.sync()

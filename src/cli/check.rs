@@ -17,6 +17,7 @@ use crate::git::HOOK_VARIABLES;
 use crate::job::trial::Trial;
 use crate::job::{CommandKind, base_variables};
 use crate::process::NOT_FOUND;
+use crate::state::Verified;
 use crate::text;
 
 /// Run the project's checks on your checkout
@@ -93,7 +94,11 @@ pub(super) async fn run_in_sandbox(project: &Project, config: &Config, level: Ch
         return Ok(exit);
     }
     let Some(problem) = result? else {
-        print_passed(config.checks.commands(level, None).len(), started);
+        let checks = config.checks.commands(level, None);
+        if checks == config.checks.commands(CheckLevel::Gate, None) {
+            Verified::save(&project.store, config)?;
+        }
+        print_passed(checks.len(), started);
         return Ok(Exit::Success);
     };
     print_err(&format!("{}.\n{}", text::capitalize(&problem.cause), problem.hint.unwrap_or_default()));

@@ -61,7 +61,7 @@ fn build_argument(text: &str) -> Result<(String, String), &'static str> {
 
 pub async fn run(global: &Global, args: ImageArgs) -> Result<Exit> {
     let Action::Build(BuildArgs { browser, no_cache, tag, agent, base, build_arg }) = args.action;
-    let request = BuildRequest { browser, no_cache, tag, agents: agent, base, build_args: build_arg };
+    let request = BuildRequest { browser, no_cache, tag, agents: agent, base, build_args: build_arg, draft: None };
 
     // The built-in image needs no repository.
     let dir = global.dir.as_deref().unwrap_or(Path::new("."));

@@ -186,7 +186,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Show(args) => show::run(&global, &args),
         Command::Report(args) => report::run(&global, &args),
         Command::Demo(args) => demo::run(args).await,
-        Command::Init(args) => init::run(&global, &args),
+        Command::Init(args) => init::run(&global, &args).await,
         Command::Check(args) => check::run(&global, args).await,
         Command::Issues(args) => issues::run(&global, args).await,
         Command::Prompt(args) => prompt::run(&global, args).await,

@@ -15,6 +15,6 @@ pub(crate) use load::{Overrides, checks_in, load, load_from, never_touch_in, rea
 pub use message::MessageTemplate;
 pub(crate) use settings::*;
 pub use settings::{ContainerConfig, Tool};
-pub(crate) use validate::MAX_WORKERS;
+pub(crate) use validate::{MAX_WORKERS, is_variable_name};
 pub(crate) use values::Span;
 pub use values::{Mount, Size};

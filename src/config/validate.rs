@@ -103,7 +103,7 @@ fn check_variable_names(key: &'static str, names: &[String]) -> Validation {
     invalid(key, Problem::new("takes the names of variables, like [\"NPM_TOKEN\"]", "give a value in [env] instead"))
 }
 
-fn is_variable_name(name: &str) -> bool {
+pub fn is_variable_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

@@ -127,6 +127,9 @@ impl Inside<'_> {
             found.ok("agent", &format!("`{program}` is there {place}"));
         } else {
             argv.push("--version");
+            if tool == Tool::Claude && !self.missing(["bash"]).await?.is_empty() {
+                found.problem("agent", &format!("there is no bash {place}, which Claude Code needs"), "install it");
+            }
             match self.run(&argv).await? {
                 (0, version) => found.ok("agent", &format!("{tool} {} {place}", shorten(&version, 100))),
                 (code, output) => {

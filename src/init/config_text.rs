@@ -4,28 +4,50 @@ use anyhow::Result;
 use toml::Value;
 
 use super::InitOptions;
-use super::stacks::{Recipe, SetupStep};
+use super::recipe::{Recipe, SetupStep, Sourced};
+use crate::text::one_line;
 
 fn quoted(text: &str) -> String {
     Value::from(text).to_string()
 }
 
-/// A TOML array of items that are already TOML. It is on one line if they fit.
-fn array(items: impl IntoIterator<Item = String>) -> String {
-    let items: Vec<String> = items.into_iter().collect();
-    let line = items.join(", ");
-    if line.len() <= 80 {
-        return format!("[{line}]");
-    }
-    format!("[\n{}]", items.iter().map(|item| format!("  {item},\n")).collect::<String>())
-}
-
 fn string_array<T: AsRef<str>>(items: &[T]) -> String {
-    array(items.iter().map(|item| quoted(item.as_ref())))
+    format!("[{}]", items.iter().map(|item| quoted(item.as_ref())).collect::<Vec<_>>().join(", "))
 }
 
-fn setup_table(step: &SetupStep) -> String {
-    format!("{{ run = {}, inputs = {} }}", quoted(&step.command), Value::from(step.inputs.clone()))
+/// A TOML array of items that are already TOML, each below a comment that names its source.
+fn commented_array<'a>(items: impl Iterator<Item = (String, &'a str)>) -> String {
+    let lines: String = items.map(|(item, source)| format!("  # From {}.\n  {item},\n", one_line(source))).collect();
+    if lines.is_empty() { "[]".to_owned() } else { format!("[\n{lines}]") }
+}
+
+fn check_array(checks: &[Sourced]) -> String {
+    commented_array(checks.iter().map(|check| (quoted(&check.value), check.source.as_str())))
+}
+
+fn setup_table(step: &SetupStep) -> (String, &str) {
+    (
+        format!("{{ run = {}, inputs = {} }}", quoted(&step.command.value), string_array(&step.inputs)),
+        &step.command.source,
+    )
+}
+
+fn env_table(recipe: &Recipe) -> String {
+    let line = |(name, variable): (&String, &Sourced)| {
+        format!("# From {}.\n{name} = {}\n", one_line(&variable.source), quoted(&variable.value))
+    };
+    if recipe.env.is_empty() { "# TZ = \"UTC\"\n".to_owned() } else { recipe.env.iter().map(line).collect() }
+}
+
+fn optional_checks(checks: &[Sourced]) -> String {
+    let lines = |check: &Sourced| {
+        format!("\n# Left out: {}.\n#   {},", one_line(&check.source), one_line(&quoted(&check.value)))
+    };
+    checks.iter().map(lines).collect()
+}
+
+fn own_image(image: &Sourced) -> String {
+    format!("\n# To use the image of {} instead:\n# image = {}", image.source, one_line(&quoted(&image.value)))
 }
 
 pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOptions) -> String {
@@ -35,11 +57,14 @@ pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOpt
         Some(tool) => format!("tool = {}", quoted(tool.name())),
         None => "# tool = \"claude\"".to_owned(),
     };
-    let commands = array(recipe.setup.iter().map(setup_table));
+    let env = env_table(recipe);
+    let image = recipe.own_image.as_ref().map(own_image).unwrap_or_default();
+    let commands = commented_array(recipe.setup.iter().map(setup_table));
     let keep = string_array(&recipe.keep);
     let caches = string_array(&recipe.caches);
-    let fast = string_array(&recipe.fast);
-    let full = string_array(&recipe.full);
+    let fast = check_array(&recipe.fast);
+    let full = check_array(&recipe.full);
+    let optional = optional_checks(&recipe.optional);
     let loop_settings: String = if loop_settings.is_empty() {
         "# Changes to these paths are undone.\n# never_touch = [\"/LICENSE\"]\n".to_owned()
     } else {
@@ -54,6 +79,9 @@ pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOpt
 # Agents run in containers. On the "host" they are plain processes, and nothing contains them.
 {runtime}
 
+[env]
+# Variables for setup, agents and checks.
+{env}
 [agent]
 # claude, codex, opencode, pi or amp.
 {tool}
@@ -61,7 +89,7 @@ pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOpt
 
 [container]
 # Download folders that all workers share. To add tools to the image, write .ralph/Dockerfile.
-caches = {caches}
+caches = {caches}{image}
 
 [setup]
 # What makes a fresh checkout usable. A command runs again when one of its inputs changes.
@@ -72,11 +100,11 @@ keep = {keep}
 # copy = [".env.test"]
 
 [checks]
-# These decide what lands, so they must pass before any work starts. Try them with `ralphd check --full`.
+# These decide what lands, so they must pass before any work starts. Try them with `ralphd check --sandbox --full`.
 # After every story, and before landing.
 fast = {fast}
 # Slow ones: after a story with "e2eCheckpoint", and before landing.
-full = {full}
+full = {full}{optional}
 
 [merge]
 # "merge" or "squash" into the branch that you have checked out, open a "pr", or leave a "branch".

@@ -1,19 +1,23 @@
 //! Prepares a repository: a first config, a pre-commit hook, and skills for the agent CLIs.
 
+pub mod assist;
 mod config_text;
+mod dockerfile;
+mod files;
 pub mod hook;
-mod node;
-mod python;
 mod ralphi;
+mod recipe;
 pub mod skills;
+mod sources;
 mod stacks;
 
 use std::fs;
 
 use anyhow::Result;
-use stacks::{MissingTool, ProjectFiles};
+use files::ProjectFiles;
+use recipe::Sourced;
 
-use crate::config::{DEFAULT_IMAGE, Tool};
+use crate::config::Tool;
 use crate::git::Repo;
 use crate::layout::Layout;
 
@@ -27,6 +31,8 @@ pub struct InitOptions {
 /// A config for this repository, and what its owner should know about it.
 pub struct Proposal {
     pub text: String,
+    /// It is `None` if the default image will do, or if the project has a Dockerfile already.
+    pub dockerfile: Option<String>,
     /// What the config was made from, such as `npm`.
     pub sources: Vec<&'static str>,
     pub warnings: Vec<String>,
@@ -37,16 +43,16 @@ pub fn propose(repo: &Repo, mut options: InitOptions) -> Result<Proposal> {
     let script = fs::read_to_string(layout.ralph().join("ralph.sh")).unwrap_or_default();
     if script.contains("plugins/e2e-test") {
         let text = config_text::with_options(include_str!("../../config/examples/opentabs.toml"), options)?;
-        return Ok(Proposal { text, sources: vec!["opentabs' ralph.sh"], warnings: Vec::new() });
+        return Ok(Proposal { text, dockerfile: None, sources: vec!["opentabs' ralph.sh"], warnings: Vec::new() });
     }
 
     let files = ProjectFiles::list(repo)?;
     let mut recipe = stacks::detect(&files);
     let mut loop_settings = Vec::new();
     if let Some(import) = ralphi::import(repo.root())? {
-        recipe.sources.push(ralphi::FILE);
+        recipe.add_stack(ralphi::FILE);
         if !import.commands.is_empty() {
-            recipe.fast = import.commands;
+            recipe.fast = import.commands.into_iter().map(|command| Sourced::new(command, ralphi::FILE)).collect();
             recipe.full.clear();
         }
         options.tool = options.tool.or(import.tool);
@@ -54,10 +60,8 @@ pub fn propose(repo: &Repo, mut options: InitOptions) -> Result<Proposal> {
         loop_settings = import.settings;
     }
     let mut warnings = std::mem::take(&mut recipe.warnings);
-    let uses_default_image = !options.no_docker && !layout.ralph().join("Dockerfile").exists();
-    if uses_default_image && !recipe.missing_tools.is_empty() {
-        warnings.push(image_warning(&recipe.missing_tools));
-    }
+    let uses_default_image = !options.no_docker && !layout.dockerfile().exists();
+    let dockerfile = if uses_default_image { dockerfile::render(&recipe.image) } else { None };
     let uncommitted = files.consulted_but_untracked();
     if !uncommitted.is_empty() {
         warnings.push(format!("agents and checks see only what is committed, so commit {}", uncommitted.join(", ")));
@@ -65,16 +69,10 @@ pub fn propose(repo: &Repo, mut options: InitOptions) -> Result<Proposal> {
     if recipe.fast.is_empty() && recipe.full.is_empty() {
         warnings.push("found no tests or linters; until you fill in [checks], work lands unchecked".to_owned());
     }
-    Ok(Proposal { text: config_text::render(&recipe, &loop_settings, options), sources: recipe.sources, warnings })
-}
-
-fn image_warning(missing_tools: &[MissingTool]) -> String {
-    let names: Vec<&str> = missing_tools.iter().map(|tool| tool.name).collect();
-    let names = names.join(" and no ");
-    let lines = missing_tools.iter().flat_map(|tool| tool.dockerfile.lines());
-    let instructions: String = lines.map(|line| format!("    {line}\n")).collect();
-    format!(
-        "the default image has no {names}, so setup would fail. Save this as .ralph/Dockerfile:\n\n    \
-         FROM {DEFAULT_IMAGE}\n{instructions}"
-    )
+    Ok(Proposal {
+        text: config_text::render(&recipe, &loop_settings, options),
+        dockerfile,
+        sources: recipe.stacks,
+        warnings,
+    })
 }

@@ -1,8 +1,12 @@
-//! Runs setup and checks on the target as a gate would, outside any job and with no agent.
+//! Runs setup and checks on the target as a gate would, outside any job. `ralphd init --assist` also runs an agent there.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
+use super::agent::run_errand;
 use super::exit::JobExit;
 use super::workspace::{CachePolicy, CommandKind, CommandResult, ScratchOptions, Workspace};
 use crate::config::{CheckLevel, Config, RuntimeKind};
@@ -13,7 +17,7 @@ use crate::git::{self, Repo};
 use crate::landing::Target;
 use crate::layout::Layout;
 use crate::sandbox::{self, CheckoutSpec};
-use crate::state::{CheckCache, Store, Verified};
+use crate::state::{CheckCache, Store};
 
 pub struct Trial<'a> {
     pub repo: &'a Repo,
@@ -43,19 +47,27 @@ impl Trial<'_> {
         workspace.sandbox().destroy().await?;
         match result {
             Ok(Some(failed)) => Ok(Some(explain(&failed, &workspace, &checkout.target))),
-            Ok(None) => {
-                if checks == self.config.checks.commands(CheckLevel::Gate, None) {
-                    Verified::save(&store, self.config)?;
-                }
-                Ok(None)
-            }
+            Ok(None) => Ok(None),
             Err(JobExit::Error(error)) => Err(error),
             Err(_) => bail!("interrupted"),
         }
     }
 
+    /// Runs the configured agent once on a copy of the target, and returns `files` as it left them.
+    pub async fn run_agent(
+        &self,
+        prompt: String,
+        files: Vec<(PathBuf, Vec<u8>)>,
+    ) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
+        let store = control::open_store(&Layout::new(self.repo.root()))?;
+        let (workspace, _) = self.open_workspace(&store).await?;
+        let result = run_errand(&workspace, &store, prompt, files, self.cancel).await;
+        workspace.sandbox().destroy().await?;
+        result
+    }
+
     /// Opens a scratch slot with the target's files. Destroy its sandbox afterwards.
-    pub async fn open_workspace(&self, store: &Store) -> Result<(Workspace, CheckoutSpec)> {
+    async fn open_workspace(&self, store: &Store) -> Result<(Workspace, CheckoutSpec)> {
         let Self { repo, config, events, show_output, cancel } = self;
         let target = Target::find(repo, store, config)?;
         let commit = target.known_tip()?;

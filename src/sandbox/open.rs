@@ -40,7 +40,13 @@ pub async fn open(
             settings.image = docker::image::ensure(&engine, config, &layout.ralph(), &mut progress).await?;
             let description = format!("image {} on {}", settings.image, engine.describe());
             let mut docker = Docker::new(engine, layout.root(), &settings).await?;
-            docker.adapt(&repo.ralphd_dir().join("accounts")).await?;
+            if let Some(facts) = docker.adapt(&repo.ralphd_dir().join("images")).await? {
+                let lent = docker.lend_agent(config, &facts, &mut progress).await;
+                // Checks need no agent, and the daemon's probe reports a missing one.
+                if let Err(error) = lent {
+                    events.warn(error.to_string());
+                }
+            }
             for warning in docker.warnings() {
                 events.warn(warning);
             }

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::config_guard::{ConfigGuard, Occasion, Reading};
 use super::startup;
-use crate::config::{Config, Overrides};
+use crate::config::{Config, Overrides, RuntimeKind};
 use crate::error::is_transient;
 use crate::events::EventKind;
 use crate::job::{ConfigStamp, Context, Settings};
@@ -117,6 +117,7 @@ impl Reloader {
         agent::access(&config, &context.host, config.agent.tool, old.runtime.is_isolated())?;
         let needs_new_runtime = config.container != old.config.container
             || config.kubernetes != old.config.kubernetes
+            || (config.agent.tool != old.config.agent.tool && config.runtime == RuntimeKind::Docker)
             || (trigger == Trigger::Hangup && old.runtime.is_isolated());
         let runtime = if needs_new_runtime {
             sandbox::open(&context.repo, &context.layout, &context.identity, &config, &context.events).await?

@@ -295,9 +295,7 @@ impl<'a> AgentRun<'a> {
         record: &mut Record,
     ) -> (Result<Exit>, Option<KillReason>) {
         let sandbox = self.workspace.sandbox();
-        let configured = &self.workspace.config().limits;
-        let limits =
-            Limits { total: configured.iteration.0, idle: Some(configured.idle.0), grace: configured.result_grace.0 };
+        let limits = Limits::for_agent(&self.workspace.config().limits);
         let provider = agent::provider(&self.choice);
         let read = |stream: Stream, chunk: &[u8]| {
             let had_used_a_tool = transcript.used_a_tool();

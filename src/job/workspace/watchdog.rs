@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
+use crate::config::LimitsConfig;
 use crate::process::{CommandIo, Stream};
 use crate::sandbox::Sandbox;
 
@@ -21,6 +22,12 @@ pub struct Limits {
     pub idle: Option<Duration>,
     /// The longest time between an agent's result and its exit.
     pub grace: Duration,
+}
+
+impl Limits {
+    pub fn for_agent(configured: &LimitsConfig) -> Self {
+        Self { total: configured.iteration.0, idle: Some(configured.idle.0), grace: configured.result_grace.0 }
+    }
 }
 
 /// Why ralphd ended a command.

@@ -4,6 +4,7 @@ mod accounts;
 mod container;
 pub mod engine;
 pub mod image;
+mod lending;
 mod sweep;
 mod template;
 mod terminal;

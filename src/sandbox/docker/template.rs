@@ -19,6 +19,8 @@ const UNPRIVILEGED_ID: u32 = 65532;
 pub struct ContainerTemplate {
     pub user: ContainerUser,
     pub warnings: Vec<String>,
+    /// Each is `NAME=value`. A command's own variable of that name wins.
+    pub env: Vec<String>,
     host: HostConfig,
     healthcheck: Option<HealthConfig>,
 }
@@ -85,7 +87,13 @@ impl ContainerTemplate {
         // This turns off the image's health check. Podman would treat it as a check, and start a timer for it.
         let no_check = HealthConfig { test: Some(vec!["NONE".into()]), ..HealthConfig::default() };
         let healthcheck = (!engine.is_podman()).then_some(no_check);
-        let mut template = Self { user, warnings: Vec::new(), host, healthcheck };
+        let mut template = Self { user, warnings: Vec::new(), env: Vec::new(), host, healthcheck };
+        if user == ContainerUser::Mapped {
+            // Without this, Claude Code takes uid 0 for the machine's root, and refuses to skip its permission prompts.
+            template.env.push("IS_SANDBOX=1".into());
+            // As uid 0, tar would try to restore each file's owner, and fail.
+            template.env.push("TAR_OPTIONS=--no-same-owner".into());
+        }
         template.set_limits(engine, settings);
         if engine.is_snap() {
             let warning = "this engine is the Docker snap, which may refuse to start ralphd's containers; \
@@ -149,6 +157,11 @@ impl ContainerTemplate {
         self.host.mounts.get_or_insert_default().push(bind(host, container, true));
     }
 
+    pub fn add_volume(&mut self, name: &str, container: &str, read_only: bool) {
+        let mount = Mount { typ: Some(MountType::VOLUME), ..bind(Path::new(name), Path::new(container), read_only) };
+        self.host.mounts.get_or_insert_default().push(mount);
+    }
+
     /// The request that creates one container. The caller sets its image.
     pub fn create_request(
         &self,
@@ -165,13 +178,9 @@ impl ContainerTemplate {
             all_mounts.retain(|earlier| earlier.target != mount.target);
             all_mounts.push(mount);
         }
-        let mut env: Vec<String> = command.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        if self.user == ContainerUser::Mapped {
-            // Without this, Claude Code takes uid 0 for the machine's root, and refuses to skip its permission prompts.
-            env.push("IS_SANDBOX=1".into());
-            // As uid 0, tar would try to restore each file's owner, and fail.
-            env.insert(0, "TAR_OPTIONS=--no-same-owner".into());
-        }
+        let mut env = self.env.clone();
+        env.retain(|entry| !command.env.iter().any(|(name, _)| entry.split('=').next() == Some(name)));
+        env.extend(command.env.iter().map(|(name, value)| format!("{name}={value}")));
         let (uid, gid) = self.user.ids();
         let has_input = Some(!command.stdin.is_empty());
         ContainerCreateBody {

@@ -1,4 +1,5 @@
-//! The first container of an image. It shows which settings the engine refuses, and what the image holds.
+//! Adapts the containers to an engine and an image. A first container shows which settings the engine refuses, and
+//! what the image holds.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -8,50 +9,74 @@ use anyhow::Result;
 
 use super::{Docker, accounts};
 use crate::error::Unavailable;
-use crate::process::CommandSpec;
+use crate::process::{CommandSpec, Exit};
 use crate::sandbox::runner::{RunLocation, Runner, run_for_output};
 use crate::{files, text};
 
 /// With the pid added, this is a slot that no job and no other ralphd uses.
 const TRIAL_SLOT: usize = 1_000_000;
 
-/// Prints `/etc/passwd`, a separator and `/etc/group`, with nothing but the shell.
-const PRINT_ACCOUNTS: &str = r#"show() { while IFS= read -r line; do printf '%s\n' "$line"; done <"$1"; }
-{ show /etc/passwd; echo ==; show /etc/group; } 2>/dev/null"#;
+/// Prints the fields of [`ImageFacts`] with nothing but the shell.
+const DESCRIBE_IMAGE: &str = r#"show() { while IFS= read -r line; do printf '%s\n' "$line"; done <"$1"; echo ==; }
+{ show /etc/passwd; show /etc/group; printf '%s\n==\n' "$PATH"; command -v claude; command -v codex; } 2>/dev/null"#;
 
-impl Docker {
-    /// Adapts the containers to this engine and this image. The files that they need are kept in `folder`.
-    pub(in crate::sandbox) async fn adapt(&mut self, folder: &Path) -> Result<()> {
-        let (uid, gid) = self.template.user.ids();
-        let stem = folder.join(&text::digest([self.identity(), format!("{uid}:{gid}")])[..16]);
-        let passwd_file = stem.with_extension("passwd");
-        let group_file = stem.with_extension("group");
-        // What a rootless engine refuses depends on the machine, so it is tried at each start.
-        if !passwd_file.exists() || self.engine.is_rootless() {
-            let output = self.print_accounts().await?;
-            // An image without a shell prints nothing, and the probe then says what it lacks.
-            let Some((passwd, group)) = output.split_once("==\n") else { return Ok(()) };
-            write_once(&group_file, &accounts::group(group, gid))?;
-            write_once(&passwd_file, &accounts::passwd(passwd, uid, gid))?;
-        }
-        self.template.add_file(&passwd_file, Path::new("/etc/passwd"));
-        self.template.add_file(&group_file, Path::new("/etc/group"));
-        Ok(())
+pub struct ImageFacts {
+    passwd: String,
+    group: String,
+    pub path: String,
+    /// A line with the path of each agent that ralphd could lend to the image.
+    agents: String,
+}
+
+impl ImageFacts {
+    /// An image without a shell prints nothing. The probe then says what it lacks.
+    fn parse(output: &str) -> Option<Self> {
+        let mut parts = output.split("==\n").map(String::from);
+        Some(Self {
+            passwd: parts.next()?,
+            group: parts.next()?,
+            path: parts.next()?.trim().to_owned(),
+            agents: parts.next()?,
+        })
     }
 
-    async fn print_accounts(&mut self) -> Result<String, Unavailable> {
+    pub fn has_agent(&self, name: &str) -> bool {
+        self.agents.lines().any(|path| path.rsplit('/').next() == Some(name))
+    }
+}
+
+impl Docker {
+    /// Gives up what the engine refuses, and gives the containers' user a name. The files for that stay in `folder`.
+    pub(in crate::sandbox) async fn adapt(&mut self, folder: &Path) -> Result<Option<ImageFacts>> {
+        let (uid, gid) = self.template.user.ids();
+        let stem = folder.join(&text::digest([self.identity(), format!("{uid}:{gid}")])[..16]);
+        let saved_output = stem.with_extension("txt");
+        let output = match fs::read_to_string(&saved_output) {
+            // What a rootless engine refuses depends on the machine, so it is tried at each start.
+            Ok(output) if !self.engine.is_rootless() => output,
+            _ => self.run_trial(&["sh", "-c", DESCRIBE_IMAGE]).await?.1,
+        };
+        let Some(facts) = ImageFacts::parse(&output) else { return Ok(None) };
+        write_once(&saved_output, &output)?;
+        for (name, contents) in
+            [("passwd", accounts::passwd(&facts.passwd, uid, gid)), ("group", accounts::group(&facts.group, gid))]
+        {
+            let file = stem.with_extension(name);
+            write_once(&file, &contents)?;
+            self.template.add_file(&file, &Path::new("/etc").join(name));
+        }
+        Ok(Some(facts))
+    }
+
+    pub(super) async fn run_trial(&mut self, argv: &[&str]) -> Result<(Exit, String), Unavailable> {
         let slot = TRIAL_SLOT + std::process::id() as usize;
         let location = RunLocation { slot, directory: "/".into(), mounts: Vec::new() };
         loop {
-            let command = CommandSpec::offline(&["sh", "-c", PRINT_ACCOUNTS]);
-            match run_for_output(&*self, &location, command).await {
-                Ok((_, output)) => return Ok(output),
-                Err(refusal) => {
-                    let can_try_again = self.template.relax(&refusal.to_string());
-                    if !can_try_again {
-                        return Err(refusal);
-                    }
-                }
+            let result = run_for_output(&*self, &location, CommandSpec::offline(argv)).await;
+            let Err(refusal) = &result else { return result };
+            let can_try_again = self.template.relax(&refusal.to_string());
+            if !can_try_again {
+                return result;
             }
         }
     }

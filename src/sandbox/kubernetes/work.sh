@@ -43,7 +43,9 @@ clean_up() {
 # Checks that the image has the programs that ralphd needs, and can commit. $1 is the agent's program,
 # or empty.
 probe() {
-    for program in git find xargs stat grep sed ${1:+"$1"}; do
+    # Claude Code runs its commands with bash.
+    [ "$1" != claude ] || set -- claude bash
+    for program in git find xargs stat grep sed ${1:+"$@"}; do
         command -v "$program" >/dev/null || { echo "$program" && exit 42; }
     done
     signal_all 0

@@ -15,12 +15,18 @@ use crate::sandbox::runner::{RunLocation, run_for_output};
 /// Higher than any real slot, so that a probe after a reload collides with no job.
 const PROBE_SLOT: usize = 999;
 
-/// The exit code of [`SCRIPT`] if the agent's program is missing.
+/// The exit codes of [`SCRIPT`].
 const NO_PROGRAM: i32 = 42;
+const NO_GIT: i32 = 43;
+const NO_BASH: i32 = 44;
+const CANNOT_START: i32 = 45;
 
 /// `$1` is a commit in the object store `$2`. `$3` is the agent's program, or empty.
 const SCRIPT: &str = r#"set -e
 [ -z "$3" ] || command -v "$3" >/dev/null || exit 42
+command -v git >/dev/null || exit 43
+[ "$3" != claude ] || command -v bash >/dev/null || exit 44
+case $(command -v "${3:-sh}") in /opt/agents/*) "$3" --version >/dev/null || exit 45 ;; esac
 git init -q .
 printf '%s\n' "$2" > .git/objects/info/alternates
 git cat-file -e "$1^{tree}"
@@ -54,6 +60,7 @@ pub async fn probe_container(runtime: &LocalRuntime, commit: Oid, program: Optio
     let program = program.unwrap_or_default();
     let result = run_for_output(&*runtime.runner, &location, probe_command(commit, &objects, program)).await;
     let is_shared = directory.join(".git/HEAD").exists();
+    let is_disk_full = files::disk_is_full(&directory);
     files::remove_any(&directory)?;
     let (exit, output) = result?;
     match exit.code {
@@ -66,6 +73,18 @@ pub async fn probe_container(runtime: &LocalRuntime, commit: Oid, program: Optio
             format!("the agent's program `{program}` is not in the image"),
             "add it with `ralphd image build --agent NAME`"
         )),
+        NO_GIT => bail!(Problem::new("the image has no git, so agents cannot commit", "install it in the image")),
+        NO_BASH => bail!(Problem::new(
+            "the image has no bash, which Claude Code needs to run commands",
+            "install it in the image"
+        )),
+        CANNOT_START => bail!(Problem::new(
+            format!("`{program}` cannot start in the image: {}", output.trim()),
+            "use an image with glibc, such as one that is based on Debian, or install the agent in the image"
+        )),
+        _ if is_disk_full => {
+            bail!(Problem::new(format!("the disk that holds {} is full", directory.display()), "free some space"))
+        }
         _ => bail!(Problem::new(
             format!("a container cannot commit here: {}", output.trim()),
             format!("the image needs sh and git, and its user must be able to read {objects}")

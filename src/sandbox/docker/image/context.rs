@@ -111,6 +111,17 @@ impl ProjectDockerfile {
         read().map_err(|error| read_error(ralph_dir, &error))
     }
 
+    /// A Dockerfile that is not saved yet. It gets none of the project's files.
+    pub fn draft(ralph_dir: &Path, text: &str) -> Self {
+        Self {
+            tag: format!("{}-draft", tag_for(ralph_dir)),
+            digest: text::digest([text]),
+            folder: ralph_dir.to_owned(),
+            dockerfile: text.to_owned(),
+            entries: Vec::new(),
+        }
+    }
+
     /// Whether the Dockerfile starts from the default image, by name or through a build argument's default.
     pub fn extends_default(&self) -> bool {
         self.dockerfile.lines().any(|line| {

@@ -29,6 +29,8 @@ pub struct BuildRequest {
     pub agents: Vec<Tool>,
     pub base: Option<String>,
     pub build_args: Vec<(String, String)>,
+    /// The text to build in place of `.ralph/Dockerfile`. Its image gets a tag of its own.
+    pub draft: Option<String>,
 }
 
 impl BuildRequest {
@@ -55,6 +57,18 @@ pub async fn ensure(
         ImagePlan::Build(_) => build(engine, config, ralph_dir, &BuildRequest::default(), progress).await?,
     };
     Ok(image)
+}
+
+/// Builds the default image if it is missing.
+pub(super) async fn ensure_default(
+    engine: &Engine,
+    config: &Config,
+    progress: ProgressCallback<'_>,
+) -> Result<(), Unavailable> {
+    if !engine.has_image(DEFAULT_IMAGE).await? {
+        Builder { engine, config, request: &BuildRequest::default(), progress }.built_in(DEFAULT_IMAGE).await?;
+    }
+    Ok(())
 }
 
 /// How to get the image that a project's containers use.
@@ -93,7 +107,10 @@ pub async fn build(
     progress: ProgressCallback<'_>,
 ) -> Result<String, Unavailable> {
     let mut builder = Builder { engine, config, request, progress };
-    let project = ProjectDockerfile::read(ralph_dir)?;
+    let project = match &request.draft {
+        Some(text) => Some(ProjectDockerfile::draft(ralph_dir, text)),
+        None => ProjectDockerfile::read(ralph_dir)?,
+    };
     let Some(project) = project.filter(|project| project.extends_default() || !request.changes_built_in()) else {
         return builder.built_in(request.tag.as_deref().unwrap_or(DEFAULT_IMAGE)).await;
     };

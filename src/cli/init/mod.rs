@@ -1,12 +1,14 @@
 //! `ralphd init`.
 
+mod assist;
+
 use std::io::{ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
-use super::{Exit, Global, Project, print_err, print_out};
-use crate::config::{Overrides, Tool};
+use super::{Exit, Global, Project, check, print_err, print_out};
+use crate::config::{CheckLevel, Overrides, Tool};
 use crate::error::Problem;
 use crate::init::hook::{self, Hook};
 use crate::init::{self, InitOptions};
@@ -15,10 +17,12 @@ use crate::{files, text};
 
 /// Write a first .ralph/config.toml for this repository
 ///
-/// Finds the setup and checks of npm, pnpm, bun, yarn, cargo, uv, pip, go and make projects, and imports
-/// .ralphi/config.yaml. No file is ever overwritten.
+/// Reads the project's CI files, task runners and manifests, and writes its setup and checks. Where the default image
+/// lacks a tool, it also writes .ralph/Dockerfile. An existing file is changed only by --assist, and only if you agree.
 #[derive(Args)]
-#[command(after_help = "Examples:\n  ralphd init\n  ralphd init --tool codex --hook\n  ralphd init --print")]
+#[command(
+    after_help = "Examples:\n  ralphd init\n  ralphd init --tool codex --hook\n  ralphd init --print\n  ralphd init --assist"
+)]
 pub struct InitArgs {
     /// The agent CLI
     #[arg(long, visible_alias = "agent", value_name = "NAME", ignore_case = true)]
@@ -33,11 +37,23 @@ pub struct InitArgs {
     #[arg(long)]
     no_hook: bool,
     /// Print the config, and write nothing
-    #[arg(long, conflicts_with = "hook")]
+    #[arg(long, conflicts_with_all = ["hook", "verify", "assist"])]
     print: bool,
+    /// Then try setup and the checks in the sandbox. On a terminal, this is the default
+    #[arg(long)]
+    verify: bool,
+    /// Do not try them
+    #[arg(long, conflicts_with_all = ["verify", "assist"])]
+    no_verify: bool,
+    /// If they fail, let an agent correct the config and the Dockerfile, and show its change
+    #[arg(long)]
+    assist: bool,
+    /// Keep the agent's change without asking
+    #[arg(long, requires = "assist")]
+    yes: bool,
 }
 
-pub fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
+pub async fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
     if args.tool == Some(Tool::Command) {
         bail!(Problem::new(
             "the agent `command` needs agent.command too",
@@ -49,13 +65,22 @@ pub fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
     let name = project.layout.show(&path);
     if path.symlink_metadata().is_ok() && !args.print {
         print_out(&format!("{name} exists, and is left as it is. `ralphd init --print` shows what would be written."));
-        return offer_hook(&project, args);
+        return finish(&project, args, args.verify).await;
     }
     let proposal = init::propose(&project.repo, InitOptions { tool: args.tool, no_docker: args.no_docker })?;
     if args.print {
         print_out(proposal.text.trim_end());
+        if let Some(dockerfile) = &proposal.dockerfile {
+            print_err(&format!("\n.ralph/Dockerfile would be:\n\n{dockerfile}"));
+        }
         print_warnings(&proposal.warnings);
         return Ok(Exit::Success);
+    }
+    // The Dockerfile comes first, because a second `init` stops at an existing config.
+    if let Some(dockerfile) = &proposal.dockerfile {
+        files::create_durably(&project.layout.dockerfile(), dockerfile.as_bytes())
+            .context("cannot write .ralph/Dockerfile")?;
+        print_out("Wrote .ralph/Dockerfile, with the tools that the default image lacks.");
     }
     match files::create_durably(&path, proposal.text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("{name} has just been written by another"),
@@ -64,11 +89,53 @@ pub fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
     project.repo.exclude(EXCLUDES)?;
     print_summary(&project, &name, &proposal.sources)?;
     print_warnings(&proposal.warnings);
-    let exit = offer_hook(&project, args)?;
-    print_out(
-        "Next: `ralphd check --full` tries the checks, `ralphd add FILE` queues a PRD, and `ralphd` starts work.",
-    );
+    let verifies = args.verify || (is_interactive() && !args.no_verify);
+    let exit = finish(&project, args, verifies).await?;
+    if !verifies && !args.assist {
+        print_out("Next: `ralphd check --sandbox --full` tries the checks where agents will work.");
+    }
+    if matches!(exit, Exit::Success) {
+        print_out("`ralphd add FILE` queues a PRD, and `ralphd` starts work.");
+    }
     Ok(exit)
+}
+
+/// The steps after the files are written.
+async fn finish(project: &Project, args: &InitArgs, verifies: bool) -> Result<Exit> {
+    let hook_exit = offer_hook(project, args)?;
+    let exit = if args.assist {
+        assist::run(project, args.yes).await?
+    } else if verifies {
+        verify(project, args.verify).await?
+    } else {
+        Exit::Success
+    };
+    Ok(if matches!(exit, Exit::Success) { hook_exit } else { exit })
+}
+
+/// A failure changes the exit code only if the user has asked for the try.
+async fn verify(project: &Project, is_required: bool) -> Result<Exit> {
+    let config = project.config(&Overrides::default())?;
+    let result = if config.checks.is_empty() {
+        print_err("There are no checks to try.");
+        Ok(Exit::Failure)
+    } else {
+        print_err("Trying setup and the checks in the sandbox. Ctrl+C stops this, and the files stay.");
+        check::run_in_sandbox(project, &config, CheckLevel::Gate).await
+    };
+    match result {
+        Ok(Exit::Failure) => {
+            print_err(
+                "Edit the files and run `ralphd init --verify` again, or let an agent try with `ralphd init --assist`.",
+            );
+            Ok(Exit::from_success(!is_required))
+        }
+        Err(error) if !is_required => {
+            print_err(&format!("warning: the checks could not be tried: {error:#}"));
+            Ok(Exit::Success)
+        }
+        other => other,
+    }
 }
 
 fn print_warnings(warnings: &[String]) {
@@ -79,7 +146,7 @@ fn print_warnings(warnings: &[String]) {
 
 fn print_summary(project: &Project, name: &str, sources: &[&str]) -> Result<()> {
     if sources.is_empty() {
-        print_out(&format!("Wrote {name}. No known stack was found at the repository's root."));
+        print_out(&format!("Wrote {name}. No known stack was found."));
     } else {
         print_out(&format!("Wrote {name}, for {}.", sources.join(", ")));
     }
@@ -122,9 +189,13 @@ fn offer_hook(project: &Project, args: &InitArgs) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
+fn is_interactive() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
+
 /// Asks a yes-or-no question. Without a terminal, the answer is no.
 fn confirm(question: &str) -> bool {
-    if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+    if !is_interactive() {
         return false;
     }
     let _ = write!(std::io::stderr(), "{question} [y/N] ");

@@ -1,0 +1,65 @@
+//! A first `.ralph/Dockerfile`, which adds the project's tools to the default image.
+
+use super::recipe::{ImageNeeds, Sourced};
+use crate::config::DEFAULT_IMAGE;
+use crate::text::{one_line, shell_word};
+
+/// CI runs on Ubuntu, and Debian lacks some of its package names.
+const INSTALL_DEBIAN: &str = r#"RUN apt-get update \
+    && for package in $DEBIAN_PACKAGES; do \
+        DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "$package" \
+            || echo "Debian has no package $package"; \
+    done \
+    && rm -rf /var/lib/apt/lists/*
+"#;
+
+/// rattler is the conda project's own installer. It comes from PyPI, so the build needs no image registry.
+const INSTALL_CONDA: &str = r#"RUN pip install --quiet --no-cache-dir --target /tmp/installer py-rattler==0.30.0 \
+    && HOME=/tmp/installer PYTHONPATH=/tmp/installer python3 -c 'import asyncio, rattler, sys; \
+        machine = rattler.VirtualPackage.detect(); \
+        packages = asyncio.run(rattler.solve(["conda-forge"], sys.argv[1:], virtual_packages=machine)); \
+        asyncio.run(rattler.install(packages, "/opt/toolchain", show_progress=False))' $CONDA_PACKAGES \
+    && rm -rf /tmp/installer /opt/toolchain/share/doc
+ENV PATH=/opt/toolchain/bin:$PATH
+"#;
+
+const INSTALL_PYPI: &str = r#"RUN for package in $PYPI_PROGRAMS; do \
+        python3 -m venv "/opt/$package" \
+            && "/opt/$package/bin/pip" install --quiet --no-cache-dir "$package" \
+            && ln -s "/opt/$package/bin/$package" /usr/local/bin/ || exit 1; \
+    done
+"#;
+
+const SYSTEM_CERTIFICATES: &str = "
+# These tools would use certificate authorities of their own, and miss those that were added to the system.
+ENV SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt
+ENV CARGO_HTTP_CAINFO=$SSL_CERT_FILE REQUESTS_CA_BUNDLE=$SSL_CERT_FILE
+";
+
+/// `None` if the default image has everything.
+pub fn render(needs: &ImageNeeds) -> Option<String> {
+    if needs.is_empty() {
+        return None;
+    }
+    let mut text = format!(
+        "# The tools that this project needs. ralphd builds the image again when this file changes.\nFROM {DEFAULT_IMAGE}\n"
+    );
+    text += &section("From Debian", "DEBIAN_PACKAGES", &needs.debian, INSTALL_DEBIAN);
+    text += &section("From conda-forge", "CONDA_PACKAGES", &needs.conda, INSTALL_CONDA);
+    text += &section("From PyPI", "PYPI_PROGRAMS", &needs.pypi, INSTALL_PYPI);
+    text.extend(needs.env.iter().map(|(name, value)| format!("ENV {name}={}\n", shell_word(value))));
+    if !needs.conda.is_empty() || !needs.pypi.is_empty() {
+        text += SYSTEM_CERTIFICATES;
+    }
+    Some(text)
+}
+
+fn section(title: &str, variable: &str, packages: &[Sourced], install: &str) -> String {
+    if packages.is_empty() {
+        return String::new();
+    }
+    let comments: String =
+        packages.iter().map(|package| format!("#   {}, for {}\n", package.value, one_line(&package.source))).collect();
+    let names: Vec<&str> = packages.iter().map(|package| package.value.as_str()).collect();
+    format!("\n# {title}:\n{comments}ARG {variable}=\"{}\"\n{install}", names.join(" "))
+}

@@ -1,0 +1,71 @@
+//! Reads what a project says about how it is tested. Each source becomes a list of jobs, so that the stacks need not
+//! know which file a command came from.
+
+mod ci;
+pub mod devcontainer;
+pub mod pre_commit;
+mod shell;
+mod tasks;
+mod tox;
+pub mod versions;
+
+use std::collections::BTreeMap;
+
+pub use shell::Step;
+pub use tasks::make_targets;
+
+use super::files::{Folder, ProjectFiles};
+
+/// Commands that run one after the other in one environment, such as a CI job or a tox environment.
+#[derive(Default)]
+pub struct Job {
+    pub source: String,
+    pub steps: Vec<Step>,
+    pub env: BTreeMap<String, String>,
+    /// The names of the servers that run beside it.
+    pub services: Vec<String>,
+    /// The versions that it runs with, by the names of [`versions::Toolchain`].
+    pub versions: Vec<(String, String)>,
+}
+
+impl Job {
+    pub fn steps_in<'a>(&'a self, folder: Folder<'a>) -> impl Iterator<Item = &'a Step> {
+        self.steps.iter().filter(move |step| step.folder == folder.path)
+    }
+}
+
+/// A command that a job runs.
+pub struct Found<'a> {
+    pub job: &'a Job,
+    pub step: &'a Step,
+    /// The words after those that were looked for.
+    pub args: &'a [String],
+}
+
+pub struct Sources {
+    /// The most specific sources come first.
+    pub jobs: Vec<Job>,
+    pub has_ci: bool,
+}
+
+impl Sources {
+    pub fn read(files: &ProjectFiles, warnings: &mut Vec<String>) -> Self {
+        let ci_jobs = ci::read(files, warnings);
+        let has_ci = !ci_jobs.is_empty();
+        let mut jobs = tox::read(files);
+        jobs.extend(ci_jobs);
+        if !has_ci {
+            jobs.extend(tasks::usual_tasks(files));
+        }
+        for job in &mut jobs {
+            job.steps = tasks::expand(files, std::mem::take(&mut job.steps));
+        }
+        Self { jobs, has_ci }
+    }
+
+    /// Each step in `folder` that runs `command`, such as `["cargo", "test"]`.
+    pub fn find<'a>(&'a self, folder: Folder<'a>, command: &'a [&str]) -> impl Iterator<Item = Found<'a>> {
+        let steps = self.jobs.iter().flat_map(move |job| job.steps_in(folder).map(move |step| (job, step)));
+        steps.filter_map(|(job, step)| Some(Found { job, step, args: step.args_of(command)? }))
+    }
+}
