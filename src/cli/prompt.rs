@@ -93,7 +93,7 @@ async fn print_prompt(
     let record = store.record(id)?.unwrap_or_else(|| Record::new(id.clone(), branch_name(&id.slug)));
     let target_commit = target.known_tip()?;
     let commit = repo.tip(&record.branch)?.unwrap_or(target_commit);
-    let checkout = CheckoutSpec { branch: None, commit, target: target.name.clone(), target_commit, merging: None };
+    let checkout = CheckoutSpec::detached(commit, &target.name, target_commit);
 
     let signals = Signals::install()?;
     let mut workspace = None;

@@ -64,7 +64,7 @@ pub async fn run(global: &Global, args: &ShellArgs) -> Result<Exit> {
     let runtime = sandbox::open(repo, layout, &repo.identity()?, &config, &progress::events()).await?;
     let signals = Signals::install()?;
     // The copy is detached. If it held the branch, the user could not check that out, and it could not land cleanly.
-    let checkout = CheckoutSpec { branch: None, commit, target: target.name, target_commit, merging: None };
+    let checkout = CheckoutSpec::detached(commit, &target.name, target_commit);
     let mut workspace = Workspace::open_scratch(ScratchOptions {
         repo,
         runtime,

@@ -7,7 +7,7 @@ use crate::git::{self, Identity};
 use crate::landing::Target;
 use crate::process::bounded::quick_output;
 use crate::queue::lock;
-use crate::sandbox::CheckoutSpec;
+use crate::sandbox::{self, CheckoutSpec};
 use crate::state::{Store, Verified};
 use crate::status::omissions;
 use crate::text::{count, shorten};
@@ -29,7 +29,7 @@ pub(super) fn examine_repository(subject: &Subject, findings: &mut Findings) -> 
     let identity = findings.require(topic, repo.identity(), fix);
     let target = findings.require(topic, Target::find(repo, &Store::new(layout), config), fix)?;
     let commit = findings.require(topic, target.local_tip(), fix)?;
-    findings.require(topic, git::check_support(repo, commit, config.runtime != RuntimeKind::Host), fix)?;
+    findings.require(topic, sandbox::check_support(repo, config, commit), fix)?;
     findings.require(topic, control::require_owner(layout), fix)?;
     if let Some(identity) = &identity {
         findings.require("signing", git::signing::check(repo, identity, commit, config.limits.step.0), fix);
@@ -39,7 +39,7 @@ pub(super) fn examine_repository(subject: &Subject, findings: &mut Findings) -> 
     for problem in findings.require(topic, omissions::of_project(repo, config, commit), fix)? {
         findings.add_problem("setup", Level::Warning, &problem, fix);
     }
-    let view = CheckoutSpec { branch: None, commit, target: target.name, target_commit: commit, merging: None };
+    let view = CheckoutSpec::detached(commit, &target.name, commit);
     Some(Start { identity: identity?, view })
 }
 

@@ -31,13 +31,17 @@ pub async fn fetch(repo: &Repo, remote: &str, branch: &str) -> Result<Option<Oid
         return Ok(None);
     }
     require_success("fetch", &output)?;
-    repo.resolve(&tracking)
+    let tip = repo.resolve(&tracking)?;
+    if let Some(tip) = tip {
+        repo.fetch_missing_files(tip)?;
+    }
+    Ok(tip)
 }
 
 /// After an error, it is not known whether the push arrived.
 pub async fn push(repo: &Repo, remote: &str, commit: Oid, reference: &str) -> Result<Pushed> {
     // Git LFS uploads its files from a hook, and hooks are off.
-    if repo.filters_in_use(commit)?.iter().any(|name| name == "lfs") {
+    if repo.filters_in_use(commit)?.iter().any(|name| name == super::lfs::FILTER) {
         let upload = repo.git().args(["lfs", "push", remote, &commit.to_string()]);
         require_success("lfs push", &upload.output_within(NETWORK_TIMEOUT).await?)?;
     }

@@ -1,21 +1,13 @@
 //! Refuses the kinds of repository that ralphd does not support, and says why.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use git2::ErrorCode;
 
-use super::trees::GITLINK;
-use super::{Oid, Repo, program};
+use super::{Oid, Repo, lfs, program};
 use crate::error::{Problem, from_tool_message};
-
-fn partial_clone() -> Problem {
-    Problem::new(
-        "this is a partial clone, whose missing objects a sandbox cannot fetch",
-        "use a full or a shallow clone",
-    )
-}
 
 /// The error for a repository that libgit2 cannot open.
 pub(super) fn explain_open_error(dir: &Path, error: &git2::Error) -> anyhow::Error {
@@ -29,7 +21,10 @@ pub(super) fn explain_open_error(dir: &Path, error: &git2::Error) -> anyhow::Err
     } else if message.contains("sha256") || message.contains("object format") {
         Problem::new("this repository uses SHA-256 object names, which ralphd cannot read", "use a SHA-1 repository")
     } else if message.contains("partialclone") {
-        partial_clone()
+        Problem::new(
+            "this partial clone has an old format, which ralphd cannot read",
+            "run `git config --unset extensions.partialClone`",
+        )
     } else if error.code() == ErrorCode::Owner {
         Problem::new(
             format!("{dir} belongs to another user"),
@@ -43,9 +38,16 @@ pub(super) fn explain_open_error(dir: &Path, error: &git2::Error) -> anyhow::Err
     problem.into()
 }
 
-/// Fails if a checkout or a merge of `target` could be wrong without any error. `is_isolated` says that
-/// commands run in containers.
-pub fn check_support(repo: &Repo, target: Oid, is_isolated: bool) -> Result<()> {
+/// Which of the user's git filters a runtime can run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FilterSupport {
+    All,
+    OnlyLfs,
+    None,
+}
+
+/// Fails if a checkout or a merge of `target` could be wrong without any error.
+pub fn check_support(repo: &Repo, target: Oid, filters: FilterSupport) -> Result<()> {
     let (major, minor) = program::version()?;
     if (major, minor) < (2, 38) {
         bail!(Problem::new(
@@ -53,57 +55,38 @@ pub fn check_support(repo: &Repo, target: Oid, is_isolated: bool) -> Result<()> 
             "install git 2.38 or later",
         ));
     }
-    if repo
-        .settings_matching(|key| key.starts_with("remote.") && key.ends_with(".promisor"))?
-        .iter()
-        .any(|(_, value)| value != "false")
-    {
-        bail!(partial_clone());
-    }
-    if let Some(path) = first_submodule(repo, target)? {
-        let cause = format!(
-            "this repository has submodules ({}), which ralphd does not check out, so checks would run on an \
-             incomplete tree",
-            path.display()
-        );
-        bail!(Problem::new(cause, "run ralphd in a repository without submodules"));
-    }
+    repo.fetch_missing_files(target)?;
+    repo.expand_submodules(target)?;
     if let Some(collision) = case_collision(repo, target)? {
         bail!(Problem::new(
             format!("the target has both {collision}, and this disk takes them for one name"),
             "rename or remove one of them, or work on a disk that tells letter case apart",
         ));
     }
-    check_filters(repo, target, is_isolated)
+    check_filters(repo, target, filters)
 }
 
-fn first_submodule(repo: &Repo, commit: Oid) -> Result<Option<PathBuf>> {
-    let paths: Vec<PathBuf> = repo.files(commit)?.into_iter().map(|(path, _)| path).collect();
-    if !paths.iter().any(|path| path == Path::new(".gitmodules")) {
-        return Ok(None);
-    }
-    let entries = repo.entries(commit, &paths)?;
-    let submodule = paths.into_iter().zip(entries).find(|(_, entry)| matches!(entry, Some((GITLINK, _))));
-    Ok(submodule.map(|(path, _)| path))
-}
-
-fn check_filters(repo: &Repo, target: Oid, is_isolated: bool) -> Result<()> {
-    let configured = repo.filters()?;
-    let in_use = repo.filters_in_use(target)?;
-    let Some(name) = in_use.first() else { return Ok(()) };
-    let is_lfs = name == "lfs";
-    if is_lfs && !configured.contains(name) {
-        bail!(Problem::new(
-            "this repository uses Git LFS, which is not set up here",
-            "install it and run `git lfs install`",
-        ));
-    }
-    if is_isolated {
-        let note = if is_lfs { " (Git LFS)" } else { "" };
-        bail!(Problem::new(
-            format!("this repository uses the git filter `{name}`{note}, which a container cannot run"),
-            "use --no-docker",
-        ));
+fn check_filters(repo: &Repo, target: Oid, support: FilterSupport) -> Result<()> {
+    for name in repo.filters_in_use(target)? {
+        let is_lfs = name == lfs::FILTER;
+        if is_lfs && !repo.filters()?.contains(&name) {
+            bail!(Problem::new(
+                "this repository uses Git LFS, which is not set up here",
+                "install it and run `git lfs install`",
+            ));
+        }
+        if is_lfs && support == FilterSupport::None {
+            bail!(Problem::new(
+                "this repository uses the git filter `lfs` (Git LFS), which a pod cannot run",
+                "use runtime = \"docker\""
+            ));
+        }
+        if !is_lfs && support != FilterSupport::All {
+            bail!(Problem::new(
+                format!("this repository uses the git filter `{name}`, which a container cannot run"),
+                "use --no-docker"
+            ));
+        }
     }
     Ok(())
 }

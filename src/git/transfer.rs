@@ -14,10 +14,14 @@ use crate::sync::blocking;
 /// The commits in `known` and their history are left out.
 pub fn import_objects(repo: &Repo, objects: &Path, head: Oid, known: &[Oid]) -> Result<()> {
     let revisions = revision_list(&[head], known);
-    // Git splits this variable at colons, unless the path is in quotes.
-    let quoted = format!("\"{}\"", objects.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\""));
-    let packer = repo.git().env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted).setting("pack.useBitmaps=false");
-    let packer = packer.args(["pack-objects", "--revs", "--stdout", "-q", "--window=0", "--compression=0"]);
+    let packer = git_that_also_reads(repo, objects).args([
+        "pack-objects",
+        "--revs",
+        "--stdout",
+        "-q",
+        "--window=0",
+        "--compression=0",
+    ]);
     let (pack_reader, pack_writer) = std::io::pipe()?;
     let packer = packer.input(revisions).stdout(pack_writer);
     let unpacker = unpacker(repo).stdin(pack_reader);
@@ -37,6 +41,19 @@ pub fn import_objects(repo: &Repo, objects: &Path, head: Oid, known: &[Oid]) -> 
     require_commit(repo, head)
 }
 
+/// Copies a tree with all its files from `objects`, which is an object folder of the user's.
+pub(super) fn copy_tree(repo: &Repo, objects: &Path, tree: Oid) -> Result<()> {
+    let packer = git_that_also_reads(repo, objects).args(["pack-objects", "--revs", "-q"]);
+    packer.args([repo.common.join("objects/pack/pack")]).input(revision_list(&[tree], &[])).run()?;
+    Ok(())
+}
+
+fn git_that_also_reads(repo: &Repo, objects: &Path) -> Git {
+    // Git splits this variable at colons, unless the path is in quotes.
+    let quoted = format!("\"{}\"", objects.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\""));
+    repo.git().env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted).setting("pack.useBitmaps=false")
+}
+
 /// Copies `head` and its history from a pack.
 #[cfg(feature = "kubernetes")]
 pub fn import_pack(repo: &Repo, pack: File, head: Oid) -> Result<()> {
@@ -44,12 +61,16 @@ pub fn import_pack(repo: &Repo, pack: File, head: Oid) -> Result<()> {
     require_commit(repo, head)
 }
 
-/// Writes a thin pack of `wanted`, for a repository that has the commits `known` and their history.
+/// Writes a thin pack of `wanted`, for a repository that has the commits and trees `known`, and their history.
 #[cfg(feature = "kubernetes")]
 pub fn export_pack(repo: &Repo, wanted: &[Oid], known: &[Oid], pack: File) -> Result<()> {
-    let known: Vec<Oid> = known.iter().copied().filter(|commit| repo.has_commit(*commit).unwrap_or(false)).collect();
+    let known: Vec<Oid> = known.iter().copied().filter(|id| repo.has_object(*id).unwrap_or(false)).collect();
     let revisions = revision_list(wanted, &known);
-    let packer = repo.git().args(["pack-objects", "--revs", "--stdout", "-q", "--thin", "--delta-base-offset"]);
+    let mut packer = repo.git().args(["pack-objects", "--revs", "--stdout", "-q", "--thin", "--delta-base-offset"]);
+    if repo.promisor_remote()?.is_some() {
+        // Otherwise git would fetch every old file, one by one.
+        packer = packer.args(["--missing=allow-any"]);
+    }
     packer.input(revisions).stdout(pack).run()?;
     Ok(())
 }

@@ -13,7 +13,7 @@ use super::{Oid, Repo};
 pub const GITLINK: u32 = 0o160_000;
 
 /// A tree, or a commit's tree.
-fn find_tree(repo: &Repository, id: Oid) -> Result<Tree<'_>> {
+pub(super) fn find_tree(repo: &Repository, id: Oid) -> Result<Tree<'_>> {
     Ok(repo.find_object(id.0, None)?.peel_to_tree()?)
 }
 

@@ -9,15 +9,16 @@ use tokio_util::sync::CancellationToken;
 use super::agent::run_errand;
 use super::exit::JobExit;
 use super::workspace::{CachePolicy, CommandKind, CommandResult, ScratchOptions, Workspace};
-use crate::config::{CheckLevel, Config, RuntimeKind};
+use crate::config::{CheckLevel, Config};
 use crate::control;
 use crate::error::Problem;
 use crate::events::Events;
-use crate::git::{self, Repo};
+use crate::git::Repo;
 use crate::landing::Target;
 use crate::layout::Layout;
 use crate::sandbox::{self, CheckoutSpec};
 use crate::state::{CheckCache, Store};
+use crate::status::omissions;
 
 pub struct Trial<'a> {
     pub repo: &'a Repo,
@@ -71,12 +72,15 @@ impl Trial<'_> {
         let Self { repo, config, events, show_output, cancel } = self;
         let target = Target::find(repo, store, config)?;
         let commit = target.known_tip()?;
-        git::check_support(repo, commit, config.runtime != RuntimeKind::Host)?;
+        sandbox::check_support(repo, config, commit)?;
+        for problem in omissions::of_project(repo, config, commit)? {
+            events.warn(problem.to_string());
+        }
         let layout = Layout::new(repo.root());
         let identity = repo.identity()?;
         let opening = sandbox::open(repo, &layout, &identity, config, events);
         let Some(runtime) = cancel.run_until_cancelled(opening).await.transpose()? else { bail!("interrupted") };
-        let checkout = CheckoutSpec { branch: None, commit, target: target.name, target_commit: commit, merging: None };
+        let checkout = CheckoutSpec::detached(commit, &target.name, commit);
         let options = ScratchOptions {
             repo,
             runtime,

@@ -27,7 +27,7 @@ pub(crate) use docker::image;
 pub(crate) use local::adopt_leftover;
 #[cfg(not(feature = "kubernetes"))]
 pub(crate) use open::kubernetes_not_built;
-pub(crate) use open::{open, stop_orphans, sweep_last_runtime};
+pub(crate) use open::{check_support, open, stop_orphans, sweep_last_runtime};
 pub(crate) use rules::is_hidden_from_agents;
 pub(crate) use user_files::{certificate_variables, files_to_copy, paths_to_copy};
 

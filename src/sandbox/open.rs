@@ -9,9 +9,19 @@ use super::runner::{Docker, Engine, Host, Runner};
 use super::{Runtime, docker};
 use crate::config::{self, Config, Overrides, RuntimeKind};
 use crate::events::Events;
-use crate::git::{Identity, Repo};
+use crate::git::{self, FilterSupport, Identity, Oid, Repo};
 use crate::json_file::{read_json, write_json};
 use crate::layout::Layout;
+
+/// Fails if the configured runtime cannot work on this repository at `target`.
+pub fn check_support(repo: &Repo, config: &Config, target: Oid) -> Result<()> {
+    let filters = match config.runtime {
+        RuntimeKind::Host => FilterSupport::All,
+        RuntimeKind::Docker => FilterSupport::OnlyLfs,
+        RuntimeKind::Kubernetes => FilterSupport::None,
+    };
+    git::check_support(repo, target, filters)
+}
 
 /// Opens the configured runtime. Builds or pulls its image if that is needed.
 pub async fn open(

@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{CheckoutSpec, Stamps};
 use crate::files;
-use crate::git::Oid;
+use crate::git::submodules::Gitlink;
+use crate::git::{Oid, Repo};
+use crate::sandbox::AgentOutput;
+use crate::state::Adjustment;
 
 const NO_CHECKOUT: &str = "nothing is checked out";
 
@@ -101,12 +104,38 @@ pub struct RunBaseline {
     /// The roots of what was ignored.
     #[serde(rename = "ignored")]
     pub ignored_roots: BTreeSet<String>,
+    /// The submodules whose files are in `files`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gitlinks: Vec<Gitlink>,
 }
 
 impl RunBaseline {
     /// The tree or commit that says which files are tracked, if the agent's HEAD is at `head`.
-    pub fn tracked_at(&self, head: Oid) -> Oid {
-        if head == self.commit { self.files } else { head }
+    pub fn tracked_at(&self, repo: &Repo, head: Oid) -> Result<Oid> {
+        if head == self.commit {
+            Ok(self.files)
+        } else if self.gitlinks.is_empty() {
+            Ok(head)
+        } else {
+            repo.graft_submodules(head, self.files, &self.gitlinks)
+        }
+    }
+
+    /// `output`, without the files of the submodules and with the agent's changes to them named.
+    pub fn collapse_submodules(&self, repo: &Repo, mut output: AgentOutput) -> Result<AgentOutput> {
+        if self.gitlinks.is_empty() {
+            return Ok(output);
+        }
+        // In a merge that is not committed, the pins are those of the merged files and not those of HEAD.
+        let pins = if output.head == self.commit {
+            self.gitlinks.clone()
+        } else {
+            repo.remaining_gitlinks(output.head, &self.gitlinks)?
+        };
+        let (tree, dropped) = repo.collapse_submodules(output.tree, &pins, self.files, &self.gitlinks)?;
+        output.tree = tree;
+        output.adjustments.replace_paths(Adjustment::Submodule, &dropped);
+        Ok(output)
     }
 }
 

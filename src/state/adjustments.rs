@@ -29,6 +29,8 @@ pub enum Adjustment {
     Protected,
     /// A file was empty after an interrupted run. If a commit had its content, that was put back.
     Emptied,
+    /// A change inside a submodule was undone, or a pin to a commit that the user does not have.
+    Submodule,
 }
 
 impl Adjustment {
@@ -41,6 +43,7 @@ impl Adjustment {
             Self::LineEndings => "dropped changes that only git made to line endings",
             Self::Protected => "dropped changes to protected paths",
             Self::Emptied => "found empty files after an interrupted run, and gave them their committed content",
+            Self::Submodule => "dropped changes to submodules",
         };
         format!("{what}: {}", names(paths))
     }
@@ -69,6 +72,10 @@ impl Adjustment {
                 "The last run was interrupted, and left these files empty. They have their last committed content \
                  now, if there is any. See whether they need to be written again"
             }
+            Self::Submodule => {
+                "A submodule is another repository, so these changes were dropped. Solve the task outside it, or say \
+                 in your notes what the submodule needs"
+            }
         };
         format!("{advice}: {}", names(paths))
     }
@@ -89,6 +96,14 @@ impl Adjustments {
                 self.0.entry(kind).or_default().insert(path.to_string_lossy().into_owned());
             }
         }
+    }
+
+    /// Makes `kind` the one thing that has happened to `paths`.
+    pub fn replace_paths(&mut self, kind: Adjustment, paths: &[PathBuf]) {
+        for names in self.0.values_mut() {
+            names.retain(|name| !paths.iter().any(|path| path == Path::new(name)));
+        }
+        self.add(kind, paths);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Adjustment, &BTreeSet<String>)> {

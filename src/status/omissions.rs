@@ -35,6 +35,11 @@ pub fn of_project(repo: &Repo, config: &Config, target: Oid) -> Result<Vec<Probl
         let cause = format!("agents do not get {}, because it is not committed and may hold secrets", path.display());
         problems.push(Problem::new(cause, "commit the settings that agents need"));
     }
+    for path in repo.expand_submodules(target)?.into_iter().flat_map(|expanded| expanded.absent) {
+        let cause =
+            format!("the submodule {} is not checked out here, so it is empty for agents and checks", path.display());
+        problems.push(Problem::new(cause, "run `git submodule update --init --recursive`"));
+    }
     problems.extend(skipped_hooks(repo)?);
     Ok(problems)
 }

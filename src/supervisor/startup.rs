@@ -54,7 +54,7 @@ pub fn preflight(repo: Repo, flags: &Overrides) -> Result<(Preflight, Lock)> {
 
     let is_isolated = config.runtime != RuntimeKind::Host;
     let identity = repo.identity()?;
-    git::check_support(&repo, target.local_tip()?, is_isolated)?;
+    sandbox::check_support(&repo, &config, target.local_tip()?)?;
     agent::access(&config, &host, config.agent.tool, is_isolated)?;
     check_target(&target, &store)?;
     check_agent_path(&repo, &target, &config)?;

@@ -21,7 +21,7 @@ fn engine_without(p: &Project, name: &'static str) -> EngineProxy {
 }
 
 /// Shows the test image under the default name, as if it had been built by hand or by ralphd.
-fn engine_with_default_image(p: &Project, labels: Value) -> EngineProxy {
+pub fn engine_with_default_image(p: &Project, labels: Value) -> EngineProxy {
     let engine = EngineProxy::new(p);
     let image = json!({"Id": docker(&["inspect", "--format", "{{.Id}}", TEST_IMAGE]), "Config": {"Labels": labels}});
     engine.rule(move |line| line.contains("/images/ralph-worker:latest/").then(|| (200, image.clone())));
@@ -128,9 +128,9 @@ fn the_flags_shape_the_built_in_image() {
     let p = Project::in_containers();
     let engine = engine_without(&p, "mine:1");
     let flags = ["--browser", "--no-cache", "--tag", "mine:1", "--agent", "pi", "--agent", "codex", "--base", "own"];
-    p.run(&[&["image", "build"], &flags[..]].concat()).exits(0).says(&["container.image"]);
+    p.run(&[&["image", "build"], &flags[..]].concat()).exits(0).says(&["container.image", "browser Dockerfile"]);
     let request = engine.requests("/build").concat();
-    assert_mentions(&request, &["browser.Dockerfile", "nocache=true", "t=mine%3A1", "claude+codex+pi", "%22own%22"]);
+    assert_mentions(&request, &["nocache=true", "t=mine%3A1", "claude+codex+pi", "%22own%22"]);
     p.run(&["image", "build", "--agent", "command"]).exits(2);
     p.run(&["image", "build", "--build-arg", "NO_VALUE"]).exits(2).says(&["NAME=VALUE"]);
 }

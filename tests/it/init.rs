@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// A committed project with these files and no config.
-fn project(files: &[(&str, &str)]) -> Project {
+pub fn project(files: &[(&str, &str)]) -> Project {
     let p = Project::new();
     for (name, content) in files {
         p.write(name, content);
@@ -12,7 +12,7 @@ fn project(files: &[(&str, &str)]) -> Project {
     p
 }
 
-fn settings(p: &Project) -> Value {
+pub fn settings(p: &Project) -> Value {
     toml::from_str(&p.run(&["--print-config"]).exits(0).stdout).unwrap()
 }
 
@@ -56,43 +56,6 @@ fn a_cargo_project_is_guarded() {
     let toolchain = std::path::Path::new(env!("CARGO")).parent().unwrap();
     p.env("PATH", format!("{}:{}", toolchain.display(), std::env::var("PATH").unwrap()));
     guards_the_target(&p, "echo '#[test] fn fails() { panic!() }' >> src/lib.rs");
-}
-
-#[test]
-fn the_lock_file_picks_the_package_manager_and_a_missing_one_is_named() {
-    let package = r#"{"scripts": {"dev": "x", "lint": "x", "build": "x", "test": "x", "test:e2e": "x"}}"#;
-    for (lock, tool, install) in [
-        ("package-lock.json", "npm", "npm ci"),
-        ("pnpm-lock.yaml", "pnpm", "pnpm install --frozen-lockfile"),
-        ("bun.lock", "bun", "bun install --frozen-lockfile"),
-    ] {
-        let p = project(&[("package.json", package), (lock, "")]);
-        let run = p.run(&["init"]).exits(0);
-        assert_eq!(mentions(&run.stderr, &format!("image has no {tool}")), tool != "npm");
-        let settings = settings(&p);
-        assert_eq!(settings["setup"]["commands"], json!([{"run": install, "inputs": ["package.json", lock]}]));
-        assert_eq!(settings["setup"]["keep"][0], "node_modules");
-        assert_eq!(settings["checks"]["fast"], json!(["build", "lint", "test"].map(|it| format!("{tool} run {it}"))));
-        assert_eq!(settings["checks"]["full"], json!([format!("{tool} run test:e2e")]));
-    }
-}
-
-#[test]
-fn stacks_add_up() {
-    let pyproject = "[project]\nname = 'x'\n[dependency-groups]\ndev = ['pytest']\n[tool.ruff]\n";
-    let lock = "name = \"pytest\"\n";
-    let p = project(&[
-        ("go.mod", ""),
-        ("pyproject.toml", pyproject),
-        ("uv.lock", lock),
-        ("test_x.py", ""),
-        ("Makefile", "test:"),
-    ]);
-    p.run(&["init"]).exits(0).says(&["no uv and no go", ".ralph/Dockerfile"]);
-    let settings = settings(&p);
-    assert_eq!(settings["setup"]["commands"][0]["run"], "uv sync --locked --group dev && uv pip install ruff");
-    let fast = [".venv/bin/python -m ruff check .", ".venv/bin/python -m pytest", "go vet ./...", "go test ./..."];
-    assert_eq!(settings["checks"]["fast"], json!(fast));
 }
 
 #[test]

@@ -10,7 +10,7 @@ fn assert_refused(p: &Project, name: &str) {
 }
 
 /// Replaces the repository by a clone of itself, with a longer history.
-fn reclone(p: &Project, options: &str) {
+pub fn reclone(p: &Project, options: &str) {
     p.commit_file("inside/file", "1\n");
     p.commit_file("outside/file", "1\n");
     p.sh(&format!(
@@ -84,17 +84,48 @@ fn filters_are_refused_in_containers() {
     assert_refused(&p, "filter");
 }
 
-#[test]
-fn lfs_files_stay_pointers_in_git_and_content_on_disk() {
-    let p = Project::new();
+fn use_lfs(p: &Project) {
     p.sh("git lfs install --skip-repo");
     p.commit_file(".gitattributes", "*.bin filter=lfs diff=lfs merge=lfs -text\n");
     p.commit_file("old.bin", "payload\n");
-    p.agent("grep -q payload old.bin && echo another > new.bin && finish_story");
+}
+
+#[test]
+fn lfs_files_stay_pointers_in_git_and_content_on_disk() {
+    for p in [Project::new(), Project::in_containers()] {
+        use_lfs(&p);
+        p.check("fast", r#"grep -q another new.bin && test -z "$(git status --porcelain)""#);
+        p.agent(
+            "rm old.bin; git checkout old.bin; grep -q payload old.bin || exit 1
+            echo draft >new.bin; commit; echo another >new.bin; finish_story; echo loose >loose.bin",
+        );
+        p.prd("a", 1);
+        p.once().exits(0);
+        for name in ["new.bin", "loose.bin"] {
+            assert!(p.show("main", name).unwrap().contains("oid sha256:"));
+        }
+        assert_eq!([p.read("new.bin"), p.read("loose.bin")], ["another\n", "loose\n"]);
+        assert_eq!(p.sh("git show main^2~2:new.bin | git lfs smudge").trim(), "draft");
+    }
+}
+
+#[test]
+fn an_agent_in_a_container_cannot_make_lfs_download_on_the_host() {
+    let p = Project::in_containers();
+    use_lfs(&p);
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    server.set_nonblocking(true).unwrap();
+    p.check("fast", "rm -f missing.bin");
+    p.agent(&format!(
+        r#"printf '[lfs]\nurl = http://{}\n' >.lfsconfig
+        printf 'version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 9\n' >missing.bin; finish_story"#,
+        server.local_addr().unwrap(),
+        "1".repeat(64)
+    ));
     p.prd("a", 1);
-    p.once().exits(0);
-    assert!(p.show("main", "new.bin").unwrap().contains("oid sha256:"));
-    assert_eq!(p.read("new.bin"), "another\n");
+    p.once().exits(1);
+    assert_mentions(&p.failure("a"), &["changes .lfsconfig"]);
+    assert!(server.accept().is_err());
 }
 
 /// Runs `change` in an agent while the user runs `theirs` and commits.
@@ -159,10 +190,16 @@ fn a_sparse_checkout_loses_no_file_and_stays_sparse() {
 }
 
 #[test]
-fn a_partial_clone_is_refused() {
-    let p = Project::new();
-    reclone(&p, "--filter=blob:none");
-    assert_refused(&p, "partial");
+fn a_partial_clone_follows_its_remote() {
+    for filter in ["blob:none", "tree:0"] {
+        let p = Project::new();
+        reclone(&p, &format!("--filter={filter}"));
+        p.sh("git clone -q ../origin.git ../theirs; cd ../theirs; echo 2 >inside/file; git commit -qam Theirs; git push -q");
+        p.config("merge.push = true\nchecks.fast = ['grep -q 2 inside/file']");
+        p.prd("a", 1);
+        p.once().exits(0);
+        assert_eq!(p.rev("origin/main"), p.rev("main"));
+    }
 }
 
 #[test]
@@ -177,9 +214,24 @@ fn other_storage_formats_are_refused() {
 }
 
 #[test]
-fn submodules_are_refused() {
+fn a_submodule_that_is_not_checked_out_is_named_and_stays_pinned() {
     let p = Project::new();
     p.sh("git config --global protocol.file.allow always; git clone -q . ../library
-        git submodule add -q \"$PWD/../library\" library; git commit -qm 'Add a submodule'");
-    assert_refused(&p, "submodule");
+        git submodule add -q \"$PWD/../library\" library; git commit -qm 'Add a submodule'
+        git submodule deinit -q library; rm -rf .git/modules");
+    p.prd("a", 1);
+    p.once().exits(0).says(&["submodule library is not checked out", "git submodule update --init"]);
+    assert_eq!(p.rev("main:library"), p.rev("main~:library"));
+}
+
+#[test]
+fn a_submodule_whose_clone_lacks_the_pinned_commit_is_refused() {
+    let p = Project::new();
+    p.sh(&format!(
+        "git config --global protocol.file.allow always; git clone -q . ../library
+        git submodule add -q \"$PWD/../library\" library
+        git update-index --cacheinfo 160000,{},library; git commit -qm 'Add a submodule'",
+        "1".repeat(40)
+    ));
+    assert_refused(&p, "lacks its commit");
 }

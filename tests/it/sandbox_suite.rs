@@ -39,6 +39,11 @@ on_every_runtime! {
     a_huge_file_fails_only_its_own_prd,
     the_size_limit_counts_what_a_run_adds_in_total,
     a_damaged_record_or_slot_state_loses_no_file,
+    setup_agent_and_checks_get_the_same_variables_and_certificates,
+    ignored_instructions_reach_the_agent_and_never_land,
+    submodules_are_there_and_a_change_inside_one_is_named,
+    a_submodule_can_be_removed_or_pinned_to_a_commit_that_exists,
+    a_partial_clone_works_and_stays_partial,
 }
 
 fn what_the_agent_leaves_is_what_is_checked_and_lands(p: &Project) {
@@ -357,4 +362,94 @@ fn the_size_limit_counts_what_a_run_adds_in_total(p: &Project) {
     for slug in ["commits", "leaves"] {
         assert_mentions(&p.failure(slug), &["limits.run_size", ".rescued"]);
     }
+}
+
+fn setup_agent_and_checks_get_the_same_variables_and_certificates(p: &Project) {
+    p.write(p.root.join("ca.pem"), "made-up\n");
+    p.env("NODE_EXTRA_CA_CERTS", p.root.join("ca.pem"));
+    p.config("[env]\nPORT = 3000\nDEBUG = true\nCI = 'a $b'");
+    let test = r#"test "$PORT $DEBUG $CI" = '3000 true a $b' && grep -q made-up "$NODE_EXTRA_CA_CERTS""#;
+    p.set("setup.commands", vec![test]);
+    p.set("checks.fast", vec![test]);
+    p.inline_agent(&format!("{test} && finish_story"));
+    p.prd("a", 1);
+    p.once().exits(0);
+    p.run(&["check"]).exits(0);
+}
+
+fn ignored_instructions_reach_the_agent_and_never_land(p: &Project) {
+    p.commit_file(".gitignore", "CLAUDE.md\n");
+    p.write("CLAUDE.md", "Use tabs.\n");
+    p.inline_agent("cp CLAUDE.md seen; echo more >>CLAUDE.md; git add -f CLAUDE.md; finish_story");
+    p.set("checks.fast", vec!["test ! -e CLAUDE.md"]);
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_eq!([p.read("seen"), p.read("CLAUDE.md")], ["Use tabs.\n"; 2]);
+    assert_eq!(p.show("main", "CLAUDE.md"), None);
+    assert_mentions(&p.summary("a")["remarks"].to_string(), &["edit to CLAUDE.md was not kept"]);
+}
+
+/// Adds the submodule `vendor/lib`, which has the submodule `inner`. Their remotes are then removed.
+fn add_submodules(p: &Project) {
+    p.sh(r#"git config --global protocol.file.allow always
+        for name in inner lib; do git init -q ../$name; echo $name >../$name/$name.txt; done
+        (cd ../inner; git add -A; git commit -qm Inner)
+        (cd ../lib; git submodule add -q ../inner; echo '*.o' >.gitignore; echo 1 >kept.o; git add -Af; git commit -qm Lib)
+        git submodule add -q "$PWD/../lib" vendor/lib; git submodule update -q --init --recursive
+        git commit -qm 'Add a submodule'; rm -rf ../inner ../lib"#);
+}
+
+fn submodules_are_there_and_a_change_inside_one_is_named(p: &Project) {
+    add_submodules(p);
+    let pin = p.rev("main:vendor/lib");
+    p.write("vendor/lib/lib.txt", "The user's own edit.\n");
+    let is_pristine = r#"test "$(cat vendor/lib/lib.txt vendor/lib/inner/inner.txt vendor/lib/kept.o | tr -d '\n')" = libinner1 &&
+        test ! -e vendor/lib/new && test -z "$(git status --porcelain)" && git submodule update --init --recursive"#;
+    p.set("checks.fast", vec![format!("{is_pristine} && echo built >vendor/lib/lib.o")]);
+    p.inline_agent(&format!(
+        r#"{is_pristine} || exit 1
+        if is S2; then grep -q 'another repository'; work; mark; exit; fi
+        echo changed >vendor/lib/inner/inner.txt; echo >vendor/lib/new; finish_story
+        git update-index --cacheinfo 160000,{},vendor/lib; git commit -qm 'A pin to nowhere'"#,
+        "1".repeat(40)
+    ));
+    p.prd("a", 2);
+    p.once().exits(0);
+    assert_eq!(p.run_files("a", "prompt"), 2);
+    assert_eq!(p.files("main"), [".gitmodules", "README.md", "a-S1.txt", "a-S2.txt", "vendor/lib"]);
+    assert_eq!([p.rev("main:vendor/lib"), p.read("vendor/lib/lib.txt")], [pin.as_str(), "The user's own edit.\n"]);
+    let remarks = p.summary("a")["remarks"].to_string();
+    assert_mentions(&remarks, &["changes to submodules: vendor/lib, vendor/lib/inner/inner.txt, vendor/lib/new"]);
+    assert!(!remarks.contains("uncommitted: vendor") && !remarks.contains("kept.o"), "{remarks}");
+}
+
+fn a_submodule_can_be_removed_or_pinned_to_a_commit_that_exists(p: &Project) {
+    add_submodules(p);
+    let newer = p.sh("cd vendor/lib; echo newer >lib.txt; git commit -qam Newer; git rev-parse HEAD; git checkout -q HEAD~");
+    p.config("workers = 1");
+    p.set("checks.fast", vec!["grep -q newer vendor/lib/lib.txt || test ! -e vendor/lib"]);
+    p.inline_agent(&format!(
+        "if is a; then git update-index --cacheinfo 160000,{},vendor/lib; else git rm -q --cached vendor/lib; rm -r vendor; fi
+        git commit -qm Change; mark",
+        newer.trim()
+    ));
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_eq!(p.rev("main:vendor/lib"), newer.trim());
+    p.sh("git submodule deinit -qf vendor/lib");
+    p.prd("b", 1);
+    p.once().exits(0);
+    assert_eq!(p.files("main"), [".gitmodules", "README.md"]);
+}
+
+fn a_partial_clone_works_and_stays_partial(p: &Project) {
+    p.commit_file("outside/file", "old\n");
+    let old_file = p.rev("main:outside/file");
+    crate::repositories::reclone(p, "--filter=tree:0 --sparse");
+    p.set("checks.fast", vec!["grep -q 1 outside/file"]);
+    p.inline_agent("grep -q 1 inside/file; git log --oneline; finish_story");
+    p.prd("a", 1);
+    p.once().exits(0);
+    p.assert_landed(&["a"]);
+    assert!(!p.git(&["cat-file", "--batch-all-objects", "--batch-check"]).contains(&old_file));
 }

@@ -19,7 +19,7 @@ use super::line_endings::{self, is_normalized};
 use super::program::path_from;
 use super::size::Growth;
 use super::trees::{GITLINK, entry};
-use super::{Git, Oid, Repo, branch_ref};
+use super::{Git, Oid, Repo, branch_ref, lfs};
 use crate::error::from_tool_message;
 use crate::files;
 use crate::patterns::Patterns;
@@ -40,7 +40,7 @@ pub struct Worktree {
     dir: PathBuf,
     /// The worktree's administrative folder in the real git directory.
     admin: PathBuf,
-    /// If so, none of the user's git filters may run on its files.
+    /// If so, none of the user's git filters but Git LFS may run on its files.
     is_isolated: bool,
 }
 
@@ -144,7 +144,8 @@ impl Worktree {
             git = git.setting(setting);
         }
         if self.is_isolated {
-            for name in filters {
+            git = lfs::OFFLINE_SETTINGS.into_iter().fold(git, Git::setting);
+            for name in filters.iter().filter(|name| *name != lfs::FILTER) {
                 for key in ["clean", "smudge", "process", "required"] {
                     git = git.turn_off(&format!("filter.{name}.{key}"));
                 }

@@ -12,8 +12,9 @@ use git2::{Index, IndexEntryExtendedFlag, IndexEntryFlag};
 use super::{Worktree, index_error};
 use crate::files;
 use crate::git::remote::tracking_ref;
-use crate::git::trees::index_entry;
-use crate::git::{Identity, Oid, Repo, StagedFile, branch_ref};
+use crate::git::submodules::{Expanded, Gitlink};
+use crate::git::trees::{GITLINK, index_entry};
+use crate::git::{Identity, Oid, Repo, StagedFile, branch_ref, lfs};
 
 /// What is checked out in a sandbox, and which refs its git shows.
 #[derive(Clone, Debug)]
@@ -25,6 +26,8 @@ pub struct CheckoutSpec {
     pub target_commit: Oid,
     /// A merge of the target that is in progress.
     pub merging: Option<Merging>,
+    /// The files with those of the submodules. The sandbox fills this in.
+    pub submodules: Option<Expanded>,
 }
 
 #[derive(Clone, Debug)]
@@ -36,9 +39,26 @@ pub struct Merging {
 }
 
 impl CheckoutSpec {
+    /// A checkout of `commit` on no branch.
+    pub fn detached(commit: Oid, target: &str, target_commit: Oid) -> Self {
+        Self { branch: None, commit, target: target.to_owned(), target_commit, merging: None, submodules: None }
+    }
+
+    /// This checkout, once all that it needs is in the repository's store.
+    pub fn complete(&self, repo: &Repo) -> Result<Self> {
+        repo.fetch_missing_files(self.files())?;
+        Ok(Self { submodules: repo.expand_submodules(self.files())?, ..self.clone() })
+    }
+
     /// The tree or commit whose files are written out.
     pub fn files(&self) -> Oid {
-        self.merging.as_ref().map_or(self.commit, |merging| merging.tree)
+        let own_files = self.merging.as_ref().map_or(self.commit, |merging| merging.tree);
+        self.submodules.as_ref().map_or(own_files, |expanded| expanded.tree)
+    }
+
+    /// The submodules whose files are written out.
+    pub fn gitlinks(&self) -> &[Gitlink] {
+        self.submodules.as_ref().map_or(&[], |expanded| &expanded.gitlinks)
     }
 }
 
@@ -91,6 +111,16 @@ fn config(repo: &Repo, spec: &PrivateRepoSpec<'_>) -> Result<String> {
     }
     if !spec.isolated {
         push_setting(&mut config, "lfs.storage", &repo.common.join("lfs").to_string_lossy());
+    } else if repo.lfs_store().is_some() {
+        for (key, value) in lfs::CONTAINER_SETTINGS {
+            push_setting(&mut config, key, value);
+        }
+    }
+    if spec.checkout.submodules.is_some() {
+        // The files are there already, so a build's own `git submodule update` would fail to clone into them.
+        for name in repo.submodule_names(spec.checkout.files())? {
+            push_setting(&mut config, &format!("submodule.{name}.update"), "none");
+        }
     }
     let is_copied = |key: &str| CONTENT_SETTINGS.contains(&key) || (!spec.isolated && is_program_setting(key));
     for (key, value) in repo.settings_matching(is_copied)? {
@@ -159,8 +189,15 @@ fn copy_index(source: &Path, path: &Path, spec: &PrivateRepoSpec<'_>) -> Result<
     let Some(metadata) = files::if_exists(fs::metadata(source))? else { return Ok(()) };
     fs::copy(source, path)?;
     let stages = spec.checkout.merging.as_ref().map_or(&[][..], |merging| &merging.stages);
-    if !spec.hidden.is_empty() || !stages.is_empty() {
+    let gitlinks = spec.checkout.gitlinks();
+    if !spec.hidden.is_empty() || !stages.is_empty() || !gitlinks.is_empty() {
         let mut index = Index::open(path).map_err(index_error)?;
+        for Gitlink { path, commit } in gitlinks {
+            index
+                .remove_dir(path, 0)
+                .and_then(|()| index.add(&index_entry(path, GITLINK, *commit, 0)))
+                .map_err(index_error)?;
+        }
         for mut entry in spec.hidden.iter().filter_map(|path| index.get_path(path, 0)).collect::<Vec<_>>() {
             entry.flags |= IndexEntryFlag::EXTENDED.bits();
             entry.flags_extended |= IndexEntryExtendedFlag::SKIP_WORKTREE.bits();

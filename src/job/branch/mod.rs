@@ -75,7 +75,7 @@ impl<'a> Branch<'a> {
     }
 
     pub fn detached_checkout(&self, commit: Oid, target_commit: Oid) -> CheckoutSpec {
-        CheckoutSpec { branch: None, commit, target: self.target.name.clone(), target_commit, merging: None }
+        CheckoutSpec::detached(commit, &self.target.name, target_commit)
     }
 
     /// Moves the branch from `from` to `to`. If someone has committed to it meanwhile, their commits are kept.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::error::Problem;
-use crate::git::{Merge, Oid, Repo, case_collision, ignores_case, is_attributes_file};
+use crate::git::{Merge, Oid, Repo, case_collision, ignores_case, is_attributes_file, lfs};
 use crate::job::Job;
 use crate::job::exit::{JobExit, StepResult};
 use crate::job::story::nothing_changed;
@@ -75,12 +75,23 @@ fn no_secret(branch: &GuardInput) -> Result<Option<Problem>> {
 /// must not be able to start a program on the host in that way.
 fn no_new_filter(branch: &GuardInput) -> Result<Option<Problem>> {
     let repo = branch.repo;
-    if !branch.is_isolated
-        || !repo.changed_paths(branch.target, branch.head)?.iter().any(|path| is_attributes_file(path))
-    {
+    if !branch.is_isolated {
         return Ok(None);
     }
-    let Some(filter) = repo.filters_in_use(branch.head)?.into_iter().next() else { return Ok(None) };
+    let fork_point = repo.merge_base(branch.target, branch.head)?.unwrap_or(branch.target);
+    let changed = repo.changed_paths(fork_point, branch.head)?;
+    if changed.iter().any(|path| path.as_os_str().eq_ignore_ascii_case(lfs::CONFIG_FILE)) {
+        return Ok(Some(Problem::new(
+            format!("the branch changes {}, which tells this machine where to download from", lfs::CONFIG_FILE),
+            "Undo that on the branch, or review the branch and merge it yourself.",
+        )));
+    }
+    if !changed.iter().any(|path| is_attributes_file(path)) {
+        return Ok(None);
+    }
+    let uses_lfs = repo.filters_in_use(branch.target)?.iter().any(|name| name == lfs::FILTER);
+    let is_new = |name: &String| name != lfs::FILTER || !uses_lfs;
+    let Some(filter) = repo.filters_in_use(branch.head)?.into_iter().find(is_new) else { return Ok(None) };
     Ok(Some(Problem::new(
         format!("the branch turns on the git filter `{filter}`, which would run on this machine"),
         "Take that out of .gitattributes on the branch, or review the branch and merge it yourself.",

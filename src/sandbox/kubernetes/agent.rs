@@ -12,7 +12,7 @@ use crate::files;
 use crate::git::durability::wait_for_gc;
 use crate::git::line_endings::{self, normalized_files};
 use crate::git::size::Growth;
-use crate::git::{Oid, transfer};
+use crate::git::{Oid, submodules, transfer};
 use crate::patterns::Patterns;
 use crate::sandbox::rules::{self, HidingInput, RunInspection, SetupCondition};
 use crate::sandbox::slot_state::RunBaseline;
@@ -52,8 +52,9 @@ impl PodSandbox {
         let plan = rules::plan_hiding(&hiding, |_| true);
         self.pod.update(|record| record.stored.setup_outputs = plan.setup_outputs)?;
 
-        let absent: Vec<&PathBuf> =
+        let mut absent: Vec<&PathBuf> =
             status.files.iter().filter(|path| plan.hidden.binary_search(path).is_ok()).collect();
+        absent.retain(|path| !submodules::is_inside(path, checkout.gitlinks()));
         let mut call = self.new_call().await?;
         self.add_command_environment(&mut call, &checkout, &absent)?;
         call.payload.line("begin_agent");
@@ -80,7 +81,8 @@ impl PodSandbox {
         let ignored_before = self.state().live.ignored_before_run.clone();
         let run = RunInspection::new(&stored, baseline, ignored_before.as_ref());
         let ImportedHead { head, damage, reply } = self.import_head(baseline, run.frozen()).await?;
-        let status = self.status(&reply, baseline.tracked_at(head))?;
+        let tracked = baseline.tracked_at(repo, head)?;
+        let status = self.status(&reply, tracked)?;
         let merging = reply.has("merging");
         let extra_ref = |name: &str| reply.oid(name).ok().filter(|commit| *commit != head);
         let extra_refs = ExtraRefs {
@@ -103,10 +105,10 @@ impl PodSandbox {
         let pack = reply.pack.take().context("the pod sent no files")?;
         transfer::import_pack(repo, pack, snapshot)?;
         let tree = repo.restore_paths(repo.tree_of(snapshot)?, baseline.files, run.frozen())?;
-        Growth::between(repo, baseline.tracked_at(head), tree)?.check(self.config.limits.run_size.0)?;
+        Growth::between(repo, tracked, tree)?.check(self.config.limits.run_size.0)?;
         let normalized = self.with_crlf(normalized_files(repo, baseline.files, tree)?).await?;
         let tree = repo.restore_paths(tree, baseline.files, &normalized)?;
-        let committed = repo.changed_paths(baseline.files, baseline.tracked_at(head))?;
+        let committed = repo.changed_paths(baseline.files, tracked)?;
         self.state().live.has_check_outputs = false;
 
         let files = take_input_files(&mut reply, baseline);
@@ -115,7 +117,7 @@ impl PodSandbox {
             self.pod.update(|record| record.stored.forget_setup())?;
         }
         let disturbed_setup = setup != SetupCondition::Intact;
-        Ok(AgentOutput {
+        let output = AgentOutput {
             head,
             tree,
             merging,
@@ -124,7 +126,8 @@ impl PodSandbox {
             disturbed_setup,
             damage,
             extra_refs,
-        })
+        };
+        baseline.collapse_submodules(repo, output)
     }
 
     /// Those of `paths` whose files have CRLF line endings in the pod.
@@ -152,7 +155,8 @@ impl PodSandbox {
         let repo = &self.runtime.repo;
         let base = baseline.files.to_string();
         let mut call = self.new_call().await?;
-        call.payload.list("frozen", frozen).line("sanitize");
+        let gitlinks: Vec<&PathBuf> = baseline.gitlinks.iter().map(|gitlink| &gitlink.path).collect();
+        call.payload.list("frozen", frozen).list("gitlinks", &gitlinks).line("sanitize");
         call.payload.call("collect_head", &[&baseline.commit.to_string(), &baseline.target.to_string(), &base]);
         call.payload.line("list_status");
         let mut reply = self.send(call).await?;
@@ -172,7 +176,8 @@ impl PodSandbox {
             Err(error) if is_transient(&error) || files::disk_is_full(repo.common_dir()) => Err(error),
             Err(error) => {
                 let mut call = self.new_call().await?;
-                call.payload.list("frozen", frozen).call("reset_index", &[&base, &base]).line("list_status");
+                call.payload.list("frozen", frozen).list("gitlinks", &gitlinks);
+                call.payload.call("reset_index", &[&base, &base]).line("list_status");
                 let reply = self.send(call).await?;
                 Ok(ImportedHead { head: baseline.commit, damage: Some(format!("{error:#}")), reply })
             }

@@ -50,7 +50,7 @@ pub struct SidecarCall {
 
 /// What the pod has once a call has succeeded.
 struct SentObjects {
-    commits: [Oid; 2],
+    commits: Vec<Oid>,
     tags_digest: String,
 }
 
@@ -152,8 +152,9 @@ impl PodSandbox {
             call.payload.file(&format!("git/{name}"), contents);
         }
 
-        let commits = [checkout.commit, checkout.target_commit];
-        let mut wanted: Vec<Oid> = commits.into_iter().filter(|commit| !record.commits.contains(commit)).collect();
+        let mut commits = vec![checkout.commit, checkout.target_commit];
+        commits.extend(checkout.submodules.as_ref().map(|expanded| expanded.tree));
+        let mut wanted: Vec<Oid> = commits.iter().copied().filter(|commit| !record.commits.contains(commit)).collect();
         let tags: Vec<Oid> = repo.refs("refs/tags/*")?.into_iter().map(|(_, id)| id).collect();
         let tags_digest = text::digest(tags.iter().map(Oid::to_string));
         if record.tags_digest != tags_digest {
@@ -189,7 +190,7 @@ impl PodSandbox {
         absent: &[&PathBuf],
     ) -> Result<()> {
         self.add_objects(call, checkout)?;
-        call.payload.file("stages", conflict_index_info(checkout, absent));
+        call.payload.file("stages", index_info(checkout, absent));
         call.payload.list("absent", absent).line("create_private_git");
         // A folder is removed along with its last file, so setup's empty folders have to be made again.
         for folder in &self.pod.record().stored.setup_empty_folders {
@@ -253,15 +254,17 @@ fn restart_error(pod: &str, restarts: Restarts) -> Unavailable {
     }
 }
 
-/// The input for `git update-index -z --index-info` that puts the conflicts of a merge into the index.
-fn conflict_index_info(checkout: &CheckoutSpec, absent: &[&PathBuf]) -> Vec<u8> {
-    let Some(merging) = &checkout.merging else { return Vec::new() };
-    let stages = merging.stages.iter().filter(|file| !absent.contains(&&file.path));
+/// The input for `git update-index -z --index-info` that puts the submodules and the conflicts of a merge into the index.
+fn index_info(checkout: &CheckoutSpec, absent: &[&PathBuf]) -> Vec<u8> {
     let line = |info: String, path: &Path| [info.as_bytes(), b"\t", path.as_os_str().as_bytes(), b"\0"].concat();
+    let gitlinks =
+        checkout.gitlinks().iter().flat_map(|link| line(format!("{GITLINK_MODE:o} {}", link.commit), &link.path));
+    let stages =
+        checkout.merging.iter().flat_map(|merging| &merging.stages).filter(|file| !absent.contains(&&file.path));
     // Mode 0 removes a path's ordinary entry, which cannot exist beside its stages.
     let removals = stages.clone().flat_map(|file| line(format!("0 {}", file.id), &file.path));
     let additions = stages.flat_map(|file| line(format!("{:o} {} {}", file.mode, file.id, file.stage), &file.path));
-    removals.chain(additions).collect()
+    gitlinks.chain(removals).chain(additions).collect()
 }
 
 #[cfg(test)]

@@ -215,6 +215,12 @@ collect_head() {
 # commits with the pod, so its files are taken instead.
 reset_index() {
     git read-tree --reset "$1"
+    # Each submodule that is still there gets the files that $2 has for it.
+    # shellcheck disable=SC2016 # for the inner shell
+    xargs -0 -r sh -c 'for path; do
+        git ls-files --stage -- "$path" | head -n 1 | grep -q ^160000 || continue
+        git ls-tree -r -z "$0" -- "$path/" | git update-index -z --index-info || exit
+    done' "$2" <"$in/gitlinks"
     git diff-index --cached --no-renames --no-abbrev "$2" | sed -n 's/^:[0-7]* 160000 [^ ]* \([^ ]*\) [A-Z]/0 \1/p' |
         git update-index --index-info
     git update-index -z --force-remove --stdin <"$in/frozen"

@@ -222,6 +222,7 @@ impl Sandbox for PodSandbox {
     }
 
     async fn checkout(&self, checkout: &CheckoutSpec) -> Result<()> {
+        let checkout = &checkout.complete(&self.runtime.repo)?;
         let tree = self.runtime.repo.tree_of(checkout.files())?;
         if self.state().live.written_tree != Some(tree) {
             self.state().live.written_tree = None;

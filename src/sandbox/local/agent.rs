@@ -107,7 +107,7 @@ impl LocalSandbox {
         let run = RunInspection::new(&state.stored, &baseline, state.live.ignored_before_run.as_ref());
         let spec = SnapshotSpec {
             base: baseline.files,
-            head: baseline.tracked_at(head),
+            head: baseline.tracked_at(repo, head)?,
             frozen: run.frozen(),
             excludes: &self.ignore.excludes(&state.stored),
             keep: &self.ignore.keep,
@@ -137,7 +137,7 @@ impl LocalSandbox {
         self.remove_empty_folders(tree, &status)?;
         state.live.written_tree = (!has_restored_files).then_some(tree);
         state.live.has_check_outputs = false;
-        Ok(Some(AgentOutput {
+        let output = AgentOutput {
             head,
             tree,
             merging: private::is_merging(&self.private_git()),
@@ -146,16 +146,18 @@ impl LocalSandbox {
             disturbed_setup: setup != SetupCondition::Intact,
             damage,
             extra_refs: self.import_extra_refs(&baseline, head),
-        }))
+        };
+        baseline.collapse_submodules(repo, output).map(Some)
     }
 
     /// The size of the objects in the agent's own repository, which would all be copied.
     fn size_of_commits(&self) -> Growth {
         let mut growth = Growth::default();
-        let objects = self.private_git().join("objects");
-        if files::is_plain_below(&self.private_git(), Path::new("objects/pack")) {
-            for (path, metadata) in files::all_files(&objects) {
-                growth.add(path.strip_prefix(self.state_dir()).unwrap_or(&path), metadata.len());
+        for folder in ["objects", "lfs/objects"].map(Path::new) {
+            if files::is_plain_below(&self.private_git(), &folder.join("any")) {
+                for (path, metadata) in files::all_files(&self.private_git().join(folder)) {
+                    growth.add(path.strip_prefix(self.state_dir()).unwrap_or(&path), metadata.len());
+                }
             }
         }
         growth
@@ -184,6 +186,7 @@ impl LocalSandbox {
 
     fn import_commit(&self, baseline: &RunBaseline, commit: Oid) -> Result<()> {
         let objects = private::sanitize_objects(&self.private_git())?;
+        self.runtime.repo.import_lfs_files(&self.private_git())?;
         transfer::import_objects(&self.runtime.repo, &objects, commit, &[baseline.commit, baseline.target])
     }
 

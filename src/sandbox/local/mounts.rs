@@ -69,7 +69,8 @@ impl LocalRuntime {
     /// The mounts that let a container read the repository's object stores.
     pub(super) fn repository_mounts(&self) -> Result<Vec<Mount>> {
         let stores = self.repo.object_stores();
-        let mut mounts: Vec<Mount> = stores.iter().map(|store| same_path_mount(store, true)).collect();
+        let mut mounts: Vec<Mount> =
+            stores.iter().chain(&self.repo.lfs_store()).map(|store| same_path_mount(store, true)).collect();
         // In most images only root can enter /root, so an empty folder that all can enter is mounted over it.
         if self.layout.root().starts_with("/root") || self.repo.common_dir().starts_with("/root") {
             let cover = self.layout.state().join("cover");

@@ -276,6 +276,7 @@ impl LocalSandbox {
 
     fn check_out_files(&self, state: &mut LocalState, checkout: &CheckoutSpec) -> Result<()> {
         self.ensure_worktree(state)?;
+        let checkout = &checkout.complete(&self.runtime.repo)?;
         let tree = self.runtime.repo.tree_of(checkout.files())?;
         if state.live.written_tree != Some(tree) {
             state.live.written_tree = None;

@@ -172,6 +172,7 @@ mod tests {
             hidden: vec![".env".into(), "local.cfg".into()],
             input_files: paths(".ralph/prd.json"),
             ignored_roots: names("deps generated local.cfg old.log"),
+            gitlinks: Vec::new(),
         };
         let ignored = paths(IGNORED_BEFORE).into_iter().collect();
         test(&RunInspection::new(&stored, &baseline, (!after_restart).then_some(&ignored)))

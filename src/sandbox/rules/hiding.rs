@@ -72,6 +72,7 @@ pub fn plan_hiding(input: &HidingInput<'_>, may_exist: impl Fn(&Path) -> bool) -
         hidden: hidden.iter().map(|path| stored_path(path)).collect(),
         input_files,
         ignored_roots: roots(&status.ignored).into_iter().map(|path| stored_path(path)).collect(),
+        gitlinks: checkout.gitlinks().to_vec(),
     };
     HidingPlan { hidden, setup_outputs, baseline, ignored }
 }
@@ -93,6 +94,7 @@ mod tests {
             target: "main".into(),
             target_commit: oid(2),
             merging: Some(Merging { tree: oid(3), stages: Vec::new() }),
+            submodules: None,
         };
         let input = HidingInput {
             status,
@@ -133,6 +135,7 @@ mod tests {
             hidden: [".env", "TASK.md", "local.cfg"].map(String::from).into(),
             input_files: paths("TASK.md"),
             ignored_roots: names("deps"),
+            gitlinks: Vec::new(),
         };
         assert_eq!(plan.baseline, expected);
     }

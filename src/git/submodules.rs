@@ -1,0 +1,186 @@
+//! Gives a sandbox the files of its submodules.
+//!
+//! A sandbox holds an *expanded* tree, in which each submodule's entry is replaced by the files of its pinned commit.
+//! So those files are written, restored and sent to a pod like any others. Their objects are copied from the user's
+//! own clones of the submodules, and nothing is fetched. Before an agent's work becomes a commit, the tree is
+//! *collapsed* again, so a change inside a submodule never lands.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use git2::{Index, Repository};
+use serde::{Deserialize, Serialize};
+
+use super::program::path_from;
+use super::trees::{GITLINK, entry, find_tree, index_entry};
+use super::{Oid, Repo, transfer};
+use crate::error::Unavailable;
+
+const GITMODULES: &str = ".gitmodules";
+
+/// A submodule's entry in a tree.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gitlink {
+    pub path: PathBuf,
+    pub commit: Oid,
+}
+
+#[derive(Clone, Debug)]
+pub struct Expanded {
+    pub tree: Oid,
+    /// The entries that were replaced, without the nested ones.
+    pub gitlinks: Vec<Gitlink>,
+    /// The submodules that the user has not checked out. Their folders stay empty.
+    pub absent: Vec<PathBuf>,
+}
+
+/// Whether `path` is a submodule's folder or lies in one.
+pub fn is_inside(path: &Path, gitlinks: &[Gitlink]) -> bool {
+    gitlinks.iter().any(|gitlink| path.starts_with(&gitlink.path))
+}
+
+impl Repo {
+    /// Expands the submodules of a tree or commit, the nested ones too. It is `None` if there are none.
+    pub fn expand_submodules(&self, id: Oid) -> Result<Option<Expanded>> {
+        self.with(|repo| {
+            let tree = find_tree(repo, id)?;
+            if entry(&tree, Path::new(GITMODULES)).is_none() {
+                return Ok(None);
+            }
+            let clones = self.submodule_clones();
+            let mut index = Index::new()?;
+            index.read_tree(&tree)?;
+            let mut pending = gitlinks_in(&index);
+            let mut expanded = Expanded { tree: id, gitlinks: Vec::new(), absent: Vec::new() };
+            while let Some(gitlink) = pending.pop() {
+                let Some(files) = self.copy_submodule(repo, &gitlink, &clones)? else {
+                    expanded.absent.push(gitlink.path);
+                    continue;
+                };
+                index.remove(&gitlink.path, 0)?;
+                for file in files.iter() {
+                    let path = gitlink.path.join(path_from(&file.path));
+                    index.add(&index_entry(&path, file.mode, Oid(file.id), 0))?;
+                    if file.mode == GITLINK {
+                        pending.push(Gitlink { path, commit: Oid(file.id) });
+                    }
+                }
+                if !is_inside(&gitlink.path, &expanded.gitlinks) {
+                    expanded.gitlinks.push(gitlink);
+                }
+            }
+            expanded.tree = Oid(index.write_tree_to(repo)?);
+            Ok(Some(expanded))
+        })
+    }
+
+    /// Copies the files of a submodule's commit into this repository's store, and lists them.
+    fn copy_submodule(&self, repo: &Repository, gitlink: &Gitlink, clones: &[PathBuf]) -> Result<Option<Index>> {
+        let Some((clone, tree)) = self.find_submodule_commit(gitlink, clones) else {
+            if self.root.join(&gitlink.path).join(".git").exists() {
+                bail!(Unavailable::with_hint(
+                    format!(
+                        "your clone of the submodule {} lacks its commit {}",
+                        gitlink.path.display(),
+                        gitlink.commit.short()
+                    ),
+                    "run `git submodule foreach --recursive git fetch`",
+                ));
+            }
+            return Ok(None);
+        };
+        if !repo.odb()?.exists(tree.0) {
+            transfer::copy_tree(self, &clone.join("objects"), tree)?;
+        }
+        let mut files = Index::new()?;
+        files.read_tree(&repo.find_tree(tree.0)?)?;
+        Ok(Some(files))
+    }
+
+    /// The git directory that has the commit, and the commit's tree. It is found by its id and not by the name in
+    /// `.gitmodules`, which an agent could point at any folder.
+    fn find_submodule_commit(&self, gitlink: &Gitlink, clones: &[PathBuf]) -> Option<(PathBuf, Oid)> {
+        let embedded = self.root.join(&gitlink.path).join(".git");
+        clones.iter().chain([&embedded]).find_map(|clone| {
+            let tree = Repository::open_bare(clone).ok()?.find_commit(gitlink.commit.0).ok()?.tree_id();
+            Some((clone.clone(), Oid(tree)))
+        })
+    }
+
+    /// The git directories below `.git/modules`.
+    fn submodule_clones(&self) -> Vec<PathBuf> {
+        let mut folders = vec![self.git_dir.join("modules"), self.common.join("modules")];
+        folders.dedup();
+        let mut clones = Vec::new();
+        while let Some(folder) = folders.pop() {
+            if folder.join("HEAD").is_file() {
+                folders.push(folder.join("modules"));
+                clones.push(folder);
+            } else {
+                folders.extend(fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()));
+            }
+        }
+        clones
+    }
+
+    /// The tree of `head`, with the files that `expanded` has for each of `gitlinks` that `head` still has.
+    pub fn graft_submodules(&self, head: Oid, expanded: Oid, gitlinks: &[Gitlink]) -> Result<Oid> {
+        let remaining = self.remaining_gitlinks(head, gitlinks)?;
+        let files = self.files(expanded)?.into_iter().map(|(path, _)| path).filter(|path| is_inside(path, &remaining));
+        let paths: Vec<PathBuf> = remaining.iter().map(|gitlink| gitlink.path.clone()).chain(files).collect();
+        self.restore_paths(head, expanded, &paths)
+    }
+
+    /// Replaces the submodules' files in an agent's `tree` by its `pins`, and returns the changes that this drops too.
+    /// The agent began with `expanded` and `gitlinks`. A new pin stays only if the user's clone has that commit.
+    pub fn collapse_submodules(
+        &self,
+        tree: Oid,
+        pins: &[Gitlink],
+        expanded: Oid,
+        gitlinks: &[Gitlink],
+    ) -> Result<(Oid, Vec<PathBuf>)> {
+        let mut dropped = self.changed_paths(expanded, tree)?;
+        dropped.retain(|path| is_inside(path, pins));
+        let clones = self.submodule_clones();
+        self.with(|repo| {
+            let mut index = Index::new()?;
+            index.read_tree(&find_tree(repo, tree)?)?;
+            for pinned in pins {
+                let original = gitlinks.iter().find(|gitlink| gitlink.path == pinned.path).unwrap_or(pinned);
+                let is_known = self.find_submodule_commit(pinned, &clones).is_some();
+                if !is_known {
+                    dropped.push(pinned.path.clone());
+                }
+                let commit = if is_known { pinned.commit } else { original.commit };
+                index.remove_dir(&pinned.path, 0)?;
+                index.add(&index_entry(&pinned.path, GITLINK, commit, 0))?;
+            }
+            Ok((Oid(index.write_tree_to(repo)?), dropped))
+        })
+    }
+
+    /// Those of `gitlinks` that `head` has not removed, with the commits that it pins.
+    pub fn remaining_gitlinks(&self, head: Oid, gitlinks: &[Gitlink]) -> Result<Vec<Gitlink>> {
+        let paths: Vec<PathBuf> = gitlinks.iter().map(|gitlink| gitlink.path.clone()).collect();
+        let entries = self.entries(head, &paths)?;
+        let pinned = paths.into_iter().zip(entries).filter_map(|(path, entry)| match entry {
+            Some((GITLINK, commit)) => Some(Gitlink { path, commit }),
+            _ => None,
+        });
+        Ok(pinned.collect())
+    }
+
+    /// The names in `.gitmodules`.
+    pub(super) fn submodule_names(&self, id: Oid) -> Result<Vec<String>> {
+        let bytes = self.read_file(id, Path::new(GITMODULES))?.unwrap_or_default();
+        let name = |line: &str| Some(line.trim().strip_prefix("[submodule \"")?.strip_suffix("\"]")?.to_owned());
+        Ok(String::from_utf8_lossy(&bytes).lines().filter_map(name).collect())
+    }
+}
+
+fn gitlinks_in(index: &Index) -> Vec<Gitlink> {
+    let entries = index.iter().filter(|entry| entry.mode == GITLINK);
+    entries.map(|entry| Gitlink { path: path_from(&entry.path), commit: Oid(entry.id) }).collect()
+}

@@ -1,0 +1,67 @@
+//! The first red check is tried on the target, before agents are paid to repair it.
+
+use crate::support::*;
+
+#[test]
+fn a_missing_program_stops_the_work_at_once() {
+    for check in ["no-such-linter .", "make lint"] {
+        let p = Project::new();
+        p.commit_file("Makefile", "lint:\n\tno-such-linter .\n");
+        p.config("workers = 1");
+        p.set("checks.fast", vec![check]);
+        p.prd("a", 6);
+        p.prd("b", 6);
+        p.once().exits(1);
+        assert_eq!(p.calls().len(), 1);
+        assert_mentions(&p.failure("a"), &["there is no `no-such-linter`", "Install no-such-linter"]);
+        p.assert_state("b", "ready");
+    }
+}
+
+#[test]
+fn one_prd_repairs_the_target_and_the_others_wait_for_it() {
+    let p = Project::new();
+    p.commit_file("broken", "");
+    p.check("fast", "test ! -e broken");
+    p.agent(
+        r#"if is b; then await repairing; fi
+        if grep -q "red before" "$PROMPT"; then raise repairing; await go; git rm -q broken; fi; finish_story"#,
+    );
+    for slug in ["a", "b", "c"] {
+        p.prd(slug, 1);
+    }
+    let daemon = p.start_with(&["--once"]);
+    p.await_log("[W1:b] Back to ready");
+    p.assert_state("c", "ready");
+    p.raise("go");
+    daemon.wait().exits(0);
+    assert_eq!([p.worked("a").len(), p.worked("b").len(), p.worked("c").len()], [2, 1, 1]);
+}
+
+#[test]
+fn the_prd_that_repairs_goes_on_after_a_restart() {
+    let p = Project::new();
+    p.config("workers = 1");
+    p.commit_file("broken", "");
+    p.check("fast", "test ! -e broken");
+    p.agent("case $CALL in 2) raise second; hang ;; 3) git rm -q broken ;; esac; finish_story");
+    p.prd("b", 1);
+    let daemon = p.start();
+    p.await_flag("second");
+    daemon.kill();
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_eq!(p.landed(), ["b", "a"]);
+}
+
+#[test]
+fn a_branch_that_is_red_by_itself_holds_nothing() {
+    let p = Project::new();
+    p.config("workers = 1");
+    p.check("fast", "record checked $(git log -1 --format=%s); test ! -e broken");
+    p.agent("if [ $CALL -lt 3 ]; then echo $CALL >broken; else rm broken; fi; finish_story");
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_eq!(p.log().matches("Trying").count(), 1, "the target is tried once");
+    assert!(!p.prompt("a", 2).contains("red before"));
+}
