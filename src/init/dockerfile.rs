@@ -14,11 +14,13 @@ const INSTALL_DEBIAN: &str = r#"RUN apt-get update \
 "#;
 
 /// rattler is the conda project's own installer. It comes from PyPI, so the build needs no image registry.
-const INSTALL_CONDA: &str = r#"RUN pip install --quiet --no-cache-dir --target /tmp/installer py-rattler==0.30.0 \
-    && HOME=/tmp/installer PYTHONPATH=/tmp/installer python3 -c 'import asyncio, rattler, sys; \
+/// Its threads can crash while Python shuts down, so the script exits at once.
+const INSTALL_CONDA: &str = r#"RUN pip install --quiet --no-cache-dir --root-user-action ignore --target /tmp/installer py-rattler==0.30.0 \
+    && HOME=/tmp/installer PYTHONPATH=/tmp/installer python3 -c 'import asyncio, os, rattler, sys; \
         machine = rattler.VirtualPackage.detect(); \
         packages = asyncio.run(rattler.solve(["conda-forge"], sys.argv[1:], virtual_packages=machine)); \
-        asyncio.run(rattler.install(packages, "/opt/toolchain", show_progress=False))' $CONDA_PACKAGES \
+        asyncio.run(rattler.install(packages, "/opt/toolchain", show_progress=False)); \
+        os._exit(0)' $CONDA_PACKAGES \
     && rm -rf /tmp/installer /opt/toolchain/share/doc
 ENV PATH=/opt/toolchain/bin:$PATH
 "#;

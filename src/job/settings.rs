@@ -48,12 +48,17 @@ impl Settings {
     /// Whether a gate's result under these settings also holds under `other`.
     pub(super) fn has_same_gate(&self, other: &Self) -> bool {
         self.runtime.identity() == other.runtime.identity()
-            && self.config.checks == other.config.checks
-            && self.config.env == other.config.env
-            && self.config.setup == other.config.setup
             && self.config.container == other.config.container
-            && self.config.r#loop.never_touch == other.config.r#loop.never_touch
+            && has_same_gate_rules(&self.config, &other.config)
     }
+}
+
+/// Whether two configs let the same work land, if they have the same containers.
+fn has_same_gate_rules(one: &Config, other: &Config) -> bool {
+    one.checks == other.checks
+        && one.env == other.env
+        && one.setup == other.setup
+        && one.r#loop.never_touch == other.r#loop.never_touch
 }
 
 /// Differs after any change to what the settings are read from.
@@ -137,9 +142,7 @@ impl SharedSettings {
     pub(super) async fn for_landing(&self, stamp: impl Fn() -> ConfigStamp) -> Settings {
         self.wait_until(|state| {
             let current = &state.current.config;
-            let has_same_rules = |(config, _): &(Arc<Config>, _)| {
-                config.checks == current.checks && config.r#loop.never_touch == current.r#loop.never_touch
-            };
+            let has_same_rules = |(config, _): &(Arc<Config>, _)| has_same_gate_rules(config, current);
             state.stamp == stamp() && state.candidate.as_ref().is_none_or(has_same_rules)
         })
         .await

@@ -63,7 +63,7 @@ fn events_of(layout: &Layout, row: &Row, summary: Option<&Summary>) -> Vec<Event
         // Commands that run on the target alone say nothing about the PRD's work.
         match event.kind {
             EventKind::TryingTarget { .. } => is_trying_target = true,
-            EventKind::Claimed { .. } => is_trying_target = false,
+            EventKind::Claimed { .. } | EventKind::AgentStarted { .. } => is_trying_target = false,
             _ => {}
         }
         if !is_trying_target {

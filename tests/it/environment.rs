@@ -63,7 +63,10 @@ fn proxies_and_certificates_reach_setup_and_checks() {
     p.check("fast", show);
     p.run(&["check", "--sandbox"]).exits(0);
     // A check has a network of its own, where this machine's loopback is out of reach.
-    assert_eq!(p.records("seen"), ["http://127.0.0.1:9", "none"].map(|proxy| format!("{proxy} http://proxy.invalid made-up")));
+    assert_eq!(
+        p.records("seen"),
+        ["http://127.0.0.1:9", "none"].map(|proxy| format!("{proxy} http://proxy.invalid made-up"))
+    );
 }
 
 #[test]
@@ -73,7 +76,10 @@ fn proxies_certificates_and_the_platform_reach_a_build() {
     p.write(p.root.join("ca.pem"), "made-up\n");
     p.env("PIP_CERT", p.root.join("ca.pem"));
     p.env("HTTPS_PROXY", "http://proxy.invalid");
-    p.drop_file("Dockerfile", base.dockerfile("ARG TARGETOS\nRUN echo \"saw $HTTPS_PROXY $(cat $PIP_CERT) $TARGETOS\""));
+    p.drop_file(
+        "Dockerfile",
+        base.dockerfile("ARG TARGETOS\nRUN echo \"saw $HTTPS_PROXY $(cat $PIP_CERT) $TARGETOS\""),
+    );
     p.run(&["image", "build"]).exits(0).says(&["saw http://proxy.invalid made-up linux"]);
 }
 

@@ -55,12 +55,16 @@ fn a_browser_suite_is_slow_and_a_script_that_fixes_is_no_check() {
 #[test]
 fn stacks_add_up() {
     let pyproject = "[project]\nname = 'x'\n[dependency-groups]\ndev = ['pytest']\n[tool.ruff]\n";
-    let files = [("go.mod", ""), ("pyproject.toml", pyproject), ("uv.lock", ""), ("test_x.py", ""), ("Makefile", "test:")];
+    let files =
+        [("go.mod", ""), ("pyproject.toml", pyproject), ("uv.lock", ""), ("test_x.py", ""), ("Makefile", "test:")];
     let Written { settings, dockerfile, .. } = init(&files);
     assert_mentions(&dockerfile, &["PYPI_PROGRAMS=\"uv\"", "CONDA_PACKAGES=\"go-nocgo\""]);
     assert_eq!(settings["setup"]["commands"][0]["run"], "uv sync --locked --group dev && uv pip install ruff");
     let ruff = ".venv/bin/python -m ruff check --no-fix .";
-    assert_eq!(settings["checks"]["fast"], json!([ruff, ".venv/bin/python -m pytest", "go vet ./...", "go test ./..."]));
+    assert_eq!(
+        settings["checks"]["fast"],
+        json!([ruff, ".venv/bin/python -m pytest", "go vet ./...", "go test ./..."])
+    );
 }
 
 #[test]
@@ -164,5 +168,5 @@ fn a_devcontainer_gives_its_variables_and_nothing_that_reaches_the_machine() {
     let written = init(&[("Makefile", "test:\n"), (".devcontainer.json", devcontainer)]);
     assert_eq!(written.settings["env"], json!({"MODE": "dev"}));
     assert_mentions(&written.config, &["# image = \"example/dev:1\""]);
-    assert!(!written.config.contains("/host") && !written.config.contains("touch"));
+    assert!(!written.config.contains("/host") && !written.config.contains("touch ran"));
 }

@@ -425,7 +425,8 @@ fn submodules_are_there_and_a_change_inside_one_is_named(p: &Project) {
 
 fn a_submodule_can_be_removed_or_pinned_to_a_commit_that_exists(p: &Project) {
     add_submodules(p);
-    let newer = p.sh("cd vendor/lib; echo newer >lib.txt; git commit -qam Newer; git rev-parse HEAD; git checkout -q HEAD~");
+    let newer =
+        p.sh("cd vendor/lib; echo newer >lib.txt; git commit -qam Newer; git rev-parse HEAD; git checkout -q HEAD~");
     p.config("workers = 1");
     p.set("checks.fast", vec!["grep -q newer vendor/lib/lib.txt || test ! -e vendor/lib"]);
     p.inline_agent(&format!(
@@ -436,7 +437,7 @@ fn a_submodule_can_be_removed_or_pinned_to_a_commit_that_exists(p: &Project) {
     p.prd("a", 1);
     p.once().exits(0);
     assert_eq!(p.rev("main:vendor/lib"), newer.trim());
-    p.sh("git submodule deinit -qf vendor/lib");
+    p.sh("git submodule --quiet deinit -f vendor/lib");
     p.prd("b", 1);
     p.once().exits(0);
     assert_eq!(p.files("main"), [".gitmodules", "README.md"]);

@@ -348,6 +348,8 @@ fn the_log_of_a_whole_run() {
     [time] [W0:login] ⏱ [duration] │ 2 turns │ 1000 tokens in, 50 out │ $0.25
     [time] [W0:login] Check failed in [duration] (exit 1): sh test.sh
     [time] [W0:login] · expected 4, got 5
+    [time] [W0:login] Trying it on main alone
+    [time] [W0:login] Check passed in [duration]: sh test.sh
     [time] [W0:login] The checks are red, so the mark is taken back: S1
     [time] [W0:login] Iteration 2/3: S1 Story 1 (claude)
     [time] [W0:login] ✦ Starting on S1.
@@ -462,6 +464,8 @@ fn the_colours_of_the_log() {
     <dim>[time]</><cyan> [W0:login] </><dim>⏱ [duration] │ 2 turns │ 1000 tokens in, 50 out │ $0.25</>
     <dim>[time]</><cyan> [W0:login] </><red>Check failed in [duration] (exit 1): sh test.sh</>
     <dim>[time]</><cyan> [W0:login] </><dim>· expected 4, got 5</>
+    <dim>[time]</><cyan> [W0:login] </>Trying it on main alone
+    <dim>[time]</><cyan> [W0:login] </><green>Check passed in [duration]: sh test.sh</>
     <dim>[time]</><cyan> [W0:login] </>The checks are red, so the mark is taken back: S1
     <dim>[time]</><cyan> [W0:login] </><bold>Iteration 2/3: S1 Story 1 (claude)</>
     <dim>[time]</><cyan> [W0:login] </>✦ Starting on S1.
@@ -598,10 +602,12 @@ fn doctor_gives_a_cause_and_a_fix_for_each_problem() {
     assert_snapshot!(doctors_problems(&p), @r#"
     ok       config       .ralph/config.toml
     ok       repository   [root]/repo, landing on main
-    ok       credentials  command: none (the command brings its own)
-    ok       checks       1 command
     warning  setup        setup.copy names .env, which does not exist
                           fix: create it, or take it out
+    ok       credentials  command: none (the command brings its own)
+    ok       checks       1 command
+    warning  checks       they have never passed in the sandbox
+                          fix: run `ralphd check --sandbox --full`, which costs no agent run
     ok       linters      none that is known to scan .ralph/worktrees
     ok       disk         [size] free
     warning  runtime      the host runtime has no containment: agents can change anything that you can
@@ -611,7 +617,7 @@ fn doctor_gives_a_cause_and_a_fix_for_each_problem() {
     PROBLEM  checks       a command needs `no-such-linter`, and there is none on this machine
                           fix: install it
 
-    2 problems, 2 warnings
+    2 problems, 3 warnings
     "#);
 
     p.config("merge.target = 'trunk'");
@@ -621,8 +627,8 @@ fn doctor_gives_a_cause_and_a_fix_for_each_problem() {
                           fix: create it, or correct the setting
     ok       credentials  command: none (the command brings its own)
     ok       checks       1 command
-    warning  setup        setup.copy names .env, which does not exist
-                          fix: create it, or take it out
+    warning  checks       they have never passed in the sandbox
+                          fix: run `ralphd check --sandbox --full`, which costs no agent run
     ok       linters      none that is known to scan .ralph/worktrees
     ok       disk         [size] free
     warning  runtime      the host runtime has no containment: agents can change anything that you can

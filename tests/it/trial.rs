@@ -58,7 +58,10 @@ fn assist_shows_its_change_and_takes_only_what_stays_in_the_sandbox() {
 
     p.run(&["init", "--assist", "--yes"]).exits(0);
     let after = p.read(".ralph/config.toml");
-    assert!(after.contains("MODE = \"test\"") && !after.contains("touch ran") && !after.contains("\"host\""), "{after}");
+    assert!(
+        after.contains("MODE = \"test\"") && !after.contains("touch ran") && !after.contains("\"host\""),
+        "{after}"
+    );
     assert!(!p.read("README.md").contains('x'));
     p.run(&["check", "--sandbox"]).exits(0);
 }

@@ -30,7 +30,10 @@ pub fn expand(files: &ProjectFiles, steps: Vec<Step>) -> Vec<Step> {
 }
 
 fn with_inner_steps(files: &ProjectFiles, step: Step, depth: usize) -> Vec<Step> {
-    let inner = if depth == 0 { Vec::new() } else { called_by(files, &step) };
+    let mut inner = if depth == 0 { Vec::new() } else { called_by(files, &step) };
+    for called in &mut inner {
+        called.env.extend(step.env.clone());
+    }
     [step].into_iter().chain(inner.into_iter().flat_map(|step| with_inner_steps(files, step, depth - 1))).collect()
 }
 

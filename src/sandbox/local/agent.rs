@@ -71,6 +71,7 @@ impl LocalSandbox {
         let agent_dir = self.agent_dir_on_host();
         for (path, contents) in &input.work {
             files::write_untrusted(dir, path, contents)?;
+            self.runtime.chown_tree(&dir.join(path), Recurse::Always)?;
         }
         for (path, contents) in &input.private {
             files::write_untrusted(&agent_dir, path, contents)?;
