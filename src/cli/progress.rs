@@ -1,5 +1,6 @@
 //! Shows what a scratch sandbox does, on stderr.
 
+use std::collections::HashSet;
 use std::io::Write;
 
 use jiff::tz::TimeZone;
@@ -10,7 +11,7 @@ use crate::events::{Event, EventKind, Events, Phase, Sink};
 /// Events that print an image's build, warnings, and each command as it starts.
 pub fn events() -> Events {
     let events = Events::default();
-    events.add(Progress);
+    events.add(Progress::default());
     events
 }
 
@@ -19,7 +20,11 @@ pub fn show_output(chunk: &[u8]) {
     let _ = std::io::stderr().write_all(chunk);
 }
 
-struct Progress;
+#[derive(Default)]
+struct Progress {
+    /// `init --assist` opens several sandboxes, and each has the same warnings.
+    warnings: HashSet<String>,
+}
 
 impl Sink for Progress {
     fn receive(&mut self, event: &Event) {
@@ -29,7 +34,10 @@ impl Sink for Progress {
             // A command's own output has been shown already.
             EventKind::Phase { .. } | EventKind::CommandEnded { .. } | EventKind::Notice { .. } => {}
             _ => {
-                if let Some(message) = event.message(&TimeZone::UTC) {
+                let Some(message) = event.message(&TimeZone::UTC) else { return };
+                let is_repeated =
+                    matches!(event.kind, EventKind::Warning { .. }) && !self.warnings.insert(message.clone());
+                if !is_repeated {
                     print_err(&message);
                 }
             }

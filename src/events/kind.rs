@@ -104,7 +104,8 @@ pub enum EventKind {
         seconds: f64,
         output: Option<String>,
     },
-    /// Until the next agent starts or the job ends, commands run on the target alone, and say nothing about the PRD's work.
+    /// Until the next agent starts or the job ends, commands run on the target alone. They say nothing
+    /// about the PRD's work.
     TryingTarget {
         target: String,
     },

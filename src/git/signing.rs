@@ -29,13 +29,14 @@ pub fn commit(
     run_signer(signer(repo, identity, tree, parents, timeout).input(text::plain(message).as_bytes()))
 }
 
-/// Writes signed copies of the commits of `head` that `base` lacks, and returns that of `head`. A commit that is
-/// signed already stays as it is, unless a parent has changed. No ref moves.
+/// Writes signed copies of the commits of `head` that `base` lacks, and returns that of `head`. The history of
+/// `signed` stays as it is. Any other signature is replaced, because it may be an agent's own. No ref moves.
 pub fn sign_commits(
     repo: &Repo,
     identity: &Identity,
     head: Oid,
     base: Oid,
+    signed: Option<Oid>,
     timeout: Duration,
 ) -> Result<Result<Oid, Problem>> {
     if !repo.is_enabled("commit.gpgsign")? {
@@ -46,7 +47,9 @@ pub fn sign_commits(
     let mut copies: HashMap<Oid, Oid> = HashMap::new();
     for original in originals {
         let parents: Vec<Oid> = original.parents.iter().map(|parent| *copies.get(parent).unwrap_or(parent)).collect();
-        if original.is_signed && parents == original.parents {
+        if let Some(signed) = signed
+            && repo.is_ancestor(original.id, signed)?
+        {
             continue;
         }
         let git = signer(repo, identity, original.tree, &parents, timeout)
@@ -71,7 +74,6 @@ struct Original {
     author_email: String,
     author_date: String,
     message: Vec<u8>,
-    is_signed: bool,
 }
 
 impl Original {
@@ -87,7 +89,6 @@ impl Original {
             author_email: String::from_utf8_lossy(author.email_bytes()).into_owned(),
             author_date: format!("@{} {}{:02}{:02}", time.seconds(), time.sign(), minutes / 60, minutes % 60),
             message: commit.message_raw_bytes().to_vec(),
-            is_signed: commit.header_field_bytes("gpgsig").is_ok(),
         }
     }
 }

@@ -149,7 +149,9 @@ impl Repo {
             index.read_tree(&find_tree(repo, tree)?)?;
             for pinned in pins {
                 let original = gitlinks.iter().find(|gitlink| gitlink.path == pinned.path).unwrap_or(pinned);
-                let is_known = self.find_submodule_commit(pinned, &clones).is_some();
+                // The commit must be in this submodule's clone, and not in another's.
+                let own_clone = self.find_submodule_commit(original, &clones).map(|(clone, _)| clone);
+                let is_known = self.find_submodule_commit(pinned, own_clone.as_slice()).is_some();
                 if !is_known {
                     dropped.push(pinned.path.clone());
                 }
@@ -170,6 +172,23 @@ impl Repo {
             _ => None,
         });
         Ok(pinned.collect())
+    }
+
+    /// The paths that `.gitmodules` names, and that are no submodules in the tree or commit `id`.
+    pub fn dangling_submodule_paths(&self, id: Oid) -> Result<Vec<PathBuf>> {
+        let bytes = self.read_file(id, Path::new(GITMODULES))?.unwrap_or_default();
+        let path = |line: &str| {
+            let (key, value) = line.split_once('=')?;
+            (key.trim() == "path").then(|| PathBuf::from(value.trim().trim_matches('"')))
+        };
+        let paths: Vec<PathBuf> = String::from_utf8_lossy(&bytes).lines().filter_map(path).collect();
+        let entries = self.entries(id, &paths)?;
+        Ok(paths
+            .into_iter()
+            .zip(entries)
+            .filter(|(_, entry)| !matches!(entry, Some((GITLINK, _))))
+            .map(|(path, _)| path)
+            .collect())
     }
 
     /// The names in `.gitmodules`.

@@ -66,12 +66,14 @@ pub fn import_pack(repo: &Repo, pack: File, head: Oid) -> Result<()> {
 pub fn export_pack(repo: &Repo, wanted: &[Oid], known: &[Oid], pack: File) -> Result<()> {
     let known: Vec<Oid> = known.iter().copied().filter(|id| repo.has_object(*id).unwrap_or(false)).collect();
     let revisions = revision_list(wanted, &known);
-    let mut packer = repo.git().args(["pack-objects", "--revs", "--stdout", "-q", "--thin", "--delta-base-offset"]);
+    let packer = repo.git().args(["pack-objects", "--stdout", "-q", "--delta-base-offset"]).stdout(pack);
     if repo.promisor_remote()?.is_some() {
-        // Otherwise git would fetch every old file, one by one.
-        packer = packer.args(["--missing=allow-any"]);
+        // By itself, pack-objects would fetch every old file of a partial clone.
+        let lister = repo.git().args(["rev-list", "--objects", "--missing=allow-any", "--stdin"]);
+        packer.input(lister.input(revisions).run()?).run()?;
+    } else {
+        packer.args(["--revs", "--thin"]).input(revisions).run()?;
     }
-    packer.input(revisions).stdout(pack).run()?;
     Ok(())
 }
 

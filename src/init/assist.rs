@@ -1,4 +1,5 @@
-//! Lets an agent correct a config and a Dockerfile until setup and the checks pass. Nothing here writes the user's files.
+//! Lets an agent correct a config and a Dockerfile until setup and the checks pass.
+//! Nothing here writes the user's files.
 
 use std::path::{Path, PathBuf};
 
@@ -58,6 +59,15 @@ impl Assistant<'_> {
             };
         }
         Ok(failure.map_or(Ok(draft), Err))
+    }
+
+    /// Removes the drafts' tag. Their layers stay, so that a kept Dockerfile builds quickly.
+    pub async fn remove_image(&self) {
+        if let Some(name) = &self.working_image
+            && let Ok(engine) = Engine::find().await
+        {
+            image::remove_tag(&engine, name).await;
+        }
     }
 
     async fn try_draft(&mut self, draft: &Draft) -> Result<Option<Problem>> {

@@ -2,7 +2,7 @@
 
 use super::recipe::{ImageNeeds, Sourced};
 use crate::config::DEFAULT_IMAGE;
-use crate::text::{one_line, shell_word};
+use crate::text::one_line;
 
 /// CI runs on Ubuntu, and Debian lacks some of its package names.
 const INSTALL_DEBIAN: &str = r#"RUN apt-get update \
@@ -15,14 +15,14 @@ const INSTALL_DEBIAN: &str = r#"RUN apt-get update \
 
 /// rattler is the conda project's own installer. It comes from PyPI, so the build needs no image registry.
 /// Its threads can crash while Python shuts down, so the script exits at once.
-const INSTALL_CONDA: &str = r#"RUN pip install --quiet --no-cache-dir --root-user-action ignore --target /tmp/installer py-rattler==0.30.0 \
+const INSTALL_CONDA: &str = r#"RUN pip install --quiet --no-cache-dir --root-user-action ignore \
+        --target /tmp/installer py-rattler==0.30.0 \
     && HOME=/tmp/installer PYTHONPATH=/tmp/installer python3 -c 'import asyncio, os, rattler, sys; \
         machine = rattler.VirtualPackage.detect(); \
         packages = asyncio.run(rattler.solve(["conda-forge"], sys.argv[1:], virtual_packages=machine)); \
         asyncio.run(rattler.install(packages, "/opt/toolchain", show_progress=False)); \
         os._exit(0)' $CONDA_PACKAGES \
     && rm -rf /tmp/installer /opt/toolchain/share/doc
-ENV PATH=/opt/toolchain/bin:$PATH
 "#;
 
 const INSTALL_PYPI: &str = r#"RUN for package in $PYPI_PROGRAMS; do \
@@ -32,11 +32,8 @@ const INSTALL_PYPI: &str = r#"RUN for package in $PYPI_PROGRAMS; do \
     done
 "#;
 
-const SYSTEM_CERTIFICATES: &str = "
-# These tools would use certificate authorities of their own, and miss those that were added to the system.
-ENV SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt
-ENV CARGO_HTTP_CAINFO=$SSL_CERT_FILE REQUESTS_CA_BUNDLE=$SSL_CERT_FILE
-";
+/// Without these, some tools use certificate authorities of their own, and miss those that were added to the system.
+const CERTIFICATE_VARIABLES: [&str; 3] = ["SSL_CERT_FILE", "CARGO_HTTP_CAINFO", "REQUESTS_CA_BUNDLE"];
 
 /// `None` if the default image has everything.
 pub fn render(needs: &ImageNeeds) -> Option<String> {
@@ -49,9 +46,13 @@ pub fn render(needs: &ImageNeeds) -> Option<String> {
     text += &section("From Debian", "DEBIAN_PACKAGES", &needs.debian, INSTALL_DEBIAN);
     text += &section("From conda-forge", "CONDA_PACKAGES", &needs.conda, INSTALL_CONDA);
     text += &section("From PyPI", "PYPI_PROGRAMS", &needs.pypi, INSTALL_PYPI);
-    text.extend(needs.env.iter().map(|(name, value)| format!("ENV {name}={}\n", shell_word(value))));
+    let mut variables: Vec<String> = needs.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    if !needs.conda.is_empty() {
+        variables.push("PATH=/opt/toolchain/bin:$PATH".to_owned());
+    }
     if !needs.conda.is_empty() || !needs.pypi.is_empty() {
-        text += SYSTEM_CERTIFICATES;
+        variables.extend(CERTIFICATE_VARIABLES.map(|name| format!("{name}=/etc/ssl/certs/ca-certificates.crt")));
+        text += &format!("\nENV {}\n", variables.join(" \\\n    "));
     }
     Some(text)
 }

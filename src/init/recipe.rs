@@ -109,7 +109,7 @@ impl ImageNeeds {
         }
         self.conda.push(match version {
             Some(Sourced { value, source }) => Sourced::new(format!("{package}={value}"), source),
-            None => Sourced::new(package, format!("{needed_by}, which names no version")),
+            None => Sourced::new(package, format!("{needed_by}, in the newest version because none is pinned")),
         });
     }
 }

@@ -40,6 +40,8 @@ impl Job {
             return Ok(());
         };
 
+        // Another job may have found the same meanwhile.
+        self.wait_if_held(target, may_repair)?;
         let name = self.context.target.name.clone();
         if let Some(program) = failed_there.missing_program()
             && failed.missing_program() == Some(program)
@@ -53,7 +55,6 @@ impl Job {
             );
             return Err(JobExit::Fail(Problem::new(cause, hint).with_output(&failed_there.output)));
         }
-        self.wait_if_held(target, may_repair)?;
         let reason = format!("{name} is red itself: {}", failed_there.headline());
         self.hold_queue(target, &reason, Some(self.entry.slug().to_owned()))?;
         self.events.info(format!("This PRD goes on, and its agents are told that {name} was red before"));

@@ -1,4 +1,5 @@
-//! Runs setup and checks on the target as a gate would, outside any job. `ralphd init --assist` also runs an agent there.
+//! Runs setup and checks on the target as a gate would, outside any job.
+//! `ralphd init --assist` also runs an agent there.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

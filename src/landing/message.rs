@@ -88,15 +88,16 @@ impl LandingMessage<'_> {
         let description = shorten(&one_line(self.prd.description.trim()), 600).into_owned();
         let text = if let Some(template) = template {
             let stories = self.stories().join("\n");
-            template.fill(&name, &description, &stories, &self.commit_type()?)
+            // An empty description would leave a gap.
+            paragraphs(template.fill(&name, &description, &stories, &self.commit_type()?).split("\n\n"))
         } else if is_conventional(self.repo, self.target, self.head)? {
             let subject = format!("{}: {}", self.commit_type()?, name.replace(['-', '_'], " ").to_lowercase());
             let stories: Vec<String> = self.stories().iter().map(|line| shorten(line, MAX_LINE).into_owned()).collect();
             let subject = shorten(subject.trim_end_matches('.'), MAX_SUBJECT);
-            paragraphs([&subject, &indented(&description, MAX_LINE), &stories.join("\n")])
+            paragraphs([&*subject, &indented(&description, MAX_LINE), &stories.join("\n")])
         } else {
             let subject = format!("Land {}", shorten(&name, 66));
-            paragraphs([&subject, &indented(&description, usize::MAX), &self.stories().join("\n")])
+            paragraphs([&*subject, &indented(&description, usize::MAX), &self.stories().join("\n")])
         };
         Ok(format!("{}\n\n{PRD_TRAILER}: {}\nRalph-Head: {}\n", text.trim(), one_line(self.slug), self.head))
     }
@@ -106,12 +107,17 @@ impl LandingMessage<'_> {
         stories.map(|story| format!("- {}: {}", one_line(&story.id), shorten(&one_line(&story.title), 120))).collect()
     }
 
-    /// `feat` if the branch has such a commit, else the type of its first commit that is no chore.
+    /// `feat` if the branch has such a commit, else the type of its first commit that is no chore. A breaking
+    /// change adds `!`.
     fn commit_type(&self) -> Result<String> {
         let commits = self.repo.commits(self.head, self.target)?;
         let types: Vec<&str> = commits.iter().rev().filter_map(commit_type).collect();
         let chosen = types.iter().find(|name| **name == "feat").or_else(|| types.iter().find(|name| **name != "chore"));
-        Ok(chosen.copied().unwrap_or("chore").to_owned())
+        let is_breaking = |commit: &CommitInfo| {
+            CONVENTIONAL.find(commit.subject()).is_some_and(|start| start.as_str().ends_with("!: "))
+        };
+        let mark = if commits.iter().any(is_breaking) { "!" } else { "" };
+        Ok(format!("{}{mark}", chosen.unwrap_or(&"chore")))
     }
 }
 
@@ -120,6 +126,6 @@ fn indented(description: &str, width: usize) -> String {
     textwrap::fill(description, textwrap::Options::new(width).initial_indent("  ").subsequent_indent("  "))
 }
 
-fn paragraphs(texts: [&str; 3]) -> String {
+fn paragraphs<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
     texts.into_iter().filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n")
 }

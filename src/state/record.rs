@@ -68,6 +68,9 @@ pub struct BranchTips {
     pub green: Option<Oid>,
     /// The newest commit that the branch has from the target.
     pub base: Option<Oid>,
+    /// The last commit up to which ralphd has signed the branch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signed: Option<Oid>,
 }
 
 /// The counters of one try at a PRD. A retry starts them again.

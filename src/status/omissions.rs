@@ -1,7 +1,7 @@
 //! What the owner's checkout has and a sandbox does not. The daemon says this at its start, and so does `doctor`.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -25,15 +25,27 @@ pub fn of_project(repo: &Repo, config: &Config, target: Oid) -> Result<Vec<Probl
             problems.push(Problem::new(cause, "create it, or take it out"));
         }
     }
+    for (key, names) in [("setup.env", &config.setup.env), ("checks.env", &config.checks.env)] {
+        for name in names.iter().filter(|name| !name.ends_with('*') && std::env::var_os(name).is_none()) {
+            problems
+                .push(Problem::new(format!("{key} names {name}, which is not set"), "set it before you start ralphd"));
+        }
+    }
     for path in missing_from(repo, target, paths(&INSTRUCTION_FILES))? {
         if !repo.ignores(&path)? {
             let cause = format!("agents do not get {}, because it is not committed", path.display());
             problems.push(Problem::new(cause, "commit it, or add it to .gitignore to share it only with agents"));
         }
     }
-    for path in missing_from(repo, target, paths(&AGENT_SETTINGS))? {
-        let cause = format!("agents do not get {}, because it is not committed and may hold secrets", path.display());
-        problems.push(Problem::new(cause, "commit the settings that agents need"));
+    for name in AGENT_SETTINGS {
+        let uncommitted = missing_from(repo, target, settings_files(repo.root(), name))?;
+        if !uncommitted.is_empty() {
+            let cause = format!(
+                "agents do not get {}, because settings that are not committed may hold secrets",
+                list(&uncommitted)
+            );
+            problems.push(Problem::new(cause, "commit those that agents need"));
+        }
     }
     for path in repo.expand_submodules(target)?.into_iter().flat_map(|expanded| expanded.absent) {
         let cause =
@@ -44,11 +56,26 @@ pub fn of_project(repo: &Repo, config: &Config, target: Oid) -> Result<Vec<Probl
     Ok(problems)
 }
 
+/// The file `name`, or the files in the folder `name`. Claude Code keeps whole checkouts in `.claude/worktrees`.
+fn settings_files(root: &Path, name: &str) -> Vec<PathBuf> {
+    let mut walk = ignore::WalkBuilder::new(root.join(name));
+    walk.standard_filters(false)
+        .filter_entry(|entry| entry.file_name() != "worktrees" && entry.file_name() != "node_modules");
+    let files = walk.build().flatten().filter(|entry| entry.path().is_file());
+    files.filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned())).collect()
+}
+
+fn list(paths: &[PathBuf]) -> String {
+    text::some_of(&paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(), 5)
+}
+
 fn skipped_hooks(repo: &Repo) -> Result<Option<Problem>> {
     let mut hooks = Vec::new();
     for event in ["pre-commit", "commit-msg", "pre-push"] {
-        let only_runs_our_checks = fs::read_to_string(repo.hook_file(event)?).is_ok_and(|text| runs_our_checks(&text));
-        if repo.has_hook(event)? && !only_runs_our_checks {
+        let script = fs::read_to_string(repo.hook_file(event)?).unwrap_or_default();
+        // ralphd uploads LFS files itself, and that is all that the three lines of LFS's own hook do.
+        let is_from_lfs = script.contains("git lfs pre-push") && script.lines().count() <= 3;
+        if repo.has_hook(event)? && !runs_our_checks(&script) && !is_from_lfs {
             hooks.push(event);
         }
     }
@@ -85,9 +112,8 @@ pub fn of_prd(repo: &Repo, prd: &Prd, target: Oid) -> Result<Option<Problem>> {
     if uncommitted.is_empty() {
         return Ok(None);
     }
-    let names: Vec<_> = uncommitted.iter().map(|path| path.to_string_lossy()).collect();
     Ok(Some(Problem::new(
-        format!("the PRD names {}, but agents see only what is committed", text::some_of(&names, 5)),
+        format!("the PRD names {}, but agents see only what is committed", list(&uncommitted)),
         "commit what they need, and retry the PRD",
     )))
 }

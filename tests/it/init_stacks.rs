@@ -53,6 +53,30 @@ fn a_browser_suite_is_slow_and_a_script_that_fixes_is_no_check() {
 }
 
 #[test]
+fn what_a_script_calls_is_read_too() {
+    let package = r#"{"scripts": {"build": "tsc", "postbuild": "gh-pages -d dist", "lint": "run-s lint:*",
+        "lint:js": "standard --fix", "test": "jest -u", "typecheck": "tsc"}}"#;
+    assert_eq!(init(&[("package.json", package)]).settings["checks"]["fast"], json!(["npm run typecheck"]));
+}
+
+#[test]
+fn a_workflow_is_read_as_people_write_it() {
+    let ci = workflow(&[
+        "{uses: actions/setup-python@v5, with: {python-version: 3.10}}",
+        "run: sudo apt-get install -t backports libpq-dev",
+        "run: pip install ruff==0.5.0 pytest && ruff check --fix .",
+        "{run: pytest --snapshot-update unit, env: {DB: 'postgres://me@db.example.com/app'}}",
+        "run: pytest integration",
+    ]);
+    let written = init(&[("setup.py", ""), (WORKFLOW, &ci)]);
+    let fast = ["ruff check --no-fix .", "pytest unit"].map(|check| format!(".venv/bin/python -m {check}"));
+    assert_eq!(written.settings["checks"]["fast"], json!(fast));
+    assert_eq!(written.settings["env"], json!({}));
+    assert_mentions(&written.config, &["#   \".venv/bin/python -m pytest integration\""]);
+    assert_mentions(&written.dockerfile, &["=\"python=3.10\"", "=\"libpq-dev\""]);
+}
+
+#[test]
 fn stacks_add_up() {
     let pyproject = "[project]\nname = 'x'\n[dependency-groups]\ndev = ['pytest']\n[tool.ruff]\n";
     let files =

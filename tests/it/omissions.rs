@@ -18,10 +18,12 @@ fn hooks_that_will_not_run_are_named_at_the_start() {
 fn settings_that_stay_behind_are_named() {
     let p = Project::new();
     p.commit_file(".gitignore", ".mcp.json\n");
+    p.commit_file(".codex/config.toml", "");
     for name in [".mcp.json", ".claude/settings.json", "AGENTS.md"] {
         p.write(name, "{}");
     }
-    p.once().exits(0).says(&["do not get .mcp.json", "do not get .claude", "do not get AGENTS.md"]);
+    let run = p.once().exits(0).says(&["not get .mcp.json", "not get .claude/settings.json", "not get AGENTS.md"]);
+    assert!(!run.output().contains(".codex"));
 }
 
 #[test]

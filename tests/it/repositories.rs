@@ -1,5 +1,6 @@
 //! Real repositories work as with git, or are refused at start by name.
 
+use crate::sandbox_suite::add_submodules;
 use crate::support::*;
 
 #[track_caller]
@@ -214,14 +215,39 @@ fn other_storage_formats_are_refused() {
 }
 
 #[test]
-fn a_submodule_that_is_not_checked_out_is_named_and_stays_pinned() {
+fn a_checked_out_submodule_is_never_replaced_by_a_file() {
+    for replacement in ["ln -s ../README.md vendor/lib", "rmdir vendor; echo >vendor"] {
+        let p = Project::new();
+        add_submodules(&p);
+        p.write("vendor/lib/mine", "precious");
+        p.agent(&format!("git rm -q --cached vendor/lib; rm -r vendor/lib .gitmodules; {replacement}; finish_story"));
+        p.prd("a", 1);
+        p.once().exits(1);
+        assert_mentions(&p.failure("a"), &["in the way", "vendor/lib"]);
+        assert_eq!(p.read("vendor/lib/mine"), "precious");
+    }
+}
+
+#[test]
+fn a_moved_submodule_does_not_land() {
     let p = Project::new();
-    p.sh("git config --global protocol.file.allow always; git clone -q . ../library
-        git submodule add -q \"$PWD/../library\" library; git commit -qm 'Add a submodule'
-        git submodule deinit -q library; rm -rf .git/modules");
+    add_submodules(&p);
+    p.agent("mv vendor/lib lib; git config -f .gitmodules submodule.vendor/lib.path lib; finish_story");
     p.prd("a", 1);
-    p.once().exits(0).says(&["submodule library is not checked out", "git submodule update --init"]);
-    assert_eq!(p.rev("main:library"), p.rev("main~:library"));
+    p.once().exits(1);
+    assert_mentions(&p.failure("a"), &[".gitmodules names lib, but there is no submodule"]);
+}
+
+#[test]
+fn a_pin_to_another_submodules_commit_does_not_land() {
+    let p = Project::new();
+    add_submodules(&p);
+    let pin = p.rev("main:vendor/lib");
+    let other = p.git(&["-C", "vendor/lib/inner", "rev-parse", "HEAD"]);
+    p.agent(&format!("git update-index --cacheinfo 160000,{},vendor/lib; finish_story", other.trim()));
+    p.prd("a", 1);
+    p.once().exits(0).says(&["dropped changes to submodules: vendor/lib"]);
+    assert_eq!(p.rev("main:vendor/lib"), pin);
 }
 
 #[test]

@@ -43,6 +43,7 @@ on_every_runtime! {
     ignored_instructions_reach_the_agent_and_never_land,
     submodules_are_there_and_a_change_inside_one_is_named,
     a_submodule_can_be_removed_or_pinned_to_a_commit_that_exists,
+    a_submodule_that_is_not_checked_out_is_named_and_stays_pinned,
     a_partial_clone_works_and_stays_partial,
 }
 
@@ -390,7 +391,7 @@ fn ignored_instructions_reach_the_agent_and_never_land(p: &Project) {
 }
 
 /// Adds the submodule `vendor/lib`, which has the submodule `inner`. Their remotes are then removed.
-fn add_submodules(p: &Project) {
+pub fn add_submodules(p: &Project) {
     p.sh(r#"git config --global protocol.file.allow always
         for name in inner lib; do git init -q ../$name; echo $name >../$name/$name.txt; done
         (cd ../inner; git add -A; git commit -qm Inner)
@@ -430,7 +431,7 @@ fn a_submodule_can_be_removed_or_pinned_to_a_commit_that_exists(p: &Project) {
     p.config("workers = 1");
     p.set("checks.fast", vec!["grep -q newer vendor/lib/lib.txt || test ! -e vendor/lib"]);
     p.inline_agent(&format!(
-        "if is a; then git update-index --cacheinfo 160000,{},vendor/lib; else git rm -q --cached vendor/lib; rm -r vendor; fi
+        "if is a; then git update-index --cacheinfo 160000,{},vendor/lib; else git rm -q --cached vendor/lib .gitmodules; rm -r vendor .gitmodules; fi
         git commit -qm Change; mark",
         newer.trim()
     ));
@@ -440,7 +441,7 @@ fn a_submodule_can_be_removed_or_pinned_to_a_commit_that_exists(p: &Project) {
     p.sh("git submodule --quiet deinit -f vendor/lib");
     p.prd("b", 1);
     p.once().exits(0);
-    assert_eq!(p.files("main"), [".gitmodules", "README.md"]);
+    assert_eq!(p.files("main"), ["README.md"]);
 }
 
 fn a_partial_clone_works_and_stays_partial(p: &Project) {
@@ -453,4 +454,14 @@ fn a_partial_clone_works_and_stays_partial(p: &Project) {
     p.once().exits(0);
     p.assert_landed(&["a"]);
     assert!(!p.git(&["cat-file", "--batch-all-objects", "--batch-check"]).contains(&old_file));
+}
+
+fn a_submodule_that_is_not_checked_out_is_named_and_stays_pinned(p: &Project) {
+    add_submodules(p);
+    let pin = p.rev("main:vendor/lib");
+    p.sh("git submodule --quiet deinit -f vendor/lib; rm -rf .git/modules");
+    p.inline_agent("if is S1; then echo >vendor/lib/new; fi; finish_story");
+    p.prd("a", 2);
+    p.once().exits(0).says(&["submodule vendor/lib is not checked out", "git submodule update --init"]);
+    assert_eq!(p.rev("main:vendor/lib"), pin);
 }

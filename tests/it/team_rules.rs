@@ -65,7 +65,10 @@ fn every_commit_is_signed_when_git_says_so() {
             git config gpg.format ssh; git config user.signingkey ~/signing
             git config gpg.ssh.allowedSignersFile ~/signers; git config commit.gpgsign true"#);
         p.set("merge.mode", mode);
-        p.agent("work; git add -A; git commit -qm Work --date '2020-01-02 03:04 -0330'; echo >>loose; mark");
+        p.agent(
+            r#"[ -e "$SHARED/key" ] || ssh-keygen -q -t ed25519 -N '' -f "$SHARED/key"; work; git add -A
+            git -c gpg.format=ssh commit -qm Work -S"$SHARED/key" --date '2020-01-02 03:04 -0330'; echo >>loose; mark"#,
+        );
         p.prd("a", 2);
         p.once().exits(0);
         let signatures = p.git(&["log", "--format=%G?", &format!("{start}..{tip}")]);

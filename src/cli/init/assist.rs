@@ -9,7 +9,7 @@ use similar::TextDiff;
 use super::confirm;
 use crate::cli::signals::Signals;
 use crate::cli::{Exit, Project, print_err, print_out, progress};
-use crate::config::Overrides;
+use crate::config::{self, CheckLevel, Overrides};
 use crate::init::assist::{Assistant, Draft};
 use crate::job::trial::Trial;
 use crate::state::Verified;
@@ -27,7 +27,9 @@ pub async fn run(project: &Project, keeps_without_asking: bool) -> Result<Exit> 
         show_output: Some(progress::show_output),
         cancel: &signals.shutdown,
     };
-    let result = Assistant { trial, layout, working_image: None }.repair(&original).await;
+    let mut assistant = Assistant { trial, layout, working_image: None };
+    let result = assistant.repair(&original).await;
+    assistant.remove_image().await;
     if let Some(exit) = signals.exit() {
         return Ok(exit);
     }
@@ -50,6 +52,13 @@ pub async fn run(project: &Project, keeps_without_asking: bool) -> Result<Exit> 
     let patch = diff(".ralph/config.toml", Some(&original.config), Some(&draft.config))
         + &diff(".ralph/Dockerfile", original.dockerfile.as_ref(), draft.dockerfile.as_ref());
     print_out(&format!("Setup and the checks pass with this change:\n\n{}", text::plain(&patch)));
+    let removed = config.checks.without(&config::checks_in(draft.config.as_bytes())).commands(CheckLevel::Gate, None);
+    for command in removed {
+        print_err(&format!(
+            "warning: the check `{}` is gone; see whether the new ones test as much",
+            text::one_line(&command)
+        ));
+    }
     let is_kept = keeps_without_asking || confirm("Keep it?");
     if !is_kept {
         let file = project.store.file("assist.patch");

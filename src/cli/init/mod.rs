@@ -102,7 +102,7 @@ pub async fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
 
 /// The steps after the files are written.
 async fn finish(project: &Project, args: &InitArgs, verifies: bool) -> Result<Exit> {
-    let hook_exit = offer_hook(project, args)?;
+    let hook_exit = if args.assist && !args.hook { Exit::Success } else { offer_hook(project, args)? };
     let exit = if args.assist {
         assist::run(project, args.yes).await?
     } else if verifies {

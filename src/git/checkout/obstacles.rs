@@ -12,7 +12,8 @@ use super::{BranchMove, Checkout, partition_by_presence};
 use crate::git::Oid;
 use crate::git::input_docs::carried_into;
 use crate::git::program::path_from;
-use crate::text;
+use crate::git::trees::GITLINK;
+use crate::{files, text};
 
 const INDEX_LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_NAMED_FILES: usize = 20;
@@ -78,9 +79,27 @@ impl BranchMove<'_> {
         let mut overlapping = checkout.edited_files()?;
         overlapping.retain(|edited| changing.iter().any(|path| path.starts_with(edited) || edited.starts_with(path)));
         overlapping.extend(added.into_iter().filter_map(|path| checkout.untracked_file_at(path, &replaced)));
+        overlapping.extend(self.replaced_submodules(checkout, &changing)?);
         overlapping.sort();
         overlapping.dedup();
         Ok(overlapping)
+    }
+
+    /// The checked-out submodules in whose place the move puts a file or a link. Git would remove such a folder with
+    /// all that is in it, even a whole clone.
+    fn replaced_submodules(&self, checkout: &Checkout, changing: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let is_gitlink = |entry: &Option<(u32, Oid)>| matches!(entry, Some((GITLINK, _)));
+        let before = self.repo.entries(self.from, changing)?;
+        let after = self.repo.entries(self.to, changing)?;
+        let new_files: Vec<&PathBuf> = changing
+            .iter()
+            .zip(&after)
+            .filter(|(_, entry)| entry.is_some() && !is_gitlink(entry))
+            .map(|(path, _)| path)
+            .collect();
+        let submodules = changing.iter().zip(&before).filter(|(_, entry)| is_gitlink(entry)).map(|(path, _)| path);
+        let replaced = submodules.filter(|path| new_files.iter().any(|file| path.starts_with(file)));
+        Ok(replaced.filter(|path| files::has_contents(&checkout.dir.join(path))).cloned().collect())
     }
 
     /// Those of `paths` whose content cannot be lost: it is what lands, or it was copied to the branch

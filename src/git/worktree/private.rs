@@ -1,6 +1,7 @@
 //! The private repository, which commands in a worktree see in place of the real one. It borrows the real
 //! objects, and is made again for each command.
 
+use std::collections::BTreeSet;
 use std::fmt::Write as _;
 use std::fs;
 use std::io;
@@ -54,6 +55,14 @@ impl CheckoutSpec {
     pub fn files(&self) -> Oid {
         let own_files = self.merging.as_ref().map_or(self.commit, |merging| merging.tree);
         self.submodules.as_ref().map_or(own_files, |expanded| expanded.tree)
+    }
+
+    /// The folders of the submodules that stay empty, each after the folders above it. Without its folder, git
+    /// takes a submodule for deleted.
+    pub fn empty_submodule_folders(&self) -> Vec<&Path> {
+        let absent = self.submodules.iter().flat_map(|expanded| &expanded.absent);
+        let folders: BTreeSet<&Path> = absent.flat_map(|path| path.ancestors()).collect();
+        folders.into_iter().filter(|folder| !folder.as_os_str().is_empty()).collect()
     }
 
     /// The submodules whose files are written out.

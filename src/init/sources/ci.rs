@@ -134,6 +134,8 @@ fn texts(value: &Value) -> Vec<String> {
     match value {
         Value::Array(items) => items.iter().flat_map(texts).collect(),
         Value::String(text) => vec![text.clone()],
+        // YAML reads an unquoted Python 3.10 as the number 3.1.
+        Value::Number(number) if number.as_f64() == Some(3.1) => vec!["3.10".to_owned()],
         Value::Number(_) | Value::Bool(_) => vec![value.to_string()],
         Value::Null | Value::Object(_) => Vec::new(),
     }

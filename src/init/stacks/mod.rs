@@ -36,7 +36,7 @@ const SIDE_FOLDERS: [&str; 16] = [
     ".", "_", "bench", "ci", "contrib", "demo", "doc", "example", "fixture", "fuzz", "sample", "script", "test",
     "third", "tool", "vendor",
 ];
-/// A variable with one of these in its name is about CI itself, is a secret, or makes warnings of a newer toolchain fatal.
+/// A variable with one of these in its name is about CI itself, is a secret, or makes warnings fatal.
 const SKIPPED_VARIABLES: [&str; 14] = [
     "COLOR",
     "TOKEN",
@@ -107,7 +107,8 @@ fn adopt_surroundings(found: &Found<'_>, recipe: &mut Recipe) {
     add_variables(variables, &job.source, recipe);
     for step in &job.steps {
         let uses_apt = step.words.first().is_some_and(|program| program == "apt-get" || program == "apt");
-        let packages = step.words.iter().skip_while(|word| *word != "install").skip(1);
+        let pairs = step.words.windows(2).skip_while(|pair| pair[0] != "install");
+        let packages = pairs.filter(|pair| pair[0] != "-t").map(|pair| &pair[1]);
         for package in packages.filter(|word| uses_apt && is_package_name(word)) {
             recipe.image.add_debian(package, &step.source);
         }
@@ -122,7 +123,10 @@ fn is_package_name(word: &str) -> bool {
 fn add_variables<'a>(variables: impl Iterator<Item = (&'a str, &'a str)>, source: &str, recipe: &mut Recipe) {
     for (name, value) in variables {
         let is_skipped = SKIPPED_VARIABLES.iter().any(|word| name.contains(word));
-        if crate::config::is_variable_name(name) && !is_skipped && !value.contains('$') {
+        // Agents must not be pointed at a real server.
+        let is_remote = url::Url::parse(value)
+            .is_ok_and(|url| url.host_str().is_some_and(|host| host.contains('.') && host != "127.0.0.1"));
+        if crate::config::is_variable_name(name) && !is_skipped && !is_remote && !value.contains('$') {
             recipe.env.entry(name.to_owned()).or_insert_with(|| Sourced::new(value, source));
         }
     }

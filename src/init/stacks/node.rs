@@ -70,8 +70,21 @@ const SCRIPTS: [&[&str]; 7] = [
 ];
 const SLOW_SCRIPTS: [&str; 3] = ["test:integration", "test:e2e", "e2e"];
 const BROWSER_RUNNERS: [&str; 5] = ["playwright", "cypress", "puppeteer", "wdio", "karma"];
-/// A script with one of these words changes files or never ends.
-const NOT_CHECKING: [&str; 7] = ["--fix", "--write", "-w", "--apply", "--watch", "--watchAll", "--updateSnapshot"];
+/// A script with one of these words changes files, publishes something or never ends.
+const NOT_CHECKING: [&str; 12] = [
+    "--fix",
+    "--write",
+    "-w",
+    "--apply",
+    "--watch",
+    "--watchAll",
+    "--updateSnapshot",
+    "-u",
+    "--update",
+    "publish",
+    "deploy",
+    "gh-pages",
+];
 
 struct Package<'a> {
     folder: Folder<'a>,
@@ -167,7 +180,7 @@ impl Package<'_> {
                 recipe.add_optional(
                     folder,
                     command,
-                    "this script changes files or never ends, so it needs a form that only reports",
+                    "this script changes files, publishes or never ends, so it needs a form that only reports",
                 );
             }
             return;
@@ -201,15 +214,32 @@ impl Package<'_> {
             return (!in_members.is_empty())
                 .then(|| (format!("{} {name}", self.manager.run_everywhere), in_members.join(" ")));
         };
-        let called =
-            body.split_whitespace().filter(|word| *word != name).filter_map(|word| self.json["scripts"][word].as_str());
-        let mut bodies: Vec<&str> = [body.as_str()].into_iter().chain(called).collect();
+        let mut bodies = self.bodies_run_by(name);
         let calls_members =
             ["--filter", "--workspace", "--recursive", "-r ", "turbo"].iter().any(|sign| body.contains(sign));
         if calls_members {
             bodies.extend(in_members.iter().map(String::as_str));
         }
         Some((format!("{} run {name}", self.manager.name), bodies.join(" ")))
+    }
+
+    /// The texts of a script, of its `pre` and `post` scripts, and of all that these call, also as `lint:*`.
+    fn bodies_run_by(&self, name: &str) -> Vec<&str> {
+        let mut unseen: Vec<(&String, &Value)> = self.json["scripts"].as_object().into_iter().flatten().collect();
+        let mut words = vec![name];
+        let mut bodies = Vec::new();
+        while let Some(word) = words.pop() {
+            let is_called = |script: &str| match word.strip_suffix('*') {
+                Some(prefix) => !prefix.is_empty() && script.starts_with(prefix.trim_end_matches('*')),
+                None => ["", "pre", "post"].iter().any(|hook| script.strip_prefix(hook) == Some(word)),
+            };
+            for (_, body) in unseen.extract_if(.., |(script, _)| is_called(script)) {
+                let body = body.as_str().unwrap_or_default();
+                words.extend(body.split_whitespace().map(|word| word.trim_matches(['"', '\''])));
+                bodies.push(body);
+            }
+        }
+        bodies
     }
 
     fn run_by_ci<'a>(&'a self, script: &str, sources: &'a Sources) -> Option<Found<'a>> {

@@ -68,7 +68,7 @@ fn uses_nightly(job: &Job) -> bool {
     job.versions.iter().any(|(_, version)| version.contains("nightly"))
 }
 
-/// CI's versions are not used, because they are the oldest ones that the library supports, and its tests often need more.
+/// CI's versions are not used, because they are the oldest that the library supports, and tests often need more.
 fn pinned_version(folder: Folder<'_>, recipe: &mut Recipe) -> Option<Sourced> {
     let file = "rust-toolchain.toml";
     let table: Table = folder.text(file).parse().unwrap_or_default();

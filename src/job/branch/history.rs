@@ -47,7 +47,7 @@ impl Branch<'_> {
     /// Starts the branch anew.
     pub fn start_at(&mut self, target: Oid) -> Result<()> {
         self.repo.set_ref(&branch_ref(self.name), target)?;
-        *self.tips = BranchTips { head: None, green: Some(target), base: Some(target) };
+        *self.tips = BranchTips { head: None, green: Some(target), base: Some(target), signed: None };
         Ok(())
     }
 
@@ -121,13 +121,14 @@ impl Branch<'_> {
 
     /// Replaces the branch's commits with signed ones, if the user signs commits. Returns the new head.
     pub fn sign(&mut self, head: Oid, target: Oid, timeout: Duration) -> StepResult<Oid> {
-        let signed = signing::sign_commits(self.repo, self.identity, head, target, timeout)?;
+        let signed = signing::sign_commits(self.repo, self.identity, head, target, self.tips.signed, timeout)?;
         let signed = signed.map_err(|problem| JobExit::Block(problem, None))?;
         // If the user has committed to the branch meanwhile, it stays as it is, and the gate notices the change.
         if signed != head && self.tip()? == head {
             self.repo.set_ref(&branch_ref(self.name), signed)?;
             self.remember_head(signed);
             self.mark_green(signed);
+            self.tips.signed = Some(signed);
         }
         Ok(signed)
     }

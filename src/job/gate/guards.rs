@@ -23,7 +23,7 @@ struct GuardInput<'a> {
 type Guard = fn(&GuardInput) -> Result<Option<Problem>>;
 
 /// The first guard that finds a problem blocks the PRD.
-const GUARDS: &[Guard] = &[no_secret, no_new_filter, no_case_collision];
+const GUARDS: &[Guard] = &[no_secret, no_new_filter, no_broken_submodule, no_case_collision];
 
 impl Job {
     /// Returns the commit to land, which is the branch's tip with any change to a protected path undone.
@@ -67,7 +67,8 @@ fn no_secret(branch: &GuardInput) -> Result<Option<Problem>> {
     let Some(location) = branch.repo.find_secret(branch.head, branch.target, branch.secrets)? else { return Ok(None) };
     Ok(Some(Problem::new(
         format!("the branch holds a secret from your environment: {location}"),
-        "Rewrite the branch so that no commit holds the secret, or delete the branch. Consider replacing the secret.",
+        "Rewrite the branch so that no commit holds the secret, or delete the branch. Consider replacing the secret. \
+         If it is an ordinary value from setup.env or checks.env, put it in [env] instead.",
     )))
 }
 
@@ -95,6 +96,19 @@ fn no_new_filter(branch: &GuardInput) -> Result<Option<Problem>> {
     Ok(Some(Problem::new(
         format!("the branch turns on the git filter `{filter}`, which would run on this machine"),
         "Take that out of .gitattributes on the branch, or review the branch and merge it yourself.",
+    )))
+}
+
+/// An agent cannot add or move a submodule, because its commits would be lost with the slot.
+fn no_broken_submodule(branch: &GuardInput) -> Result<Option<Problem>> {
+    let repo = branch.repo;
+    let fork_point = repo.merge_base(branch.target, branch.head)?.unwrap_or(branch.target);
+    let dangling_before = repo.dangling_submodule_paths(fork_point)?;
+    let mut dangling = repo.dangling_submodule_paths(branch.head)?.into_iter();
+    let Some(path) = dangling.find(|path| !dangling_before.contains(path)) else { return Ok(None) };
+    Ok(Some(Problem::new(
+        format!("on the branch, .gitmodules names {}, but there is no submodule at that path", path.display()),
+        "Agents cannot add or move a submodule. Do that yourself on the branch, or correct .gitmodules there.",
     )))
 }
 

@@ -60,8 +60,11 @@ impl Job {
         // In a squash, the branch's own commits go nowhere.
         if self.config.merge.mode != MergeMode::Squash {
             let timeout = self.config.limits.step.0;
-            head = self.branch().sign(head, target, timeout)?;
-            self.save()?;
+            let signed = self.branch().sign(head, target, timeout)?;
+            if signed != head {
+                self.save()?;
+                head = signed;
+            }
         }
         if !self.checks(CheckLevel::Gate).is_empty() {
             let checkout = self.branch().checkout_of_tip()?;

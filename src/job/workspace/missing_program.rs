@@ -19,9 +19,15 @@ static MESSAGE: LazyLock<Regex> =
 /// A script goes on after a missing program, so only the end of the output counts.
 const LAST_LINES: usize = 12;
 
+/// A script of the project's own, such as `./gen.sh`, is not a program to install.
 pub fn find(output: &str) -> Option<&str> {
     let name_in = |line| Some(MESSAGE.captures(line)?.iter().skip(1).flatten().next()?.as_str());
-    output.lines().rev().take(LAST_LINES).find_map(name_in)
+    output
+        .lines()
+        .rev()
+        .take(LAST_LINES)
+        .find_map(name_in)
+        .filter(|name| !name.contains('/') || name.starts_with('/') || name.contains("bin/"))
 }
 
 #[cfg(test)]
@@ -49,6 +55,7 @@ mod tests {
             "AssertionError: 404: not found",
             "ModuleNotFoundError: No module named 'app'",
             "cat: x: No such file or directory",
+            "sh: 1: ./scripts/gen.sh: not found",
         ] {
             assert_eq!(find(output), None, "{output}");
         }

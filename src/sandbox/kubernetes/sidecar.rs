@@ -196,6 +196,9 @@ impl PodSandbox {
         for folder in &self.pod.record().stored.setup_empty_folders {
             call.payload.call("restore_folder", &[folder]);
         }
+        for folder in checkout.empty_submodule_folders() {
+            call.payload.call("restore_folder", &[&folder]);
+        }
         for file in read_home_files(&self.runtime.identity) {
             let function = if file.overwrites { "put_home" } else { "put_home_if_absent" };
             call.payload.put(function, Path::new(&file.name), file.mode.unwrap_or(0o644), file.contents);
@@ -254,7 +257,7 @@ fn restart_error(pod: &str, restarts: Restarts) -> Unavailable {
     }
 }
 
-/// The input for `git update-index -z --index-info` that puts the submodules and the conflicts of a merge into the index.
+/// The input for `git update-index -z --index-info` that adds the submodules, and the conflicts of a merge.
 fn index_info(checkout: &CheckoutSpec, absent: &[&PathBuf]) -> Vec<u8> {
     let line = |info: String, path: &Path| [info.as_bytes(), b"\t", path.as_os_str().as_bytes(), b"\0"].concat();
     let gitlinks =

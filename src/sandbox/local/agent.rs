@@ -37,7 +37,7 @@ impl LocalSandbox {
         let checkout = state.live.require_checkout()?;
         let status = self.status(&state.stored)?;
         self.remove(&status.untracked)?;
-        self.restore_empty_folders(&state.stored)?;
+        self.restore_empty_folders(state)?;
         let hiding = HidingInput {
             status: &status,
             stored: &state.stored,

@@ -114,10 +114,12 @@ impl LocalSandbox {
         Ok(())
     }
 
-    /// Makes setup's empty folders again. [`Self::remove`] removes a folder along with its last file.
-    pub(super) fn restore_empty_folders(&self, stored: &StoredSlotState) -> Result<()> {
+    /// Makes the empty folders of setup and of submodules again. [`Self::remove`] removes a folder along with its
+    /// last file.
+    pub(super) fn restore_empty_folders(&self, state: &LocalState) -> Result<()> {
         let dir = self.worktree.dir();
-        for folder in stored.setup_empty_folders.iter().map(Path::new) {
+        let of_submodules = state.live.require_checkout()?.empty_submodule_folders();
+        for folder in state.stored.setup_empty_folders.iter().map(Path::new).chain(of_submodules) {
             if !files::is_plain_below(dir, folder) {
                 continue;
             }
@@ -326,7 +328,7 @@ impl LocalSandbox {
         } else {
             state.live.has_check_outputs = true;
         }
-        self.restore_empty_folders(&state.stored)?;
+        self.restore_empty_folders(state)?;
         self.copy_user_files(state, |_| true)?;
         self.create_private_git(state, &[])?;
         Ok(before_setup)

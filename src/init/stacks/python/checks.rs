@@ -67,7 +67,10 @@ impl PythonProject<'_> {
                 args.insert(0, only_report.to_owned());
             }
             let command = command_line(&call.join(" "), &args);
-            if self.is_locked(package) && !found.args.iter().any(|word| word.contains('$')) {
+            let exact = format!("{package}==");
+            let is_pinned =
+                self.is_locked(package) || found.job.steps.iter().any(|step| has_flag(&step.words, &[&exact]));
+            if is_pinned && !found.args.iter().any(|word| word.contains('$')) {
                 requirements.add_from_job(found.job, self);
                 requirements.add_locked(package, self);
                 checks.push(Sourced::new(command, &found.step.source));
@@ -107,7 +110,17 @@ impl PythonProject<'_> {
                     requirements.add_usual(self);
                 }
                 adopt_surroundings(&found, recipe);
-                Sourced::new(command_line(module, found.args), &found.step.source)
+                let command = |args: &[String]| {
+                    let args: Vec<String> =
+                        args.iter().filter(|word| !word.contains("snapshot-update")).cloned().collect();
+                    command_line(module, &args)
+                };
+                let other_runs = found.job.steps_in(self.folder).filter_map(|step| step.args_of(&[module]));
+                for other in other_runs.filter(|args| *args != found.args) {
+                    let reason = format!("{} also runs this, which may be slow or need a server", found.job.source);
+                    recipe.add_optional(self.folder, &format!(".venv/bin/python -m {}", command(other)), &reason);
+                }
+                Sourced::new(command(found.args), &found.step.source)
             }
             None => {
                 let check = self.tests_by_file_names()?;

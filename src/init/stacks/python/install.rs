@@ -181,7 +181,7 @@ impl PythonProject<'_> {
         [self.names(&GROUPS), self.names(&["tool", "poetry", "group"])].concat()
     }
 
-    /// Those of `setup.py` and `setup.cfg` are guessed from their text. pip only warns of one that does not exist.
+    /// Those of `setup.py` and `setup.cfg` are guessed from their text. pip only warns of a wrong one.
     fn extra_names(&self) -> Vec<String> {
         let legacy = self.folder.text("setup.py") + &self.folder.text("setup.cfg");
         let declared = legacy.split_once("extras_require").map_or("", |(_, rest)| rest);

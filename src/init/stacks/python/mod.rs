@@ -109,7 +109,7 @@ impl PythonProject<'_> {
         }
     }
 
-    /// The pinned version. Without one, it is the oldest that the project supports and that is not older than the image's.
+    /// The pinned version. Without one, it is the supported version that is nearest to the image's.
     fn version(&self, sources: &Sources) -> Option<Sourced> {
         if let Some(pinned) = PYTHON.pinned(self.folder) {
             // uv insists on the patch release too.

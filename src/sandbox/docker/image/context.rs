@@ -88,6 +88,7 @@ pub struct ProjectDockerfile {
     pub digest: String,
     folder: PathBuf,
     dockerfile: String,
+    origin: &'static str,
     /// The files and folders of the build context, relative to `folder` and sorted by name.
     entries: Vec<PathBuf>,
 }
@@ -106,7 +107,14 @@ impl ProjectDockerfile {
                     digests.push(text::digest([entry.as_os_str().as_encoded_bytes(), &content]));
                 }
             }
-            Ok(Some(Self { tag: tag_for(&folder), digest: text::digest(digests), folder, dockerfile, entries }))
+            Ok(Some(Self {
+                tag: tag_for(&folder),
+                digest: text::digest(digests),
+                folder,
+                dockerfile,
+                origin: ".ralph/Dockerfile",
+                entries,
+            }))
         };
         read().map_err(|error| read_error(ralph_dir, &error))
     }
@@ -118,6 +126,7 @@ impl ProjectDockerfile {
             digest: text::digest([text]),
             folder: ralph_dir.to_owned(),
             dockerfile: text.to_owned(),
+            origin: "a draft of the Dockerfile",
             entries: Vec::new(),
         }
     }
@@ -137,8 +146,7 @@ impl ProjectDockerfile {
             let mut entries = self.entries.iter().filter(|entry| *entry != Path::new("Dockerfile"));
             entries.try_for_each(|entry| archive.append_path_with_name(self.folder.join(entry), entry))
         };
-        BuildContext::pack(&self.dockerfile, ".ralph/Dockerfile", add_files)
-            .map_err(|error| read_error(&self.folder, &error))
+        BuildContext::pack(&self.dockerfile, self.origin, add_files).map_err(|error| read_error(&self.folder, &error))
     }
 }
 

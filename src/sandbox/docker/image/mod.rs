@@ -122,6 +122,12 @@ pub async fn build(
     builder.run(tag, project.context()?, &source, BTreeMap::new()).await
 }
 
+/// Ignores errors, because a tag that stays does no harm.
+pub async fn remove_tag(engine: &Engine, name: &str) {
+    let options = bollard::query_parameters::RemoveImageOptions { noprune: true, ..Default::default() };
+    let _ = engine.client().remove_image(name, Some(options), None).await;
+}
+
 fn is_default(image: &str) -> bool {
     image == DEFAULT_IMAGE || DEFAULT_IMAGE.strip_suffix(":latest") == Some(image)
 }
