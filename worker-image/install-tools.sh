@@ -3,7 +3,7 @@
 set -eu
 
 set -- build-essential ca-certificates curl file git git-lfs jq less netbase openssh-client pkg-config procps \
-    python-is-python3 python3 python3-pip python3-venv ripgrep tzdata unzip xz-utils zip
+    python-is-python3 python3 python3-dev python3-pip python3-venv ripgrep tzdata unzip xz-utils zip
 command -v npm >/dev/null || set -- "$@" nodejs npm
 
 apt-get update

@@ -21,6 +21,8 @@ use crate::sync::blocking;
 
 /// The system has written an older file to the disk by itself.
 const MAX_UNSYNCED_AGE: Duration = Duration::from_secs(10 * 60);
+/// No commit of ralphd's waits longer than this for a ref. A gate's commit waits for the checks.
+const MAX_UNNAMED_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_REMEMBERED: usize = 100_000;
 const MAX_GC_WAIT: Duration = Duration::from_secs(10 * 60);
 
@@ -106,6 +108,17 @@ pub fn wait_for_gc(repo: &Repo) {
     while is_running() && age + began.elapsed() < MAX_GC_WAIT && !Bounds::current().is_cancelled() {
         blocking(|| std::thread::sleep(Duration::from_millis(50)));
     }
+}
+
+/// Whether all objects of `commit` beyond `base` have outlived the user's `git gc`. A ref must name `commit` already:
+/// a gc that starts later then keeps them, and one that started earlier is waited for.
+pub fn has_outlived_gc(repo: &Repo, commit: Oid, base: Oid) -> Result<bool> {
+    wait_for_gc(repo);
+    if !was_collected_since(repo, SystemTime::now() - MAX_UNNAMED_AGE) {
+        return Ok(true);
+    }
+    let walk = repo.git().args(["rev-list", "--objects", "--quiet", &commit.to_string(), &format!("^{base}")]);
+    Ok(walk.output()?.status.success())
 }
 
 /// Whether `git gc` or a repack has run since `time`. It may have deleted objects that no ref named yet.

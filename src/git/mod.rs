@@ -193,9 +193,9 @@ impl Repo {
         })
     }
 
-    /// Removes the lock file that a killed process can leave on one of ralphd's own branches.
-    pub fn unlock_branch(&self, branch: &str) -> Result<()> {
-        Ok(files::remove_any(&self.common.join(branch_ref(branch)).with_added_extension("lock"))?)
+    /// Removes the lock file that a killed process can leave on one of ralphd's own refs.
+    pub fn unlock_ref(&self, reference: &str) -> Result<()> {
+        Ok(files::remove_any(&self.common.join(reference).with_added_extension("lock"))?)
     }
 
     /// Writes a commit. No ref moves.

@@ -35,13 +35,13 @@ impl ProjectFiles {
         self.tracked.contains(name) || self.untracked.contains(name)
     }
 
-    /// The file's text. It is empty if the file is missing or cannot be read.
+    /// The file's text, without spaces at the ends of its lines. It is empty if the file is missing or cannot be read.
     pub fn text(&self, name: &str) -> String {
         if !self.has(name) {
             return String::new();
         }
         let bytes = fs::read(self.root.join(name)).unwrap_or_default();
-        text::decode(&bytes).text.replace("\r\n", "\n")
+        text::decode(&bytes).text.lines().map(|line| format!("{}\n", line.trim_end())).collect()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

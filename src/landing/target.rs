@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, MergeMode};
 use crate::error::{Problem, Unavailable};
-use crate::git::durability::{SyncedObjects, wait_for_gc};
+use crate::git::durability::{SyncedObjects, has_outlived_gc, wait_for_gc};
 use crate::git::remote::{self, Pushed, tracking_ref};
 use crate::git::{BranchMove, Moved, Oid, Repo, branch_ref};
 use crate::json_file::{read_json, write_json};
@@ -19,6 +19,8 @@ use crate::state::Store;
 use crate::sync::{blocking, lock};
 use crate::{failpoint, files};
 
+/// Names the commit that is landing.
+const LANDING_REF: &str = "refs/ralphd/landing";
 /// How long a shutdown waits for a call to the remote.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
@@ -198,20 +200,33 @@ impl Target {
             wait_for_gc(&self.repo);
             let is_whole = synced.sync(&self.repo, to)?;
             if !is_whole {
-                // No ref names the commit yet, so the user's `git gc` may prune it. Another gate makes it again.
+                // No ref named the commit, so the user's `git gc` has pruned it. Another gate makes it again.
                 return Ok(Moved::Raced);
             }
-            let moved = self.local_move(from, to).apply(|| {
-                write_json(&self.journal, &PendingMove { branch: self.name.clone(), from, to })?;
-                failpoint::hit("landing-journalled");
-                Ok(())
-            })?;
-            if moved == Moved::Yes {
-                failpoint::hit("target-moved");
-            }
-            files::remove_any(&self.journal)?;
-            Ok(moved)
+            // Without this ref, a gc that starts during the move could still prune the commit.
+            self.repo.unlock_ref(LANDING_REF)?;
+            self.repo.set_ref(LANDING_REF, to)?;
+            let moved = self.move_if_whole(from, to);
+            // A ref that stays does no harm, and the next landing replaces it.
+            let _ = self.repo.delete_ref(LANDING_REF, to);
+            moved
         })
+    }
+
+    fn move_if_whole(&self, from: Oid, to: Oid) -> Result<Moved> {
+        if !has_outlived_gc(&self.repo, to, from)? {
+            return Ok(Moved::Raced);
+        }
+        let moved = self.local_move(from, to).apply(|| {
+            write_json(&self.journal, &PendingMove { branch: self.name.clone(), from, to })?;
+            failpoint::hit("landing-journalled");
+            Ok(())
+        })?;
+        if moved == Moved::Yes {
+            failpoint::hit("target-moved");
+        }
+        files::remove_any(&self.journal)?;
+        Ok(moved)
     }
 
     /// Finishes or undoes a move that a crash or an error interrupted. If one of the user's git commands is in the

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::git::branch_ref;
 use crate::job::{self, Context};
 use crate::json_file::is_damaged;
 use crate::layout::FOLDER;
@@ -52,7 +53,7 @@ pub(super) async fn recover(context: &Arc<Context>) -> Result<()> {
 async fn recover_record(context: &Arc<Context>, record: Record, entries: &[Entry]) -> Result<()> {
     let is_in_progress = |entry: &&Entry| matches!(entry.state, State::Running | State::Done);
     let entry = entries.iter().filter(|entry| entry.id == record.id).max_by_key(is_in_progress);
-    context.repo.unlock_branch(&record.branch)?;
+    context.repo.unlock_ref(&branch_ref(&record.branch))?;
     let mut record = job::recover(context, record, entry).await?;
     if record.archive.is_none() {
         return Ok(());

@@ -197,3 +197,24 @@ fn a_killed_landing_is_finished_once_the_users_git_command_has_ended() {
     p.await_state("a", "archived");
     assert_eq!((p.read("README.md").lines().count(), p.changes()), (1000, String::new()));
 }
+
+#[test]
+fn a_gc_in_the_middle_of_a_landing_prunes_nothing_that_lands() {
+    let p = Project::new();
+    let git = p.sh("command -v git");
+    // The first `update-ref` is the one that takes the target's lock, just before the files move.
+    p.program(
+        "git",
+        &format!(
+            r#"case "$*" in *update-ref*--stdin*) if first gc; then {0} prune --expire=now; raise pruned; fi ;; esac
+            exec {0} "$@""#,
+            git.trim()
+        ),
+    );
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert!(p.raised("pruned") && !p.log().contains("again"));
+    p.assert_landed(&["a"]);
+    p.assert_sound();
+    assert_eq!(p.git(&["for-each-ref", "refs/ralphd"]), "");
+}

@@ -9,12 +9,13 @@ mod resolution;
 #[cfg(test)]
 mod tests;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 pub use history::merged_head;
 pub use resolution::Resolution;
 
 use super::Context;
 use crate::events::Events;
+use crate::git::durability::has_outlived_gc;
 use crate::git::{Identity, Merge, Oid, Repo, branch_ref};
 use crate::landing::Target;
 use crate::landing::message::{as_chore, is_conventional};
@@ -89,6 +90,11 @@ impl<'a> Branch<'a> {
         }
         if current != Some(to) {
             self.repo.set_ref(&branch_ref(self.name), to)?;
+            if !has_outlived_gc(self.repo, to, from)? {
+                // The job repeats a step that fails beside a gc, and the work is still in the slot.
+                self.repo.set_ref(&branch_ref(self.name), current.unwrap_or(from))?;
+                bail!("`git gc` removed a new commit of {}", self.name);
+            }
         }
         if to == from {
             return Ok(());
