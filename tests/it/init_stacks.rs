@@ -83,7 +83,7 @@ fn stacks_add_up() {
         [("go.mod", ""), ("pyproject.toml", pyproject), ("uv.lock", ""), ("test_x.py", ""), ("Makefile", "test:")];
     let Written { settings, dockerfile, .. } = init(&files);
     assert_mentions(&dockerfile, &["PYPI_PROGRAMS=\"uv\"", "CONDA_PACKAGES=\"go-nocgo\""]);
-    assert_eq!(settings["setup"]["commands"][0]["run"], "uv sync --locked --group dev && uv pip install ruff");
+    assert_eq!(settings["setup"]["commands"][0]["run"], "uv sync --frozen --group dev && uv pip install ruff");
     let ruff = ".venv/bin/python -m ruff check --no-fix .";
     assert_eq!(
         settings["checks"]["fast"],
@@ -143,6 +143,21 @@ fn tox_names_the_tests_and_only_a_pinned_linter_is_a_check() {
     assert_eq!(written.settings["env"], json!({"MODE": "test"}));
     assert_mentions(&written.config, &["names no version", "mypy app"]);
     assert_eq!(written.dockerfile, "");
+}
+
+#[test]
+fn hooks_and_lock_files_are_as_strict_as_in_ci() {
+    let hooks = "repos:\n- {repo: x, rev: v0.6.9, hooks: [{id: ruff-format}]}\n";
+    for (steps, flag, checks) in [
+        (&["run: uv run pytest"][..], "--frozen", 1),
+        (&["run: uv run --locked pytest", "uses: pre-commit/action@v3"], "--locked", 2),
+    ] {
+        let ci = workflow(steps);
+        let files = [("pyproject.toml", ""), ("uv.lock", ""), (WORKFLOW, &ci), (".pre-commit-config.yaml", hooks)];
+        let settings = init(&files).settings;
+        assert_mentions(&settings["setup"]["commands"].to_string(), &[flag]);
+        assert_eq!(settings["checks"]["fast"].as_array().unwrap().len(), checks);
+    }
 }
 
 #[test]

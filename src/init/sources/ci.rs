@@ -81,6 +81,9 @@ fn github_job(file: &str, workflow: &Value, definition: &Value) -> Job {
         }
         let action = step["uses"].as_str().unwrap_or_default();
         job.services.extend(SERVERS.into_iter().filter(|server| action.contains(server)).map(String::from));
+        if action.contains("pre-commit") || action.contains("prek") {
+            job.steps.extend(shell::parse("pre-commit run", "", file));
+        }
         job.versions.extend(versions(step, &definition["strategy"]["matrix"]));
     }
     job

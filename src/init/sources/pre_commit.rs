@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::init::files::ProjectFiles;
+use super::Sources;
+use crate::init::files::{Folder, ProjectFiles};
 
 pub const FILE: &str = ".pre-commit-config.yaml";
 
@@ -21,6 +22,13 @@ pub struct Linter {
     pub arguments: &'static str,
     /// `None` if the version is unknown, or if the hook runs on chosen files or with settings of its own.
     pub exact_version: Option<String>,
+}
+
+/// Whether the hooks hold for every commit. If CI does not run them, some files may never have passed them.
+pub fn is_enforced(root: Folder<'_>, sources: &Sources) -> bool {
+    let uses_own_service = root.text(FILE).lines().any(|line| line == "ci:");
+    let mut runs = [["pre-commit", "run"], ["prek", "run"]].into_iter();
+    !sources.has_ci || uses_own_service || runs.any(|command| sources.find(root, &command).next().is_some())
 }
 
 pub fn linters(files: &ProjectFiles) -> Vec<Linter> {

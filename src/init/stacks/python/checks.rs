@@ -46,6 +46,9 @@ impl PythonProject<'_> {
         for hook in &hooks {
             let command = format!("{} {}", hook.package, hook.arguments);
             match &hook.exact_version {
+                Some(_) if !pre_commit::is_enforced(self.folder, sources) => {
+                    suggest(&command, &format!("{} has this, but CI does not run it", pre_commit::FILE));
+                }
                 Some(version) => {
                     requirements.add_package(&format!("{}=={version}", hook.package));
                     checks.push(Sourced::new(command, pre_commit::FILE));

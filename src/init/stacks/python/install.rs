@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use toml::Value;
 
 use super::{Manager, PythonProject};
-use crate::init::sources::Job;
+use crate::init::sources::{Job, Sources};
+use crate::init::stacks::has_flag;
 use crate::text::shell_word;
 
 const EXTRAS: [&str; 2] = ["project", "optional-dependencies"];
@@ -207,14 +208,17 @@ impl PythonProject<'_> {
     }
 
     /// The setup command, or `None` if there is nothing to install.
-    pub(super) fn install_command(&self, needs: &Requirements) -> Option<String> {
+    pub(super) fn install_command(&self, needs: &Requirements, sources: &Sources) -> Option<String> {
         let unlisted = flags(" -r", &needs.files) + &flags("", &needs.packages);
         let and_unlisted = |installer: &str| {
             if unlisted.is_empty() { String::new() } else { format!(" && {installer} install{unlisted}") }
         };
         match self.manager {
             Manager::Uv => {
-                let locked = if self.folder.has("uv.lock") { " --locked" } else { "" };
+                // `--locked` also fails on a lock file that is out of date, so it is used only if the project does.
+                let is_strict = sources.find(self.folder, &["uv"]).any(|found| has_flag(found.args, &["--locked"]));
+                let lock_flag = if is_strict { " --locked" } else { " --frozen" };
+                let locked = if self.folder.has("uv.lock") { lock_flag } else { "" };
                 let members = if self.setting(&["tool", "uv", "workspace"]).is_some() { " --all-packages" } else { "" };
                 let lists = flags(" --extra", &needs.extras) + &flags(" --group", &needs.groups);
                 Some(format!("uv sync{locked}{members}{lists}{}", and_unlisted("uv pip")))

@@ -57,7 +57,7 @@ pub fn detect(folder: Folder<'_>, sources: &Sources, recipe: &mut Recipe) {
     if checks.is_empty() {
         return;
     }
-    let python = match project.install_command(&requirements) {
+    let python = match project.install_command(&requirements, sources) {
         Some(command) => {
             project.add_setup(&command, &requirements, recipe);
             // Tests may start the project's own programs, which are on PATH only in an active environment.
