@@ -40,6 +40,12 @@ pub fn is_inside(path: &Path, gitlinks: &[Gitlink]) -> bool {
     gitlinks.iter().any(|gitlink| path.starts_with(&gitlink.path))
 }
 
+/// The paths in the text of a `.gitmodules`.
+pub fn declared_paths(gitmodules: &str) -> impl Iterator<Item = &str> {
+    let settings = gitmodules.lines().filter_map(|line| line.split_once('='));
+    settings.filter(|(key, _)| key.trim() == "path").map(|(_, path)| path.trim().trim_matches('"'))
+}
+
 impl Repo {
     /// Expands the submodules of a tree or commit, the nested ones too. It is `None` if there are none.
     pub fn expand_submodules(&self, id: Oid) -> Result<Option<Expanded>> {
@@ -177,11 +183,7 @@ impl Repo {
     /// The paths that `.gitmodules` names, and that are no submodules in the tree or commit `id`.
     pub fn dangling_submodule_paths(&self, id: Oid) -> Result<Vec<PathBuf>> {
         let bytes = self.read_file(id, Path::new(GITMODULES))?.unwrap_or_default();
-        let path = |line: &str| {
-            let (key, value) = line.split_once('=')?;
-            (key.trim() == "path").then(|| PathBuf::from(value.trim().trim_matches('"')))
-        };
-        let paths: Vec<PathBuf> = String::from_utf8_lossy(&bytes).lines().filter_map(path).collect();
+        let paths: Vec<PathBuf> = declared_paths(&String::from_utf8_lossy(&bytes)).map(PathBuf::from).collect();
         let entries = self.entries(id, &paths)?;
         Ok(paths
             .into_iter()

@@ -161,6 +161,12 @@ fn hooks_and_lock_files_are_as_strict_as_in_ci() {
 }
 
 #[test]
+fn the_tests_of_a_submodule_are_left_out() {
+    let files = [("setup.py", ""), ("test_a.py", ""), (".gitmodules", "[submodule \"s\"]\n\tpath = suite\n")];
+    assert_eq!(init(&files).settings["checks"]["fast"], json!([".venv/bin/python -m pytest --ignore suite"]));
+}
+
+#[test]
 fn each_other_stack_gets_its_tests_and_its_tools() {
     let cmake = "option(APP_BUILD_TESTS \"Tests\" OFF)\nenable_testing()\n";
     let poetry = "[tool.poetry.group.test.dependencies]\npytest = '*'\n";

@@ -2,6 +2,7 @@
 
 use super::install::Requirements;
 use super::{Manager, PythonProject};
+use crate::git::submodules::declared_paths;
 use crate::init::recipe::{Recipe, Sourced};
 use crate::init::sources::{Found, Sources, pre_commit};
 use crate::init::stacks::{adopt_surroundings, command_line, has_flag, unpinned};
@@ -105,7 +106,7 @@ impl PythonProject<'_> {
             let is_usual = |found: &Found<'_>| !has_flag(found.args, &["--version", "--collect-only", "--codspeed"]);
             Some((module[0], sources.find(self.folder, module).find(is_usual)?))
         };
-        let check = match run_by_project(&["pytest"]).or_else(|| run_by_project(&["unittest"])) {
+        let mut check = match run_by_project(&["pytest"]).or_else(|| run_by_project(&["unittest"])) {
             Some((module, found)) => {
                 requirements.source = Some(found.job.source.clone());
                 let installs_something = requirements.add_from_job(found.job, self);
@@ -133,6 +134,10 @@ impl PythonProject<'_> {
         };
         if check.value.starts_with("pytest") {
             requirements.add_locked("pytest", self);
+            // A submodule's own tests belong to another project, with other dependencies.
+            for path in declared_paths(&self.folder.text(".gitmodules")) {
+                check.value += &format!(" --ignore {}", shell_word(path));
+            }
             let configs = PYTEST_CONFIGS.map(|name| self.folder.text(name)).concat();
             let default_flags =
                 configs.split_once("addopts").and_then(|(_, rest)| rest.split("\n\n").next()).unwrap_or_default();
