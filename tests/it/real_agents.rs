@@ -194,3 +194,12 @@ fn the_users_instructions_and_the_images_browser_reach_the_real_clis() {
         assert_mentions(&p.records("browser").concat(), &["--headless"]);
     }
 }
+
+#[test]
+fn claude_code_repairs_a_config_for_init() {
+    let (p, _model) = project("claude", |p| run_script(p, "echo \"env.MODE = 'test'\" >.ralph/assist/config.toml"));
+    p.env("ANTHROPIC_API_KEY", KEY);
+    p.config(r#"checks.fast = ['test "$MODE" = test']"#);
+    p.run(&["init", "--assist", "--yes"]).exits(0).says(&["run cost $", "The change is saved"]);
+    p.run(&["check", "--sandbox"]).exits(0);
+}

@@ -42,7 +42,7 @@ mod tests {
             ("./check.sh: 4: .venv/bin/mypy: not found", ".venv/bin/mypy"),
             ("make: clang-tidy: No such file or directory\nmake: *** [Makefile:34: lint] Error 127", "clang-tidy"),
             ("/usr/bin/env: ‘ruby’: No such file or directory", "ruby"),
-            ("/work/.venv/bin/python: No module named pytest", "pytest"),
+            ("/app/.venv/bin/python: No module named pytest", "pytest"),
             ("error: no such command: `clippy`\n\nhelp: view all installed commands", "clippy"),
         ] {
             assert_eq!(find(output), Some(name), "{output}");
