@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 
-use super::{Project, Value, json, mentions, wait_until};
+use super::{Project, Value, json};
 
 /// A project in a "restricted" namespace of its own, with no more rights than `config/kubernetes/rbac.yaml` gives.
 pub struct InPods {
@@ -89,30 +89,5 @@ impl std::ops::Deref for InPods {
 impl Drop for InPods {
     fn drop(&mut self) {
         self.try_kubectl(&["delete", "namespace", &self.namespace, "--wait=false"]);
-    }
-}
-
-impl Project {
-    /// An agent that needs no shared folder. `$RALPH_ITERATION` counts its runs.
-    pub fn inline_agent(&self, body: &str) {
-        let script = format!("set -e\n{}\n{body}", include_str!("verbs.sh"));
-        self.set("agent.command", vec!["sh".to_owned(), "-c".to_owned(), script]);
-    }
-
-    /// Waits until a file in this PRD's `runs/` has a line that is just `word`.
-    #[track_caller]
-    pub fn await_output(&self, slug: &str, word: &str) {
-        wait_until(&format!("{slug} has printed `{word}`"), || {
-            let files = fs::read_dir(self.ralph("runs").join(slug)).into_iter().flatten().flatten();
-            files
-                .filter_map(|file| fs::read_to_string(file.path()).ok())
-                .any(|text| text.lines().any(|line| line == word))
-        });
-    }
-
-    /// How many files in this PRD's `runs/` have `part` in their name.
-    pub fn run_files(&self, slug: &str, part: &str) -> usize {
-        let files = fs::read_dir(self.ralph("runs").join(slug)).into_iter().flatten().flatten();
-        files.filter(|file| mentions(&file.file_name().to_string_lossy(), part)).count()
     }
 }

@@ -154,6 +154,23 @@ impl Project {
         });
         reason.unwrap()
     }
+
+    /// Waits until a file in this PRD's `runs/` has a line that is just `word`.
+    #[track_caller]
+    pub fn await_output(&self, slug: &str, word: &str) {
+        wait_until(&format!("{slug} has printed `{word}`"), || {
+            let files = fs::read_dir(self.ralph("runs").join(slug)).into_iter().flatten().flatten();
+            files
+                .filter_map(|file| fs::read_to_string(file.path()).ok())
+                .any(|text| text.lines().any(|line| line == word))
+        });
+    }
+
+    /// How many files in this PRD's `runs/` have `part` in their name.
+    pub fn run_files(&self, slug: &str, part: &str) -> usize {
+        let files = fs::read_dir(self.ralph("runs").join(slug)).into_iter().flatten().flatten();
+        files.filter(|file| mentions(&file.file_name().to_string_lossy(), part)).count()
+    }
 }
 
 fn children(folder: &Path) -> Vec<PathBuf> {

@@ -30,6 +30,12 @@ impl Project {
         self.env("ANTHROPIC_API_KEY", "dummy-key-for-tests");
     }
 
+    /// An agent that needs no shared folder. `$RALPH_ITERATION` counts its runs.
+    pub fn inline_agent(&self, body: &str) {
+        let script = format!("set -e\n{}\n{body}", include_str!("verbs.sh"));
+        self.set("agent.command", vec!["sh".to_owned(), "-c".to_owned(), script]);
+    }
+
     /// Makes this script the one command of `checks.<kind>`.
     pub fn check(&self, kind: &str, body: &str) {
         self.set(&format!("checks.{kind}"), vec![self.script_command(kind, body)]);
