@@ -9,7 +9,7 @@ use super::workspace::{CachePolicy, CommandKind, CommandResult};
 use crate::config::{CheckLevel, Config};
 use crate::error::Problem;
 use crate::events::{EventKind, PauseScope};
-use crate::git::Oid;
+use crate::git::{Merge, Oid};
 use crate::state::Feedback;
 use crate::state::pauses::Hold;
 
@@ -25,6 +25,24 @@ pub(super) enum TargetState {
 }
 
 impl Job {
+    /// Sends the PRD back to the queue if `failed` was red where its branch began, and the target has been repaired
+    /// since. The next job merges the target and checks again, so no agent is paid for the same repair.
+    pub(super) async fn requeue_if_target_is_repaired(&mut self, head: Oid, failed: &CommandResult) -> StepResult<()> {
+        let checks = project_checks_up_to(&self.config, self.prd.quality_checks.is_some(), &failed.command);
+        let (CommandKind::Check, Some(checks)) = (failed.kind, checks) else { return Ok(()) };
+        let repo = &self.context.repo;
+        let target = self.context.target.known_tip()?;
+        let Some(base) = repo.merge_base(head, target)? else { return Ok(()) };
+        if base == target || !matches!(repo.merge(head, target, target)?, Merge::Clean { .. }) {
+            return Ok(());
+        }
+        if self.passes_on_target(base, &checks).await? || !self.passes_on_target(target, &checks).await? {
+            return Ok(());
+        }
+        self.record.attempt.waited_for_target = true;
+        Err(JobExit::Held(format!("{} was red when this PRD began, and has been repaired", self.context.target.name)))
+    }
+
     /// Tries a job's first red check on the target, before an agent is paid to repair it.
     pub(super) async fn try_first_red_on_target(&mut self, failed: &CommandResult) -> StepResult<()> {
         let TargetState::NotTried { may_repair } = self.target_state else { return Ok(()) };
@@ -105,6 +123,13 @@ impl Job {
         problem.hint =
             Some(format!("Mend {name} or .ralph/config.toml: {reason}. Other PRDs wait until one of the two changes."));
         Ok(problem)
+    }
+
+    async fn passes_on_target(&mut self, target: Oid, checks: &[String]) -> StepResult<bool> {
+        if self.workspace.has_passed(target, checks, &self.context.check_cache)? {
+            return Ok(true);
+        }
+        Ok(self.run_on_target(target, checks).await?.is_none())
     }
 
     /// Runs setup and `checks` on `target`. A failure counts only in a slot without old files.

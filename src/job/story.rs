@@ -51,6 +51,7 @@ impl Job {
 
         let claims_all = !marks.is_empty() && completes(&self.prd, &marks);
         if let Some(failed) = failed {
+            self.requeue_if_target_is_repaired(checkout.commit, &failed.result).await?;
             self.try_first_red_on_target(&failed.result).await?;
             if !marks.is_empty() {
                 let stories = text::some_of(&marks, 8);

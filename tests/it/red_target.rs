@@ -65,3 +65,40 @@ fn a_branch_that_is_red_by_itself_holds_nothing() {
     assert_eq!(p.log().matches("Trying").count(), 1, "the target is tried once");
     assert!(!p.prompt("a", 2).contains("red before"));
 }
+
+#[test]
+fn a_repair_of_the_target_reaches_a_prd_that_is_already_running() {
+    // In run 1 the PRD has not met the red check yet. In run 2 it is the one that goes on to repair it.
+    for run in [1, 2] {
+        let p = Project::new();
+        p.commit_file("state", "broken\n");
+        p.check("fast", "grep -q repaired state");
+        p.agent(&format!("if [ $CALL = {run} ]; then raise working; await go; fi; finish_story"));
+        p.prd("a", 1);
+        let daemon = p.start_with(&["--once"]);
+        p.await_flag("working");
+        p.commit_file("state", "repaired\n");
+        p.raise("go");
+        daemon.wait().exits(0);
+        assert_eq!(p.landed(), ["a"]);
+        assert_eq!(p.worked("a").len(), run);
+    }
+}
+
+#[test]
+fn a_repair_that_conflicts_with_the_branch_leaves_the_work_to_its_agents() {
+    let p = Project::new();
+    p.commit_file("state", "broken\n");
+    p.check("fast", "grep -q repaired state");
+    p.agent(
+        "case $CALL in 1) echo other >state; raise working; await go ;; *) echo repaired >state ;; esac; finish_story",
+    );
+    p.prd("a", 1);
+    let daemon = p.start_with(&["--once"]);
+    p.await_flag("working");
+    p.commit_file("state", "repaired\n");
+    p.raise("go");
+    daemon.wait().exits(0);
+    assert_eq!(p.worked("a").len(), 2);
+    assert!(!p.log().contains("Back to ready"));
+}
