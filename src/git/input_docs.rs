@@ -36,34 +36,27 @@ pub(super) fn carried_into(repo: &Repo, from: Oid, to: Oid) -> Result<Option<Oid
     Ok(None)
 }
 
-impl Repo {
-    /// The commit that the user has checked out.
-    pub fn checkout_commit(&self) -> Option<Oid> {
-        self.git().args(["rev-parse", "-q", "--verify", "HEAD"]).text().ok()?.parse().ok()
-    }
+/// The tree of `base`, with `paths` as they are in the user's checkout.
+pub fn with_files_of_checkout(repo: &Repo, base: Oid, paths: &[PathBuf]) -> Result<Oid> {
+    let index = ScratchIndex::empty(&repo.root)?;
+    let git = || index.git().setting("core.splitIndex=false");
+    git().args(["read-tree", &base.to_string()]).run()?;
+    git().args(["update-index", "--add", "--replace", "-z", "--stdin"]).input_paths(paths).run()?;
+    Ok(git().args(["write-tree"]).text()?.parse()?)
+}
 
-    /// The tree of `base`, with `paths` as they are in the user's checkout.
-    pub fn with_files_of_checkout(&self, base: Oid, paths: &[PathBuf]) -> Result<Oid> {
-        let index = ScratchIndex::empty(&self.root)?;
-        let git = || index.git().setting("core.splitIndex=false");
-        git().args(["read-tree", &base.to_string()]).run()?;
-        git().args(["update-index", "--add", "--replace", "-z", "--stdin"]).input_paths(paths).run()?;
-        Ok(git().args(["write-tree"]).text()?.parse()?)
-    }
+/// The tree of `base`, with the files that the commits up to `carried` changed.
+pub fn with_carried(repo: &Repo, base: Oid, carried: Oid) -> Result<Oid> {
+    let fork = repo.merge_base(base, carried)?.unwrap_or(carried);
+    repo.restore_paths(base, carried, &repo.changed_paths(fork, carried)?)
+}
 
-    /// The tree of `base`, with the files that the commits up to `carried` changed.
-    pub fn with_carried(&self, base: Oid, carried: Oid) -> Result<Oid> {
-        let fork = self.merge_base(base, carried)?.unwrap_or(carried);
-        self.restore_paths(base, carried, &self.changed_paths(fork, carried)?)
-    }
-
-    /// Deletes the refs of the copies that `target` contains.
-    pub fn forget_carried(&self, target: Oid) -> Result<()> {
-        for (reference, copy) in all_copies(self)? {
-            if self.is_ancestor(copy, target)? {
-                self.delete_ref(&reference, copy)?;
-            }
+/// Deletes the refs of the copies that `target` contains.
+pub fn forget_carried(repo: &Repo, target: Oid) -> Result<()> {
+    for (reference, copy) in all_copies(repo)? {
+        if repo.is_ancestor(copy, target)? {
+            repo.delete_ref(&reference, copy)?;
         }
-        Ok(())
     }
+    Ok(())
 }

@@ -23,30 +23,28 @@ pub(super) const CONTAINER_SETTINGS: [(&str, &str); 3] = [
     ("filter.lfs.process", "git-lfs filter-process"),
 ];
 
-impl Repo {
-    /// The folder of the user's LFS files, if there is one. In a container, LFS finds it beside the object store.
-    pub fn lfs_store(&self) -> Option<PathBuf> {
-        Some(self.common.join("lfs/objects")).filter(|folder| folder.is_dir())
-    }
+/// The folder of the user's LFS files, if there is one. In a container, LFS finds it beside the object store.
+pub fn store(repo: &Repo) -> Option<PathBuf> {
+    Some(repo.common.join("lfs/objects")).filter(|folder| folder.is_dir())
+}
 
-    /// Copies the LFS files that an agent committed from its private repository. Each is stored under its own hash.
-    pub fn import_lfs_files(&self, private_git: &Path) -> Result<()> {
-        let relative = Path::new("lfs/objects");
-        if !files::is_plain_below(private_git, &relative.join("any")) {
-            return Ok(());
-        }
-        for (path, metadata) in files::all_files(&private_git.join(relative)) {
-            let Ok(inside) = path.strip_prefix(private_git) else { continue };
-            if self.common.join(inside).exists() {
-                continue;
-            }
-            let Some(bytes) = files::read_untrusted(private_git, inside, metadata.len() + 1) else { continue };
-            let hash: String = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
-            let stored = self.common.join(relative).join(&hash[..2]).join(&hash[2..4]).join(&hash);
-            if fs::symlink_metadata(&stored).is_err() {
-                files::write_durably(&stored, &bytes)?;
-            }
-        }
-        Ok(())
+/// Copies the LFS files that an agent committed from its private repository. Each is stored under its own hash.
+pub fn import_files(repo: &Repo, private_git: &Path) -> Result<()> {
+    let relative = Path::new("lfs/objects");
+    if !files::is_plain_below(private_git, &relative.join("any")) {
+        return Ok(());
     }
+    for (path, metadata) in files::all_files(&private_git.join(relative)) {
+        let Ok(inside) = path.strip_prefix(private_git) else { continue };
+        if repo.common.join(inside).exists() {
+            continue;
+        }
+        let Some(bytes) = files::read_untrusted(private_git, inside, metadata.len() + 1) else { continue };
+        let hash: String = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+        let stored = repo.common.join(relative).join(&hash[..2]).join(&hash[2..4]).join(&hash);
+        if fs::symlink_metadata(&stored).is_err() {
+            files::write_durably(&stored, &bytes)?;
+        }
+    }
+    Ok(())
 }

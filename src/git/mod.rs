@@ -40,7 +40,7 @@ pub use fingerprint::CommitFingerprint;
 use git2::{ErrorCode, Repository};
 use handles::HandlePool;
 pub use history::CommitInfo;
-pub use input_docs::carried_ref;
+pub use input_docs::{carried_ref, forget_carried, with_carried, with_files_of_checkout};
 pub use listing::{tracked_files, untracked_files};
 pub use merge::{Conflicts, Merge, StagedFile};
 pub use oid::Oid;
@@ -210,6 +210,10 @@ impl Repo {
             let commit = repo.commit_create_buffer(&signature, &signature, &message, &tree, &parents)?;
             Ok(Oid(repo.odb()?.write(git2::ObjectType::Commit, &commit)?))
         })
+    }
+
+    fn has_object(&self, id: Oid) -> Result<bool> {
+        self.with(|repo| Ok(repo.odb()?.exists(id.0)))
     }
 
     /// The object store, and all its alternates, direct or not.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use super::{Oid, Repo, branch_ref};
+use super::{Oid, Repo, branch_ref, partial_clone};
 use crate::error::{from_tool_message, is_transient};
 
 const NETWORK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
@@ -33,7 +33,7 @@ pub async fn fetch(repo: &Repo, remote: &str, branch: &str) -> Result<Option<Oid
     require_success("fetch", &output)?;
     let tip = repo.resolve(&tracking)?;
     if let Some(tip) = tip {
-        repo.fetch_missing_files(tip)?;
+        partial_clone::fetch_missing_files(repo, tip)?;
     }
     Ok(tip)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use git2::ErrorCode;
 
-use super::{Oid, Repo, lfs, program};
+use super::{Oid, Repo, lfs, partial_clone, program, submodules};
 use crate::error::{Problem, from_tool_message};
 
 /// The error for a repository that libgit2 cannot open.
@@ -55,8 +55,8 @@ pub fn check_support(repo: &Repo, target: Oid, filters: FilterSupport) -> Result
             "install git 2.38 or later",
         ));
     }
-    repo.fetch_missing_files(target)?;
-    repo.expand_submodules(target)?;
+    partial_clone::fetch_missing_files(repo, target)?;
+    submodules::expand(repo, target)?;
     if let Some(collision) = case_collision(repo, target)? {
         bail!(Problem::new(
             format!("the target has both {collision}, and this disk takes them for one name"),

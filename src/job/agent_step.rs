@@ -9,8 +9,8 @@ use crate::config::{CheckLevel, Stage};
 use crate::error::Problem;
 use crate::prd::Story;
 use crate::prompt::Brief;
-use crate::state::Feedback;
 use crate::state::pauses::PauseCause;
+use crate::state::{Attempt, Feedback};
 use crate::text;
 
 /// A PRD may lose this many paid runs to errors of the provider, and one more for each of its stories.
@@ -68,7 +68,7 @@ impl Job {
 
     async fn handle_run_end(&mut self, run: &FinishedRun, outcome: RunOutcome) -> StepResult<()> {
         let provider = crate::agent::provider(&run.choice);
-        let is_last_outage = is_paid_outage(run, &outcome) && self.has_too_many_paid_outages();
+        let is_last_outage = is_paid_outage(run, &outcome) && has_too_many_paid_outages(&self.record.attempt);
         match outcome {
             RunOutcome::Succeeded => {
                 agent::resume_provider(&self.context, &provider)?;
@@ -105,11 +105,6 @@ impl Job {
         }
     }
 
-    fn has_too_many_paid_outages(&self) -> bool {
-        let attempt = &self.record.attempt;
-        attempt.paid_outages as usize >= MAX_PAID_OUTAGES + attempt.stories_seen_open.len()
-    }
-
     /// Waits out a short outage in the slot. Anything longer pauses the provider, and frees the slot.
     async fn handle_provider_error(&mut self, provider: String, error: ProviderError) -> StepResult<()> {
         let delays = &self.config.limits.retry_delays;
@@ -129,4 +124,8 @@ impl Job {
 /// A usage limit with a known end does not count, because no run is tried before that end.
 fn is_paid_outage(run: &FinishedRun, outcome: &RunOutcome) -> bool {
     run.was_paid && matches!(outcome, RunOutcome::Provider(error) if error.until.is_none())
+}
+
+fn has_too_many_paid_outages(attempt: &Attempt) -> bool {
+    attempt.paid_outages as usize >= MAX_PAID_OUTAGES + attempt.stories_seen_open.len()
 }

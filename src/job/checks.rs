@@ -85,6 +85,6 @@ impl Job {
         }
         let hint = "Make the command work, or correct [setup] in .ralph/config.toml.";
         let problem = Problem::new(failed.headline(), hint).with_output(&failed.output);
-        Err(JobExit::Fail(self.check_target_alone(problem, &failed.command).await?))
+        Err(JobExit::Fail(self.target_probe().try_final_failure(problem, &failed.command).await?))
     }
 }

@@ -25,6 +25,7 @@ mod story;
 pub mod trial;
 mod workspace;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -41,7 +42,7 @@ pub use lifecycle::{JobOutcome, PendingExit};
 use next::Step;
 use phase::PhaseTracker;
 pub use recovery::{recover, rescue_slot};
-use red_target::TargetState;
+use red_target::{TargetProbe, TargetState};
 pub use settings::{ConfigStamp, Settings, SharedSettings};
 pub use stalls::{Stalled, Stalls};
 use tokio_util::sync::CancellationToken;
@@ -144,7 +145,7 @@ impl Job {
 
     /// Picks up the user's edits to the PRD, and updates the budget to match.
     async fn reload_prd(&mut self) -> StepResult<()> {
-        self.prd = self.read_prd().await?;
+        self.prd = read_prd(&self.context.queue.path(&self.entry), &self.cancel).await?;
         self.kind = JobKind::read(&self.prd).map_err(|error| JobExit::fail(format!("{error:#}"), INVALID_PRD_HINT))?;
 
         self.update_budget();
@@ -170,27 +171,6 @@ impl Job {
             if self.kind.writes_document() { None } else { steering.iterations_until_reflection(&self.config.r#loop) };
     }
 
-    async fn read_prd(&self) -> StepResult<Prd> {
-        let path = self.context.queue.path(&self.entry);
-        let started = Instant::now();
-        let error = loop {
-            match blocking(|| Prd::read(&path)) {
-                Ok(prd) => return Ok(prd),
-                Err(error) if started.elapsed() >= HALF_SAVED_TIMEOUT => break error,
-                Err(_) => exit::sleep(Duration::from_millis(50), &self.cancel).await?,
-            }
-        };
-        Err(if !path.exists() {
-            JobExit::Interrupted
-        } else if error.is_transient() {
-            Unavailable::new(error.to_string()).into()
-        } else if error.is_io() {
-            error.into()
-        } else {
-            JobExit::fail(error.to_string(), INVALID_PRD_HINT)
-        })
-    }
-
     fn save(&self) -> Result<()> {
         self.context.store.save(&self.record)
     }
@@ -203,9 +183,42 @@ impl Job {
         Collector::new(&self.context, &mut self.workspace, &mut self.record, Some(&self.prd))
     }
 
+    fn target_probe(&mut self) -> TargetProbe<'_> {
+        TargetProbe {
+            context: &self.context,
+            workspace: &mut self.workspace,
+            cancel: &self.cancel,
+            slug: self.entry.slug(),
+            has_own_checks: self.prd.quality_checks.is_some(),
+            state: &mut self.target_state,
+            attempt: &mut self.record.attempt,
+        }
+    }
+
     /// Sleeps, and shows the slot as "Waiting `purpose`" meanwhile.
     async fn wait(&self, time: Duration, purpose: &str) -> StepResult<()> {
         self.phase.enter(Phase::Waiting, purpose);
         exit::sleep(time, &self.cancel).await
     }
+}
+
+/// Reads the PRD, and waits a while if it looks half saved.
+async fn read_prd(path: &Path, cancel: &CancellationToken) -> StepResult<Prd> {
+    let started = Instant::now();
+    let error = loop {
+        match blocking(|| Prd::read(path)) {
+            Ok(prd) => return Ok(prd),
+            Err(error) if started.elapsed() >= HALF_SAVED_TIMEOUT => break error,
+            Err(_) => exit::sleep(Duration::from_millis(50), cancel).await?,
+        }
+    };
+    Err(if !path.exists() {
+        JobExit::Interrupted
+    } else if error.is_transient() {
+        Unavailable::new(error.to_string()).into()
+    } else if error.is_io() {
+        error.into()
+    } else {
+        JobExit::fail(error.to_string(), INVALID_PRD_HINT)
+    })
 }

@@ -2,16 +2,18 @@
 //! the queue is held until the target or the settings change.
 
 use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
-use super::Job;
+use super::Context;
 use super::exit::{JobExit, StepResult};
-use super::workspace::{CachePolicy, CommandKind, CommandResult};
+use super::workspace::{CachePolicy, CommandKind, CommandResult, Workspace};
 use crate::config::{CheckLevel, Config};
 use crate::error::Problem;
 use crate::events::{EventKind, PauseScope};
 use crate::git::{Merge, Oid};
-use crate::state::Feedback;
+use crate::sandbox::CheckoutSpec;
 use crate::state::pauses::Hold;
+use crate::state::{Attempt, Feedback};
 
 /// What a job knows about the target without its own work.
 pub(super) enum TargetState {
@@ -24,11 +26,40 @@ pub(super) enum TargetState {
     Red(String),
 }
 
-impl Job {
+impl TargetState {
+    /// Tells the next agent about a failed command, and whether it failed before any agent worked.
+    pub(super) fn add_failure(&self, feedback: &mut Vec<Feedback>, failed: &CommandResult, target_name: &str) {
+        feedback.push(failed.feedback());
+        if let Self::Red(command) = self
+            && *command == failed.command
+        {
+            let note = Feedback::Note(format!(
+                "That check was red before this work began: it fails on {target_name} too. Nothing can land until it \
+                 passes, so repair the cause. Do not weaken the check."
+            ));
+            feedback.retain(|earlier| *earlier != note);
+            feedback.push(note);
+        }
+    }
+}
+
+/// Tries a job's failed commands on the target, in the job's own workspace.
+pub(super) struct TargetProbe<'a> {
+    pub context: &'a Context,
+    pub workspace: &'a mut Workspace,
+    pub cancel: &'a CancellationToken,
+    pub slug: &'a str,
+    /// Whether the PRD has `qualityChecks`, which replace most of the project's checks.
+    pub has_own_checks: bool,
+    pub state: &'a mut TargetState,
+    pub attempt: &'a mut Attempt,
+}
+
+impl TargetProbe<'_> {
     /// Sends the PRD back to the queue if `failed` was red where its branch began, and the target has been repaired
     /// since. The next job merges the target and checks again, so no agent is paid for the same repair.
-    pub(super) async fn requeue_if_target_is_repaired(&mut self, head: Oid, failed: &CommandResult) -> StepResult<()> {
-        let checks = project_checks_up_to(&self.config, self.prd.quality_checks.is_some(), &failed.command);
+    pub(super) async fn requeue_if_repaired(&mut self, head: Oid, failed: &CommandResult) -> StepResult<()> {
+        let checks = project_checks_up_to(self.workspace.config(), self.has_own_checks, &failed.command);
         let (CommandKind::Check, Some(checks)) = (failed.kind, checks) else { return Ok(()) };
         let repo = &self.context.repo;
         let target = self.context.target.known_tip()?;
@@ -39,14 +70,14 @@ impl Job {
         if self.passes_on_target(base, &checks).await? || !self.passes_on_target(target, &checks).await? {
             return Ok(());
         }
-        self.record.attempt.waited_for_target = true;
+        self.attempt.waited_for_target = true;
         Err(JobExit::Held(format!("{} was red when this PRD began, and has been repaired", self.context.target.name)))
     }
 
     /// Tries a job's first red check on the target, before an agent is paid to repair it.
-    pub(super) async fn try_first_red_on_target(&mut self, failed: &CommandResult) -> StepResult<()> {
-        let TargetState::NotTried { may_repair } = self.target_state else { return Ok(()) };
-        let checks = project_checks_up_to(&self.config, self.prd.quality_checks.is_some(), &failed.command);
+    pub(super) async fn try_first_red(&mut self, failed: &CommandResult) -> StepResult<()> {
+        let TargetState::NotTried { may_repair } = *self.state else { return Ok(()) };
+        let checks = project_checks_up_to(self.workspace.config(), self.has_own_checks, &failed.command);
         let (CommandKind::Check, Some(checks)) = (failed.kind, checks) else { return Ok(()) };
         let target = self.context.target.known_tip()?;
         if self.workspace.has_passed(target, &checks, &self.context.check_cache)? {
@@ -54,7 +85,7 @@ impl Job {
         }
         self.wait_if_held(target, may_repair)?;
         let Some(failed_there) = self.run_on_target(target, &checks).await? else {
-            self.target_state = TargetState::Green;
+            *self.state = TargetState::Green;
             return Ok(());
         };
 
@@ -74,33 +105,17 @@ impl Job {
             return Err(JobExit::Fail(Problem::new(cause, hint).with_output(&failed_there.output)));
         }
         let reason = format!("{name} is red itself: {}", failed_there.headline());
-        self.hold_queue(target, &reason, Some(self.entry.slug().to_owned()))?;
-        self.events.info(format!("This PRD goes on, and its agents are told that {name} was red before"));
-        self.target_state = TargetState::Red(failed_there.command);
+        self.hold_queue(target, &reason, Some(self.slug.to_owned()))?;
+        self.workspace.events().info(format!("This PRD goes on, and its agents are told that {name} was red before"));
+        *self.state = TargetState::Red(failed_there.command);
         Ok(())
-    }
-
-    /// Tells the next agent about a failed command, and whether it failed before any agent worked.
-    pub(super) fn add_failure_to_feedback(&mut self, failed: &CommandResult) {
-        self.record.feedback.push(failed.feedback());
-        if let TargetState::Red(command) = &self.target_state
-            && *command == failed.command
-        {
-            let note = Feedback::Note(format!(
-                "That check was red before this work began: it fails on {} too. Nothing can land until it passes, \
-                 so repair the cause. Do not weaken the check.",
-                self.context.target.name
-            ));
-            self.record.feedback.retain(|earlier| *earlier != note);
-            self.record.feedback.push(note);
-        }
     }
 
     /// Sends the PRD back to the queue if another job has found `target` red.
     fn wait_if_held(&mut self, target: Oid, may_repair: bool) -> StepResult<()> {
         match self.context.pauses.current().hold {
             Some(hold) if hold.target == target && !may_repair => {
-                self.record.attempt.waited_for_target = true;
+                self.attempt.waited_for_target = true;
                 Err(JobExit::Held(hold.reason))
             }
             _ => Ok(()),
@@ -109,8 +124,8 @@ impl Job {
 
     /// Tries `command`, which has failed this PRD for good, on the target. The returned problem says if it fails
     /// there too.
-    pub(super) async fn check_target_alone(&mut self, mut problem: Problem, command: &str) -> StepResult<Problem> {
-        let checks = project_checks_up_to(&self.config, self.prd.quality_checks.is_some(), command);
+    pub(super) async fn try_final_failure(&mut self, mut problem: Problem, command: &str) -> StepResult<Problem> {
+        let checks = project_checks_up_to(self.workspace.config(), self.has_own_checks, command);
         let Some(checks) = checks else { return Ok(problem) };
         let target = self.context.target.tip().await?;
         self.workspace.start_cold().await?;
@@ -134,16 +149,15 @@ impl Job {
 
     /// Runs setup and `checks` on `target`. A failure counts only in a slot without old files.
     async fn run_on_target(&mut self, target: Oid, checks: &[String]) -> StepResult<Option<CommandResult>> {
-        self.events.emit(EventKind::TryingTarget { target: self.context.target.name.clone() });
-        let checkout = self.branch().detached_checkout(target, target);
-        let cancel = self.cancel.clone();
+        self.workspace.events().emit(EventKind::TryingTarget { target: self.context.target.name.clone() });
+        let checkout = CheckoutSpec::detached(target, &self.context.target.name, target);
         loop {
-            let has_old_files = self.workspace.has_tried_setup() && !self.config.setup.commands.is_empty();
-            let failed = match self.workspace.set_up(&checkout, &cancel).await? {
+            let has_old_files = self.workspace.has_tried_setup() && !self.workspace.config().setup.commands.is_empty();
+            let failed = match self.workspace.set_up(&checkout, self.cancel).await? {
                 Some(failed_setup) => Some(failed_setup),
                 None => {
                     let cache = &self.context.check_cache;
-                    let failed = self.workspace.run_checks(&checkout, checks, cache, CachePolicy::RunAll, &cancel);
+                    let failed = self.workspace.run_checks(&checkout, checks, cache, CachePolicy::RunAll, self.cancel);
                     failed.await?.map(|check| check.result)
                 }
             };
@@ -157,7 +171,7 @@ impl Job {
     }
 
     fn hold_queue(&self, target: Oid, reason: &str, repairer: Option<String>) -> Result<()> {
-        let context = &self.context;
+        let context = self.context;
         let hold = Hold { target, settings: self.workspace.settings().digest(), reason: reason.to_owned(), repairer };
         let previous = context.pauses.change(|pauses| pauses.hold.replace(hold))?;
         if previous.is_none_or(|previous| previous.reason != reason) {

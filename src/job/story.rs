@@ -51,14 +51,14 @@ impl Job {
 
         let claims_all = !marks.is_empty() && completes(&self.prd, &marks);
         if let Some(failed) = failed {
-            self.requeue_if_target_is_repaired(checkout.commit, &failed.result).await?;
-            self.try_first_red_on_target(&failed.result).await?;
+            self.target_probe().requeue_if_repaired(checkout.commit, &failed.result).await?;
+            self.target_probe().try_first_red(&failed.result).await?;
             if !marks.is_empty() {
                 let stories = text::some_of(&marks, 8);
                 self.events.info(format!("The checks are red, so the mark is taken back: {stories}"));
             }
             self.record.attempt.last_failure = Some(failed.result.headline());
-            self.add_failure_to_feedback(&failed.result);
+            self.target_state.add_failure(&mut self.record.feedback, &failed.result, &self.context.target.name);
         } else if claims_all && self.lacks_required_changes(checkout.commit, checkout.target_commit)? {
             // The marks are not saved, so that a retry has a story to work on.
             self.record.unverified_marks = None;
@@ -149,7 +149,7 @@ impl Job {
         let feedback: Vec<String> = self.record.feedback.iter().map(ToString::to_string).collect();
         let mut problem = Problem::new(cause, self.read_runs_hint()).with_output(feedback.join("\n\n"));
         if let Some(command) = attempt.red_check.clone() {
-            problem = self.check_target_alone(problem, &command).await?;
+            problem = self.target_probe().try_final_failure(problem, &command).await?;
         }
         Ok(JobExit::Fail(problem))
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CheckoutSpec, Stamps};
 use crate::files;
-use crate::git::submodules::Gitlink;
+use crate::git::submodules::{self, Gitlink};
 use crate::git::{Oid, Repo};
 use crate::sandbox::AgentOutput;
 use crate::state::Adjustment;
@@ -117,7 +117,7 @@ impl RunBaseline {
         } else if self.gitlinks.is_empty() {
             Ok(head)
         } else {
-            repo.graft_submodules(head, self.files, &self.gitlinks)
+            submodules::graft(repo, head, self.files, &self.gitlinks)
         }
     }
 
@@ -130,9 +130,9 @@ impl RunBaseline {
         let pins = if output.head == self.commit {
             self.gitlinks.clone()
         } else {
-            repo.remaining_gitlinks(output.head, &self.gitlinks)?
+            submodules::remaining_gitlinks(repo, output.head, &self.gitlinks)?
         };
-        let (tree, dropped) = repo.collapse_submodules(output.tree, &pins, self.files, &self.gitlinks)?;
+        let (tree, dropped) = submodules::collapse(repo, output.tree, &pins, self.files, &self.gitlinks)?;
         output.tree = tree;
         output.adjustments.replace_paths(Adjustment::Submodule, &dropped);
         Ok(output)

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::config::Config;
 use crate::error::Problem;
-use crate::git::{Oid, Repo};
+use crate::git::{Oid, Repo, submodules};
 use crate::prd::Prd;
 use crate::{sandbox, text};
 
@@ -47,7 +47,7 @@ pub fn of_project(repo: &Repo, config: &Config, target: Oid) -> Result<Vec<Probl
             problems.push(Problem::new(cause, "commit those that agents need"));
         }
     }
-    for path in repo.expand_submodules(target)?.into_iter().flat_map(|expanded| expanded.absent) {
+    for path in submodules::expand(repo, target)?.into_iter().flat_map(|expanded| expanded.absent) {
         let cause =
             format!("the submodule {} is not checked out here, so it is empty for agents and checks", path.display());
         problems.push(Problem::new(cause, "run `git submodule update --init --recursive`"));

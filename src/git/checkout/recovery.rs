@@ -30,7 +30,7 @@ use super::ref_lock::RefLock;
 use super::{BranchMove, Checkout, LOCK_POLL_INTERVAL};
 use crate::files;
 use crate::git::Oid;
-use crate::git::input_docs::carried_into;
+use crate::git::input_docs::{carried_into, with_carried};
 use crate::sync::blocking;
 
 /// A git process outlives a daemon that is killed alone. It gets this long to end and remove its locks.
@@ -116,7 +116,7 @@ impl BranchMove<'_> {
         let is_later = |path: &PathBuf| modified(path).is_some_and(|time| time > last_write + OWN_WRITE_WINDOW);
         // Without the move, the checkout would hold the tip and the user's uncommitted input documents.
         let unmoved = match carried_into(self.repo, self.from, self.to)? {
-            Some(copy) => self.repo.with_carried(tip, copy)?,
+            Some(copy) => with_carried(self.repo, tip, copy)?,
             None => tip,
         };
         let as_unmoved = checkout.paths_matching(self.repo, unmoved, changing)?;

@@ -13,9 +13,9 @@ use git2::{Index, IndexEntryExtendedFlag, IndexEntryFlag};
 use super::{Worktree, index_error};
 use crate::files;
 use crate::git::remote::tracking_ref;
-use crate::git::submodules::{Expanded, Gitlink};
+use crate::git::submodules::{self, Expanded, Gitlink};
 use crate::git::trees::{GITLINK, index_entry};
-use crate::git::{Identity, Oid, Repo, StagedFile, branch_ref, lfs};
+use crate::git::{Identity, Oid, Repo, StagedFile, branch_ref, lfs, partial_clone};
 
 /// What is checked out in a sandbox, and which refs its git shows.
 #[derive(Clone, Debug)]
@@ -47,8 +47,8 @@ impl CheckoutSpec {
 
     /// This checkout, once all that it needs is in the repository's store.
     pub fn complete(&self, repo: &Repo) -> Result<Self> {
-        repo.fetch_missing_files(self.files())?;
-        Ok(Self { submodules: repo.expand_submodules(self.files())?, ..self.clone() })
+        partial_clone::fetch_missing_files(repo, self.files())?;
+        Ok(Self { submodules: submodules::expand(repo, self.files())?, ..self.clone() })
     }
 
     /// The tree or commit whose files are written out.
@@ -120,14 +120,14 @@ fn config(repo: &Repo, spec: &PrivateRepoSpec<'_>) -> Result<String> {
     }
     if !spec.isolated {
         push_setting(&mut config, "lfs.storage", &repo.common.join("lfs").to_string_lossy());
-    } else if repo.lfs_store().is_some() {
+    } else if lfs::store(repo).is_some() {
         for (key, value) in lfs::CONTAINER_SETTINGS {
             push_setting(&mut config, key, value);
         }
     }
     if spec.checkout.submodules.is_some() {
         // The files are there already, so a build's own `git submodule update` would fail to clone into them.
-        for name in repo.submodule_names(spec.checkout.files())? {
+        for name in submodules::names(repo, spec.checkout.files())? {
             push_setting(&mut config, &format!("submodule.{name}.update"), "none");
         }
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Branch;
 use super::commit::list_paths;
-use crate::git::{Merge, Oid, carried_ref};
+use crate::git::{Merge, Oid, carried_ref, with_carried, with_files_of_checkout};
 use crate::job::exit::{JobExit, StepResult};
 use crate::workflow::input_docs;
 
@@ -21,12 +21,12 @@ impl Branch<'_> {
         if documents.is_empty() {
             return Ok(false);
         }
-        let parent = match (self.last_input_docs(head)?, repo.checkout_commit()) {
+        let parent = match (self.last_input_docs(head)?, repo.head()?) {
             (Some(last_copy), _) => last_copy,
             (None, Some(users_commit)) => repo.merge_base(users_commit, head)?.unwrap_or(target),
             (None, None) => target,
         };
-        let tree = repo.with_files_of_checkout(parent, &documents)?;
+        let tree = with_files_of_checkout(repo, parent, &documents)?;
         let changed = repo.changed_paths(parent, tree)?;
         if changed.is_empty() {
             return Ok(false);
@@ -57,7 +57,7 @@ impl Branch<'_> {
     /// The tree of `base` plus the input documents that `head` holds. Agents made whatever differs from it.
     pub(super) fn tree_before_agents(&self, base: Oid, head: Oid) -> Result<Oid> {
         match self.last_input_docs(head)? {
-            Some(copy) => self.repo.with_carried(base, copy),
+            Some(copy) => with_carried(self.repo, base, copy),
             None => self.repo.tree_of(base),
         }
     }

@@ -16,7 +16,7 @@ pub use resolution::Resolution;
 use super::Context;
 use crate::events::Events;
 use crate::git::durability::has_outlived_gc;
-use crate::git::{Identity, Merge, Oid, Repo, branch_ref};
+use crate::git::{Identity, Merge, Oid, Repo, branch_ref, forget_carried};
 use crate::landing::Target;
 use crate::landing::message::{as_chore, is_conventional};
 use crate::layout::Layout;
@@ -175,6 +175,6 @@ impl<'a> Branch<'a> {
                 self.repo.delete_ref(&reference, commit)?;
             }
         }
-        self.repo.forget_carried(self.target.known_tip()?)
+        forget_carried(self.repo, self.target.known_tip()?)
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::error::Problem;
-use crate::git::{Merge, Oid, Repo, case_collision, ignores_case, is_attributes_file, lfs};
+use crate::git::{Merge, Oid, Repo, case_collision, ignores_case, is_attributes_file, lfs, submodules};
 use crate::job::Job;
 use crate::job::exit::{JobExit, StepResult};
 use crate::job::story::nothing_changed;
@@ -41,26 +41,25 @@ impl Job {
             ));
         }
 
-        self.run_guards(head, target)?;
-        self.branch().remember_head(head);
-        Ok(head)
-    }
-
-    fn run_guards(&self, head: Oid, target: Oid) -> StepResult<()> {
-        let candidate = GuardInput {
+        run_guards(&GuardInput {
             repo: &self.context.repo,
             head,
             target,
             secrets: &self.context.secrets,
             is_isolated: self.workspace.is_isolated(),
-        };
-        for guard in GUARDS {
-            if let Some(problem) = guard(&candidate)? {
-                return Err(JobExit::Block(problem, None));
-            }
-        }
-        Ok(())
+        })?;
+        self.branch().remember_head(head);
+        Ok(head)
     }
+}
+
+fn run_guards(branch: &GuardInput) -> StepResult<()> {
+    for guard in GUARDS {
+        if let Some(problem) = guard(branch)? {
+            return Err(JobExit::Block(problem, None));
+        }
+    }
+    Ok(())
 }
 
 fn no_secret(branch: &GuardInput) -> Result<Option<Problem>> {
@@ -103,8 +102,8 @@ fn no_new_filter(branch: &GuardInput) -> Result<Option<Problem>> {
 fn no_broken_submodule(branch: &GuardInput) -> Result<Option<Problem>> {
     let repo = branch.repo;
     let fork_point = repo.merge_base(branch.target, branch.head)?.unwrap_or(branch.target);
-    let dangling_before = repo.dangling_submodule_paths(fork_point)?;
-    let mut dangling = repo.dangling_submodule_paths(branch.head)?.into_iter();
+    let dangling_before = submodules::dangling_paths(repo, fork_point)?;
+    let mut dangling = submodules::dangling_paths(repo, branch.head)?.into_iter();
     let Some(path) = dangling.find(|path| !dangling_before.contains(path)) else { return Ok(None) };
     Ok(Some(Problem::new(
         format!("on the branch, .gitmodules names {}, but there is no submodule at that path", path.display()),

@@ -52,11 +52,12 @@ impl Job {
                 format!("the gate is red after {attempts}: {}", failed.headline()),
                 format!("Merge {target_name} into the branch and make it pass, or add a story that does."),
             );
-            let problem = self.check_target_alone(problem.with_output(&failed.output), &failed.command).await?;
+            let problem =
+                self.target_probe().try_final_failure(problem.with_output(&failed.output), &failed.command).await?;
             return Err(JobExit::Fail(problem));
         }
 
-        self.try_first_red_on_target(&failed).await?;
+        self.target_probe().try_first_red(&failed).await?;
 
         if !self.context.repo.is_ancestor(target, head)? {
             let tree = self.context.repo.tree_of(merged)?;
@@ -68,7 +69,7 @@ impl Job {
         // This commit is red, but the fix agent must not drop any of the work in it.
         self.branch().mark_green(tip);
         self.record.feedback.retain(|feedback| !matches!(feedback, Feedback::FailedCommand(_)));
-        self.add_failure_to_feedback(&failed);
+        self.target_state.add_failure(&mut self.record.feedback, &failed, &self.context.target.name);
         self.set_up_for_agent(&checkout).await?;
         self.run_agent(Task {
             stage: Stage::Fix,

@@ -15,7 +15,7 @@ use crate::git::durability::wait_for_gc;
 use crate::git::line_endings::normalized_files;
 use crate::git::size::Growth;
 use crate::git::worktree::{SnapshotSpec, WorktreeStatus, private};
-use crate::git::{Oid, branch_ref, transfer};
+use crate::git::{Oid, branch_ref, lfs, transfer};
 use crate::patterns::Patterns;
 use crate::sandbox::rules::{self, HidingInput, RunInspection, SetupCondition};
 use crate::sandbox::slot_state::RunBaseline;
@@ -187,7 +187,7 @@ impl LocalSandbox {
 
     fn import_commit(&self, baseline: &RunBaseline, commit: Oid) -> Result<()> {
         let objects = private::sanitize_objects(&self.private_git())?;
-        self.runtime.repo.import_lfs_files(&self.private_git())?;
+        lfs::import_files(&self.runtime.repo, &self.private_git())?;
         transfer::import_objects(&self.runtime.repo, &objects, commit, &[baseline.commit, baseline.target])
     }
 

@@ -11,6 +11,7 @@ use super::LocalRuntime;
 use super::freshness::FreshnessCheck;
 use super::slot::LocalSandbox;
 use crate::config::Mount;
+use crate::git::lfs;
 use crate::process::CommandSpec;
 use crate::sandbox::runner::{CONTAINER_HOME, RunLocation};
 use crate::sandbox::user_files::read_home_files;
@@ -70,7 +71,7 @@ impl LocalRuntime {
     pub(super) fn repository_mounts(&self) -> Result<Vec<Mount>> {
         let stores = self.repo.object_stores();
         let mut mounts: Vec<Mount> =
-            stores.iter().chain(&self.repo.lfs_store()).map(|store| same_path_mount(store, true)).collect();
+            stores.iter().chain(&lfs::store(&self.repo)).map(|store| same_path_mount(store, true)).collect();
         // In most images only root can enter /root, so an empty folder that all can enter is mounted over it.
         if self.layout.root().starts_with("/root") || self.repo.common_dir().starts_with("/root") {
             let cover = self.layout.state().join("cover");
