@@ -149,3 +149,17 @@ fn a_slip_in_a_jobs_options_is_named_and_runs_no_agent() {
     assert_mentions(&p.failure("a"), &["`iteration`"]);
     assert!(p.calls().is_empty());
 }
+
+#[test]
+fn a_loop_goes_on_with_a_repair_of_the_red_target_that_it_began_on() {
+    let p = Project::new();
+    p.commit_file("state", "broken\n");
+    p.check("fast", "grep -q repaired state");
+    p.agent(&format!("work; raise busy; await go; {PROMISE}"));
+    let command = p.start_with(&["loop", "task"]);
+    p.await_flag("busy");
+    p.commit_file("state", "repaired\n");
+    p.raise("go");
+    command.wait().exits(0);
+    assert_eq!(stages(&p), ["loop"]);
+}
