@@ -15,6 +15,8 @@ pub struct ConfigVersions {
     pub on_target: Vec<u8>,
     /// The file in the commit that the user has checked out.
     pub on_head: Vec<u8>,
+    /// The file in the user's index, if it is there.
+    pub staged: Option<Vec<u8>>,
     pub stashes: Vec<StashedVersion>,
 }
 
@@ -36,13 +38,23 @@ pub enum Damage {
 impl ConfigVersions {
     /// The target's checks that the user's checkout lacks, because it is on another branch or on an older commit.
     pub fn checks_only_on_target(&self) -> ChecksConfig {
-        checks_in(&self.on_target).without(&checks_in(&self.on_head))
+        let on_target = checks_in(&self.on_target);
+        let mut lacking = on_target.without(&checks_in(&self.on_head));
+        lacking.add_missing(&on_target.without(&checks_in(self.staged_or_on_head())));
+        lacking
     }
 
     /// The same for the patterns of `loop.never_touch`.
     pub fn never_touch_only_on_target(&self) -> Vec<String> {
         let on_head = never_touch_in(&self.on_head);
-        never_touch_in(&self.on_target).into_iter().filter(|pattern| !on_head.contains(pattern)).collect()
+        let staged = never_touch_in(self.staged_or_on_head());
+        let is_lacking = |pattern: &String| !on_head.contains(pattern) || !staged.contains(pattern);
+        never_touch_in(&self.on_target).into_iter().filter(is_lacking).collect()
+    }
+
+    /// A `git switch` that fails at its last step leaves the other branch's files staged, and HEAD where it was.
+    fn staged_or_on_head(&self) -> &[u8] {
+        self.staged.as_deref().unwrap_or(&self.on_head)
     }
 
     /// Those of the checks `in_force` that the user has put away with `git stash`.

@@ -12,6 +12,12 @@ pub fn tracked_files(repo: &Repo) -> Result<Vec<PathBuf>> {
     Ok(split_paths(&repo.git().args(["ls-files", "-z"]).run()?))
 }
 
+/// The content of `path` in the user's index, if it is there and has no conflict.
+pub fn staged_file(repo: &Repo, path: &str) -> Result<Option<Vec<u8>>> {
+    let output = repo.git().args(["cat-file", "blob", &format!(":0:{path}")]).output()?;
+    Ok(output.status.success().then_some(output.stdout))
+}
+
 /// Every file that git neither tracks nor ignores.
 pub fn untracked_files(repo: &Repo) -> Result<Vec<PathBuf>> {
     Ok(split_paths(&repo.git().args(["ls-files", "-z", "--others", "--exclude-standard"]).run()?))

@@ -57,12 +57,3 @@ impl Growth {
         Ok(())
     }
 }
-
-/// The files that are empty in `to`, and are new or have other content in `from`.
-pub fn emptied_files(repo: &Repo, from: Oid, to: Oid) -> Result<Vec<PathBuf>> {
-    let empty = Oid(git2::Oid::hash_object(git2::ObjectType::Blob, &[])?);
-    let paths = repo.changed_paths(from, to)?;
-    let entries = repo.entries(to, &paths)?;
-    let emptied = paths.into_iter().zip(entries).filter(|(_, entry)| entry.is_some_and(|(_, blob)| blob == empty));
-    Ok(emptied.map(|(path, _)| path).collect())
-}

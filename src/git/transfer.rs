@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow, ensure};
 
 use super::program::succeeded;
-use super::{Git, Oid, Repo, partial_clone};
+use super::{Git, Oid, Repo};
 use crate::sync::blocking;
 
 /// Copies `head` and its history from the object folder `objects`, which must hold only plain files.
@@ -67,7 +67,7 @@ pub fn export_pack(repo: &Repo, wanted: &[Oid], known: &[Oid], pack: File) -> Re
     let known: Vec<Oid> = known.iter().copied().filter(|id| repo.has_object(*id).unwrap_or(false)).collect();
     let revisions = revision_list(wanted, &known);
     let packer = repo.git().args(["pack-objects", "--stdout", "-q", "--delta-base-offset"]).stdout(pack);
-    if partial_clone::promisor_remote(repo)?.is_some() {
+    if super::partial_clone::promisor_remote(repo)?.is_some() {
         // By itself, pack-objects would fetch every old file of a partial clone.
         let lister = repo.git().args(["rev-list", "--objects", "--missing=allow-any", "--stdin"]);
         packer.input(lister.input(revisions).run()?).run()?;

@@ -25,7 +25,7 @@ pub async fn recover(context: &Context, mut record: Record, entry: Option<&Entry
     Ok(record)
 }
 
-/// Frees a slot that no readable record names. If a record was lost, the slot may still hold an agent's work, and
+/// Frees a slot that an earlier daemon left. If a record was lost, the slot may still hold an agent's work, and
 /// its files are moved aside.
 pub async fn rescue_slot(context: &Context, slot: usize, has_lost_record: bool) -> Result<()> {
     let name = format!("slot-{slot}");
@@ -40,5 +40,10 @@ pub async fn rescue_slot(context: &Context, slot: usize, has_lost_record: bool) 
              its files {whereabouts}"
         ));
     }
-    workspace.release().await
+    workspace.release().await?;
+    // A slot whose index cannot be read must not keep the daemon from starting.
+    match workspace.sandbox().distrust_files() {
+        Ok(()) => Ok(()),
+        Err(_) => workspace.sandbox().wipe().await,
+    }
 }

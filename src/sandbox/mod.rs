@@ -182,6 +182,12 @@ pub(crate) trait Sandbox: Send + Sync {
     /// Ends a job: frees its branch for other worktrees, and removes the agent's own files.
     async fn release(&self) -> Result<()>;
 
+    /// Makes the next checkout compare each file's content. After a power cut a file can have lost its content, and
+    /// still have its size and its times.
+    fn distrust_files(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Removes all of the slot's files without reading them, so that a slot which cannot be cleaned starts anew.
     async fn wipe(&self) -> Result<()> {
         self.destroy().await

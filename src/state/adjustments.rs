@@ -27,7 +27,7 @@ pub enum Adjustment {
     LineEndings,
     /// A change to `.ralph/` or to `loop.never_touch` was undone.
     Protected,
-    /// A file was empty after an interrupted run. If a commit had its content, that was put back.
+    /// A file was empty or half written after an interrupted run. If a commit had its content, that was put back.
     Emptied,
     /// A change inside a submodule was undone, or a pin to a commit that the user does not have.
     Submodule,
@@ -42,7 +42,7 @@ impl Adjustment {
             Self::Discarded => "dropped changes to files that agents may not see or commit",
             Self::LineEndings => "dropped changes that only git made to line endings",
             Self::Protected => "dropped changes to protected paths",
-            Self::Emptied => "found empty files after an interrupted run, and gave them their committed content",
+            Self::Emptied => "found half-written files after an interrupted run, and gave them their committed content",
             Self::Submodule => "dropped changes to submodules",
         };
         format!("{what}: {}", names(paths))
@@ -69,8 +69,8 @@ impl Adjustment {
             }
             Self::Protected => "Changes to these protected paths were undone; leave them alone",
             Self::Emptied => {
-                "The last run was interrupted, and left these files empty. They have their last committed content \
-                 now, if there is any. See whether they need to be written again"
+                "The last run was interrupted, and left these files empty or half written. They have their last \
+                 committed content now, if there is any. See whether they need to be written again"
             }
             Self::Submodule => {
                 "A submodule is another repository, so these changes were dropped. Solve the task outside it, or say \

@@ -11,7 +11,7 @@ use crate::config::floor::{ConfigVersions, Damage, StashedVersion};
 use crate::config::{self, CheckLevel, ChecksConfig, Config, Overrides};
 use crate::error::Problem;
 use crate::files;
-use crate::git::{Oid, Repo, stash};
+use crate::git::{Oid, Repo, staged_file, stash};
 use crate::json_file::{is_damaged, read_json, write_json};
 use crate::landing::Target;
 use crate::layout::{CONFIG_FILE, Layout};
@@ -160,6 +160,7 @@ impl ConfigGuard<'_> {
             last: config::read(&self.copy_file())?,
             on_target: in_commit(self.target.known_tip()?)?,
             on_head: self.repo.head()?.map(in_commit).transpose()?.unwrap_or_default(),
+            staged: staged_file(self.repo, CONFIG_FILE)?,
             stashes,
         })
     }

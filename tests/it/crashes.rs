@@ -261,3 +261,52 @@ fn a_file_that_a_crash_left_empty_does_not_land() {
     assert_eq!(p.read("README.md"), "A scratch project.\n");
     assert_mentions(&p.prompt("a", 2), &["left these files empty", "README.md"]);
 }
+
+#[test]
+fn a_file_that_a_crash_left_half_written_does_not_land() {
+    for damage in ["truncate -s 4096 long", "truncate -s 100 long; truncate -s 9000 long", "truncate -s +20 long"] {
+        let p = Project::new();
+        let whole = "0123456789\n".repeat(1000);
+        p.commit_file("long", &whole);
+        p.agent(&format!("finish_story; if first run; then {damage}; raise busy; hang; fi"));
+        p.prd("a", 1);
+        let daemon = p.start();
+        p.await_flag("busy");
+        daemon.kill();
+        p.once().exits(0);
+        assert!(p.read("long") == whole, "`{damage}` landed");
+    }
+}
+
+#[test]
+fn a_crash_during_a_resolution_empties_no_file_that_came_from_the_target() {
+    let p = Project::new();
+    p.sh("git switch -qc ralph-a; echo a > README.md; git commit -qam A; git switch -q main");
+    p.sh("echo b > README.md; echo landed > new; git add new README.md; git commit -qm B");
+    p.agent("if first crash; then : > new; : > README.md; raise busy; hang; fi; echo both > README.md");
+    p.prd_with("a", 1, |prd| prd["userStories"][0]["passes"] = json!(true));
+    let daemon = p.start();
+    p.await_flag("busy");
+    daemon.kill();
+    p.once().exits(0);
+    assert_eq!([p.read("new"), p.read("README.md")], ["landed\n", "both\n"]);
+}
+
+#[test]
+fn a_slot_file_that_lost_its_content_but_kept_its_size_and_times_is_written_again() {
+    let p = Project::new();
+    p.config("workers = 1");
+    p.agent("if first run; then raise busy; hang; fi; echo more >> README.md; finish_story");
+    p.prd("a", 1);
+    let daemon = p.start();
+    p.await_flag("busy");
+    daemon.kill();
+    // The filter makes the slot's index take the damaged file for the committed one, as it would after a power cut.
+    p.sh(r#"export GIT_DIR=$(echo "$PWD"/.git/worktrees/*); cd .ralph/worktrees/w0
+        size=$(wc -c < README.md); head -c $size /dev/zero > README.md; touch -t 202001010000 README.md
+        echo '* filter=whole' > "$GIT_DIR/attributes"
+        git -c core.attributesFile="$GIT_DIR/attributes" -c filter.whole.clean='git show main:README.md' \
+            update-index README.md"#);
+    p.once().exits(0);
+    assert_eq!(p.read("README.md"), "A scratch project.\nmore\n");
+}

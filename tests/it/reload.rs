@@ -72,6 +72,20 @@ fn a_switch_to_another_branch_keeps_the_targets_checks() {
 }
 
 #[test]
+fn a_switch_that_fails_halfway_takes_no_check_away() {
+    let p = project();
+    commit_config(&p);
+    p.git(&["branch", "old"]);
+    p.config(FORBID);
+    p.config("workers = 1");
+    commit_config(&p);
+    // Git changes the files and the index, and only then finds that it cannot move HEAD.
+    p.sh("touch .git/HEAD.lock; ! git switch -q old; rm .git/HEAD.lock");
+    assert_eq!(p.git(&["diff", "--cached", "--name-only"]), ".ralph/config.toml");
+    assert_check_survives(&p, || ());
+}
+
+#[test]
 fn a_start_on_another_branch_has_the_targets_checks() {
     let p = project();
     p.config("merge.target = 'main'");

@@ -209,6 +209,16 @@ impl Worktree {
         Ok(changed)
     }
 
+    /// Makes the next [`Self::refresh_index`] read every file, whatever its size and times say.
+    pub fn forget_file_times(&self) -> Result<()> {
+        let mut index = self.index()?;
+        for mut entry in index.iter().collect::<Vec<_>>() {
+            entry.mtime = IndexTime::new(0, 0);
+            index.add(&entry).map_err(index_error)?;
+        }
+        index.write().map_err(index_error)
+    }
+
     /// Whether the file at `path` has CRLF line endings on the disk.
     pub fn has_crlf(&self, path: &Path) -> bool {
         files::read_untrusted(&self.dir, path, line_endings::MAX_SIZE).is_some_and(|file| line_endings::has_crlf(&file))

@@ -11,8 +11,7 @@ use crate::agent::ends_with_sentinel;
 use crate::config::Stage;
 use crate::error::Problem;
 use crate::events::Events;
-use crate::git::Oid;
-use crate::git::size::emptied_files;
+use crate::git::{Merge, Oid, half_written_files};
 use crate::job::Context;
 use crate::job::branch::{Branch, Resolution};
 use crate::job::workspace::Workspace;
@@ -45,26 +44,40 @@ impl<'a> Collector<'a> {
         let mut output = self.workspace.sandbox().collect().await?;
         let mut keeps_marks = true;
         if let Some(output) = &mut output {
-            keeps_marks = !self.restore_emptied_files(output)?;
+            keeps_marks = !self.restore_half_written_files(output)?;
         }
         self.apply_output(output.as_ref(), keeps_marks, None)?;
         self.context.store.save(self.record)
     }
 
-    /// A kill or a power cut can leave a file empty that the agent was writing. This puts back the last committed
-    /// content of such files, and returns whether there were any.
-    fn restore_emptied_files(&mut self, output: &mut AgentOutput) -> Result<bool> {
+    /// A kill or a power cut can leave files half written, the agent's as well as those that it was given. This puts
+    /// back their last whole content, and returns whether there were any.
+    fn restore_half_written_files(&mut self, output: &mut AgentOutput) -> Result<bool> {
         let repo = &self.context.repo;
-        let emptied = emptied_files(repo, output.head, output.tree)?;
-        if emptied.is_empty() {
+        let whole = self.last_whole_files(output)?;
+        let damaged = half_written_files(repo, whole, output.tree)?;
+        if damaged.is_empty() {
             return Ok(false);
         }
-        let entries = repo.entries(output.head, &emptied)?;
-        let committed = emptied.iter().zip(entries).filter(|(_, entry)| entry.is_some());
-        let committed: Vec<PathBuf> = committed.map(|(path, _)| path.clone()).collect();
-        output.tree = repo.restore_paths(output.tree, output.head, &committed)?;
-        output.adjustments.add(Adjustment::Emptied, emptied);
+        let entries = repo.entries(whole, &damaged)?;
+        let restorable = damaged.iter().zip(entries).filter(|(_, entry)| entry.is_some());
+        let restorable: Vec<PathBuf> = restorable.map(|(path, _)| path.clone()).collect();
+        output.tree = repo.restore_paths(output.tree, whole, &restorable)?;
+        output.adjustments.add(Adjustment::Emptied, damaged);
         Ok(true)
+    }
+
+    /// The agent's last commit. For a resolver that has made none, it is the unfinished merge, which also has the
+    /// target's files.
+    fn last_whole_files(&self, output: &AgentOutput) -> Result<Oid> {
+        if let Some(run) = &self.record.open_run
+            && let Some(target) = run.merging
+            && output.head == run.base
+            && let Merge::Conflicted(conflicts) = self.context.repo.merge(run.base, target, target)?
+        {
+            return Ok(conflicts.tree);
+        }
+        Ok(output.head)
     }
 
     /// Takes the work of the open run out of the slot, if there is one. Files that cannot be put on the branch are

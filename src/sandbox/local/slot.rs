@@ -471,6 +471,13 @@ impl Sandbox for LocalSandbox {
         })
     }
 
+    fn distrust_files(&self) -> Result<()> {
+        if !self.worktree.exists() {
+            return Ok(());
+        }
+        blocking(|| self.worktree.forget_file_times())
+    }
+
     async fn wipe(&self) -> Result<()> {
         self.ensure_nothing_runs().await?;
         self.with_state(|state| {
