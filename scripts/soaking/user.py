@@ -38,6 +38,20 @@ def switch_branch(project: Project) -> None:
     if project.run("git", "switch", "-q", "old").returncode == 0:
         pause(project)
         insist(project, "git", "switch", "-q", "main")
+        return
+    # Git changes the files before it locks HEAD, so a switch can fail halfway.
+    same_config = [
+        "git",
+        "diff",
+        "--cached",
+        "--quiet",
+        "old",
+        "--",
+        str(project.config),
+    ]
+    if project.run(*same_config).returncode == 0:
+        pause(project)
+        insist(project, "git", "read-tree", "-m", "-u", "old", "HEAD")
 
 
 def stash(project: Project) -> None:
