@@ -23,11 +23,6 @@ use crate::sandbox::{AgentInput, AgentOutput, ExtraRefs, MAX_READ_BACK, files_to
 use crate::{files, layout};
 
 impl LocalSandbox {
-    /// The folder that holds the hidden files during a run.
-    pub(super) fn hidden_dir(&self) -> PathBuf {
-        self.state_dir().join("hidden")
-    }
-
     pub(super) fn begin_agent_run(&self, state: &mut LocalState, input: &AgentInput) -> Result<()> {
         let dir = self.worktree.dir();
         let env_files = Patterns::new(&self.config.agent.env_files)?;
@@ -51,8 +46,8 @@ impl LocalSandbox {
         let plan = rules::plan_hiding(&hiding, exists);
         state.stored.setup_outputs = plan.setup_outputs;
 
-        files::remove_any(&self.hidden_dir())?;
-        files::empty_folder(&self.agent_dir_on_host())?;
+        files::remove_any(&self.folders.hidden)?;
+        files::empty_folder(&self.folders.agent)?;
         self.create_private_git(state, &plan.hidden)?;
         state.live.written_tree = None;
         state.live.ignored_before_run = Some(plan.ignored);
@@ -60,25 +55,25 @@ impl LocalSandbox {
         self.save(&state.stored)?;
 
         for (number, path) in plan.hidden.iter().enumerate() {
-            fs::create_dir_all(self.hidden_dir())?;
-            fs::rename(dir.join(path), self.hidden_dir().join(number.to_string()))?;
+            fs::create_dir_all(&self.folders.hidden)?;
+            fs::rename(dir.join(path), self.folders.hidden.join(number.to_string()))?;
         }
         self.write_input(input)
     }
 
     fn write_input(&self, input: &AgentInput) -> Result<()> {
         let dir = self.worktree.dir();
-        let agent_dir = self.agent_dir_on_host();
+        let agent_dir = &self.folders.agent;
         for (path, contents) in &input.work {
             files::write_untrusted(dir, path, contents)?;
             self.runtime.chown_tree(&dir.join(path), Recurse::Always)?;
         }
         for (path, contents) in &input.private {
-            files::write_untrusted(&agent_dir, path, contents)?;
+            files::write_untrusted(agent_dir, path, contents)?;
         }
-        for folder in [dir.join(layout::FOLDER), agent_dir] {
+        for folder in [&dir.join(layout::FOLDER), agent_dir] {
             if folder.exists() {
-                self.runtime.chown_tree(&folder, Recurse::Always)?;
+                self.runtime.chown_tree(folder, Recurse::Always)?;
             }
         }
         Ok(())
@@ -141,7 +136,7 @@ impl LocalSandbox {
         let output = AgentOutput {
             head,
             tree,
-            merging: private::is_merging(&self.private_git()),
+            merging: private::is_merging(&self.folders.private_git),
             files,
             adjustments,
             disturbed_setup: setup != SetupCondition::Intact,
@@ -155,9 +150,9 @@ impl LocalSandbox {
     fn size_of_commits(&self) -> Growth {
         let mut growth = Growth::default();
         for folder in ["objects", "lfs/objects"].map(Path::new) {
-            if files::is_plain_below(&self.private_git(), &folder.join("any")) {
-                for (path, metadata) in files::all_files(&self.private_git().join(folder)) {
-                    growth.add(path.strip_prefix(self.state_dir()).unwrap_or(&path), metadata.len());
+            if files::is_plain_below(&self.folders.private_git, &folder.join("any")) {
+                for (path, metadata) in files::all_files(&self.folders.private_git.join(folder)) {
+                    growth.add(path.strip_prefix(&self.folders.root).unwrap_or(&path), metadata.len());
                 }
             }
         }
@@ -165,7 +160,7 @@ impl LocalSandbox {
     }
 
     fn import_head(&self, baseline: &RunBaseline) -> Result<Oid> {
-        let head = private::head(&self.private_git()).context("its HEAD names no commit")?;
+        let head = private::head(&self.folders.private_git).context("its HEAD names no commit")?;
         if head != baseline.commit {
             self.import_commit(baseline, head)?;
         }
@@ -175,7 +170,7 @@ impl LocalSandbox {
     /// Leaves out a ref that cannot be imported, because the run's own work does not depend on it.
     fn import_extra_refs(&self, baseline: &RunBaseline, head: Oid) -> ExtraRefs {
         let import = |reference: &str| {
-            let commit = private::resolve(&self.private_git(), reference).filter(|commit| *commit != head)?;
+            let commit = private::resolve(&self.folders.private_git, reference).filter(|commit| *commit != head)?;
             self.import_commit(baseline, commit).ok()?;
             Some(commit)
         };
@@ -186,8 +181,8 @@ impl LocalSandbox {
     }
 
     fn import_commit(&self, baseline: &RunBaseline, commit: Oid) -> Result<()> {
-        let objects = private::sanitize_objects(&self.private_git())?;
-        lfs::import_files(&self.runtime.repo, &self.private_git())?;
+        let objects = private::sanitize_objects(&self.folders.private_git)?;
+        lfs::import_files(&self.runtime.repo, &self.folders.private_git)?;
         transfer::import_objects(&self.runtime.repo, &objects, commit, &[baseline.commit, baseline.target])
     }
 
@@ -209,14 +204,14 @@ impl LocalSandbox {
         let dir = self.worktree.dir();
         self.remove(baseline.input_files.iter().filter(|path| files::is_plain_below(dir, path)))?;
         for (number, path) in baseline.hidden.iter().map(Path::new).enumerate() {
-            let hidden = self.hidden_dir().join(number.to_string());
+            let hidden = self.folders.hidden.join(number.to_string());
             if fs::symlink_metadata(&hidden).is_ok() {
                 files::make_plain_folder(dir, path.parent().unwrap_or(Path::new("")))?;
                 files::remove_any(&dir.join(path))?;
                 fs::rename(hidden, dir.join(path))?;
             }
         }
-        files::empty_folder(&self.agent_dir_on_host())?;
+        files::empty_folder(&self.folders.agent)?;
         state.stored.run = None;
         state.live.ignored_before_run = None;
         self.save(&state.stored)

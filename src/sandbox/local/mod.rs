@@ -2,6 +2,7 @@
 //! containers or as host processes.
 
 mod agent;
+mod folders;
 mod freshness;
 mod leftover;
 mod mounts;

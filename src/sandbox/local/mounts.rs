@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::LocalRuntime;
+use super::folders::SlotFolders;
 use super::freshness::FreshnessCheck;
-use super::slot::LocalSandbox;
-use crate::config::Mount;
+use crate::config::{ContainerConfig, Mount};
 use crate::git::lfs;
+use crate::git::worktree::Worktree;
 use crate::process::CommandSpec;
 use crate::sandbox::runner::{CONTAINER_HOME, RunLocation};
 use crate::sandbox::user_files::read_home_files;
@@ -83,32 +84,41 @@ impl LocalRuntime {
     }
 }
 
-impl LocalSandbox {
+/// The folders that one slot's commands see.
+pub(super) struct SlotMounts<'a> {
+    pub runtime: &'a LocalRuntime,
+    pub slot: usize,
+    pub config: &'a ContainerConfig,
+    pub worktree: &'a Worktree,
+    pub folders: &'a SlotFolders,
+}
+
+impl SlotMounts<'_> {
     /// Prepares the folders for one command, and completes its environment.
     pub(super) fn prepare_location(&self, command: &mut CommandSpec, for_agent: bool) -> Result<RunLocation> {
         let directory = self.worktree.dir().to_owned();
         if !self.runtime.runner.is_isolated() {
-            self.worktree.link_to(&self.private_git())?;
+            self.worktree.link_to(&self.folders.private_git)?;
             return Ok(RunLocation { slot: self.slot, directory, mounts: Vec::new() });
         }
         command.env.push(("HOME".to_owned(), CONTAINER_HOME.to_owned()));
         let mut mounts = self.runtime.repository_mounts()?;
         mounts.push(same_path_mount(&directory, false));
-        mounts.push(writable_mount(self.private_git(), self.worktree.admin_dir()));
+        mounts.push(writable_mount(self.folders.private_git.clone(), self.worktree.admin_dir()));
         mounts.push(writable_mount(self.prepare_home()?, CONTAINER_HOME));
         if for_agent {
-            mounts.push(writable_mount(self.agent_dir_on_host(), CONTAINER_AGENT_DIR));
+            mounts.push(writable_mount(self.folders.agent.clone(), CONTAINER_AGENT_DIR));
         }
-        for cache in &self.config.container.caches {
+        for cache in &self.config.caches {
             mounts.push(self.cache_mount(cache)?);
         }
-        for mount in &self.config.container.mounts {
+        for mount in &self.config.mounts {
             mounts.push(mount.resolve(self.runtime.layout.root())?);
         }
         for mount in &mounts {
             self.create_mount_point_in_home(mount)?;
         }
-        self.runtime.chown_tree(&self.private_git(), Recurse::Always)?;
+        self.runtime.chown_tree(&self.folders.private_git, Recurse::Always)?;
         Ok(RunLocation { slot: self.slot, directory, mounts })
     }
 
@@ -123,8 +133,8 @@ impl LocalSandbox {
             return Ok(None);
         }
         let worktree = same_path_mount(self.worktree.dir(), false);
-        let git = writable_mount(self.private_git(), self.worktree.admin_dir());
-        let agent = writable_mount(self.agent_dir_on_host(), CONTAINER_AGENT_DIR);
+        let git = writable_mount(self.folders.private_git.clone(), self.worktree.admin_dir());
+        let agent = writable_mount(self.folders.agent.clone(), CONTAINER_AGENT_DIR);
         let folders = [&worktree, &git, if for_agent { &agent } else { &git }];
         let missing_program = runner.explain_missing(command.program());
         FreshnessCheck::add_to(command, folders, missing_program).map(Some)
@@ -133,7 +143,7 @@ impl LocalSandbox {
     /// Writes the files of the home folder. They are not mounted, because the engine would make their
     /// folder as root.
     fn prepare_home(&self) -> Result<PathBuf> {
-        let home = self.home();
+        let home = self.folders.home.clone();
         fs::create_dir_all(&home)?;
         for file in read_home_files(&self.runtime.identity) {
             let path = home.join(&file.name);
@@ -164,12 +174,12 @@ impl LocalSandbox {
     fn create_mount_point_in_home(&self, mount: &Mount) -> Result<()> {
         let Ok(relative) = mount.container.strip_prefix(CONTAINER_HOME) else { return Ok(()) };
         if mount.host.is_dir() {
-            files::make_plain_folder(&self.home(), relative)?;
+            files::make_plain_folder(&self.folders.home, relative)?;
         } else {
-            files::write_untrusted(&self.home(), relative, b"")?;
+            files::write_untrusted(&self.folders.home, relative, b"")?;
         }
         for ancestor in relative.ancestors() {
-            self.runtime.chown_tree(&self.home().join(ancestor), Recurse::SkipOwned)?;
+            self.runtime.chown_tree(&self.folders.home.join(ancestor), Recurse::SkipOwned)?;
         }
         Ok(())
     }

@@ -12,7 +12,8 @@ use async_trait::async_trait;
 
 use super::LocalRuntime;
 use super::agent::newest_change;
-use super::mounts::{CONTAINER_AGENT_DIR, Recurse};
+use super::folders::SlotFolders;
+use super::mounts::{CONTAINER_AGENT_DIR, Recurse, SlotMounts};
 use super::runaway::Runaway;
 use crate::config::Config;
 use crate::events::Purpose;
@@ -29,11 +30,11 @@ use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ
 use crate::sync::{blocking, lock};
 
 const DISK_POLL_INTERVAL: Duration = Duration::from_secs(2);
-const STATE_FILE: &str = "slot.json";
 
 pub struct LocalSandbox {
     pub(super) runtime: LocalRuntime,
-    pub(super) slot: usize,
+    slot: usize,
+    pub(super) folders: SlotFolders,
     pub(super) config: Config,
     pub(super) ignore: IgnoreRules,
     pub(super) worktree: Worktree,
@@ -52,7 +53,8 @@ pub(super) struct LocalState {
 
 impl LocalSandbox {
     pub fn open(runtime: LocalRuntime, slot: usize, config: &Config) -> Result<Self> {
-        let stored = match read_json(&runtime.layout.slot(slot).join(STATE_FILE)) {
+        let folders = SlotFolders::at(runtime.layout.slot(slot));
+        let stored = match read_json(&folders.state_file) {
             Err(error) if is_damaged(&error) => None,
             other => other?,
         };
@@ -66,24 +68,18 @@ impl LocalSandbox {
             state: Mutex::new(state),
             runtime,
             slot,
+            folders,
         })
     }
 
-    /// The folder for all of the slot's files that are outside the worktree.
-    pub(super) fn state_dir(&self) -> PathBuf {
-        self.runtime.layout.slot(self.slot)
-    }
-
-    pub(super) fn private_git(&self) -> PathBuf {
-        self.state_dir().join("git")
-    }
-
-    pub(super) fn home(&self) -> PathBuf {
-        self.state_dir().join("home")
-    }
-
-    pub(super) fn agent_dir_on_host(&self) -> PathBuf {
-        self.state_dir().join("agent")
+    fn mounts(&self) -> SlotMounts<'_> {
+        SlotMounts {
+            runtime: &self.runtime,
+            slot: self.slot,
+            config: &self.config.container,
+            worktree: &self.worktree,
+            folders: &self.folders,
+        }
     }
 
     fn with_state<T>(&self, work: impl FnOnce(&mut LocalState) -> Result<T>) -> Result<T> {
@@ -91,7 +87,7 @@ impl LocalSandbox {
     }
 
     pub(super) fn save(&self, stored: &StoredSlotState) -> Result<()> {
-        Ok(stored.write_file(&self.state_dir().join(STATE_FILE), &serde_json::to_vec(stored)?)?)
+        Ok(stored.write_file(&self.folders.state_file, &serde_json::to_vec(stored)?)?)
     }
 
     pub(super) fn status(&self, stored: &StoredSlotState) -> Result<WorktreeStatus> {
@@ -140,7 +136,7 @@ impl LocalSandbox {
             hidden,
             isolated: self.runtime.runner.is_isolated(),
         };
-        private::create(&self.worktree, &self.private_git(), &spec)
+        private::create(&self.worktree, &self.folders.private_git, &spec)
     }
 
     /// Makes the worktree if it is missing, and undoes the preparations for the last agent.
@@ -155,11 +151,11 @@ impl LocalSandbox {
     /// Removes all that is outside the worktree. The folders that containers mount are only emptied.
     fn reset_state(&self, state: &mut LocalState) -> Result<()> {
         *state = LocalState::default();
-        for path in [self.state_dir().join(STATE_FILE), self.hidden_dir()] {
-            files::remove_any(&path)?;
+        for path in [&self.folders.state_file, &self.folders.hidden] {
+            files::remove_any(path)?;
         }
-        for folder in [self.private_git(), self.home(), self.agent_dir_on_host()] {
-            files::empty_folder(&folder)?;
+        for folder in [&self.folders.private_git, &self.folders.home, &self.folders.agent] {
+            files::empty_folder(folder)?;
         }
         Ok(())
     }
@@ -175,14 +171,14 @@ impl LocalSandbox {
     /// An agent has no `purpose`.
     async fn run(&self, mut command: CommandSpec, command_io: CommandIo, purpose: Option<Purpose>) -> Result<Exit> {
         let for_agent = purpose.is_none();
-        let location = blocking(|| self.prepare_location(&mut command, for_agent))?;
-        let freshness = self.add_freshness_check(&mut command, for_agent)?;
+        let location = blocking(|| self.mounts().prepare_location(&mut command, for_agent))?;
+        let freshness = self.mounts().add_freshness_check(&mut command, for_agent)?;
         // If the target's own setup does not fit on the disk, no PRD is at fault.
         let is_on_target = lock(&self.state).live.checkout.as_ref().is_some_and(|at| at.commit == at.target_commit);
         let may_be_blamed = purpose != Some(Purpose::Setup) || !is_on_target;
         let start = SystemTime::now();
         let find_runaway = || {
-            let folders = [self.worktree.dir(), &self.state_dir()];
+            let folders = [self.worktree.dir(), &self.folders.root];
             if may_be_blamed { blocking(|| Runaway::find(&folders, start)) } else { None }
         };
         let stop = command_io.stop.clone();
@@ -264,7 +260,7 @@ impl LocalSandbox {
         let plan = rules::plan_clean(&status, &state.stored, &self.ignore.keep, cold, |path| !dir.join(path).exists());
         let stored = StoredSlotState { isolated: Some(isolated), ..plan.stored };
         if !plan.is_warm {
-            files::empty_folder(&self.home())?;
+            files::empty_folder(&self.folders.home)?;
         }
         self.save(&stored)?;
         self.remove(&plan.remove)?;
@@ -368,7 +364,7 @@ impl Sandbox for LocalSandbox {
     }
 
     fn agent_dir(&self) -> PathBuf {
-        if self.runtime.runner.is_isolated() { CONTAINER_AGENT_DIR.into() } else { self.agent_dir_on_host() }
+        if self.runtime.runner.is_isolated() { CONTAINER_AGENT_DIR.into() } else { self.folders.agent.clone() }
     }
 
     async fn clean(&self, cold: bool) -> Result<bool> {
@@ -416,7 +412,7 @@ impl Sandbox for LocalSandbox {
     }
 
     async fn agent_file(&self, path: &Path) -> Option<Vec<u8>> {
-        files::read_untrusted(&self.agent_dir_on_host(), path, MAX_READ_BACK)
+        files::read_untrusted(&self.folders.agent, path, MAX_READ_BACK)
     }
 
     async fn collect(&self) -> Result<Option<AgentOutput>> {
@@ -438,8 +434,8 @@ impl Sandbox for LocalSandbox {
         self.with_state(|state| {
             let folder = create_rescue_folder(&self.runtime.layout, slug)?;
             // The files must be saved even if the repository is missing or cannot be changed.
-            let _ = private::prepare_for_reading(&self.runtime.repo, &self.private_git());
-            files::move_contents(&self.private_git(), &folder.join("git"))?;
+            let _ = private::prepare_for_reading(&self.runtime.repo, &self.folders.private_git);
+            files::move_contents(&self.folders.private_git, &folder.join("git"))?;
             files::move_contents(self.worktree.dir(), &folder.join("files"))?;
             files::remove_any(&folder.join("files/.git"))?;
             self.worktree.unregister()?;
@@ -453,7 +449,7 @@ impl Sandbox for LocalSandbox {
             state.live.begin_interactive();
             self.copy_user_files(state, |_| true)?;
             self.create_private_git(state, &[])?;
-            self.prepare_location(&mut command, false)
+            self.mounts().prepare_location(&mut command, false)
         })?;
         let code = self.runtime.runner.run_interactive(&location, command).await?;
         self.restore_git_link()?;
@@ -467,7 +463,7 @@ impl Sandbox for LocalSandbox {
                 self.end_agent_run(state)?;
                 self.worktree.detach()?;
             }
-            Ok(files::empty_folder(&self.agent_dir_on_host())?)
+            Ok(files::empty_folder(&self.folders.agent)?)
         })
     }
 
@@ -488,7 +484,7 @@ impl Sandbox for LocalSandbox {
 
     async fn destroy(&self) -> Result<()> {
         self.with_state(|state| {
-            let mut entries = fs::read_dir(self.state_dir()).into_iter().flatten().flatten();
+            let mut entries = fs::read_dir(&self.folders.root).into_iter().flatten().flatten();
             let holds_rescued_work = entries.any(|entry| files::is_left_aside(&entry.path()));
             // The next daemon would make the same folders again, and an engine with a cache may show it the old ones.
             if holds_rescued_work || self.runtime.runner.caches_files() {
@@ -497,7 +493,7 @@ impl Sandbox for LocalSandbox {
             }
             *state = LocalState::default();
             self.worktree.remove()?;
-            Ok(files::remove_any(&self.state_dir())?)
+            Ok(files::remove_any(&self.folders.root)?)
         })
     }
 }
