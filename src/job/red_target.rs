@@ -59,8 +59,7 @@ impl TargetProbe<'_> {
     /// Sends the PRD back to the queue if `failed` was red where its branch began, and the target has been repaired
     /// since. The next job merges the target and checks again, so no agent is paid for the same repair.
     pub(super) async fn requeue_if_repaired(&mut self, head: Oid, failed: &CommandResult) -> StepResult<()> {
-        let checks = project_checks_up_to(self.workspace.config(), self.has_own_checks, &failed.command);
-        let (CommandKind::Check, Some(checks)) = (failed.kind, checks) else { return Ok(()) };
+        let Some(checks) = self.checks_to_try(failed) else { return Ok(()) };
         let repo = &self.context.repo;
         let target = self.context.target.known_tip()?;
         let Some(base) = repo.merge_base(head, target)? else { return Ok(()) };
@@ -77,8 +76,7 @@ impl TargetProbe<'_> {
     /// Tries a job's first red check on the target, before an agent is paid to repair it.
     pub(super) async fn try_first_red(&mut self, failed: &CommandResult) -> StepResult<()> {
         let TargetState::NotTried { may_repair } = *self.state else { return Ok(()) };
-        let checks = project_checks_up_to(self.workspace.config(), self.has_own_checks, &failed.command);
-        let (CommandKind::Check, Some(checks)) = (failed.kind, checks) else { return Ok(()) };
+        let Some(checks) = self.checks_to_try(failed) else { return Ok(()) };
         let target = self.context.target.known_tip()?;
         if self.workspace.has_passed(target, &checks, &self.context.check_cache)? {
             return Ok(());
@@ -138,6 +136,14 @@ impl TargetProbe<'_> {
         problem.hint =
             Some(format!("Mend {name} or .ralph/config.toml: {reason}. Other PRDs wait until one of the two changes."));
         Ok(problem)
+    }
+
+    /// The project's checks up to `failed`, if that is one of them.
+    fn checks_to_try(&self, failed: &CommandResult) -> Option<Vec<String>> {
+        if failed.kind != CommandKind::Check {
+            return None;
+        }
+        project_checks_up_to(self.workspace.config(), self.has_own_checks, &failed.command)
     }
 
     async fn passes_on_target(&mut self, target: Oid, checks: &[String]) -> StepResult<bool> {

@@ -66,20 +66,26 @@ fn a_branch_that_is_red_by_itself_holds_nothing() {
     assert!(!p.prompt("a", 2).contains("red before"));
 }
 
+/// Runs one PRD on a red target, and repairs the target once `agent` has raised `working`.
+fn repair_target_beside(agent: &str) -> Project {
+    let p = Project::new();
+    p.commit_file("state", "broken\n");
+    p.check("fast", "grep -q repaired state");
+    p.agent(agent);
+    p.prd("a", 1);
+    let daemon = p.start_with(&["--once"]);
+    p.await_flag("working");
+    p.commit_file("state", "repaired\n");
+    p.raise("go");
+    daemon.wait().exits(0);
+    p
+}
+
 #[test]
 fn a_repair_of_the_target_reaches_a_prd_that_is_already_running() {
     // In run 1 the PRD has not met the red check yet. In run 2 it is the one that goes on to repair it.
     for run in [1, 2] {
-        let p = Project::new();
-        p.commit_file("state", "broken\n");
-        p.check("fast", "grep -q repaired state");
-        p.agent(&format!("if [ $CALL = {run} ]; then raise working; await go; fi; finish_story"));
-        p.prd("a", 1);
-        let daemon = p.start_with(&["--once"]);
-        p.await_flag("working");
-        p.commit_file("state", "repaired\n");
-        p.raise("go");
-        daemon.wait().exits(0);
+        let p = repair_target_beside(&format!("if [ $CALL = {run} ]; then raise working; await go; fi; finish_story"));
         assert_eq!(p.landed(), ["a"]);
         assert_eq!(p.worked("a").len(), run);
     }
@@ -87,18 +93,9 @@ fn a_repair_of_the_target_reaches_a_prd_that_is_already_running() {
 
 #[test]
 fn a_repair_that_conflicts_with_the_branch_leaves_the_work_to_its_agents() {
-    let p = Project::new();
-    p.commit_file("state", "broken\n");
-    p.check("fast", "grep -q repaired state");
-    p.agent(
+    let p = repair_target_beside(
         "case $CALL in 1) echo other >state; raise working; await go ;; *) echo repaired >state ;; esac; finish_story",
     );
-    p.prd("a", 1);
-    let daemon = p.start_with(&["--once"]);
-    p.await_flag("working");
-    p.commit_file("state", "repaired\n");
-    p.raise("go");
-    daemon.wait().exits(0);
     assert_eq!(p.worked("a").len(), 2);
     assert!(!p.log().contains("Back to ready"));
 }
