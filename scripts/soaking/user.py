@@ -40,16 +40,8 @@ def switch_branch(project: Project) -> None:
         insist(project, "git", "switch", "-q", "main")
         return
     # Git changes the files before it locks HEAD, so a switch can fail halfway.
-    same_config = [
-        "git",
-        "diff",
-        "--cached",
-        "--quiet",
-        "old",
-        "--",
-        str(project.config),
-    ]
-    if project.run(*same_config).returncode == 0:
+    is_old_config_staged = "git diff --cached --quiet old -- .ralph/config.toml"
+    if project.run("sh", "-c", is_old_config_staged).returncode == 0:
         pause(project)
         insist(project, "git", "read-tree", "-m", "-u", "old", "HEAD")
 
