@@ -3,6 +3,7 @@
 //! What was last accepted is remembered in the git directory, where `git clean` and `git stash` do not reach it.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,9 @@ use crate::json_file::{is_damaged, read_json, write_json};
 use crate::landing::Target;
 use crate::layout::{CONFIG_FILE, Layout};
 use crate::text::{shell_word, shorten, some_of};
+
+/// A config with fewer checks than before must stay the same for this long, because it may be half saved.
+pub(super) const DEBOUNCE_FOR_FEWER_CHECKS: Duration = Duration::from_secs(4);
 
 /// Why the config is read.
 #[derive(Clone, Copy)]
@@ -88,7 +92,7 @@ impl ConfigGuard<'_> {
         if let Some(damage) = versions.damage() {
             let had_checks = !last_checks.is_empty() && !versions.last.is_empty();
             let is_all_gone = damage == Damage::Gone && had_checks && !versions.is_from_another_branch();
-            // At a start no editor is still writing, and a save that failed would hardly end with a whole line.
+            // A start waits for a save that is under way, and one that failed would hardly end with a whole line.
             let is_meant =
                 damage == Damage::CutShort && matches!(occasion, Occasion::Start) && versions.on_disk.ends_with(b"\n");
             if is_all_gone || (!dropped.is_empty() && !is_meant) {

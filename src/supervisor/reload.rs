@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::sync::Notify;
 
-use super::config_guard::{ConfigGuard, Occasion, Reading};
+use super::config_guard::{ConfigGuard, DEBOUNCE_FOR_FEWER_CHECKS, Occasion, Reading};
 use super::startup;
 use crate::config::{Config, Overrides, RuntimeKind};
 use crate::error::is_transient;
@@ -17,8 +17,6 @@ use crate::{agent, sandbox};
 /// The config files must stay the same for this long before they are read. An editor empties a file before it writes
 /// it, and git changes the files before it moves HEAD.
 const DEBOUNCE: Duration = Duration::from_millis(150);
-/// The same for a config with fewer checks than before.
-const DEBOUNCE_FOR_FEWER_CHECKS: Duration = Duration::from_secs(4);
 /// The wait before a reload is tried again that failed because of the machine.
 const RETRY_DELAY: Duration = Duration::from_secs(10);
 

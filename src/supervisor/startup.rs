@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::config_guard::{ConfigGuard, Occasion, Reading};
+use super::config_guard::{ConfigGuard, DEBOUNCE_FOR_FEWER_CHECKS, Occasion, Reading};
 use crate::agent::{self, AgentPreference, Host};
 use crate::config::{self, Config, MergeMode, Overrides, RuntimeKind, Stage, Tool};
 use crate::error::Problem;
@@ -26,6 +26,7 @@ use crate::state::pauses::Pauses;
 use crate::state::spend::Spend;
 use crate::state::{CheckCache, DaemonInfo, Store};
 use crate::status::omissions;
+use crate::sync::blocking;
 
 /// A repository and a config that have passed [`preflight`].
 pub struct Preflight {
@@ -45,11 +46,7 @@ pub fn preflight(repo: Repo, flags: &Overrides) -> Result<(Preflight, Lock)> {
     let layout = Layout::new(repo.root());
     let host = Host::current();
     let store = Store::new(&layout);
-    let target = Target::find(&repo, &store, &config::load(&layout.config_file(), flags)?)?;
-    // The stamp is taken first, so that a change from now on causes a reload.
-    let stamp = ConfigStamp::now(&layout, &repo, &target);
-    let guard = ConfigGuard { repo: &repo, layout: &layout, target: &target };
-    let reading = guard.read(flags, Occasion::Start)?;
+    let (target, stamp, reading) = read_settled_config(&repo, &layout, &store, flags)?;
     let config = reading.config.clone();
 
     let is_isolated = config.runtime != RuntimeKind::Host;
@@ -72,6 +69,28 @@ pub fn preflight(repo: Repo, flags: &Overrides) -> Result<(Preflight, Lock)> {
     })?;
     let secrets = Secrets::new(agent::secrets(&config, &host));
     Ok((Preflight { layout, config, secrets, repo, identity, host, target, stamp, reading }, lock))
+}
+
+/// Reads the config. One with fewer checks than before is read again if it changes soon after.
+fn read_settled_config(
+    repo: &Repo,
+    layout: &Layout,
+    store: &Store,
+    flags: &Overrides,
+) -> Result<(Target, ConfigStamp, Reading)> {
+    loop {
+        let target = Target::find(repo, store, &config::load(&layout.config_file(), flags)?)?;
+        // The stamp is taken first, so that a change from now on causes a reload.
+        let stamp = ConfigStamp::now(layout, repo, &target);
+        let reading = ConfigGuard { repo, layout, target: &target }.read(flags, Occasion::Start)?;
+        if !reading.has_fewer_checks {
+            return Ok((target, stamp, reading));
+        }
+        blocking(|| std::thread::sleep(DEBOUNCE_FOR_FEWER_CHECKS));
+        if ConfigStamp::now(layout, repo, &target) == stamp {
+            return Ok((target, stamp, reading));
+        }
+    }
 }
 
 /// Refuses a target that is the branch of an unfinished PRD, whose work would then count as landed. This happens when

@@ -204,6 +204,28 @@ fn a_half_saved_file_takes_no_check_away() {
 }
 
 #[test]
+fn a_start_in_the_middle_of_a_save_takes_no_check_away() {
+    let p = project();
+    p.raise("go");
+    p.unset("checks");
+    let first_half = p.read(".ralph/config.toml");
+    let whole = format!("{first_half}\n[checks]\nfix_attempts = 0\n{}\n", FORBID.trim_start_matches("checks."));
+    p.drop_file("config.toml", &whole);
+    p.once().exits(0);
+    p.prd("a", 1);
+    let trace = p.root.join("git-trace");
+    p.git(&["config", "--global", "trace2.normalTarget", trace.to_str().unwrap()]);
+    p.drop_file("config.toml", first_half);
+    let daemon = p.start_with(&["--once"]);
+    // ralphd asks git for the staged config right after it has read the file.
+    wait_until("the config is read", || std::fs::read_to_string(&trace).is_ok_and(|calls| calls.contains(":0:.ralph")));
+    p.drop_file("config.toml", whole);
+    daemon.wait().exits(1);
+    p.assert_landed(&[]);
+    assert!(!p.log().contains("no longer apply"));
+}
+
+#[test]
 fn a_check_that_the_owner_removes_is_gone_and_named() {
     let p = project();
     p.config(FORBID);
