@@ -107,8 +107,9 @@ pub fn is_shortage(error: &io::Error) -> bool {
 /// The error for a local tool, such as git, that reports system errors only as text. It is
 /// [`Unavailable`] if `message` names a shortage. Call this where the tool's output is read.
 pub fn from_tool_message(message: String) -> anyhow::Error {
-    const SHORTAGE_TEXTS: [&str; 6] = [
+    const SHORTAGE_TEXTS: [&str; 7] = [
         "No space left on device",
+        "Out of diskspace",
         "Read-only file system",
         "quota exceeded",
         "Too many open files",

@@ -39,7 +39,7 @@ pub struct Target {
 }
 
 pub enum Landing {
-    /// `remark` says why the local branch did not follow the remote's.
+    /// `remark` says why the local branch did not follow the remote's, or a checkout did not follow the branch.
     Landed { remark: Option<String> },
     /// The target is no longer the commit that was tested on.
     Raced,
@@ -121,7 +121,7 @@ impl Target {
     pub async fn land(&self, base: Oid, commit: Oid) -> Result<Landing> {
         let Some(remote) = &self.remote else {
             return Ok(match self.move_local(base, commit)? {
-                Moved::Yes => Landing::Landed { remark: None },
+                Moved::Yes { remark } => Landing::Landed { remark },
                 Moved::Raced => Landing::Raced,
                 Moved::Obstructed(reason) => Landing::Obstructed { reason, from: base },
                 Moved::Unwritable(reason) => Landing::Unwritable(reason),
@@ -152,7 +152,7 @@ impl Target {
         self.over_network(remote::push(&self.repo, remote, commit, reference)).await
     }
 
-    /// Moves the local branch forward to `commit`. If it stays behind, returns a message that says why.
+    /// Moves the local branch forward to `commit`. If it or a checkout stays behind, returns a message that says why.
     pub fn follow(&self, commit: Oid) -> Result<Option<String>> {
         let local = self.local_tip()?;
         if self.repo.is_ancestor(commit, local)? {
@@ -160,7 +160,7 @@ impl Target {
         }
         let reason = if self.repo.is_ancestor(local, commit)? {
             match self.move_local(local, commit)? {
-                Moved::Yes => return Ok(None),
+                Moved::Yes { remark } => return Ok(remark),
                 Moved::Raced => "it moved meanwhile".to_owned(),
                 Moved::Obstructed(reason) | Moved::Unwritable(reason) => reason,
             }
@@ -179,7 +179,7 @@ impl Target {
     /// Why the local branch cannot move forward to `commit`. The caller holds `synced`.
     fn obstacle_before(&self, commit: Oid) -> Result<Option<String>> {
         // The files of an interrupted move would look like the user's edits.
-        if let Some(obstacle) = self.recover()? {
+        if let Some(obstacle) = self.recover_locked()? {
             return Ok(Some(obstacle));
         }
         let from = self.local_tip()?;
@@ -194,7 +194,7 @@ impl Target {
     fn move_local(&self, from: Oid, to: Oid) -> Result<Moved> {
         blocking(|| {
             let mut synced = lock(&self.synced);
-            if let Some(obstacle) = self.recover()? {
+            if let Some(obstacle) = self.recover_locked()? {
                 return Ok(Moved::Obstructed(obstacle));
             }
             wait_for_gc(&self.repo);
@@ -222,7 +222,7 @@ impl Target {
             failpoint::hit("landing-journalled");
             Ok(())
         })?;
-        if moved == Moved::Yes {
+        if matches!(moved, Moved::Yes { .. }) {
             failpoint::hit("target-moved");
         }
         files::remove_any(&self.journal)?;
@@ -232,6 +232,13 @@ impl Target {
     /// Finishes or undoes a move that a crash or an error interrupted. If one of the user's git commands is in the
     /// way, this returns why, and the next move tries again.
     pub fn recover(&self) -> Result<Option<String>> {
+        blocking(|| {
+            let _guard = lock(&self.synced);
+            self.recover_locked()
+        })
+    }
+
+    fn recover_locked(&self) -> Result<Option<String>> {
         let Some(PendingMove { branch, from, to }) = read_json(&self.journal)? else { return Ok(None) };
         let began = fs::metadata(&self.journal)?.modified()?;
         let interrupted = BranchMove { repo: &self.repo, branch: &branch, from, to };

@@ -23,6 +23,38 @@ fn a_landing_that_does_not_fit_leaves_the_checkout_whole_and_waits() {
 
 #[test]
 #[ignore = "needs scripts/test-disks"]
+fn a_disk_that_fills_while_the_files_are_written_only_delays_the_landing() {
+    let p = Project::new();
+    p.agent("seq 100000 > README.md; commit; mark");
+    p.prd("a", 1);
+    let _disk = Disk::small(&p, "20m");
+    p.git(&["update-index", "--refresh"]);
+    let git = p.sh("command -v git");
+    // The disk is also full when ralphd tries to put the old file back.
+    let fill = format!("cat /dev/zero >> {}/.git/filler 2>/dev/null", p.path.display());
+    p.program(
+        "git",
+        &format!(
+            r#"case "$*" in
+            *"read-tree -m -u "[0-9a-f]*) if first write; then raise full; fi ;;
+            esac
+            if raised full && ! raised freed; then {fill}; fi
+            exec {git} "$@""#
+        ),
+    );
+    let _daemon = p.start();
+    p.await_flag("full");
+    wait_until("status shows why", || p.status()["pauses"]["machine"].is_object() || p.state("a") == "blocked");
+    p.assert_state("a", "running");
+    p.raise("freed");
+    p.sh("truncate -s 0 .git/filler");
+    p.await_state("a", "archived");
+    assert_eq!((p.read("README.md").lines().count(), p.changes()), (100_000, String::new()));
+    p.assert_landed(&["a"]);
+}
+
+#[test]
+#[ignore = "needs scripts/test-disks"]
 fn a_command_that_fills_the_disk_fails_only_its_own_prd() {
     let fill = "mkdir -p deps; cat /dev/zero > deps/log; exit 1";
     for is_agent in [true, false] {

@@ -183,6 +183,7 @@ fn recovery_keeps_the_users_work_where_a_file_and_a_folder_changed_places() {
 #[test]
 fn a_killed_landing_is_finished_once_the_users_git_command_has_ended() {
     let p = Project::new();
+    p.set("merge.mode", "squash");
     p.agent("seq 1000 > README.md; commit; mark");
     p.prd("a", 1);
     p.crash_at("landing-journalled");
@@ -196,6 +197,7 @@ fn a_killed_landing_is_finished_once_the_users_git_command_has_ended() {
     person.wait().exits(0);
     p.await_state("a", "archived");
     assert_eq!((p.read("README.md").lines().count(), p.changes()), (1000, String::new()));
+    p.assert_landed(&["a"]);
 }
 
 #[test]
@@ -217,4 +219,53 @@ fn a_gc_in_the_middle_of_a_landing_prunes_nothing_that_lands() {
     p.assert_landed(&["a"]);
     p.assert_sound();
     assert_eq!(p.git(&["for-each-ref", "refs/ralphd"]), "");
+}
+
+/// Runs `git switch` so that it reads the refs just before `main` moves, and ends after that. `starts_on` is the
+/// branch that the checkout is on. `meanwhile` runs while the switch is halfway.
+fn switch_during_a_landing(p: &Project, starts_on: &str, switches_to: &str, meanwhile: &str) -> Run {
+    p.commit_file("slow", "main\n");
+    p.commit_file("doomed", "x\n");
+    p.git(&["switch", "-qc", "other"]);
+    p.commit_file("slow", "other\n");
+    p.git(&["switch", "-q", starts_on]);
+    p.write(".git/info/attributes", "slow filter=slow\n");
+    p.config("merge.target = 'main'");
+    p.agent("echo new > README.md; rm doomed; finish_story");
+    p.prd("a", 1);
+    let git = p.sh("command -v git");
+    // This holds back the last line of the transaction that moves `main`.
+    let hold =
+        r#"while read -r line; do if [ "$line" = commit ]; then raise moving; await switching; fi; echo "$line"; done"#;
+    p.program("git", &format!(r#"case "$*" in *"ralphd: land"*) {hold} | {git} "$@" ;; *) exec {git} "$@" ;; esac"#));
+    let daemon = p.start_with(&["--once"]);
+    p.await_flag("moving");
+    let filter = format!("filter.slow.smudge={}", p.script_command("smudge", "raise switching; await moved; cat"));
+    let person = p.spawn(p.command(&git).args(["-c", &filter, "switch", "-q", switches_to]));
+    wait_until("main has moved", || !p.landed().is_empty());
+    p.sh(meanwhile);
+    p.raise("moved");
+    person.wait().exits(0);
+    daemon.wait().exits(0)
+}
+
+#[test]
+fn a_switch_to_the_target_during_a_landing_gets_the_landed_files() {
+    let p = Project::new();
+    switch_during_a_landing(&p, "other", "main", "echo mine > notes");
+    assert_eq!([p.read("README.md"), p.changes()], ["new\n", "?? notes"]);
+}
+
+#[test]
+fn a_switch_away_during_a_landing_takes_no_landed_files_along() {
+    let p = Project::new();
+    switch_during_a_landing(&p, "main", "other", "echo mine > notes");
+    assert_eq!([p.read("doomed"), p.changes()], ["x\n", "?? notes"]);
+}
+
+#[test]
+fn an_edit_during_such_a_switch_stays_and_the_old_files_are_named() {
+    let p = Project::new();
+    switch_during_a_landing(&p, "other", "main", "echo mine > README.md").says(&["switched branches", "README.md"]);
+    assert_eq!(p.read("README.md"), "mine\n");
 }

@@ -1,6 +1,6 @@
 //! The move itself: lock the ref, update the files of each checkout, then update the ref.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -20,7 +20,8 @@ const INDEX_LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Moved {
-    Yes,
+    /// `remark` names a checkout that changed branches during the move, and could not be corrected.
+    Yes { remark: Option<String> },
     /// The branch was not at the expected commit.
     Raced,
     /// The user's work or another git command is in the way.
@@ -50,7 +51,8 @@ impl BranchMove<'_> {
             Ok(lock) => lock,
             Err(error) => return self.explain_lock_failure(error),
         };
-        for checkout in &self.checkouts_on_branch()? {
+        let updated = self.checkouts_on_branch()?;
+        for checkout in &updated {
             match self.update_checkout(checkout, Mode::Write) {
                 Ok(None) => checkout.sync(&self.repo.changed_paths(self.from, self.to)?)?,
                 Ok(Some(refusal)) => return Ok(Moved::Obstructed(refusal)),
@@ -63,11 +65,11 @@ impl BranchMove<'_> {
         }
         failpoint::hit("checkout-updated");
         lock.commit()?;
-        Ok(Moved::Yes)
+        Ok(Moved::Yes { remark: self.correct_switched_checkouts(&updated) })
     }
 
     /// Fails before any file is touched, if the new files do not fit on the disk.
-    fn ensure_space(&self, checkouts: &[Checkout]) -> Result<()> {
+    pub(super) fn ensure_space(&self, checkouts: &[Checkout]) -> Result<()> {
         for checkout in checkouts {
             let needed = Growth::between(self.repo, self.from, self.to)?.total().saturating_add(files::MIN_FREE_BYTES);
             if files::disk_space(&checkout.dir).is_some_and(|disk| disk.free < needed) {
@@ -137,8 +139,10 @@ impl BranchMove<'_> {
             if as_new.contains(&path) {
                 written.push(path);
             } else if !as_old.contains(&path) && checkout.is_half_written(self.to, &path)? {
-                // On a full disk, this makes the room that git needs to put the old file back.
+                // On a full disk, this makes the room that git needs to put the old file back. If that is not
+                // enough, recovery knows an empty file as the move's. A missing one could be the user's deletion.
                 files::remove_any(&checkout.dir.join(&path))?;
+                File::create_new(checkout.dir.join(&path))?;
                 written.push(path);
             }
         }
@@ -152,7 +156,7 @@ impl BranchMove<'_> {
 impl Checkout {
     /// Updates the files as a fast-forward does. If an edit is in the way, git refuses and changes nothing,
     /// and its message is returned. `saved` are uncommitted files that the tree `from` holds.
-    fn update_files(&self, from: Oid, to: Oid, saved: &[PathBuf], mode: Mode) -> Result<Option<String>> {
+    pub(super) fn update_files(&self, from: Oid, to: Oid, saved: &[PathBuf], mode: Mode) -> Result<Option<String>> {
         let counts_as_refusal =
             |error: &anyhow::Error| (mode == Mode::DryRun && !is_transient(error)) || is_refusal(error);
         match self.read_tree(from, to, saved, mode) {
@@ -162,7 +166,11 @@ impl Checkout {
         }
         // A file that was only touched counts as edited until the index is refreshed, so try once more.
         self.wait_for_index(INDEX_LOCK_TIMEOUT);
-        self.git().args(["update-index", "-q", "--ignore-submodules", "--refresh"]).output()?;
+        match self.git().args(["update-index", "-q", "--ignore-submodules", "--refresh"]).run() {
+            Err(error) if is_transient(&error) => return Err(error),
+            // It also fails if a file has an edit.
+            _ => {}
+        }
         match self.read_tree(from, to, saved, mode) {
             Ok(()) => Ok(None),
             Err(error) if counts_as_refusal(&error) => Ok(Some(error.to_string())),
@@ -185,8 +193,14 @@ impl Checkout {
         if mode == Mode::DryRun {
             read_tree = read_tree.args(["-n"]);
         }
-        read_tree.args([from.to_string(), to.to_string()]).run()?;
-        Ok(())
+        match read_tree.args([from.to_string(), to.to_string()]).run() {
+            Ok(_) => Ok(()),
+            // This is all that git says when the disk fills after it has created a file.
+            Err(error) if error.to_string().contains("unable to write file") => {
+                bail!(Unavailable::with_hint(error.to_string(), format!("free some space in {}", self.dir.display())))
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 

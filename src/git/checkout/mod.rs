@@ -1,13 +1,14 @@
 //! Moves a branch together with the user's checkouts of it, and never touches the user's own work.
 //!
-//! `obstacles` finds what is in the way, `fast_forward` does the move under a `ref_lock`, and
-//! `recovery` finishes or undoes a move that was interrupted.
+//! `obstacles` finds what is in the way, `fast_forward` does the move under a `ref_lock`, `switches` corrects a
+//! checkout that changed branches meanwhile, and `recovery` finishes or undoes a move that was interrupted.
 
 mod fast_forward;
 mod live_git;
 mod obstacles;
 mod recovery;
 mod ref_lock;
+mod switches;
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;

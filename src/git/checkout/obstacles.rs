@@ -16,7 +16,7 @@ use crate::git::trees::GITLINK;
 use crate::{files, text};
 
 const INDEX_LOCK_TIMEOUT: Duration = Duration::from_secs(1);
-const MAX_NAMED_FILES: usize = 20;
+pub(super) const MAX_NAMED_FILES: usize = 20;
 
 /// An uncommitted file that the move may overwrite, because `commit` holds the same content.
 pub(super) struct SavedFile {
@@ -136,7 +136,7 @@ pub(super) fn lock_is_held(lock: &Path) -> String {
 
 impl Checkout {
     /// The paths that `git diff` names with these options.
-    fn diff_paths(&self, options: &[&str]) -> Result<HashSet<PathBuf>> {
+    pub(super) fn diff_paths(&self, options: &[&str]) -> Result<HashSet<PathBuf>> {
         let git = self.git().setting("diff.autoRefreshIndex=true").env("GIT_OPTIONAL_LOCKS", "0");
         let listed = git.args(["diff", "--name-only", "-z", "--no-renames"]).args(options).run()?;
         Ok(listed.split(|byte| *byte == 0).map(path_from).collect())

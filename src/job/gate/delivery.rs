@@ -38,13 +38,19 @@ impl Job {
             Ok(Landing::Unwritable(reason)) => {
                 Err(JobExit::block(reason, "See to what git says there. The branch has passed the gate."))
             }
-            Ok(Landing::Obstructed { reason, from }) => {
-                let hint =
-                    "Commit, stash or move those files, or finish what is in progress. The PRD then lands by itself.";
-                Err(JobExit::Block(Problem::new(reason, hint), Some(BlockCause::Checkout { from, to: commit })))
-            }
+            Ok(Landing::Obstructed { reason, from }) => Err(obstructed(reason, from, commit)),
             Err(error) if self.context.target.remote.is_some() => Err(self.remote_failed(&error)),
             Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Finishes or undoes this job's last landing, if an error interrupted it. If that happened later, the work
+    /// would land twice.
+    pub(super) fn settle_last_landing(&self) -> StepResult<()> {
+        let Some(commit) = self.record.landing.as_ref().and_then(|summary| summary.commit) else { return Ok(()) };
+        match self.context.target.recover()? {
+            Some(reason) => Err(obstructed(reason, self.context.target.local_tip()?, commit)),
+            None => Ok(()),
         }
     }
 
@@ -102,6 +108,11 @@ impl Job {
         }
         JobExit::block(cause, "See to your access to the remote. The branch has passed the gate.")
     }
+}
+
+fn obstructed(reason: String, from: Oid, to: Oid) -> JobExit {
+    let hint = "Commit, stash or move those files, or finish what is in progress. The PRD then lands by itself.";
+    JobExit::Block(Problem::new(reason, hint), Some(BlockCause::Checkout { from, to }))
 }
 
 fn push_refused(output: &str) -> JobExit {

@@ -49,6 +49,7 @@ impl Job {
     /// Returns the summary once the work is delivered, and `None` if the job needs another step first.
     pub(super) async fn gate(&mut self) -> StepResult<Option<Summary>> {
         let context = self.context.clone();
+        self.settle_last_landing()?;
         let target = context.target.tip().await?;
         if let Some(summary) = self.already_landed(target)? {
             return Ok(Some(summary));
