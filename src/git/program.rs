@@ -89,9 +89,10 @@ impl Git {
         self
     }
 
-    /// Makes one sync do for all the objects that this call writes.
+    /// On macOS, makes one sync do for all the objects that this call writes. Git does not promise that this is safe
+    /// on the file systems of Linux, so each object is synced there.
     pub fn writing_many_objects(self) -> Self {
-        self.setting("core.fsyncMethod=batch")
+        if cfg!(target_os = "macos") { self.setting("core.fsyncMethod=batch") } else { self }
     }
 
     /// Lowers the time limit to `timeout`.

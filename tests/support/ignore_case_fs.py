@@ -74,13 +74,8 @@ class IgnoreCase(Operations):
     def truncate(self, path: str, length: int, handle: int | None = None) -> None:
         os.truncate(handle or self.stored(path), length)
 
-    def fsync(self, path: str, _only_data: int, handle: int) -> None:
+    def fsync(self, _path: str, _only_data: int, handle: int) -> None:
         os.fsync(handle)
-        # Git writes out a batch of objects with a call that FUSE does not pass on, and then syncs this one file.
-        if "/bulk_fsync_" in path:
-            for folder, _, names in os.walk(os.path.dirname(self.stored(path))):
-                for name in names if "tmp_objdir" in folder else []:
-                    sync(os.path.join(folder, name))
 
     def fsyncdir(self, path: str, _only_data: int, _handle: int) -> None:
         sync(self.stored(path))
