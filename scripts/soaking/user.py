@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from .project import Project
+from .project import UNCOMMITTED, Project
 
 MAX_GATE_CHECKS = 4
 
@@ -49,8 +49,12 @@ def switch_branch(project: Project) -> None:
 def stash(project: Project) -> None:
     project.run("git", "stash", "-u")
     pause(project)
-    if project.output("git", "stash", "list"):
-        insist(project, "git", "stash", "pop")
+    if not project.output("git", "stash", "list"):
+        return
+    # Git stores the entry before it resets the files, so a stash can fail halfway.
+    if (project.repo / "mine").read_text() == UNCOMMITTED:
+        insist(project, "git", "checkout", "-q", "--", "mine")
+    insist(project, "git", "stash", "pop")
 
 
 def clean(project: Project) -> None:
