@@ -129,3 +129,36 @@ fn checks_on_the_host_do_not_fail_each_other_over_a_port() {
     p.once().exits(0).says(&["one at a time"]);
     assert_eq!(p.calls().len(), 2);
 }
+
+/// The engine's description of itself, with one field changed.
+fn engine_info_with(field: &str, value: Value) -> Value {
+    let mut info: Value = serde_json::from_str(&docker(&["info", "--format", "{{json .}}"])).unwrap();
+    info[field] = value;
+    info
+}
+
+#[test]
+fn tar_unpacks_another_owners_files_under_rootless_docker() {
+    let p = Project::in_containers();
+    let info = engine_info_with("SecurityOptions", json!(["name=rootless"]));
+    let engine = EngineProxy::new(&p);
+    engine.rule(move |line| line.contains("/info").then(|| (200, info.clone())));
+    let unpack = "cd /tmp; echo x > file; tar -cf files.tar --owner=4321 --group=4321 file; rm file; tar -xf files.tar";
+    p.check("fast", &format!(r#"set -e; [ "$(id -u)" = 0 ]; {unpack}; ! TAR_OPTIONS= tar -xf files.tar"#));
+    p.run(&["check", "--sandbox"]).exits(0).says(&["Cannot change ownership"]);
+}
+
+#[test]
+fn the_docker_snap_is_named_when_it_refuses_a_container() {
+    let p = Project::in_containers();
+    let info = engine_info_with("DockerRootDir", json!("/var/snap/docker/common/var-lib-docker"));
+    let engine = EngineProxy::new(&p);
+    engine.rule(move |line| {
+        if line.contains("/start") {
+            return Some((500, json!({"message": "exec /sbin/docker-init: operation not permitted"})));
+        }
+        line.contains("/info").then(|| (200, info.clone()))
+    });
+    p.prd("a", 1);
+    p.once().exits(2).says(&["Docker snap", "its own packages"]);
+}

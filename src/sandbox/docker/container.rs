@@ -58,7 +58,7 @@ impl<'a> Container<'a> {
 
     pub async fn start(&self) -> Result<(), Unavailable> {
         let started = self.engine.client().start_container(&self.id, None).await;
-        started.map_err(|error| self.engine.request_error("start a container", &error))
+        started.map_err(|error| self.engine.start_error(&error))
     }
 
     /// Ignores errors. They mean that the container or the engine has ended, and [`Self::wait`] reports both.

@@ -95,11 +95,6 @@ impl ContainerTemplate {
             template.env.push("TAR_OPTIONS=--no-same-owner".into());
         }
         template.set_limits(engine, settings);
-        if engine.is_snap() {
-            let warning = "this engine is the Docker snap, which may refuse to start ralphd's containers; \
-                           if it does, install Docker from its own packages";
-            template.warnings.push(warning.into());
-        }
         if settings.docker_socket {
             let (socket, group) = engine.socket_to_share();
             template.host.mounts = Some(vec![bind(&socket, Path::new(STANDARD_SOCKET), false)]);

@@ -171,6 +171,17 @@ impl Engine {
         ))
     }
 
+    /// The error for a container that the engine refuses to start.
+    pub(super) fn start_error(&self, error: &Error) -> Unavailable {
+        let mut refusal = self.request_error("start a container", error);
+        if self.is_snap() {
+            let hint = "this is the Docker snap, which refuses ralphd's restrictions on containers, so install Docker \
+                        from its own packages";
+            refusal.0.hint = Some(hint.into());
+        }
+        refusal
+    }
+
     pub(super) fn info(&self) -> &SystemInfo {
         &self.facts.info
     }
@@ -180,7 +191,7 @@ impl Engine {
         self.facts.version.arch.as_deref().unwrap_or("amd64")
     }
 
-    pub(super) fn is_snap(&self) -> bool {
+    fn is_snap(&self) -> bool {
         self.facts.info.docker_root_dir.as_ref().is_some_and(|dir| dir.starts_with("/var/snap/"))
     }
 
