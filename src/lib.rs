@@ -20,6 +20,7 @@ pub mod state;
 mod clean;
 mod control;
 mod doctor;
+mod egress;
 mod error;
 mod events;
 mod failpoint;

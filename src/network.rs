@@ -75,12 +75,19 @@ fn parse(address: &str) -> Option<Url> {
     Url::parse(&format!("http://{without_scheme}")).ok()
 }
 
-fn is_loopback(address: &str) -> bool {
+pub fn is_loopback(address: &str) -> bool {
     parse(address).is_some_and(|url| match url.host() {
         Some(Host::Ipv4(ip)) => ip.is_loopback(),
         Some(Host::Ipv6(ip)) => ip.is_loopback(),
         host => host == Some(Host::Domain("localhost")),
     })
+}
+
+/// Call this before an HTTPS client is built.
+pub fn use_ring_for_tls() {
+    // This fails only if a provider is installed already.
+    #[expect(deprecated, reason = "the Kubernetes client uses ring, and rustls cannot choose between two providers")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 /// The certificate files that this machine's variables name. A program whose own variable is not set gets the

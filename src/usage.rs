@@ -24,3 +24,26 @@ impl AddAssign for Usage {
         };
     }
 }
+
+/// Tokens by what they cost. No token is in two fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tokens {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+}
+
+impl Tokens {
+    /// The same tokens, at an unknown cost.
+    pub fn to_usage(self) -> Usage {
+        let input_tokens = self.input.saturating_add(self.cache_read).saturating_add(self.cache_write);
+        Usage { input_tokens, output_tokens: self.output, cost_usd: None }
+    }
+}
+
+impl Usage {
+    pub fn total_tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}

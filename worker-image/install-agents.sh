@@ -17,7 +17,11 @@ from_pypi() {
 # from_npm PACKAGE DEFAULT_VERSION
 from_npm() {
     # The base image's Node may be too old for the agent. Without --engine-strict, npm would only warn.
-    npm install --global --engine-strict --no-audit --no-fund "$1@${version:-$2}"
+    npm install --global --engine-strict --no-audit --no-fund "$1@${version:-$2}" || {
+        echo "npm could not install $name. This image has Node $(node --version). If $name needs a newer one," \
+            "build on a base that has it, with: ralphd image build --base IMAGE" >&2
+        exit 1
+    }
 }
 
 # Nothing that root's runs leave in a home folder belongs in the image.

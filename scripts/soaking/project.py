@@ -25,6 +25,9 @@ KINDS = {
     "malformed": 4,
 }
 MUST_FAIL = ("red", "crashing", "malformed")
+NETWORK = """network.mode = "allowlist"
+services.cache = { image = "ralphd-test-services:latest", ready = "redis-cli ping" }
+"""
 UNCOMMITTED = "The user's edit, never committed.\n"
 
 AGENT = """
@@ -77,10 +80,13 @@ git commit -qm Docs; git checkout -q -- .
 
 
 class Project:
-    def __init__(self, root: Path, rng: random.Random, containers: bool) -> None:
+    def __init__(
+        self, root: Path, rng: random.Random, containers: bool, allowlist: bool
+    ) -> None:
         self.root = root
         self.rng = rng
         self.containers = containers
+        self.allowlist = allowlist
         self.repo = root / "disk/repo"
         self.shared = root / "shared"
         self.ralph = self.repo / ".ralph"
@@ -119,6 +125,8 @@ class Project:
         text = CONFIG.format(
             runtime=runtime, shared=self.shared, idle="30s" if is_slow else "10s"
         )
+        if self.allowlist:
+            text = NETWORK + text
         always = [f"sh {self.shared}/gate.sh {n}" for n in range(gate_checks)]
         return f"{text}checks.always = {json.dumps(always)}\n"
 

@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 use url::Url;
 
-use super::{Host, WriteBack};
+use super::{Host, ModelRoutes, WriteBack};
 use crate::config::{Config, Tool};
 use crate::error::Problem;
 use crate::text::shell_word;
@@ -43,6 +43,7 @@ pub struct Launch {
     pub files: Vec<(PathBuf, Vec<u8>)>,
     pub write_back: Option<WriteBack>,
     pub stop_signal: Signal,
+    pub routes: ModelRoutes,
 }
 
 pub(super) struct LaunchBuilder<'a> {
@@ -51,6 +52,7 @@ pub(super) struct LaunchBuilder<'a> {
     pub host: Host,
     pub write_back: Option<WriteBack>,
     pub stop_signal: Signal,
+    pub routes: ModelRoutes,
     argv: Vec<String>,
     env: BTreeMap<String, String>,
     files: BTreeMap<PathBuf, Vec<u8>>,
@@ -67,6 +69,7 @@ impl<'a> LaunchBuilder<'a> {
             host: request.host.clone(),
             write_back: None,
             stop_signal: Signal::SIGTERM,
+            routes: ModelRoutes::new(request.config),
             argv: if has_own_command { agent.command.clone() } else { vec![request.tool.name().into()] },
             env: BTreeMap::new(),
             files: BTreeMap::new(),
@@ -97,6 +100,15 @@ impl<'a> LaunchBuilder<'a> {
 
     pub fn env(&mut self, name: &str, value: &str) {
         self.env.insert(name.into(), value.into());
+    }
+
+    /// The value that the run gets, as far as it is set by now.
+    pub fn env_value(&self, name: &str) -> Option<String> {
+        self.env.get(name).cloned()
+    }
+
+    pub fn remove_env(&mut self, name: &str) {
+        self.env.remove(name);
     }
 
     /// Sets a variable to the host's value, or to `default` if the host has none.
@@ -177,11 +189,15 @@ impl<'a> LaunchBuilder<'a> {
     pub fn build(mut self) -> Launch {
         self.argv.extend_from_slice(self.user_args());
         let mut inherited: Vec<&str> = self.request.config.agent.env.iter().map(String::as_str).collect();
-        inherited.extend(PROXY_VARIABLES);
+        // A slot's own network decides on the proxies.
+        if !self.request.config.has_slot_network() {
+            inherited.extend(PROXY_VARIABLES);
+        }
         // A value that the adapter set wins, because it may be the path of the container's copy of a file.
         for (name, value) in self.host.matching(&inherited) {
             self.env.entry(name.into()).or_insert_with(|| value.into());
         }
+        self.routes.hide_keys(&mut self.env, &mut self.files);
         if self.request.is_isolated
             && let Some(browser_script) = self.browser_script
         {
@@ -196,6 +212,7 @@ impl<'a> LaunchBuilder<'a> {
             files: self.files.into_iter().collect(),
             write_back: self.write_back,
             stop_signal: self.stop_signal,
+            routes: self.routes,
         }
     }
 }

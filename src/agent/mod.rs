@@ -5,6 +5,7 @@ mod host;
 mod launch;
 mod output;
 mod providers;
+mod routes;
 mod secrets;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ pub(crate) use choice::{AgentPreference, Choice, choose, provider};
 pub(crate) use host::Host;
 pub(crate) use launch::{Launch, Request};
 pub use output::{Activity, Ending, Outcome, Reader, Report, ends_with_sentinel};
+pub(crate) use routes::ModelRoutes;
 pub(crate) use secrets::{credential_names, secrets};
 pub(crate) use tools::codex_login::WriteBack;
 
@@ -35,6 +37,8 @@ pub(crate) struct Access {
     /// What the user should know, although it does not stop a run.
     pub warnings: Vec<Problem>,
     pub base_url: Option<String>,
+    /// Whether the gateway holds the credential, so that the container does not.
+    pub is_behind_gateway: bool,
 }
 
 impl Access {
@@ -73,6 +77,19 @@ pub(crate) fn access(config: &Config, host: &Host, tool: Tool, is_isolated: bool
         return Err(Problem::new(format!("`{program}` is not on PATH"), hint));
     }
     access.base_url = access.base_url.as_deref().map(launch::without_credentials);
+    access.is_behind_gateway = launch.routes.keep_keys_outside();
+    if access.is_behind_gateway {
+        access.credential += ", which the gateway keeps out of the container";
+    } else if config.has_slot_network() && tool != Tool::Command {
+        let reason = if config.gateway.enabled { "the gateway cannot hold it" } else { "the gateway is off" };
+        access.credential += &format!(", which goes into the container because {reason}");
+    }
+    if config.limits.tokens_per_run.is_some() && launch.routes.gateway.is_empty() {
+        access.warn(Problem::new(
+            "limits.tokens_per_run has no effect, because this agent does not go through the gateway",
+            "use an API key, and set network.mode to \"open\" or \"allowlist\"",
+        ));
+    }
     Ok(access)
 }
 

@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::network;
 
 /// A shorter value is not treated as a secret, because it may appear in ordinary text.
-const MIN_SECRET_CHARS: usize = 12;
+pub(super) const MIN_SECRET_CHARS: usize = 12;
 
 const CREDENTIALS: &[&str] = &[
     "ANTHROPIC_*",
@@ -36,7 +36,8 @@ const CLOUD_CREDENTIALS: &[(&str, &[&str])] = &[
 pub fn credential_names(host: &Host) -> Vec<String> {
     let with_settings = host.overlaid(claude::settings_env(host));
     let clouds = CLOUD_CREDENTIALS.iter().filter(|(switch, _)| with_settings.is_on(switch));
-    let lists = clouds.chain(providers::KEYS).flat_map(|(_, names)| *names);
+    let keys = providers::PROVIDERS.iter().flat_map(|provider| provider.key_variables);
+    let lists = clouds.flat_map(|(_, names)| *names).chain(keys);
     let patterns: Vec<&str> = lists.chain(CREDENTIALS).copied().collect();
     host.matching(&patterns).map(|(name, _)| name.into()).collect()
 }

@@ -212,3 +212,44 @@ fn checks_keep_the_aws_keys_unless_the_model_uses_them() {
     assert_eq!(names(""), ["OPENAI_API_KEY"]);
     assert_eq!(names("CLAUDE_CODE_USE_BEDROCK=1"), ["AWS_ACCESS_KEY_ID", "OPENAI_API_KEY"]);
 }
+
+const GATEWAY: &str = "network.mode = 'allowlist'";
+
+#[test]
+fn behind_the_gateway_no_cli_gets_a_key_from_any_source() {
+    let saved =
+        r#"{"anthropic": {"type": "api", "key": "saved-key-of-anthropic"}, "groq": {"type": "api", "key": "gsk1"}}"#;
+    let machine = Machine::new(&format!("{KEYS} CLAUDE_CODE_OAUTH_TOKEN=key-of-the-subscription"), GATEWAY)
+        .with(".local/share/opencode/auth.json", saved)
+        .with(".pi/agent/auth.json", saved)
+        .with(".claude/settings.json", r#"{"env": {"ANTHROPIC_AUTH_TOKEN": "key-of-the-settings"}}"#);
+    for tool in [Tool::Claude, Tool::Codex, Tool::Opencode, Tool::Pi] {
+        let launch = machine.launch(tool, None, true);
+        assert!(!launch.gives("key-of") && !launch.gives("gsk1") && launch.gives("ralphd-run-"), "{tool}");
+        for route in &launch.routes.gateway {
+            assert!(launch.gives(&route.address()) || launch.argv.concat().contains(&route.address()), "{tool}");
+        }
+        assert!(machine.access(tool, true).unwrap().is_behind_gateway, "{tool}");
+    }
+}
+
+#[test]
+fn a_credential_that_the_gateway_cannot_hold_goes_in_and_its_host_is_allowed() {
+    let own_url = r#"OPENCODE_CONFIG_CONTENT={"provider":{"openai":{"options":{"baseURL":"https://own.example"}}}}"#;
+    for (tool, variables, host) in [
+        (Tool::Claude, "CLAUDE_CODE_OAUTH_TOKEN=the-secret".to_owned(), "api.anthropic.com:443"),
+        (
+            Tool::Claude,
+            "CLAUDE_CODE_USE_BEDROCK=1 AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=the-secret".into(),
+            "bedrock-runtime.eu-west-1.amazonaws.com",
+        ),
+        (Tool::Pi, "ANTHROPIC_OAUTH_TOKEN=sk-ant-oat-the-secret".into(), "api.anthropic.com:443"),
+        (Tool::Opencode, format!("OPENAI_API_KEY=the-secret {own_url}"), "api.openai.com:443"),
+        (Tool::Amp, "AMP_API_KEY=the-secret".into(), "ampcode.com:443"),
+    ] {
+        let machine = Machine::new(&variables, GATEWAY);
+        let launch = machine.launch(tool, None, true);
+        assert!(launch.gives("the-secret") && launch.routes.direct.contains(&host.parse().unwrap()), "{tool}");
+        assert!(machine.access(tool, true).unwrap().credential.contains("goes into the container"), "{tool}");
+    }
+}

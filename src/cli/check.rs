@@ -42,7 +42,8 @@ pub async fn run(global: &Global, args: CheckArgs) -> Result<Exit> {
     let project = Project::open(global)?;
     let config = project.config(&Overrides::default())?;
     if config.checks.is_empty() {
-        bail!(Problem::new("no checks are configured", "run `ralphd init`, or fill in [checks] in .ralph/config.toml"));
+        let or_init = if project.layout.config_file().exists() { "" } else { "run `ralphd init`, or " };
+        bail!(Problem::new("no checks are configured", format!("{or_init}fill in [checks] in .ralph/config.toml")));
     }
     let level = if args.full { CheckLevel::Gate } else { CheckLevel::Story };
     let checks = config.checks.commands(level, None);

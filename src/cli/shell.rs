@@ -10,11 +10,11 @@ use super::{Exit, Global, Project, print_err, progress};
 use crate::config::{CheckLevel, Overrides};
 use crate::events::Purpose;
 use crate::git::Oid;
-use crate::job::{CommandKind, JobExit, ScratchOptions, Workspace};
+use crate::job::{Client, CommandKind, JobExit, ScratchOptions, Workspace};
 use crate::landing::Target;
 use crate::layout::Layout;
 use crate::prd::Prd;
-use crate::process::Stream;
+use crate::process::{NO_NETWORK, Stream};
 use crate::queue::{Entry, branch_name};
 use crate::sandbox::{self, CheckoutSpec};
 use crate::text::{one_line, shell_word};
@@ -81,7 +81,7 @@ pub async fn run(global: &Global, args: &ShellArgs) -> Result<Exit> {
         workspace.sandbox().destroy().await?;
         return setup.map(|()| signals.exit().unwrap_or(Exit::Failure));
     }
-    let code = run_interactive(&workspace, &project, &entry, &args.command).await;
+    let code = run_interactive(&workspace, &project, &entry, &args.command, &signals.shutdown).await;
     match save_changes(&workspace, layout, entry.slug(), commit).await {
         Ok(()) => workspace.sandbox().destroy().await?,
         Err(error) => print_err(&format!(
@@ -105,7 +105,13 @@ async fn set_up(workspace: &mut Workspace, checkout: &CheckoutSpec, cancel: &Can
     }
 }
 
-async fn run_interactive(workspace: &Workspace, project: &Project, entry: &Entry, command: &[String]) -> Result<i32> {
+async fn run_interactive(
+    workspace: &Workspace,
+    project: &Project,
+    entry: &Entry,
+    command: &[String],
+    cancel: &CancellationToken,
+) -> Result<i32> {
     let mut argv: Vec<&str> = command.iter().map(String::as_str).collect();
     if argv.is_empty() {
         argv = vec!["sh", "-c", START_SHELL];
@@ -115,7 +121,9 @@ async fn run_interactive(workspace: &Workspace, project: &Project, entry: &Entry
         }
         print_err("Leave with `exit`.");
     }
-    workspace.sandbox().run_interactive(workspace.command(CommandKind::Check, &argv)).await
+    let mut command = workspace.command(CommandKind::Check, &argv);
+    let _session = workspace.network.open(workspace.config(), Client::Check, &mut command, cancel).await?;
+    workspace.sandbox().run_interactive(command).await
 }
 
 async fn save_changes(workspace: &Workspace, layout: &Layout, slug: &str, base: Oid) -> Result<()> {
@@ -125,7 +133,8 @@ async fn save_changes(workspace: &Workspace, layout: &Layout, slug: &str, base: 
         Stream::Stdout => patch.extend_from_slice(chunk),
         Stream::Stderr => stderr.extend_from_slice(chunk),
     };
-    let command = workspace.command(CommandKind::Check, &["sh", "-c", PRINT_CHANGES, "sh", &base.to_string()]);
+    let mut command = workspace.command(CommandKind::Check, &["sh", "-c", PRINT_CHANGES, "sh", &base.to_string()]);
+    command.network = NO_NETWORK.to_owned();
     // Ctrl+C must not stop this, or the user's changes would be lost.
     let never_cancelled = CancellationToken::new();
     let end =

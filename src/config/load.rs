@@ -91,7 +91,7 @@ fn parse_layer(path: &Path, bytes: &[u8]) -> Result<Table, Problem> {
     let config = Config::deserialize(Deserializer::from(document.clone())).map_err(toml_problem)?;
     if let Err(InvalidSetting { key, mut problem }) = validate::check_values(&config) {
         problem.cause = format!("{key} {}", problem.cause);
-        return Err(problem.with_context(location(path, source, offset_of(document.get_ref(), key))));
+        return Err(problem.with_context(location(path, source, offset_of(document.get_ref(), &key))));
     }
     Table::deserialize(Deserializer::from(document)).map_err(toml_problem)
 }

@@ -3,16 +3,22 @@
 mod checks;
 pub(crate) mod floor;
 pub(crate) mod guidance;
+mod hosts;
 mod load;
 mod message;
+mod network;
 mod normalize;
+mod prices;
 mod settings;
 mod validate;
 mod values;
 
 pub(crate) use checks::CheckLevel;
+pub(crate) use hosts::{Destination, HostPattern};
 pub(crate) use load::{Overrides, checks_in, load, load_from, never_touch_in, read, user_config_path};
 pub use message::MessageTemplate;
+pub(crate) use network::{GatewayConfig, NetworkConfig, NetworkMode, ServiceConfig, SetupReach};
+pub(crate) use prices::Price;
 pub(crate) use settings::*;
 pub use settings::{ContainerConfig, Tool};
 pub(crate) use validate::{MAX_WORKERS, is_variable_name};

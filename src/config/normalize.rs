@@ -45,6 +45,8 @@ fn normalize_table<'a>(table: &mut DeTable<'a>, schemas: &[&Value], source: &'a 
             normalize_value(&mut value, schema, source);
         } else if schemas.iter().any(|schema| has_type(&schema["additionalProperties"], "string")) {
             quote_scalar(&mut value, source);
+        } else if let Some(schema) = schemas.iter().find_map(|schema| schema.get("additionalProperties")) {
+            normalize_value(&mut value, schema, source);
         }
         table.insert(key, value);
     }

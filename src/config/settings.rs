@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
-use super::MessageTemplate;
 use super::values::{Mount, Size, Span};
+use super::{GatewayConfig, MessageTemplate, NetworkConfig, Price, ServiceConfig};
 use crate::error::Problem;
 
 pub const DEFAULT_IMAGE: &str = "ralph-worker:latest";
@@ -30,6 +30,7 @@ macro_rules! settings {
         }
     };
 }
+pub(super) use settings;
 
 settings! {
     /// The settings of ralphd.
@@ -45,10 +46,16 @@ settings! {
         agent: AgentConfig = AgentConfig::default(),
         container: ContainerConfig = ContainerConfig::default(),
         kubernetes: KubernetesConfig = KubernetesConfig::default(),
+        network: NetworkConfig = NetworkConfig::default(),
+        gateway: GatewayConfig = GatewayConfig::default(),
+        /// The servers that each slot gets, by their host names.
+        services: BTreeMap<String, ServiceConfig> = BTreeMap::new(),
         setup: SetupConfig = SetupConfig::default(),
         checks: ChecksConfig = ChecksConfig::default(),
         merge: MergeConfig = MergeConfig::default(),
         limits: LimitsConfig = LimitsConfig::default(),
+        /// What models cost, by their names or the start of them.
+        prices: BTreeMap<String, Price> = BTreeMap::new(),
         r#loop: LoopConfig = LoopConfig::default(),
         log: LogConfig = LogConfig::default(),
         /// With this table, even an empty one, the daemon takes in GitHub issues.
@@ -169,7 +176,7 @@ settings! {
         shm: Size = Size(2 << 30),
         /// The most processes and threads in one container.
         pids: u32 = 4096,
-        /// The network for setup and agents.
+        /// The engine's network for setup and agents. In the `open` mode, `"host"` stands for `"bridge"`.
         network: String = "host".into(),
         ipc: String = "host".into(),
         mounts: Vec<Mount> = Vec::new(),
@@ -315,6 +322,8 @@ settings! {
         run_size: Size = Size(2 << 30),
         /// Replaces the computed budget of iterations.
         iterations: Option<u32> = None,
+        /// The input and output of one agent run. Only the gateway can enforce it.
+        tokens_per_run: Option<u64> = None,
         usd_per_prd: Option<f64> = None,
         usd_per_day: Option<f64> = None,
     }

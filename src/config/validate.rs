@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
-use super::{Config, ContainerConfig, LimitsConfig, MessageTemplate, Tool};
+use super::{
+    Config, ContainerConfig, LimitsConfig, MessageTemplate, NetworkMode, RuntimeKind, ServiceConfig, Size, Tool,
+};
 use crate::error::Problem;
 use crate::patterns::Patterns;
+use crate::text;
 
 pub const MAX_WORKERS: usize = 256;
 
@@ -13,7 +16,7 @@ const ABOVE_ZERO: &str = "must be more than 0";
 const INSIDE_REPOSITORY: &str = "takes paths inside the repository, relative to its root";
 
 pub struct InvalidSetting {
-    pub key: &'static str,
+    pub key: String,
     /// Its cause continues a sentence that starts with the key.
     pub problem: Problem,
 }
@@ -29,6 +32,14 @@ pub fn check_values(config: &Config) -> Validation {
     require("workers", (1..=MAX_WORKERS).contains(&config.workers), &format!("must be between 1 and {MAX_WORKERS}"))?;
     require("poll", !config.poll.0.is_zero(), ABOVE_ZERO)?;
     check_container(&config.container)?;
+    for (name, service) in &config.services {
+        check_service(name, service)?;
+    }
+    for (model, price) in &config.prices {
+        let mut parts = [Some(price.input), Some(price.output), price.cache_read, price.cache_write].into_iter();
+        let is_valid = parts.all(|part| part.is_none_or(|usd| usd.is_finite() && usd >= 0.0));
+        require("prices", is_valid, &format!("has a price below 0 for `{}`", text::one_line(model)))?;
+    }
     check_env(&config.env)?;
     check_variable_names("setup.env", &setup.env)?;
     check_variable_names("checks.env", &config.checks.env)?;
@@ -60,19 +71,60 @@ pub fn check_combination(config: &Config) -> Validation {
         let hint = "set it in .ralph/config.toml, like [\"./agent\"]";
         return invalid("agent.command", Problem::new("is needed for the agent `command`", hint));
     }
-    Ok(())
+    check_network(config)
+}
+
+fn check_network(config: &Config) -> Validation {
+    if config.has_slot_network() && config.runtime == RuntimeKind::Docker && config.container.network == "none" {
+        let hint = "remove it, and use network.mode = \"allowlist\" with an empty network.allow";
+        return invalid("container.network", Problem::new("cannot be \"none\" for a slot with its own network", hint));
+    }
+    let Some(name) = config.services.keys().next() else { return Ok(()) };
+    let problem = if config.runtime == RuntimeKind::Host {
+        Problem::new(
+            "cannot run in the host runtime",
+            "use runtime = \"docker\", or start the server yourself and remove the table",
+        )
+    } else if config.network_mode() == NetworkMode::Host {
+        Problem::new("needs a network of the slot's own", "set network.mode to \"open\" or \"allowlist\"")
+    } else if config.checks.network == "none" {
+        Problem::new(
+            "cannot be reached with checks.network = \"none\"",
+            "remove that, and use network.mode = \"allowlist\"",
+        )
+    } else {
+        return Ok(());
+    };
+    invalid(&format!("services.{name}"), problem)
+}
+
+fn check_service(name: &str, service: &ServiceConfig) -> Validation {
+    const MAX_NAME_LENGTH: usize = 50;
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c);
+    let is_host_name = name.starts_with(|c: char| c.is_ascii_lowercase()) && name.chars().all(is_allowed);
+    if !is_host_name || name.len() > MAX_NAME_LENGTH || name == "localhost" {
+        let cause = format!("has `{}`, which cannot be a service's host name", text::one_line(name));
+        return invalid("services", Problem::new(cause, "use small letters, digits and `-`, like `db`"));
+    }
+    let table = format!("services.{name}");
+    require(&table, !service.image.trim().is_empty(), "needs an image, like image = \"postgres:17\"")?;
+    check_resources(&table, service.memory, service.cpus.unwrap_or_default())?;
+    let has_plain_names = service.env.keys().all(|name| !name.is_empty() && !name.contains('='));
+    require(&format!("{table}.env"), has_plain_names, "has a name that is empty or holds `=`")?;
+    let is_absolute = service.tmpfs.iter().all(|path| path.starts_with('/'));
+    require(&format!("{table}.tmpfs"), is_absolute, "takes full paths, like \"/var/lib/data\"")
+}
+
+fn check_resources(table: &str, memory: Size, cpus: f64) -> Validation {
+    if memory.0 < 6 << 20 {
+        return invalid(&format!("{table}.memory"), Problem::new("must be at least \"6m\"", "a bare number is bytes"));
+    }
+    require(&format!("{table}.cpus"), cpus == 0.0 || cpus >= 0.01, "must be at least 0.01, or 0 for no limit")
 }
 
 fn check_container(container: &ContainerConfig) -> Validation {
     require("container.image", !container.image.trim().is_empty(), "must name an image")?;
-    if container.memory.0 < 6 << 20 {
-        return invalid("container.memory", Problem::new("must be at least \"6m\"", "a bare number is bytes"));
-    }
-    require(
-        "container.cpus",
-        container.cpus == 0.0 || container.cpus >= 0.01,
-        "must be at least 0.01, or 0 for no limit",
-    )?;
+    check_resources("container", container.memory, container.cpus)?;
     require("container.pids", container.pids > 0, ABOVE_ZERO)?;
     let is_cache = |path: &String| (path.starts_with("~/") || path.starts_with('/')) && !path.contains("..");
     require("container.caches", container.caches.iter().all(is_cache), "takes paths like \"~/.npm\" or \"/cache\"")
@@ -96,7 +148,7 @@ fn check_env(env: &BTreeMap<String, String>) -> Validation {
 }
 
 /// The message does not repeat a wrong entry, because that may be a secret value.
-fn check_variable_names(key: &'static str, names: &[String]) -> Validation {
+fn check_variable_names(key: &str, names: &[String]) -> Validation {
     if names.iter().all(|name| is_variable_name(name.strip_suffix('*').unwrap_or(name))) {
         return Ok(());
     }
@@ -116,23 +168,24 @@ fn check_limits(limits: &LimitsConfig) -> Validation {
         return invalid("limits.run_size", Problem::new("must be at least \"1m\"", "a bare number is bytes"));
     }
     require("limits.iterations", limits.iterations != Some(0), ABOVE_ZERO)?;
+    require("limits.tokens_per_run", limits.tokens_per_run != Some(0), ABOVE_ZERO)?;
     require("limits.usd_per_prd", limits.usd_per_prd.is_none_or(|usd| usd > 0.0), ABOVE_ZERO)?;
     require("limits.usd_per_day", limits.usd_per_day.is_none_or(|usd| usd > 0.0), ABOVE_ZERO)
 }
 
-fn check_patterns(key: &'static str, patterns: &[String]) -> Validation {
+fn check_patterns(key: &str, patterns: &[String]) -> Validation {
     match Patterns::new(patterns) {
         Ok(_) => Ok(()),
         Err(error) => invalid(key, Problem::without_hint(format!("has a bad pattern: {error}"))),
     }
 }
 
-fn require(key: &'static str, is_valid: bool, cause: &str) -> Validation {
+fn require(key: &str, is_valid: bool, cause: &str) -> Validation {
     if is_valid { Ok(()) } else { invalid(key, Problem::without_hint(cause)) }
 }
 
-fn invalid(key: &'static str, problem: Problem) -> Validation {
-    Err(InvalidSetting { key, problem })
+fn invalid(key: &str, problem: Problem) -> Validation {
+    Err(InvalidSetting { key: key.to_owned(), problem })
 }
 
 /// Whether `path` names something inside the repository, and outside `.git`.

@@ -11,6 +11,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::hosts::{HOST_HINT, HostPattern};
 use crate::error::Problem;
 
 const SPAN_HINT: &str = "write it like \"30s\", \"15m\" or \"2h\"";
@@ -19,7 +20,7 @@ const MOUNT_HINT: &str = "write it like \"~/data:/data\" or \"~/data:/data:ro\""
 
 /// The problem that one of these types reported through serde, which carries an error only as text.
 pub(super) fn problem_from_serde(message: &str) -> Option<Problem> {
-    [SPAN_HINT, SIZE_HINT, MOUNT_HINT].into_iter().find_map(|hint| {
+    [SPAN_HINT, SIZE_HINT, MOUNT_HINT, HOST_HINT].into_iter().find_map(|hint| {
         let cause = message.strip_suffix(hint)?.strip_suffix("; ")?;
         Some(Problem::new(cause, hint))
     })
@@ -178,7 +179,7 @@ macro_rules! written_as_text {
     )*};
 }
 
-written_as_text!(Span: ["string", "number"], Size: ["string", "number"], Mount: "string");
+written_as_text!(Span: ["string", "number"], Size: ["string", "number"], Mount: "string", HostPattern: "string");
 
 #[cfg(test)]
 mod tests {

@@ -8,16 +8,16 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::project::{self, Start};
-use super::{Findings, Subject};
+use super::{Findings, Subject, network};
 use crate::agent::Access;
 use crate::config::{RuntimeKind, Tool};
-use crate::control;
 use crate::error::Problem;
 use crate::events::{Events, Purpose};
 use crate::job::{CommandKind, ScratchOptions, Workspace};
 use crate::process::Stream;
 use crate::sandbox;
 use crate::text::{plain, shorten};
+use crate::{control, egress};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT: usize = 64 << 10;
@@ -64,6 +64,7 @@ async fn examine_in_workspace(
     .await?;
     let inside = Inside { subject, workspace: &workspace, stop };
     let examine_all = async {
+        network::examine(config, &inside, found).await?;
         inside.agent(found).await?;
         inside.model(access, found).await?;
         inside.programs(found).await
@@ -73,7 +74,7 @@ async fn examine_in_workspace(
     examined.and(destroyed)
 }
 
-struct Inside<'a> {
+pub(super) struct Inside<'a> {
     subject: &'a Subject,
     workspace: &'a Workspace,
     stop: &'a CancellationToken,
@@ -89,7 +90,7 @@ impl Inside<'_> {
     }
 
     /// Runs a command on the agents' network, and returns its exit code and output.
-    async fn run(&self, argv: &[&str]) -> Result<(i32, String)> {
+    pub(super) async fn run(&self, argv: &[&str]) -> Result<(i32, String)> {
         anyhow::ensure!(!self.stop.is_cancelled(), Problem::new("interrupted", "run it again"));
         let command = self.workspace.command(CommandKind::Setup, argv);
         let mut output = Vec::new();
@@ -147,6 +148,21 @@ impl Inside<'_> {
         let place = self.place();
         if !url.starts_with("http://") && !url.starts_with("https://") {
             found.problem("model", &format!("the base URL {url} is no web address"), "start it with https://");
+            return Ok(());
+        }
+        if self.subject.config.has_slot_network() {
+            // ralphd makes or passes on this connection, and only while an agent runs.
+            match egress::probe(url).await {
+                Ok(()) => found.ok("model", &format!("{url} answers on this machine")),
+                Err(error) => {
+                    let text = format!("{url} does not answer on this machine: {}", error.root_cause());
+                    found.problem(
+                        "model",
+                        &text,
+                        "start the server, or correct the address, the proxy or the certificates",
+                    );
+                }
+            }
             return Ok(());
         }
         let (code, output) = self.run(&["sh", "-c", REQUEST_URL, "sh", url]).await?;

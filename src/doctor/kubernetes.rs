@@ -5,6 +5,7 @@ use super::{Findings, Subject};
 /// Returns whether a pod can run, or `None` if an error ended the checks.
 #[cfg(feature = "kubernetes")]
 pub(super) async fn examine(subject: &Subject, findings: &mut Findings) -> Option<bool> {
+    use crate::config::NetworkMode;
     use crate::sandbox::kubernetes::{ProbeResult, WorkerPods, ignored_settings};
 
     let Subject { config, layout, .. } = subject;
@@ -22,6 +23,12 @@ pub(super) async fn examine(subject: &Subject, findings: &mut Findings) -> Optio
     match findings.require("pods", pods.probe(None).await, fix)? {
         ProbeResult::Works { .. } => {
             findings.ok("pods", "a worker pod starts, and can commit");
+            if config.network_mode() == NetworkMode::Allowlist {
+                match findings.require("network", pods.check_isolation().await, fix)? {
+                    None => findings.ok("network", "isolated: a worker pod could not reach a listener in another pod"),
+                    Some(problem) => findings.add_problem("network", super::Level::Problem, &problem, fix),
+                }
+            }
             Some(true)
         }
         ProbeResult::NoRoom(reason) => {

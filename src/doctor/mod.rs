@@ -4,6 +4,7 @@ mod docker;
 mod inside;
 mod kubernetes;
 mod linters;
+mod network;
 mod project;
 
 use std::path::Path;

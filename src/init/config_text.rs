@@ -4,7 +4,7 @@ use anyhow::Result;
 use toml::Value;
 
 use super::InitOptions;
-use super::recipe::{Recipe, SetupStep, Sourced};
+use super::recipe::{Recipe, Service, SetupStep, Sourced};
 use crate::text::one_line;
 
 fn quoted(text: &str) -> String {
@@ -50,6 +50,39 @@ fn own_image(image: &Sourced) -> String {
     format!("\n# To use the image of {} instead:\n# image = {}", image.source, one_line(&quoted(&image.value)))
 }
 
+fn service_table((name, service): (&String, &Service)) -> String {
+    let mut text = format!(
+        "# From {}. Each worker gets its own, on localhost.\n[services.{name}]\nimage = {}\n",
+        one_line(&service.source),
+        quoted(&service.image)
+    );
+    for (variable, value) in &service.env {
+        text += &format!("env.{variable} = {}\n", quoted(value));
+    }
+    if !service.command.is_empty() {
+        text += &format!("command = {}\n", string_array(&service.command));
+    }
+    text += &match service.ready {
+        Some(ready) => format!("ready = {}\n", quoted(ready)),
+        None => "# A command that succeeds in its container once it takes connections.\n# ready = \"\"\n".to_owned(),
+    };
+    text + "\n"
+}
+
+fn network_tables(recipe: &Recipe) -> String {
+    let allow = string_array(&recipe.allowed_hosts);
+    let services: String = recipe.services.iter().map(service_table).collect();
+    format!(
+        r#"[network]
+# Setup, agents and checks reach only the hosts below, and your API key stays outside. With "open" they reach all hosts.
+mode = "allowlist"
+# Presets for package registries, and names such as "docs.example.com". The log names each host that was refused.
+allow = {allow}
+
+{services}"#
+    )
+}
+
 pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOptions) -> String {
     // A setting that no flag asks for stays a comment, so that the user's own config can set it.
     let runtime = if options.no_docker { "runtime = \"host\"" } else { "# runtime = \"host\"" };
@@ -58,6 +91,7 @@ pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOpt
         None => "# tool = \"claude\"".to_owned(),
     };
     let env = env_table(recipe);
+    let network = if options.no_docker { String::new() } else { network_tables(recipe) };
     let image = recipe.own_image.as_ref().map(own_image).unwrap_or_default();
     let commands = commented_array(recipe.setup.iter().map(setup_table));
     let keep = string_array(&recipe.keep);
@@ -91,7 +125,7 @@ pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOpt
 # Download folders that all workers share. To add tools to the image, write .ralph/Dockerfile.
 caches = {caches}{image}
 
-[setup]
+{network}[setup]
 # What makes a fresh checkout usable. A command runs again when one of its inputs changes.
 commands = {commands}
 # What a worker keeps from one PRD to the next.

@@ -59,6 +59,10 @@ pub fn propose(repo: &Repo, mut options: InitOptions) -> Result<Proposal> {
         recipe.warnings.extend(import.warnings);
         loop_settings = import.settings;
     }
+    if options.no_docker && !recipe.services.is_empty() {
+        let names = crate::text::some_of(&recipe.services.keys().collect::<Vec<_>>(), 5);
+        recipe.warnings.push(format!("the host runtime starts no services, so start these yourself: {names}"));
+    }
     let mut warnings = std::mem::take(&mut recipe.warnings);
     let uses_default_image = !options.no_docker && !layout.dockerfile().exists();
     let dockerfile = if uses_default_image { dockerfile::render(&recipe.image) } else { None };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::files::Folder;
+use super::sources::Step;
 
 /// A value, and the file or the reason that it comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +22,14 @@ pub struct SetupStep {
     pub command: Sourced,
     /// The command runs again when one of these files changes.
     pub inputs: Vec<String>,
+}
+
+pub struct Service {
+    pub image: String,
+    pub env: BTreeMap<String, String>,
+    pub command: Vec<String>,
+    pub ready: Option<&'static str>,
+    pub source: String,
 }
 
 /// What the image needs beyond the default one.
@@ -46,9 +55,13 @@ pub struct Recipe {
     pub full: Vec<Sourced>,
     /// Checks of the project's that may be red before any work. The source says why they are left out.
     pub optional: Vec<Sourced>,
+    pub services: BTreeMap<String, Service>,
+    pub allowed_hosts: Vec<&'static str>,
     pub image: ImageNeeds,
     /// An image of the project's own.
     pub own_image: Option<Sourced>,
+    /// The steps in which CI installs packages for the chosen checks.
+    pub ci_installs: Vec<Step>,
     pub warnings: Vec<String>,
 }
 

@@ -27,7 +27,11 @@ impl Job {
             kind: &self.kind,
             record: &self.record,
         };
-        source.brief(story, level)
+        let mut brief = source.brief(story, level);
+        // Setup may have met a refusal in this very step.
+        let unsaved = self.workspace.network.refusals().into_iter();
+        brief.network.refusals.extend(unsaved.filter(|refusal| !self.record.attempt.refusals.contains(refusal)));
+        brief
     }
 
     pub(super) async fn run_agent(&mut self, task: Task) -> StepResult<()> {
@@ -57,6 +61,7 @@ impl Job {
         let is_finished = succeeded && run.blocked_reason().is_none();
         let final_text = is_finished.then_some(run.report.final_text.as_str());
         let is_on_branch = self.collector().apply_output(run.output.as_ref(), outcome.keeps_marks(), final_text)?;
+        self.record.attempt.refusals.extend(self.workspace.network.refusals());
         outcome.count(&mut self.record, run.stage, is_on_branch);
         if outcome.counts_against_budget() {
             self.outages = 0;

@@ -24,6 +24,7 @@ impl Job {
         cancel: &CancellationToken,
     ) -> StepResult<Option<FailedCheck>> {
         let result = self.workspace.run_checks(checkout, commands, &self.context.check_cache, policy, cancel).await;
+        self.record.attempt.refusals.extend(self.workspace.network.refusals());
         // The gate's checks are the last to run before a summary is made.
         self.gate_remarks.clear();
         for finding in self.workspace.take_findings() {

@@ -25,7 +25,7 @@ pub enum Parking {
 
 pub fn summary(context: &Context, record: &Record, result: Delivery, head: Option<Oid>, stories: usize) -> Summary {
     let adjustments = record.adjustments.iter().map(|(kind, paths)| kind.describe(paths));
-    let remarks = record.remarks.iter().cloned().chain(adjustments);
+    let remarks = record.remarks.iter().chain(&record.attempt.refusals).cloned().chain(adjustments);
     Summary {
         slug: record.id.slug.clone(),
         result: if record.document.is_some() { Delivery::Written } else { result },
@@ -118,6 +118,9 @@ pub fn park(
     };
     let now = Timestamp::now().to_zoned_datetime(context.settings().config.timezone());
     let branch_with_work = record.tips.head.is_some().then_some(record.branch.as_str());
+    // A refused host is often the real cause, and tools show it only as "403".
+    let causes: Vec<&str> = [&problem.cause].into_iter().chain(&record.attempt.refusals).map(String::as_str).collect();
+    let problem = &Problem { cause: causes.join("; "), ..problem.clone() };
     let note = failure_report::failure(entry, state, problem, branch_with_work, &now);
     files::write_durably(&context.layout.failure_note(entry.slug()), context.secrets.redact(&note).as_bytes())?;
     set_state(context, events, entry, record, ExitState { state, reason: problem.cause.clone(), block })

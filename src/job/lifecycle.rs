@@ -54,6 +54,7 @@ impl Job {
         }
         let steps = AssertUnwindSafe(self.run_steps()).catch_unwind().await;
         let mut result = steps.unwrap_or_else(|panic| Err(crashed(&*panic)));
+        self.record.attempt.refusals.extend(self.workspace.network.refusals());
 
         let slot = self.workspace.slot();
         let emptied = self.empty_slot().await;

@@ -46,7 +46,7 @@ use red_target::{TargetProbe, TargetState};
 pub use settings::{ConfigStamp, Settings, SharedSettings};
 pub use stalls::{Stalled, Stalls};
 use tokio_util::sync::CancellationToken;
-pub use workspace::{CommandKind, ScratchOptions, Workspace, base_variables};
+pub use workspace::{Client, CommandKind, ScratchOptions, Workspace, base_variables};
 
 use crate::config::Config;
 use crate::error::Unavailable;

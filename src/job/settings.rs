@@ -58,6 +58,8 @@ fn has_same_gate_rules(one: &Config, other: &Config) -> bool {
     one.checks == other.checks
         && one.env == other.env
         && one.setup == other.setup
+        && one.services == other.services
+        && one.network == other.network
         && one.r#loop.never_touch == other.r#loop.never_touch
 }
 

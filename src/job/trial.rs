@@ -20,6 +20,7 @@ use crate::layout::Layout;
 use crate::sandbox::{self, CheckoutSpec};
 use crate::state::{CheckCache, Store};
 use crate::status::omissions;
+use crate::text;
 
 pub struct Trial<'a> {
     pub repo: &'a Repo,
@@ -97,9 +98,12 @@ impl Trial<'_> {
 
 fn explain(failed: &CommandResult, workspace: &Workspace, target: &str) -> Problem {
     let mut cause = format!("{} on {target}", failed.headline());
+    let refusals = workspace.network.refusals();
     let hint = if let Some(program) = failed.missing_program() {
         cause += &format!(", because there is no `{program}`");
         workspace.how_to_add(program)
+    } else if !refusals.is_empty() {
+        text::capitalize(&refusals.join("; "))
     } else if failed.kind == CommandKind::Setup {
         "Correct it in setup.commands. If it needs a system package, install that in .ralph/Dockerfile. If it needs \
          a token, name the variable in setup.env"

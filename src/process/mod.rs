@@ -19,6 +19,9 @@ pub const NOT_FOUND: i32 = 127;
 /// The shell's exit code for a program that cannot be run.
 pub const CANNOT_RUN: i32 = 126;
 
+/// The container network that reaches nothing.
+pub const NO_NETWORK: &str = "none";
+
 /// A command to run, in any runtime.
 #[derive(Clone)]
 pub struct CommandSpec {
@@ -45,7 +48,7 @@ impl CommandSpec {
             env: Vec::new(),
             without_env: Vec::new(),
             stdin: Vec::new(),
-            network: "none".to_owned(),
+            network: NO_NETWORK.to_owned(),
             stop_signal: Signal::SIGTERM,
             linger: Duration::ZERO,
         }

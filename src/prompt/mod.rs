@@ -7,7 +7,7 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use minijinja::{Environment, UndefinedBehavior};
-pub use parts::{ReviewBrief, SteeringBrief, WorkflowBrief};
+pub use parts::{NetworkBrief, ReviewBrief, SteeringBrief, WorkflowBrief};
 use serde::Serialize;
 
 use crate::config::Stage;
@@ -30,6 +30,7 @@ pub struct Brief {
     pub progress_path: String,
     pub protected: Vec<String>,
     pub checks: Vec<String>,
+    pub network: NetworkBrief,
     pub note: Option<String>,
     pub feedback: Vec<String>,
     pub conflicts: Vec<String>,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::config::TrajectoryGuard;
+use crate::config::{Config, NetworkMode, TrajectoryGuard};
 use crate::state::Question;
 use crate::workflow::{Workflow, document};
 
@@ -53,4 +53,24 @@ pub struct ReviewBrief {
     pub diff: Option<String>,
     /// Stories that the same work claims too.
     pub other_stories: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct NetworkBrief {
+    /// Each service's name and image.
+    pub services: Vec<(String, String)>,
+    pub has_allowlist: bool,
+    pub allowed: Vec<String>,
+    pub refusals: Vec<String>,
+}
+
+impl NetworkBrief {
+    pub fn new(config: &Config, refusals: Vec<String>) -> Self {
+        Self {
+            services: config.services.iter().map(|(name, service)| (name.clone(), service.image.clone())).collect(),
+            has_allowlist: config.network_mode() == NetworkMode::Allowlist,
+            allowed: config.network.allow.iter().map(ToString::to_string).collect(),
+            refusals,
+        }
+    }
 }

@@ -9,6 +9,7 @@ mod host;
 #[cfg(feature = "kubernetes")]
 pub(crate) mod kubernetes;
 mod local;
+mod network;
 mod open;
 mod rules;
 pub mod runner;
@@ -19,12 +20,14 @@ mod user_files;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::Result;
 use async_trait::async_trait;
 pub(crate) use docker::image;
 pub(crate) use local::adopt_leftover;
+pub(crate) use network::{Link, SlotNetwork};
 #[cfg(not(feature = "kubernetes"))]
 pub(crate) use open::kubernetes_not_built;
 pub(crate) use open::{check_support, open, stop_orphans, sweep_last_runtime};
@@ -128,6 +131,9 @@ pub(crate) trait Sandbox: Send + Sync {
 
     /// A folder for the agent's credentials and its own state. It is removed after the run.
     fn agent_dir(&self) -> PathBuf;
+
+    /// The slot's own network, unless `network.mode` is `host`. Its services do not outlive [`Self::release`].
+    fn network(&self) -> Option<Arc<dyn SlotNetwork>>;
 
     /// Whether the slot has lost all its files since the last call, so that it has to be set up again.
     /// A lost slot refuses to run anything until this is called.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::local::LocalRuntime;
 use super::runner::{Docker, Engine, Host, Runner};
 use super::{Runtime, docker};
-use crate::config::{self, Config, Overrides, RuntimeKind};
+use crate::config::{self, Config, NetworkMode, Overrides, RuntimeKind};
 use crate::events::Events;
 use crate::git::{self, FilterSupport, Identity, Oid, Repo};
 use crate::json_file::{read_json, write_json};
@@ -41,16 +41,29 @@ pub async fn open(
     match config.runtime {
         RuntimeKind::Host => {
             events.warn("the host runtime has no containment: agents can change anything that you can");
+            if config.network.mode.is_some_and(|mode| mode != NetworkMode::Host) {
+                events.warn(
+                    "network.mode has no effect in the host runtime, so agents reach every host and hold your key",
+                );
+            }
             Ok(Arc::new(local(Arc::new(Host::new(layout.root())), "host runtime".to_owned())))
         }
         RuntimeKind::Docker => {
             let engine = Engine::find().await?;
+            if !config.has_slot_network() && config.container.network == "host" && !engine.has_real_host_network() {
+                events.warn(
+                    "this engine's host network may not be this machine's, so agents may be unable to reach a model \
+                     server or a proxy on localhost; set network.mode = \"open\", where ralphd makes those connections",
+                );
+            }
             let mut settings = config.container.clone();
             let mut progress = |line: &str| events.info(line);
             settings.image = docker::image::ensure(&engine, config, &layout.ralph(), &mut progress).await?;
             let description = format!("image {} on {}", settings.image, engine.describe());
             let mut docker = Docker::new(engine, layout.root(), &settings).await?;
-            if let Some(facts) = docker.adapt(&repo.ralphd_dir().join("images")).await? {
+            let facts = docker.adapt(&repo.ralphd_dir().join("images")).await?;
+            docker.prepare_network(config, facts.as_ref(), &mut progress).await?;
+            if let Some(facts) = facts {
                 let lent = docker.lend_agent(config, &facts, &mut progress).await;
                 // Checks need no agent, and the daemon's probe reports a missing one.
                 if let Err(error) = lent {

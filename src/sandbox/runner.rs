@@ -2,6 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio::sync::mpsc;
@@ -10,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 pub use super::docker::Docker;
 pub use super::docker::engine::Engine;
 pub use super::host::Host;
-use crate::config::Mount;
+use super::network::SlotNetwork;
+use crate::config::{Config, Mount};
 pub use crate::error::Unavailable;
 use crate::process::{CommandIo, CommandSpec};
 pub use crate::process::{Exit, Stream};
@@ -48,6 +50,11 @@ pub trait Runner: Send + Sync {
     /// Whether containers run in a virtual machine, which caches the folders that it shares with them.
     fn caches_files(&self) -> bool {
         false
+    }
+
+    /// A network of its own for `slot`, if the runner can make one.
+    fn network(&self, _slot: usize, _config: &Config) -> Option<Arc<dyn SlotNetwork>> {
+        None
     }
 
     /// What to say if `program` cannot be found.

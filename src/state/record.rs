@@ -94,6 +94,9 @@ pub struct Attempt {
     pub total_resolves: u32,
     /// The runs that did paid work, and then met an error of the provider.
     pub paid_outages: u32,
+    /// A sentence for each host that the allowlist has refused.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub refusals: BTreeSet<String>,
     /// Whether a repair has merged the target in. After that, it is no fault if the branch adds nothing.
     pub merged_target: bool,
     pub cost_usd: f64,

@@ -115,6 +115,8 @@ impl Reloader {
         agent::access(&config, &context.host, config.agent.tool, old.runtime.is_isolated())?;
         let needs_new_runtime = config.container != old.config.container
             || config.kubernetes != old.config.kubernetes
+            || config.services != old.config.services
+            || config.network_mode() != old.config.network_mode()
             || (config.agent.tool != old.config.agent.tool && config.runtime == RuntimeKind::Docker)
             || (trigger == Trigger::Hangup && old.runtime.is_isolated());
         let runtime = if needs_new_runtime {

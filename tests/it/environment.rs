@@ -131,7 +131,7 @@ fn checks_on_the_host_do_not_fail_each_other_over_a_port() {
 }
 
 /// The engine's description of itself, with one field changed.
-fn engine_info_with(field: &str, value: Value) -> Value {
+pub fn engine_info_with(field: &str, value: Value) -> Value {
     let mut info: Value = serde_json::from_str(&docker(&["info", "--format", "{{json .}}"])).unwrap();
     info[field] = value;
     info

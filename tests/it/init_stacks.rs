@@ -110,7 +110,11 @@ fn ci_gives_the_command_its_variables_its_packages_and_its_version() {
         assert_eq!(written.settings["env"], json!({"MODE": "test", "TZ": "UTC"}));
         assert_mentions(&written.config, &["# From Makefile.\n  \"go test"]);
         assert_mentions(&written.dockerfile, &["\"libvips-dev\"", "go-nocgo=1.22, for .github/workflows/ci.yml"]);
-        assert_mentions(&written.said, &["servers", "redis"]);
+        assert_eq!(written.settings["services"]["redis"]["ready"], "redis-cli ping");
+        assert_eq!(
+            [&written.settings["network"]["mode"], &written.settings["network"]["allow"][0]],
+            ["allowlist", "@go"]
+        );
     }
 }
 
@@ -214,4 +218,75 @@ fn a_devcontainer_gives_its_variables_and_nothing_that_reaches_the_machine() {
     assert_eq!(written.settings["env"], json!({"MODE": "dev"}));
     assert_mentions(&written.config, &["# image = \"example/dev:1\""]);
     assert!(!written.config.contains("/host") && !written.config.contains("touch ran"));
+}
+
+/// The name and the image of each service.
+fn services(written: &Written) -> Vec<String> {
+    let all = written.settings["services"].as_object().unwrap().iter();
+    all.map(|(name, service)| format!("{name} {}", service["image"].as_str().unwrap())).collect()
+}
+
+#[test]
+fn each_kind_of_ci_gives_its_services() {
+    let github = "on: [push]\njobs:\n  test:\n    strategy: {matrix: {pg: [17, 16], include: [{redis: 8}]}}
+    services: {Main_DB: {image: 'postgres:${{ matrix.pg }}-alpine', env: {POSTGRES_PASSWORD: pw}, ports: ['5433:5432']}}
+    steps: [{uses: some/redis-github-action@1, with: {redis-version: '${{ matrix.redis }}'}}]\n";
+    let written = init(&[(WORKFLOW, github), ("compose.yml", "services: {other: {image: mysql}}")]);
+    assert_eq!(services(&written), ["main-db postgres:17-alpine", "redis redis:8"]);
+    assert_eq!(written.settings["services"]["main-db"]["env"], json!({"POSTGRES_PASSWORD": "pw"}));
+    assert_mentions(&written.said, &["port 5433"]);
+
+    let gitlab = "services: [{name: 'mysql:8', alias: db}, 'docker:dind']\nvariables: {MYSQL_DATABASE: shop, TZ: UTC}\ntest: {script: [make]}";
+    let written = init(&[(".gitlab-ci.yml", gitlab)]);
+    assert_eq!(services(&written), ["db mysql:8"]);
+    assert_eq!(
+        written.settings["services"]["db"]["env"],
+        json!({"MYSQL_DATABASE": "shop", "MYSQL_ALLOW_EMPTY_PASSWORD": "yes"})
+    );
+    assert_eq!(services(&init(&[(".travis.yml", "services: postgresql\nscript: make")])), ["postgres postgres"]);
+}
+
+#[test]
+fn a_compose_file_gives_its_databases_and_no_password_from_dotenv() {
+    let compose = "services:
+  app: {build: ., image: redis-shop}
+  proxy: {image: traefik}
+  admin: {image: mongo-express}
+  db:
+    image: postgres:${PG_VERSION:-16}
+    environment: ['POSTGRES_DB=${NAME?missing}', 'POSTGRES_PASSWORD=${DB_PASSWORD}']
+  cache: {image: redis, command: redis-server --save ''}
+  queue: {image: redis}\n";
+    for text in [compose.to_owned(), format!("\u{feff}{}", compose.replace('\n', "\r\n"))] {
+        let written = init(&[("docker-compose.yml", &text), (".env", "NAME=\"shop\"\nDB_PASSWORD=hunter2\n")]);
+        assert_eq!(services(&written), ["cache redis", "db postgres:16"]);
+        assert_eq!(
+            written.settings["services"]["db"]["env"],
+            json!({"POSTGRES_DB": "shop", "POSTGRES_HOST_AUTH_METHOD": "trust"})
+        );
+        assert_eq!(written.settings["services"]["cache"]["command"], json!(["redis-server", "--save", ""]));
+        assert_mentions(&written.said, &["queue", "another one has its port"]);
+    }
+}
+
+#[test]
+fn the_jdk_can_compile_the_projects_language_level() {
+    for (file, text, release) in [
+        ("pom.xml", "<version>1.4</version><source>1.5</source>", 8),
+        ("pom.xml", "<maven.compiler.release>11</maven.compiler.release>", 21),
+        ("build.gradle", "languageVersion = JavaLanguageVersion.of(24)\n", 25),
+        ("build.xml", "<javac source=\"1.6\"/><target name=\"test\"/>", 8),
+        ("Makefile", "test:\n\tjavac Main.java\n", 21),
+    ] {
+        let written = init(&[(file, text)]);
+        assert_mentions(&written.dockerfile, &[&format!("openjdk={release}, for {file}")]);
+        assert_mentions(written.settings["checks"]["fast"][0].as_str().unwrap(), &["test"]);
+    }
+}
+
+#[test]
+fn a_rakefile_alone_makes_a_ruby_project_and_other_installs_are_named() {
+    assert_eq!(init(&[("Rakefile", ""), ("test/test_a.rb", "")]).settings["checks"]["fast"], json!(["rake test"]));
+    let ci = workflow(&["run: pip install pandas", "run: go test ./..."]);
+    assert_mentions(&init(&[("go.mod", "go 1.20\n"), (WORKFLOW, &ci)]).said, &["also runs `pip install pandas`"]);
 }

@@ -58,6 +58,68 @@ fn a_pod_is_confined_and_only_the_agent_has_the_credential() {
     assert_eq!(p.pods(), [""; 0]);
 }
 
+fn with_redis() -> InPods {
+    let p = InPods::new();
+    p.set("services.cache.image", std::env::var("RALPHD_TEST_POD_IMAGE").unwrap());
+    p.config(
+        "limits.iterations = 1\nservices.cache = { ready = 'redis-cli ping', memory = '64m', tmpfs = ['/data'] }\n\
+         kubernetes.pod_template.spec.initContainers = [{ name = 'service-cache', command = ['redis-server'] }]",
+    );
+    p
+}
+
+#[test]
+#[ignore = "needs scripts/test-kubernetes"]
+fn a_service_is_a_container_of_the_pod_and_new_for_the_checks() {
+    let p = with_redis();
+    p.config("workers = 1\nservices.cache.init = 'redis-cli incr count'\nsetup.commands = ['touch generated']");
+    p.inline_agent("redis-cli -h cache incr count > $RALPH_SLUG.count; finish_story");
+    p.set("checks.fast", vec![r#"test -f generated && test "$(redis-cli get count)" = 1"#]);
+    p.prd("a", 1);
+    p.prd("b", 1);
+    p.start_with(&["--once"]).wait_up_to(Duration::from_secs(300)).exits(0);
+    assert_eq!([p.read("a.count"), p.read("b.count")], ["2\n", "2\n"]);
+    assert_eq!(p.pods(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs scripts/test-kubernetes"]
+fn a_service_that_does_not_come_up_in_a_pod_is_shown_with_its_log() {
+    let p = with_redis();
+    p.config("services.cache.command = ['--no-such-option']");
+    p.prd("a", 1);
+    let daemon = p.start_with(&["--once"]);
+    await_status(&p, &["service-cache", "no-such-option"]);
+    p.unset("services.cache.command");
+    daemon.wait().exits(0);
+    assert_eq!(p.run_files("a", "prompt"), 1);
+}
+
+#[test]
+#[ignore = "needs scripts/test-kubernetes"]
+fn the_proxy_and_the_gateway_serve_a_pod() {
+    let server = WebServer::echo();
+    let p = InPods::new();
+    p.config(&format!("[network]\nmode = 'allowlist'\nallow = ['{0}']\nallow_private = ['{0}']", server.address()));
+    p.inline_agent(&format!(
+        r#"{}
+        curl -s -H "x-api-key: $ANTHROPIC_API_KEY" -d "$ANTHROPIC_API_KEY" "$ANTHROPIC_BASE_URL/v1/messages" > seen
+        finish_story; result 0"#,
+        include_str!("support/claude.sh")
+    ));
+    p.set("agent.tool", "claude");
+    p.env("ANTHROPIC_API_KEY", "dummy-key-that-stays-outside");
+    p.env("ANTHROPIC_BASE_URL", format!("http://{}", server.address()));
+    p.set(
+        "checks.fast",
+        vec![format!("curl -sf --noproxy '' {} && ! curl -sf https://other.invalid", server.address())],
+    );
+    p.prd("a", 1);
+    p.once().exits(0).says(&["refused other.invalid:443"]);
+    assert!(p.read("seen").starts_with("ralphd-run-"));
+    assert_mentions(&server.requests()[0], &["x-api-key: dummy-key-that-stays-outside"]);
+}
+
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
 fn an_evicted_pod_costs_no_attempt() {
@@ -347,6 +409,22 @@ mod own_cluster {
         cluster("thaw");
         assert!(noticed);
         daemon.wait().exits(0);
+    }
+
+    /// This cluster enforces no NetworkPolicy, so a firewall rule does what one would.
+    #[test]
+    #[ignore = "needs scripts/test-kubernetes"]
+    fn doctor_tells_whether_the_allowlist_is_enforced() {
+        let p = InPods::new();
+        p.config("network.mode = 'allowlist'\nchecks.fast = ['true']");
+        p.run(&["doctor"]).exits(1).says(&["the allowlist is not enforced", "network-policy.yaml"]);
+        let firewall =
+            |verb| assert!(Command::new("iptables").args([verb, "FORWARD", "-j", "DROP"]).status().unwrap().success());
+        firewall("-I");
+        let run = p.run(&["doctor"]);
+        firewall("-D");
+        run.exits(0).says(&["isolated"]);
+        assert_eq!(p.pods(), [""; 0]);
     }
 
     #[test]

@@ -17,6 +17,7 @@ const LAYERS: &[&[&str]] = &[
     &["events", "state"],
     &["queue"],
     &["agent", "prd"],
+    &["egress"],
     &["config", "git"],
     &["json_file", "layout", "network", "patterns", "process", "redact"],
     &["files"],

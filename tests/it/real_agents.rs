@@ -36,7 +36,7 @@ pub fn project(tool: &str, turns: impl FnOnce(&Project) -> Value) -> (Project, M
 }
 
 /// The model has the agent run this script, and then says that it is done.
-fn run_script(p: &Project, body: &str) -> Value {
+pub fn run_script(p: &Project, body: &str) -> Value {
     let call = json!({ "text": "I will do the story.", "shell": p.script_command("tool", body) });
     json!([call, { "text": "The story is done." }])
 }

@@ -32,6 +32,7 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     if builder.request.is_isolated {
         builder.env_path("XDG_DATA_HOME", "data");
     }
+    builder.routes.allow_url(builder.host.get("AMP_URL").unwrap_or("https://ampcode.com"));
     let has_key = builder.host.has(KEY_VARIABLE);
     if builder.request.is_isolated && !has_key {
         return Err(Problem::new(

@@ -8,12 +8,16 @@ use serde_json::{Map, Value, json};
 use crate::agent::host::read_json;
 use crate::agent::launch::{IMAGE_MCP_FILE, LaunchBuilder};
 use crate::agent::{Access, Host, providers};
+use crate::config::NetworkMode;
 use crate::error::Problem;
 
 pub const BEDROCK: &str = "CLAUDE_CODE_USE_BEDROCK";
 pub const VERTEX: &str = "CLAUDE_CODE_USE_VERTEX";
 pub const FOUNDRY: &str = "CLAUDE_CODE_USE_FOUNDRY";
 const TOKEN_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+const BASE_URL_VARIABLE: &str = "ANTHROPIC_BASE_URL";
+/// The kinds of key, and their variables. Claude Code takes the first that is set.
+const KEYS: [(&str, &str); 2] = [("bearer token", "ANTHROPIC_AUTH_TOKEN"), ("API key", "ANTHROPIC_API_KEY")];
 
 const VARIABLES: &[&str] = &[
     "ANTHROPIC_*",
@@ -111,7 +115,7 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     builder.stop_signal = Signal::SIGINT;
 
     let mut access = credentials(builder)?;
-    access.base_url = builder.host.get("ANTHROPIC_BASE_URL").map(String::from);
+    access.base_url = builder.host.get(BASE_URL_VARIABLE).map(String::from);
     if !is_isolated && builder.host.is_root && !builder.host.has("IS_SANDBOX") {
         access.warn(Problem::new("Claude Code refuses to run unattended as root", "use containers, or another user"));
     }
@@ -123,9 +127,15 @@ fn prepare_settings(builder: &mut LaunchBuilder) {
     let mut settings = settings(&builder.host);
     if builder.request.is_isolated {
         builder.env_path("CLAUDE_CONFIG_DIR", "claude");
-        if builder.uses_user_config() {
-            settings.retain(|key, _| key != "env" && !LOGIN_SETTINGS.contains(&key.as_str()));
+        settings.retain(|key, _| builder.uses_user_config() && key != "env" && !LOGIN_SETTINGS.contains(&key.as_str()));
+        if builder.request.config.network_mode() == NetworkMode::Allowlist {
+            // Before each fetch it would ask api.anthropic.com, which the allowlist refuses.
+            settings.insert("skipWebFetchPreflight".into(), true.into());
+        }
+        if !settings.is_empty() {
             builder.file("claude/settings.json", Value::Object(settings).to_string());
+        }
+        if builder.uses_user_config() {
             if let servers @ Value::Object(_) = mcp_servers(&builder.host) {
                 builder.file("claude/.claude.json", json!({ "mcpServers": servers }).to_string());
             }
@@ -145,6 +155,21 @@ fn prepare_settings(builder: &mut LaunchBuilder) {
     }
 }
 
+fn add_route(builder: &mut LaunchBuilder) -> Result<(), Problem> {
+    let host = &builder.host;
+    // The gateway has no client certificate to show.
+    let may_swap_keys = !host.has("CLAUDE_CODE_CLIENT_CERT");
+    let keys: Vec<&str> = KEYS.iter().filter_map(|(_, name)| host.get(name)).filter(|_| may_swap_keys).collect();
+    if let Some(url) = builder.routes.add(&providers::ANTHROPIC, host.get(BASE_URL_VARIABLE), &keys)? {
+        builder.env(BASE_URL_VARIABLE, &url);
+    }
+    if builder.routes.keep_keys_outside() {
+        // The key hides this token, so the agent has no use for it.
+        builder.remove_env(TOKEN_VARIABLE);
+    }
+    Ok(())
+}
+
 /// Finds the credential that Claude Code will use, by looking in the same order as it does.
 fn credentials(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     if builder.host.is_on(BEDROCK) {
@@ -155,14 +180,17 @@ fn credentials(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     }
     if builder.host.is_on(FOUNDRY) {
         builder.inherit_env(&["AZURE_*"]);
+        providers::allow_urls_in(builder, &["ANTHROPIC_FOUNDRY_BASE_URL"]);
+        let resource = builder.host.get("ANTHROPIC_FOUNDRY_RESOURCE").unwrap_or_default();
+        builder.routes.allow(&[&format!("{resource}.services.ai.azure.com"), "login.microsoftonline.com"]);
         return Ok(Access::new("Microsoft Foundry"));
     }
+    add_route(builder)?;
     let host = &builder.host;
     let is_isolated = builder.request.is_isolated;
     // On macOS, the login is in the keychain and only the account is in a file.
     let logged_in = login_file(host).is_file() || profile(host)["oauthAccount"].is_object();
-    let keys = [("bearer token", "ANTHROPIC_AUTH_TOKEN"), ("API key", "ANTHROPIC_API_KEY")];
-    if let Some((kind, name)) = keys.into_iter().find(|(_, name)| host.has(name)) {
+    if let Some((kind, name)) = KEYS.into_iter().find(|(_, name)| host.has(name)) {
         let mut access = Access::new(format!("{kind} ({name})"));
         if host.has(TOKEN_VARIABLE) || (logged_in && !is_isolated) {
             let hidden = if host.has(TOKEN_VARIABLE) { format!("token in {TOKEN_VARIABLE}") } else { "login".into() };

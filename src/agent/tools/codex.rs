@@ -7,7 +7,8 @@ use jiff::tz::TimeZone;
 use super::codex_login;
 use crate::agent::launch::{BROWSER_SERVER, LaunchBuilder, browser_server, without_credentials};
 use crate::agent::output::{EventParser, Fields, RunState, Show, errors};
-use crate::agent::{Access, Activity};
+use crate::agent::{Access, Activity, providers};
+use crate::config::NetworkMode;
 use crate::error::Problem;
 use crate::usage::Usage;
 
@@ -47,15 +48,8 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
             builder.args(["-c", &format!("cli_auth_credentials_store={store}")]);
         }
     }
-    let base_url = builder.host.get("OPENAI_BASE_URL").map(String::from);
-    if let Some(url) = &base_url {
-        if without_credentials(url) != *url {
-            return Err(Problem::new(
-                "OPENAI_BASE_URL holds a password or a query, which would show on Codex's command line",
-                "define the provider in Codex's config.toml and set `agent.user_config = true`",
-            ));
-        }
-        builder.args(["-c", &format!("openai_base_url={}", toml::Value::from(url.as_str()))]);
+    if builder.request.config.network_mode() == NetworkMode::Allowlist && in_effect("analytics.enabled").is_none() {
+        builder.args(["-c", "analytics.enabled=false"]);
     }
     builder.inherit_env(&["OPENAI_ORGANIZATION", "OPENAI_PROJECT"]);
     builder.copy_env_file("CODEX_CA_CERTIFICATE")?;
@@ -63,18 +57,44 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
         builder.browser_args(["-c", &format!("mcp_servers.{BROWSER_SERVER}={server}")]);
     }
 
+    let base_url = builder.host.get("OPENAI_BASE_URL").map(String::from);
+    let mut url_for_cli = base_url.clone();
     let provider = in_effect("model_provider").and_then(toml::Value::as_str).filter(|name| *name != "openai");
     let access = if let Some(provider) = provider {
-        let key_variable = setting("model_providers").and_then(|all| all.get(provider)?.get("env_key")?.as_str());
-        builder.inherit_env(key_variable.as_slice());
+        let field = |name: &str| setting("model_providers")?.get(provider)?.get(name)?.as_str();
+        builder.inherit_env(field("env_key").as_slice());
+        builder.routes.allow_url(field("base_url").unwrap_or_default());
         Access::new(format!("the provider {provider} in Codex's config.toml"))
     } else if builder.user_args().iter().any(|arg| arg == "--oss" || arg.contains("model_provider")) {
         builder.inherit_env(&["CODEX_API_KEY", "OPENAI_API_KEY"]);
         Access::new("the provider in `agent.args`")
     } else {
-        codex_login::credentials(builder)?
+        let access = codex_login::credentials(builder)?;
+        if access.subscription {
+            builder.routes.allow(&["chatgpt.com", "auth.openai.com"]);
+            builder.routes.allow_url(base_url.as_deref().unwrap_or_default());
+        } else {
+            let upstream = base_url.as_deref().or_else(|| in_effect("openai_base_url")?.as_str());
+            let key = builder.env_value(codex_login::KEY_VARIABLE);
+            url_for_cli = builder.routes.add(&providers::OPENAI, upstream, key.as_deref().as_slice())?.or(url_for_cli);
+        }
+        access
     };
+    if let Some(url) = url_for_cli {
+        set_base_url(builder, &url)?;
+    }
     Ok(Access { base_url, ..access })
+}
+
+fn set_base_url(builder: &mut LaunchBuilder, url: &str) -> Result<(), Problem> {
+    if without_credentials(url) != url {
+        return Err(Problem::new(
+            "OPENAI_BASE_URL holds a password or a query, which would show on Codex's command line",
+            "define the provider in Codex's config.toml and set `agent.user_config = true`",
+        ));
+    }
+    builder.args(["-c", &format!("openai_base_url={}", toml::Value::from(url))]);
+    Ok(())
 }
 
 pub struct CodexParser;

@@ -12,7 +12,7 @@ use crate::agent::{Access, Host};
 use crate::error::Problem;
 use crate::files;
 
-const KEY_VARIABLE: &str = "CODEX_API_KEY";
+pub const KEY_VARIABLE: &str = "CODEX_API_KEY";
 /// Where a container's copy of the login is, in the run's state folder.
 const LOGIN_COPY: &str = "codex/auth.json";
 

@@ -1,9 +1,11 @@
 //! The adapter for opencode.
 
+use std::fs;
 use std::path::PathBuf;
 
 use jiff::SignedDuration;
-use serde_json::{Map, json};
+use jsonc_parser::ParseOptions;
+use serde_json::{Value, json};
 
 use crate::agent::launch::{BROWSER_SERVER, LaunchBuilder, browser_server};
 use crate::agent::output::{EventParser, Fields, LastLines, RunState, Show, errors};
@@ -15,6 +17,13 @@ use crate::usage::Usage;
 /// help then, and opencode would try it for ever.
 const MAX_OVERFLOWS: u32 = 3;
 
+const CONTENT_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
+const SETTINGS_FILES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
+
+fn settings_folder(host: &Host) -> PathBuf {
+    host.path("XDG_CONFIG_HOME", ".config").join("opencode")
+}
+
 pub fn login_file(host: &Host) -> PathBuf {
     host.path("XDG_DATA_HOME", ".local/share").join("opencode/auth.json")
 }
@@ -23,7 +32,7 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     // Some errors, such as an unknown model, appear only in opencode's log.
     builder.args(["run", "--format", "json", "--auto", "--title", "ralphd", "--print-logs", "--log-level", "ERROR"]);
     builder.model_flag();
-    builder.inherit_env(&["OPENCODE_DISABLE_*", "OPENCODE_CONFIG_CONTENT"]);
+    builder.inherit_env(&["OPENCODE_DISABLE_*", CONTENT_VARIABLE]);
     builder.env_default("OPENCODE_DISABLE_AUTOUPDATE", "1");
     if !builder.uses_user_config() {
         builder.args(["--pure"]);
@@ -33,12 +42,8 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
         builder.env_path("XDG_DATA_HOME", "data");
         builder.env_path("XDG_STATE_HOME", "state");
         if builder.uses_user_config() {
-            let names = ["opencode.json", "opencode.jsonc", "AGENTS.md", "agent", "agents", "skill", "skills"];
-            builder.copy_user_files(
-                &builder.host.path("XDG_CONFIG_HOME", ".config").join("opencode"),
-                &names,
-                "config/opencode",
-            );
+            let names = [&SETTINGS_FILES[..], &["AGENTS.md", "agent", "agents", "skill", "skills"]].concat();
+            builder.copy_user_files(&settings_folder(&builder.host), &names, "config/opencode");
         }
         let server = browser_server();
         let mut argv = vec![&server["command"]];
@@ -46,16 +51,27 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
         let browser = json!({ "mcp": { BROWSER_SERVER: { "type": "local", "command": argv } } });
         builder.browser_env_file("OPENCODE_CONFIG", browser.to_string());
     }
-    let gateways = providers::base_urls(builder).into_iter().map(|(provider, url)| {
-        // Anthropic's own clients add the version to the base URL, and opencode does not.
-        let url = if provider == "anthropic" && !url.ends_with("/v1") { url + "/v1" } else { url };
-        (provider.to_owned(), json!({ "options": { "baseURL": url } }))
-    });
-    let gateways: Map<_, _> = gateways.collect();
-    if !gateways.is_empty() {
-        builder.env_default("OPENCODE_CONFIG_CONTENT", &json!({ "provider": gateways }).to_string());
+    let content = builder.host.get(CONTENT_VARIABLE).unwrap_or_default().to_owned();
+    let mut own_settings = content.clone();
+    if builder.uses_user_config() {
+        let folder = settings_folder(&builder.host);
+        own_settings.extend(SETTINGS_FILES.iter().filter_map(|name| fs::read_to_string(folder.join(name)).ok()));
     }
-    providers::credentials_for_model(builder, &login_file(&builder.host), "data/opencode/auth.json")
+    let login_file = login_file(&builder.host);
+    let access = providers::credentials_for_model(builder, &login_file, "data/opencode/auth.json", &own_settings)?;
+    let base_urls = providers::base_urls(builder);
+    // The user's own content stays as it is, unless the gateway has to be named in it.
+    if !builder.routes.gateway.is_empty() || (content.is_empty() && !base_urls.is_empty()) {
+        let mut settings: Value =
+            jsonc_parser::parse_to_serde_value(&content, &ParseOptions::default()).unwrap_or_default();
+        for (provider, url) in base_urls {
+            // Anthropic's own clients add the version to the base URL, and opencode does not.
+            let url = if provider == "anthropic" { providers::ANTHROPIC.upstream(Some(&url)) } else { url };
+            providers::set_setting(&mut settings, &["provider", provider, "options", "baseURL"], &url);
+        }
+        builder.env(CONTENT_VARIABLE, &settings.to_string());
+    }
+    Ok(access)
 }
 
 #[derive(Default)]

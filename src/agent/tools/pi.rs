@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
 use crate::agent::host::read_json;
 use crate::agent::launch::LaunchBuilder;
@@ -30,13 +30,17 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     let logged_in = read_json(&login_file).as_object().is_some_and(|logins| !logins.is_empty());
     // pi keeps logins and settings in one folder. On the host, a user who is logged in gets both.
     let uses_user_folder = !builder.request.is_isolated && (logged_in || builder.uses_user_config());
+    let models =
+        if builder.uses_user_config() { read_json(&folder(&builder.host).join("models.json")) } else { Value::Null };
+    let access = providers::credentials_for_model(builder, &login_file, "pi/auth.json", &models.to_string())?;
     if !uses_user_folder {
-        prepare_private_folder(builder);
+        prepare_private_folder(builder, models);
     }
-    providers::credentials_for_model(builder, &login_file, "pi/auth.json")
+    Ok(access)
 }
 
-fn prepare_private_folder(builder: &mut LaunchBuilder) {
+/// `models` is the user's own `models.json`, if the run gets it.
+fn prepare_private_folder(builder: &mut LaunchBuilder, mut models: Value) {
     builder.env_path(FOLDER_VARIABLE, "pi");
     let base_urls = providers::base_urls(builder).into_iter();
     let gateways: Map<_, _> = base_urls.map(|(name, url)| (name.to_owned(), json!({ "baseUrl": url }))).collect();
@@ -50,6 +54,12 @@ fn prepare_private_folder(builder: &mut LaunchBuilder) {
             "pi",
         );
         settings = serde_json::from_value(read_json(&user_folder.join("settings.json"))).unwrap_or_default();
+    }
+    if !builder.routes.gateway.is_empty() {
+        for (provider, url) in providers::base_urls(builder) {
+            providers::set_setting(&mut models, &["providers", provider, "baseUrl"], &url);
+        }
+        builder.file("pi/models.json", models.to_string());
     }
     // With retries of its own, the provider's client would wait silently for as long as `retry-after` says.
     settings.entry("retry").or_insert(json!({ "maxRetries": 2, "provider": { "maxRetries": 0 } }));

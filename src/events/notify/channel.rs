@@ -125,9 +125,7 @@ fn header_text(text: &str) -> String {
 }
 
 fn http_client() -> Result<Client> {
-    // This fails only if a provider is installed already.
-    #[expect(deprecated, reason = "the Kubernetes client uses ring, and rustls cannot choose between two providers")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::network::use_ring_for_tls();
     let user_agent = concat!("ralphd/", env!("CARGO_PKG_VERSION"));
     // A redirect would turn the POST into a GET, and look like success.
     Ok(Client::builder().redirect(redirect::Policy::none()).user_agent(user_agent).build()?)

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Job, shell};
+use super::{Job, Server, shell, shell_words};
 use crate::init::files::ProjectFiles;
 
 const WORKFLOWS: &str = ".github/workflows/";
@@ -22,7 +22,7 @@ const OTHER_PURPOSES: [&str; 12] = [
     "cross",
 ];
 
-/// An action with one of these in its name starts that server.
+/// An action, or a service of Travis CI, with one of these in its name starts that official image.
 const SERVERS: [&str; 5] = ["postgres", "mysql", "mariadb", "mongo", "redis"];
 
 pub fn read(files: &ProjectFiles, warnings: &mut Vec<String>) -> Vec<Job> {
@@ -69,7 +69,17 @@ fn is_for_another_system(value: &Value) -> bool {
 fn github_job(file: &str, workflow: &Value, definition: &Value) -> Job {
     let mut job = Job { source: file.to_owned(), ..Job::default() };
     job.env.extend(variables(&workflow["env"]).chain(variables(&definition["env"])));
-    job.services = definition["services"].as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect();
+    let matrix = &definition["strategy"]["matrix"];
+    for (name, service) in definition["services"].as_object().into_iter().flatten() {
+        job.servers.push(Server {
+            name: name.clone(),
+            image: with_first_of_matrix(service["image"].as_str().or(service.as_str()).unwrap_or_default(), matrix),
+            env: variables(&service["env"]).collect(),
+            command: shell_words(&service["command"]),
+            ports: texts(&service["ports"]),
+            source: file.to_owned(),
+        });
+    }
     let default_folder =
         [definition, workflow].iter().find_map(|at| at["defaults"]["run"]["working-directory"].as_str());
     let steps = definition["steps"].as_array().into_iter().flatten();
@@ -80,13 +90,55 @@ fn github_job(file: &str, workflow: &Value, definition: &Value) -> Job {
             job.steps.push(command);
         }
         let action = step["uses"].as_str().unwrap_or_default();
-        job.services.extend(SERVERS.into_iter().filter(|server| action.contains(server)).map(String::from));
+        job.servers.extend(server_of_action(step, matrix, file));
         if action.contains("pre-commit") || action.contains("prek") {
             job.steps.extend(shell::parse("pre-commit run", "", file));
         }
-        job.versions.extend(versions(step, &definition["strategy"]["matrix"]));
+        job.versions.extend(versions(step, matrix));
     }
     job
+}
+
+fn server_of_action(step: &Value, matrix: &Value, file: &str) -> Option<Server> {
+    let action = step["uses"].as_str()?.to_lowercase();
+    let name = SERVERS.into_iter().find(|server| action.contains(server))?;
+    let version = variables(&step["with"]).find(|(key, _)| key.ends_with("version"));
+    let image =
+        version.map_or(name.to_owned(), |(_, version)| format!("{name}:{}", with_first_of_matrix(&version, matrix)));
+    Some(Server { name: name.to_owned(), image, source: file.to_owned(), ..Server::default() })
+}
+
+/// Replaces `${{ matrix.KEY }}` in `text` with the first value of that key.
+fn with_first_of_matrix(text: &str, matrix: &Value) -> String {
+    let replace = || {
+        let (before, rest) = text.split_once("${{")?;
+        let (expression, after) = rest.split_once("}}")?;
+        let value = matrix_values(matrix, expression.trim().strip_prefix("matrix.")?).into_iter().next()?;
+        Some(format!("{before}{value}{after}"))
+    };
+    replace().unwrap_or_else(|| text.to_owned())
+}
+
+/// GitLab names an image, and gives it the job's variables. Travis names a server of its own machines.
+fn server_of_script_job(service: &Value, job: &Job) -> Option<Server> {
+    let written = service["name"].as_str().or(service.as_str())?;
+    let is_travis = job.source == ".travis.yml";
+    let image = if is_travis { SERVERS.into_iter().find(|server| written.contains(server))? } else { written };
+    let name = service["alias"].as_str().or_else(|| image.split(':').next()?.rsplit('/').next())?;
+    // Docker inside Docker needs rights that no service gets.
+    if name == "docker" || image.contains("dind") {
+        return None;
+    }
+    let is_for_server =
+        |(variable, _): &(String, String)| SERVERS.iter().any(|server| variable.to_lowercase().starts_with(server));
+    Some(Server {
+        name: name.to_owned(),
+        image: image.to_owned(),
+        env: job.env.clone().into_iter().filter(is_for_server).chain(variables(&service["variables"])).collect(),
+        command: shell_words(&service["command"]),
+        ports: Vec::new(),
+        source: job.source.clone(),
+    })
 }
 
 /// The versions that a step such as `actions/setup-go` installs.
@@ -119,7 +171,10 @@ fn script_jobs(file: &str, document: &Value) -> Vec<(String, Job)> {
     let read = |(name, definition): (&str, &Value)| {
         let mut job = Job { source: file.to_owned(), ..Job::default() };
         job.env.extend(variables(&document["variables"]).chain(variables(&definition["variables"])));
-        job.services = texts(&definition["services"]);
+        let services = [definition, &document["default"], document].into_iter().find_map(|at| at.get("services"));
+        let services = services.map(|list| list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice));
+        job.servers =
+            services.into_iter().flatten().filter_map(|service| server_of_script_job(service, &job)).collect();
         let phases = ["before_install", "install", "before_script", "script"];
         let lines = phases.iter().flat_map(|phase| texts(definition.get(phase).unwrap_or(&document[phase])));
         job.steps = shell::parse(&lines.collect::<Vec<_>>().join("\n"), "", file);
@@ -128,12 +183,12 @@ fn script_jobs(file: &str, document: &Value) -> Vec<(String, Job)> {
     definitions.map(read).collect()
 }
 
-fn variables(table: &Value) -> impl Iterator<Item = (String, String)> {
+pub(super) fn variables(table: &Value) -> impl Iterator<Item = (String, String)> {
     table.as_object().into_iter().flatten().filter_map(|(name, value)| Some((name.clone(), texts(value).pop()?)))
 }
 
 /// A scalar, or the scalars of a list, as text.
-fn texts(value: &Value) -> Vec<String> {
+pub(super) fn texts(value: &Value) -> Vec<String> {
     match value {
         Value::Array(items) => items.iter().flat_map(texts).collect(),
         Value::String(text) => vec![text.clone()],

@@ -2,6 +2,7 @@
 //! know which file a command came from.
 
 mod ci;
+pub mod compose;
 pub mod devcontainer;
 pub mod pre_commit;
 mod shell;
@@ -22,10 +23,27 @@ pub struct Job {
     pub source: String,
     pub steps: Vec<Step>,
     pub env: BTreeMap<String, String>,
-    /// The names of the servers that run beside it.
-    pub services: Vec<String>,
+    /// The servers that run beside it.
+    pub servers: Vec<Server>,
     /// The versions that it runs with, by the names of [`versions::Toolchain`].
     pub versions: Vec<(String, String)>,
+}
+
+/// A container beside a project's own code. A text with `$` in it has a value that only CI or the user knows.
+#[derive(Clone, Default)]
+pub struct Server {
+    pub name: String,
+    pub image: String,
+    pub env: BTreeMap<String, String>,
+    pub command: Vec<String>,
+    /// Such as `5433:5432`.
+    pub ports: Vec<String>,
+    pub source: String,
+}
+
+/// A command that is written as a list, or as one line.
+fn shell_words(command: &serde_json::Value) -> Vec<String> {
+    command.as_str().map_or_else(|| ci::texts(command), |line| shlex::split(line).unwrap_or_default())
 }
 
 impl Job {

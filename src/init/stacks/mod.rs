@@ -5,16 +5,18 @@ mod java;
 mod native;
 mod node;
 mod python;
+mod registries;
 mod ruby;
 mod rust;
+mod services;
 
 use std::collections::BTreeSet;
 
 use super::files::{Folder, ProjectFiles};
 use super::recipe::{Recipe, Sourced};
 use super::sources::devcontainer::Devcontainer;
-use super::sources::{Found, Sources};
-use crate::text::{shell_word, some_of};
+use super::sources::{Found, Sources, Step};
+use crate::text::shell_word;
 
 struct Stack {
     /// A folder with one of these files is a project.
@@ -27,8 +29,8 @@ const STACKS: [Stack; 6] = [
     Stack { manifests: &["Cargo.toml"], detect: rust::detect },
     Stack { manifests: &python::MANIFESTS, detect: python::detect },
     Stack { manifests: &["go.mod"], detect: go::detect },
-    Stack { manifests: &["pom.xml", "build.gradle", "build.gradle.kts"], detect: java::detect },
-    Stack { manifests: &["Gemfile"], detect: ruby::detect },
+    Stack { manifests: &["pom.xml", "build.gradle", "build.gradle.kts", "build.xml"], detect: java::detect },
+    Stack { manifests: &["Gemfile", "Rakefile"], detect: ruby::detect },
 ];
 
 /// A folder whose name starts with one of these holds no project of the repository's own.
@@ -54,6 +56,14 @@ const SKIPPED_VARIABLES: [&str; 14] = [
     "RALPH_",
 ];
 
+/// Each package manager, and the stacks whose setup does its work.
+const INSTALLERS: [(&str, &[&str]); 4] = [
+    ("pip", &["pip", "uv", "poetry"]),
+    ("pip3", &["pip", "uv", "poetry"]),
+    ("npm", &["npm", "pnpm", "yarn", "bun"]),
+    ("gem", &["bundler"]),
+];
+
 pub fn detect(files: &ProjectFiles) -> Recipe {
     let mut recipe = Recipe::default();
     let sources = Sources::read(files, &mut recipe.warnings);
@@ -76,10 +86,9 @@ pub fn detect(files: &ProjectFiles) -> Recipe {
     if recipe.stacks.is_empty() && python::has_tests(root) {
         python::detect(root, &sources, &mut recipe);
     }
-    if let Some(job) = sources.jobs.iter().find(|job| !job.services.is_empty()) {
-        let services = some_of(&job.services, 5);
-        recipe.warnings.push(format!("{} runs beside servers that ralphd does not start: {services}", job.source));
-    }
+    warn_about_other_installs(&mut recipe);
+    services::detect(files, &sources, &mut recipe);
+    recipe.allowed_hosts = registries::presets(files, &recipe);
     if let Some(devcontainer) = Devcontainer::read(files) {
         recipe.own_image = devcontainer.image();
         add_variables(devcontainer.variables(), devcontainer.file, &mut recipe);
@@ -106,6 +115,9 @@ fn adopt_surroundings(found: &Found<'_>, recipe: &mut Recipe) {
     let variables = job.env.iter().chain(&step.env).map(|(name, value)| (name.as_str(), value.as_str()));
     add_variables(variables, &job.source, recipe);
     for step in &job.steps {
+        if INSTALLERS.iter().any(|(program, _)| step.args_of(&[program, "install"]).is_some()) {
+            recipe.ci_installs.push(step.clone());
+        }
         let uses_apt = step.words.first().is_some_and(|program| program == "apt-get" || program == "apt");
         let pairs = step.words.windows(2).skip_while(|pair| pair[0] != "install");
         let packages = pairs.filter(|pair| pair[0] != "-t").map(|pair| &pair[1]);
@@ -113,6 +125,23 @@ fn adopt_surroundings(found: &Found<'_>, recipe: &mut Recipe) {
             recipe.image.add_debian(package, &step.source);
         }
     }
+}
+
+/// Names what CI installs for the checks with the package manager of a stack that the project does not have.
+fn warn_about_other_installs(recipe: &mut Recipe) {
+    let lacks = |stacks: &[&str]| !stacks.iter().any(|stack| recipe.stacks.contains(stack));
+    let is_other = |step: &&Step| {
+        INSTALLERS.iter().any(|(program, stacks)| step.args_of(&[program, "install"]).is_some() && lacks(stacks))
+    };
+    let warn = |step: &Step| {
+        format!(
+            "{} also runs `{}`; if the checks need that, add it to .ralph/Dockerfile",
+            step.source,
+            step.words.join(" ")
+        )
+    };
+    let warnings: BTreeSet<String> = recipe.ci_installs.iter().filter(is_other).map(warn).collect();
+    recipe.warnings.extend(warnings);
 }
 
 fn is_package_name(word: &str) -> bool {

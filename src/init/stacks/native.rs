@@ -91,6 +91,9 @@ fn make(folder: Folder<'_>, sources: &Sources, file: &str, recipe: &mut Recipe) 
             None => recipe.add_fast(folder, &command, file),
         }
     }
+    if text.contains("javac") {
+        super::java::add_jdk(folder, sources, file, recipe);
+    }
     for tool in MAKE_TOOLS {
         if let Some(found) = sources.find(folder, &[tool]).next() {
             recipe.image.add_debian(tool, &found.step.source);

@@ -1,4 +1,4 @@
-//! Projects with a `Gemfile`.
+//! Projects with a `Gemfile`, or with only a `Rakefile`.
 
 use super::{adopt_surroundings, command_line, has_flag, unpinned};
 use crate::init::files::Folder;
@@ -9,15 +9,20 @@ use crate::init::sources::versions::{self, Toolchain};
 const RUBY: Toolchain = Toolchain { names: &["ruby"], files: &[".ruby-version"] };
 
 pub fn detect(folder: Folder<'_>, sources: &Sources, recipe: &mut Recipe) {
-    let manifest = folder.join("Gemfile");
+    let manifest = folder.join(if folder.has("Gemfile") { "Gemfile" } else { "Rakefile" });
     let has_specs = folder.names().any(|name| name.starts_with("spec/") && name.ends_with("_spec.rb"));
     let has_tests = folder.names().any(|name| name.starts_with("test/") && name.ends_with(".rb"));
     // Without tests, the Gemfile is for a tool such as a site generator.
     if !has_specs && !has_tests {
         return;
     }
-    recipe.add_stack("bundler");
     recipe.image.add_conda("ruby", RUBY.version(folder, sources).map(|version| versions::cut(version, 2)), &manifest);
+    if !folder.has("Gemfile") {
+        recipe.add_stack("rake");
+        recipe.add_fast(folder, if has_tests { "rake test" } else { "rake spec" }, &manifest);
+        return;
+    }
+    recipe.add_stack("bundler");
     // This Ruby builds native gems only with the compilers that built it.
     for compiler in ["c-compiler", "cxx-compiler"] {
         recipe.image.conda.push(Sourced::new(compiler, "native gems"));

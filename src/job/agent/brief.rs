@@ -6,7 +6,7 @@ use super::{document, paths};
 use crate::config::{CheckLevel, Config};
 use crate::layout::{FOLDER, Layout};
 use crate::prd::{Prd, Story};
-use crate::prompt::{Brief, SteeringBrief, WorkflowBrief};
+use crate::prompt::{Brief, NetworkBrief, SteeringBrief, WorkflowBrief};
 use crate::state::{Record, Store};
 use crate::workflow::JobKind;
 
@@ -38,6 +38,7 @@ impl BriefSource<'_> {
             progress_path: to_text(paths::progress_notes(&record.id.slug)),
             protected,
             checks: kind.checks(&config.checks, prd, level),
+            network: NetworkBrief::new(config, record.attempt.refusals.iter().cloned().collect()),
             note: self.store.note(&record.id),
             feedback: record.feedback.iter().map(ToString::to_string).collect(),
             steering: self.steering(),

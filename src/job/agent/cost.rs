@@ -1,7 +1,10 @@
-//! Saves a run's cost as soon as the CLI reports it, so that a crash never resets a cap.
+//! Saves a run's cost as soon as the CLI reports it or the gateway counts it, so that a crash never resets a cap.
+
+use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::egress::Meter;
 use crate::job::Context;
 use crate::state::Record;
 use crate::usage::Usage;
@@ -9,17 +12,19 @@ use crate::usage::Usage;
 pub struct CostTracker<'a> {
     context: &'a Context,
     slot: usize,
+    meter: Arc<Meter>,
     /// How much of this run's cost has been charged.
     charged_usd: f64,
 }
 
 impl<'a> CostTracker<'a> {
-    pub fn new(context: &'a Context, slot: usize) -> Self {
-        Self { context, slot, charged_usd: 0.0 }
+    pub fn new(context: &'a Context, slot: usize, meter: Arc<Meter>) -> Self {
+        Self { context, slot, meter, charged_usd: 0.0 }
     }
 
     /// Charges what is new in the run's total. If it cannot be saved, it still counts for this daemon.
-    pub fn update(&mut self, record: &mut Record, total_usd: Option<f64>) -> Result<()> {
+    pub fn update(&mut self, record: &mut Record, reported_usd: Option<f64>) -> Result<()> {
+        let total_usd = reported_usd.into_iter().chain(self.meter.settled_cost()).reduce(f64::max);
         let Some(total) = total_usd.filter(|total| *total > self.charged_usd) else { return Ok(()) };
         let cost = total - self.charged_usd;
         self.charged_usd = total;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use jiff::Timestamp;
@@ -10,9 +11,11 @@ use tokio_util::sync::CancellationToken;
 use super::transcript::Transcript;
 use crate::agent::{self, AgentPreference, Ending, Host, Request, WriteBack};
 use crate::config::Stage;
+use crate::egress::Meter;
 use crate::error::Problem;
-use crate::job::workspace::Workspace;
 use crate::job::workspace::watchdog::{self, Limits};
+use crate::job::workspace::{Client, Workspace};
+use crate::process::CommandIo;
 use crate::redact::Secrets;
 use crate::sandbox::AgentInput;
 use crate::state::Store;
@@ -51,20 +54,25 @@ pub async fn run_errand(
     let secrets = Secrets::new(agent::secrets(config, &host));
     let mut transcript =
         Transcript::open(&store.file(STAGE), config.log.run_file_size, choice.tool, &secrets, workspace.events())?;
-    let command = workspace.agent_command(&launch, STAGE, prompt);
+    let mut command = workspace.agent_command(&launch, STAGE, prompt);
+    let meter = Arc::new(Meter::new(config.clone(), choice.model.clone(), config.limits.usd_per_prd));
+    let client = Client::Agent { routes: &launch.routes, meter: meter.clone() };
+    let session = workspace.network.open(config, client, &mut command, cancel).await?;
     let read = |stream, chunk: &[u8]| {
         transcript.read(stream, chunk);
         transcript.has_result()
     };
     let limits = Limits::for_agent(&config.limits);
-    let (exit, killed) = watchdog::follow(sandbox, &limits, cancel, |io| sandbox.run_agent(command, io), read).await;
+    let start = |io: CommandIo| session.watch(io.stop.clone(), sandbox.run_agent(command, io));
+    let (exit, killed) = watchdog::follow(sandbox, &limits, cancel, start, read).await;
+    drop(session);
     if let Some(login) = &launch.write_back
         && let Some(bytes) = sandbox.agent_file(&login.from).await
     {
         login.save(&bytes)?;
     }
     let ending = Ending { code: exit?.code, stopped: killed.is_some(), changed: true, now: Timestamp::now() };
-    if let Some(usd) = transcript.finish(ending).usage.cost_usd {
+    if let Some(usd) = meter.complete(transcript.finish(ending).usage, None).cost_usd {
         workspace.events().info(format!("The agent's run cost ${usd:.2}"));
     }
     if cancel.is_cancelled() {

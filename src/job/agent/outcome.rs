@@ -3,6 +3,7 @@
 use super::{FinishedRun, ProviderError};
 use crate::agent::{self, Outcome};
 use crate::config::{Config, Stage};
+use crate::egress::Cap;
 use crate::error::Problem;
 use crate::events::EventKind;
 use crate::job::Context;
@@ -30,6 +31,12 @@ impl RunOutcome {
         let provider = |cause, until, reason| Self::Provider(ProviderError { cause, until, reason });
         let fatal = |cause: &str, hint: &str| Self::Fatal(Problem::new(format!("{cause}: {error}"), hint));
         let limits = &config.limits;
+        // The gateway knows why it refused a request, whatever the CLI makes of that.
+        match run.cap {
+            Some(Cap::Money) => return Self::CutShort("reached its cost limit"),
+            Some(cap) => return Self::Failed(cap.to_string()),
+            None => {}
+        }
         match (&run.report.outcome, run.killed) {
             (Outcome::Success, None | Some(KillReason::GraceExpired)) => Self::Succeeded,
             (_, Some(KillReason::Interrupted)) => Self::CutShort("interrupted"),
@@ -192,6 +199,7 @@ mod tests {
             output: None,
             seconds: 1.0,
             had_cost_limit: false,
+            cap: None,
             was_paid: false,
         };
         RunOutcome::of(&run, &Config::default())

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -15,13 +16,14 @@ use super::transcript::Transcript;
 use super::{choose, document, paths, resume_provider};
 use crate::agent::{self, Choice, Ending, Launch, Report, Request, WriteBack};
 use crate::config::Stage;
+use crate::egress::{Cap, Meter};
 use crate::events::{EventKind, Phase};
 use crate::job::Context;
 use crate::job::exit::{JobExit, StepResult};
 use crate::job::workspace::watchdog::{self, Limits};
-use crate::job::workspace::{KillReason, Workspace, run_file};
+use crate::job::workspace::{Client, KillReason, Session, Workspace, run_file};
 use crate::prd::{Prd, Story};
-use crate::process::{CommandSpec, Exit, Stream};
+use crate::process::{CommandIo, CommandSpec, Exit, Stream};
 use crate::prompt::Brief;
 use crate::queue::Entry;
 use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec};
@@ -57,6 +59,8 @@ pub struct FinishedRun {
     pub seconds: f64,
     /// Whether the CLI was told how much it may spend.
     pub had_cost_limit: bool,
+    /// The limit for which the gateway refused a request.
+    pub cap: Option<Cap>,
     /// Whether the model did any work in this run.
     pub was_paid: bool,
 }
@@ -113,15 +117,20 @@ impl<'a> AgentRun<'a> {
         let work = [self.work_files(prompt.files)?, instructions.clone()].concat();
         let input = AgentInput { work, private: std::mem::take(&mut launch.files) };
         sandbox.checkout(&self.task.checkout).await?;
+        let config = self.workspace.config();
+        let meter = Arc::new(Meter::new(config.clone(), self.choice.model.clone(), budget_usd));
+        let run_number = self.next_run_number(record);
+        let mut command = self.command(&launch, run_number, prompt.text.clone());
+        let client = Client::Agent { routes: &launch.routes, meter: meter.clone() };
+        let session = self.workspace.network.open(config, client, &mut command, self.cancel).await?;
         sandbox.prepare_agent(input).await?;
-        self.open_in_record(record)?;
-        let mut transcript = self.open_run_files(record.runs, &prompt.text)?;
-        self.announce_start(record.runs);
+        self.open_in_record(record, run_number)?;
+        let mut transcript = self.open_run_files(run_number, &prompt.text)?;
+        self.announce_start(run_number);
 
-        let command = self.command(&launch, record.runs, prompt.text);
-        let mut cost = CostTracker::new(self.context, self.workspace.slot());
+        let mut cost = CostTracker::new(self.context, self.workspace.slot(), meter.clone());
         let started = Instant::now();
-        let (exit, killed) = self.follow(command, &mut transcript, &mut cost, record).await;
+        let (exit, killed) = self.follow(command, session, &mut transcript, &mut cost, record).await;
         let seconds = started.elapsed().as_secs_f64();
         failpoint::hit("agent-ended");
         if let Some(login) = &launch.write_back {
@@ -149,7 +158,8 @@ impl<'a> AgentRun<'a> {
         }
         ending.now = Timestamp::now();
         let has_worked = ending.changed || transcript.used_a_tool();
-        let report = transcript.finish(ending);
+        let mut report = transcript.finish(ending);
+        report.usage = meter.complete(report.usage, report.model.as_deref());
         let was_paid = has_worked || report.usage.cost_usd > Some(0.0);
         cost.finish(record, report.usage)?;
         let (exit, output) = collected?;
@@ -162,6 +172,7 @@ impl<'a> AgentRun<'a> {
             output,
             seconds,
             had_cost_limit: budget_usd.is_some(),
+            cap: meter.reached(),
             was_paid,
         })
     }
@@ -228,10 +239,14 @@ impl<'a> AgentRun<'a> {
             .collect())
     }
 
-    /// Saves the run before it starts, so that after a crash the next daemon collects its work.
-    fn open_in_record(&self, record: &mut Record) -> Result<()> {
+    fn next_run_number(&self, record: &Record) -> u32 {
         let last_run_on_disk = run_file::last_number(&self.context.layout.runs(self.entry.slug()), "iter");
-        record.runs = record.runs.max(last_run_on_disk) + 1;
+        record.runs.max(last_run_on_disk) + 1
+    }
+
+    /// Saves the run before it starts, so that after a crash the next daemon collects its work.
+    fn open_in_record(&self, record: &mut Record, run_number: u32) -> Result<()> {
+        record.runs = run_number;
         let checkout = &self.task.checkout;
         record.open_run = Some(OpenRun {
             slot: self.workspace.slot(),
@@ -290,6 +305,7 @@ impl<'a> AgentRun<'a> {
     async fn follow(
         &self,
         command: CommandSpec,
+        session: Session,
         transcript: &mut Transcript,
         cost: &mut CostTracker<'_>,
         record: &mut Record,
@@ -307,7 +323,8 @@ impl<'a> AgentRun<'a> {
             }
             transcript.has_result()
         };
-        watchdog::follow(sandbox, &limits, self.cancel, |io| sandbox.run_agent(command, io), read).await
+        let start = |io: CommandIo| session.watch(io.stop.clone(), sandbox.run_agent(command, io));
+        watchdog::follow(sandbox, &limits, self.cancel, start, read).await
     }
 
     async fn save_refreshed_login(&self, login: &WriteBack) {

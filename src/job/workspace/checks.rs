@@ -10,6 +10,7 @@ use super::command::{CommandKind, CommandResult};
 use super::ports::says_port_is_taken;
 use super::{Workspace, WorkspaceKind, outside_packages};
 use crate::config::{Config, Span};
+use crate::error::Unavailable;
 use crate::events::{CommandStatus, Phase};
 use crate::git::Oid;
 use crate::job::exit::{self, JobExit, StepResult};
@@ -62,6 +63,7 @@ pub(super) struct CheckState {
     passed_here: HashSet<String>,
     /// What the last checks that ran could use from outside the slot.
     outside_packages: Vec<String>,
+    has_lost_a_service: bool,
     findings: Vec<CheckFinding>,
     /// The findings that have had their warning in this job.
     announced: HashSet<CheckFinding>,
@@ -98,6 +100,10 @@ impl Workspace {
                 continue;
             }
             if !is_set_up {
+                // Nothing that an agent or an earlier check left in a service may decide the result.
+                if !self.network.is_fresh_for(tree) {
+                    self.renew_network().await?;
+                }
                 if let Some(result) = self.set_up(checkout, cancel).await? {
                     return Ok(Some(FailedCheck { result, follows_skipped_check: false }));
                 }
@@ -173,9 +179,19 @@ impl Workspace {
 
     /// On the host, a check that found a port taken runs again alone. An agent may hold the port too, so the check
     /// is then tried after each of `limits.retry_delays`.
-    async fn run_check(&self, command: &str, cancel: &CancellationToken) -> StepResult<CommandResult> {
+    async fn run_check(&mut self, command: &str, cancel: &CancellationToken) -> StepResult<CommandResult> {
         if self.is_isolated() {
-            return self.run_logged(CommandKind::Check, command, cancel).await;
+            let mut result = self.run_logged(CommandKind::Check, command, cancel).await?;
+            if let Some(failure) = &mut result.failure
+                && let Some(ended) = self.network.ended_service().await
+            {
+                // The second time, the checks themselves are the likely cause.
+                if !std::mem::replace(&mut self.checks.has_lost_a_service, true) {
+                    return Err(Unavailable(ended).into());
+                }
+                *failure += &format!(", and {}", ended.cause);
+            }
+            return Ok(result);
         }
         let mut delays = [Span::secs(0)].into_iter().chain(self.config.limits.retry_delays.clone());
         loop {
@@ -202,8 +218,9 @@ impl Workspace {
 
     /// A result holds only for the tree and the sandbox in which it was found.
     fn cache_key(&self, tree: Oid, command: &str) -> String {
-        let Config { env, setup, container, checks, .. } = &*self.config;
-        let sandbox = serde_json::json!([env, setup, container, checks.network, checks.env]).to_string();
+        let Config { env, setup, container, checks, network, services, .. } = &*self.config;
+        let sandbox =
+            serde_json::json!([env, setup, container, checks.network, checks.env, network, services]).to_string();
         text::digest([tree.to_string(), command.to_owned(), self.runtime.identity(), sandbox])
     }
 }

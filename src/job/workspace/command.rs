@@ -7,16 +7,17 @@ use anyhow::Result;
 use nix::sys::signal::Signal;
 use tokio_util::sync::CancellationToken;
 
+use super::environment::add_slot_proxy;
 use super::output_log::OutputLog;
 use super::run_file::{self, RunFile};
 use super::watchdog::{self, KillReason, Limits};
-use super::{Workspace, WorkspaceKind, missing_program};
+use super::{Client, Workspace, WorkspaceKind, missing_program};
 use crate::agent::Launch;
 use crate::config::Config;
 use crate::error::Problem;
 use crate::events::{CommandStatus, EventKind, Purpose};
 use crate::job::exit::{JobExit, StepResult};
-use crate::process::{CommandSpec, Exit, Stream};
+use crate::process::{CommandIo, CommandSpec, Exit, Stream};
 use crate::state::Feedback;
 use crate::{agent, text};
 
@@ -108,6 +109,7 @@ impl Workspace {
         };
         let mut env = self.variables(kind.name(), network);
         env.extend(self.passed_variables(kind));
+        add_slot_proxy(&mut env, &self.config);
         CommandSpec {
             argv: argv.iter().map(ToString::to_string).collect(),
             env: env.into_iter().collect(),
@@ -125,6 +127,7 @@ impl Workspace {
         let mut env = self.variables(stage, &network);
         // A dummy key that `[env]` holds for the project's tests must not replace the agent's own.
         env.extend(launch.env.iter().cloned());
+        add_slot_proxy(&mut env, &self.config);
         CommandSpec {
             argv: launch.argv.clone(),
             env: env.into_iter().collect(),
@@ -140,13 +143,15 @@ impl Workspace {
     pub async fn run(
         &self,
         purpose: Purpose,
-        command: CommandSpec,
+        mut command: CommandSpec,
         timeout: Duration,
         cancel: &CancellationToken,
         mut on_output: impl FnMut(Stream, &[u8]),
     ) -> Result<CommandEnd> {
         let limits = Limits { total: timeout, idle: None, grace: Duration::ZERO };
-        let start = |io| self.sandbox.run_command(purpose, command, io);
+        let client = if purpose == Purpose::Setup { Client::Setup } else { Client::Check };
+        let session = self.network.open(&self.config, client, &mut command, cancel).await?;
+        let start = |io: CommandIo| session.watch(io.stop.clone(), self.sandbox.run_command(purpose, command, io));
         // Only an agent can give its result before it exits.
         let read = |stream: Stream, chunk: &[u8]| {
             on_output(stream, chunk);

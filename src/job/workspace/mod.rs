@@ -7,10 +7,12 @@ mod checks;
 mod command;
 mod environment;
 mod missing_program;
+mod network;
 mod output_log;
 mod outside_packages;
 mod ports;
 pub(super) mod run_file;
+mod services;
 mod setup;
 pub(super) mod watchdog;
 
@@ -21,6 +23,7 @@ use checks::CheckState;
 pub use checks::{CachePolicy, CheckFinding, FailedCheck};
 pub use command::{CommandKind, CommandResult, explain_exit};
 pub use environment::base_variables;
+pub use network::{Client, Network, Session};
 pub use ports::PortTurns;
 use setup::SetupState;
 use tokio_util::sync::CancellationToken;
@@ -46,6 +49,7 @@ pub struct Workspace {
     config: Arc<Config>,
     runtime: Arc<dyn Runtime>,
     sandbox: Box<dyn Sandbox>,
+    pub network: Network,
     slot: usize,
     kind: WorkspaceKind,
     /// The PRD that the commands are for. `ralphd doctor` has none.
@@ -83,10 +87,12 @@ impl Workspace {
     pub fn open(context: &Context, slot: usize, slug: &str) -> Result<Self> {
         let Settings { config, runtime } = context.settings();
         let events = context.events.about(slug, Some(slot));
+        let sandbox = runtime.sandbox(slot, &config)?;
         Ok(Self {
             repo: context.repo.clone(),
             layout: context.layout.clone(),
-            sandbox: runtime.sandbox(slot, &config)?,
+            network: Network::new(sandbox.network(), events.clone()),
+            sandbox,
             config,
             runtime,
             slot,
@@ -123,6 +129,7 @@ impl Workspace {
             layout,
             config: Arc::new(config.clone()),
             runtime,
+            network: Network::new(sandbox.network(), events.clone()),
             sandbox,
             slot,
             kind: WorkspaceKind::Scratch { _slot: scratch, show_output },
@@ -178,6 +185,7 @@ impl Workspace {
         if !self.settings().has_same_sandbox(&settings) {
             self.release().await?;
             self.sandbox = settings.runtime.sandbox(self.slot, &settings.config)?;
+            self.network.replace(self.sandbox.network());
             let is_warm = self.clean(false).await?;
             self.setup = SetupState::new(is_warm);
             self.config = settings.config.clone();
@@ -192,6 +200,7 @@ impl Workspace {
     pub fn notice_loss(&mut self) {
         let was_lost = self.sandbox.take_loss();
         if was_lost {
+            self.network.forget();
             self.forget_setup();
         }
     }
@@ -213,6 +222,7 @@ impl Workspace {
     /// Returns whether anything of an earlier setup is left.
     async fn clean(&mut self, cold: bool) -> Result<bool> {
         self.checks.forget_outputs();
+        self.renew_network().await?;
         match self.sandbox.clean(cold).await {
             Err(error) if !self.is_machine_error(&error) => {
                 self.rebuild(&error).await?;

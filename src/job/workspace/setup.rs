@@ -44,8 +44,25 @@ impl Workspace {
         checkout: &CheckoutSpec,
         cancel: &CancellationToken,
     ) -> StepResult<Option<CommandResult>> {
+        if self.network.needs_repair().await {
+            self.renew_network().await?;
+        }
         self.sandbox.checkout(checkout).await?;
+        // A service that does not come up is found here, before the slot reports that it is at work again.
+        self.network.start(&self.config, cancel).await?;
         let tree = self.repo.tree_of(checkout.files())?;
+        match self.run_setup_commands(checkout, tree, cancel).await? {
+            Some(failed) => Ok(Some(failed)),
+            None => self.fill_services(tree, cancel).await,
+        }
+    }
+
+    async fn run_setup_commands(
+        &mut self,
+        checkout: &CheckoutSpec,
+        tree: Oid,
+        cancel: &CancellationToken,
+    ) -> StepResult<Option<CommandResult>> {
         if self.setup.succeeded && self.setup.last_tree == Some(tree) {
             return Ok(None);
         }

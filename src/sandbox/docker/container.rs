@@ -9,7 +9,8 @@ use bollard::container::{AttachContainerResults, LogOutput};
 use bollard::errors::Error;
 use bollard::models::{ContainerCreateBody, ContainerInspectResponse, ContainerStateStatusEnum as Status};
 use bollard::query_parameters::{
-    AttachContainerOptions, KillContainerOptions, RemoveContainerOptions, ResizeContainerTTYOptions,
+    AttachContainerOptions, CreateContainerOptions, KillContainerOptions, RemoveContainerOptions,
+    ResizeContainerTTYOptions,
 };
 use futures_util::StreamExt;
 use nix::sys::signal::Signal;
@@ -35,6 +36,22 @@ pub struct Container<'a> {
 impl<'a> Container<'a> {
     pub fn new(engine: &'a Engine, id: String) -> Self {
         Self { engine, id }
+    }
+
+    /// Creates a container, in place of any that has this name.
+    pub async fn create(engine: &'a Engine, name: &str, body: &ContainerCreateBody) -> Result<Self, Unavailable> {
+        let options = CreateContainerOptions { name: Some(name.to_owned()), ..CreateContainerOptions::default() };
+        let create = || engine.client().create_container(Some(options.clone()), body.clone());
+        let mut created = create().await;
+        if created.as_ref().is_err_and(is_name_in_use) {
+            Self::new(engine, name.to_owned()).remove().await?;
+            created = create().await;
+        }
+        Ok(Self::new(engine, created.map_err(|error| engine.request_error("create a container", &error))?.id))
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
     }
 
     pub async fn attach(&self, body: &ContainerCreateBody) -> Result<AttachContainerResults, Unavailable> {
@@ -211,6 +228,10 @@ impl<'a> Container<'a> {
         }
         Ok(Exit { code, out_of_memory: state.oom_killed == Some(true) })
     }
+}
+
+pub fn is_name_in_use(error: &Error) -> bool {
+    http_status(error) == Some(409) || error.to_string().contains("already in use")
 }
 
 fn stuck(action: &str) -> Unavailable {

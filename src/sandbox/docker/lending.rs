@@ -29,7 +29,7 @@ impl Docker {
     ) -> Result<(), Unavailable> {
         let tool = config.agent.tool;
         let can_be_lent = matches!(tool, Tool::Claude | Tool::Codex) && config.agent.command.is_empty();
-        if !can_be_lent || facts.has_agent(tool.name()) || self.image_name == DEFAULT_IMAGE {
+        if !can_be_lent || facts.has_program(tool.name()) || self.image_name == DEFAULT_IMAGE {
             return Ok(());
         }
         progress(&format!("The image {} has no {tool}, so it gets the one of {DEFAULT_IMAGE}", self.image_name));

@@ -5,6 +5,8 @@ mod container;
 pub mod engine;
 pub mod image;
 mod lending;
+mod network;
+mod service;
 mod sweep;
 mod template;
 mod terminal;
@@ -13,7 +15,7 @@ mod trial;
 use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use bollard::container::AttachContainerResults;
@@ -21,20 +23,24 @@ use bollard::errors::Error;
 use bollard::models::ContainerCreateBody;
 use bollard::query_parameters::CreateContainerOptions;
 
-use crate::config::ContainerConfig;
+use crate::config::{Config, ContainerConfig};
 use crate::error::Unavailable;
 use crate::process::{CANNOT_RUN, CommandIo, CommandSpec, Exit};
 use crate::sandbox::docker::engine::http_status;
+use crate::sandbox::network::SlotNetwork;
 use crate::sandbox::runner::{Engine, RunLocation, Runner};
 use crate::sandbox::scratch::is_scratch;
 use crate::sync::lock;
-use container::Container;
+use container::{Container, is_name_in_use};
+use network::DockerNetwork;
 pub use sweep::sweep as sweep_containers;
 use template::{ContainerTemplate, ContainerUser};
 
 const NAME_PREFIX: &str = "ralph-worker-";
 const REPO_LABEL: &str = "ralphd.repo";
 const SLOT_LABEL: &str = "ralphd.slot";
+/// Is `network` on a slot's holder and `service` on a service. A step's container does not have it.
+const ROLE_LABEL: &str = "ralphd.role";
 /// Marks a container that a user is typing in or waiting for. Its value is the pid of the ralphd that has
 /// their terminal.
 const TERMINAL_LABEL: &str = "ralphd.terminal";
@@ -45,6 +51,8 @@ pub struct Docker {
     template: ContainerTemplate,
     image_name: String,
     image: Mutex<PinnedImage>,
+    /// Whether the image can run the relay. If not, the default image does.
+    has_node: bool,
 }
 
 /// The image that the daemon started with. It stays in use, so that a rebuild does not change the tools
@@ -60,7 +68,14 @@ impl Docker {
     pub async fn new(engine: Engine, repo_root: &Path, settings: &ContainerConfig) -> Result<Self, Unavailable> {
         let image = Mutex::new(pin(&engine, &settings.image).await?);
         let template = ContainerTemplate::new(&engine, settings);
-        Ok(Self { engine, repo_root: repo_root.to_owned(), template, image_name: settings.image.clone(), image })
+        Ok(Self {
+            engine,
+            repo_root: repo_root.to_owned(),
+            template,
+            image_name: settings.image.clone(),
+            image,
+            has_node: true,
+        })
     }
 
     /// What the user should know about how the settings apply on this engine.
@@ -70,6 +85,28 @@ impl Docker {
 
     fn image(&self) -> MutexGuard<'_, PinnedImage> {
         lock(&self.image)
+    }
+
+    /// Gets the images that a slot's own network needs.
+    pub(in crate::sandbox) async fn prepare_network(
+        &mut self,
+        config: &Config,
+        facts: Option<&trial::ImageFacts>,
+        progress: image::ProgressCallback<'_>,
+    ) -> Result<(), Unavailable> {
+        self.has_node = facts.is_none_or(|facts| facts.has_program("node"));
+        if config.has_slot_network() && !self.has_node {
+            image::ensure_default(&self.engine, config, progress).await?;
+        }
+        for (name, service) in &config.services {
+            let pulled = image::pull_if_missing(&self.engine, &service.image, progress).await;
+            pulled.map_err(|error| Unavailable(error.0.with_context(format!("services.{name}"))))?;
+        }
+        Ok(())
+    }
+
+    fn relay_image(&self) -> String {
+        if self.has_node { self.image().id.clone() } else { crate::config::DEFAULT_IMAGE.to_owned() }
     }
 
     fn name(&self, slot: usize) -> String {
@@ -131,10 +168,6 @@ impl Docker {
     }
 }
 
-fn is_name_in_use(error: &Error) -> bool {
-    http_status(error) == Some(409) || error.to_string().contains("already in use")
-}
-
 fn is_image_missing(error: &Error) -> bool {
     http_status(error) == Some(404) && error.to_string().to_lowercase().contains("image")
 }
@@ -164,6 +197,10 @@ impl Runner for Docker {
 
     fn caches_files(&self) -> bool {
         self.engine.is_in_virtual_machine()
+    }
+
+    fn network(&self, slot: usize, config: &Config) -> Option<Arc<dyn SlotNetwork>> {
+        Some(Arc::new(DockerNetwork::new(self, slot, config)))
     }
 
     fn explain_missing(&self, program: &str) -> String {

@@ -8,7 +8,8 @@ use bollard::models::{
     SystemInfoCgroupVersionEnum as Cgroups,
 };
 
-use crate::config::ContainerConfig;
+use crate::config::{ContainerConfig, ServiceConfig};
+use crate::egress;
 use crate::process::CommandSpec;
 use crate::sandbox::docker::engine::STANDARD_SOCKET;
 use crate::sandbox::runner::{Engine, RunLocation};
@@ -16,12 +17,19 @@ use crate::sandbox::runner::{Engine, RunLocation};
 /// The uid and gid of containers that root starts, because Claude Code refuses to run as root.
 const UNPRIVILEGED_ID: u32 = 65532;
 
+const HOLDER_NAME: &str = "ralph-slot";
+/// The relay buffers less than a third of this.
+const HOLDER_MEMORY: i64 = 512 << 20;
+/// An official image starts as root, gives its folders to a user of its own, and becomes that user.
+const SERVICE_CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
+
 pub struct ContainerTemplate {
     pub user: ContainerUser,
     pub warnings: Vec<String>,
     /// Each is `NAME=value`. A command's own variable of that name wins.
     pub env: Vec<String>,
     host: HostConfig,
+    engine_cpus: f64,
     healthcheck: Option<HealthConfig>,
 }
 
@@ -87,7 +95,8 @@ impl ContainerTemplate {
         // This turns off the image's health check. Podman would treat it as a check, and start a timer for it.
         let no_check = HealthConfig { test: Some(vec!["NONE".into()]), ..HealthConfig::default() };
         let healthcheck = (!engine.is_podman()).then_some(no_check);
-        let mut template = Self { user, warnings: Vec::new(), env: Vec::new(), host, healthcheck };
+        let engine_cpus = engine.cpus().map_or(f64::INFINITY, f64::from);
+        let mut template = Self { user, warnings: Vec::new(), env: Vec::new(), host, engine_cpus, healthcheck };
         if user == ContainerUser::Mapped {
             // Without this, Claude Code takes uid 0 for the machine's root, and refuses to skip its permission prompts.
             template.env.push("IS_SANDBOX=1".into());
@@ -118,7 +127,7 @@ impl ContainerTemplate {
             enforced.then_some(limit)
         };
         let memory = settings.memory.0.cast_signed();
-        let available = engine.cpus().map_or(f64::INFINITY, f64::from);
+        let available = self.engine_cpus;
         let nano_cpus = (settings.cpus.min(available) * 1e9) as i64;
         self.host.memory = limit_or_warn(memory, info.memory_limit, "container.memory");
         if self.host.memory.is_some() {
@@ -165,7 +174,7 @@ impl ContainerTemplate {
         labels: HashMap<String, String>,
     ) -> ContainerCreateBody {
         let mut host = self.host.clone();
-        host.network_mode = Some(command.network.clone());
+        join_network(&mut host, &command.network);
         let mounts = location.mounts.iter().map(|mount| bind(&mount.host, &mount.container, mount.read_only));
         let all_mounts = host.mounts.get_or_insert_default();
         for mount in mounts {
@@ -195,6 +204,81 @@ impl ContainerTemplate {
             host_config: Some(host),
             ..ContainerCreateBody::default()
         }
+    }
+
+    /// The request for the container that holds a slot's network on `network`, and runs its relay. Only this
+    /// container can give the network its host names.
+    pub fn holder_request<'a>(
+        &self,
+        image: &str,
+        network: &str,
+        names: impl Iterator<Item = &'a String>,
+    ) -> ContainerCreateBody {
+        let hosts = names.map(String::as_str).chain([HOLDER_NAME]).map(|name| format!("{name}:127.0.0.1"));
+        let (uid, gid) = self.user.ids();
+        let mut request = self.request_without_mounts(image, HOLDER_MEMORY);
+        let host = request.host_config.get_or_insert_default();
+        host.network_mode = Some(network.to_owned());
+        host.extra_hosts = Some(hosts.collect());
+        host.readonly_rootfs = Some(true);
+        ContainerCreateBody {
+            hostname: Some(HOLDER_NAME.into()),
+            entrypoint: Some(egress::relay_argv()),
+            env: Some(vec!["NODE_OPTIONS=".into()]),
+            user: Some(format!("{uid}:{gid}")),
+            working_dir: Some("/".into()),
+            attach_stdin: Some(true),
+            open_stdin: Some(true),
+            // So the relay ends when the daemon does.
+            stdin_once: Some(true),
+            ..request
+        }
+    }
+
+    /// The request for a service. The caller makes it join a network.
+    pub fn service_request(&self, service: &ServiceConfig) -> ContainerCreateBody {
+        let mut request = self.request_without_mounts(&service.image, service.memory.0.cast_signed());
+        let host = request.host_config.get_or_insert_default();
+        host.cap_add = Some(SERVICE_CAPABILITIES.map(String::from).into());
+        host.tmpfs = Some(service.tmpfs.iter().map(|path| (path.clone(), "mode=1777".to_owned())).collect());
+        if let Some(cpus) = service.cpus.filter(|_| host.nano_cpus.is_some()) {
+            host.nano_cpus = Some((cpus.min(self.engine_cpus) * 1e9) as i64);
+        }
+        ContainerCreateBody {
+            cmd: Some(service.command.clone()).filter(|command| !command.is_empty()),
+            env: Some(service.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
+            user: service.user.clone(),
+            ..request
+        }
+    }
+
+    /// A container that sees nothing of this machine, with those limits that the engine can enforce.
+    fn request_without_mounts(&self, image: &str, memory: i64) -> ContainerCreateBody {
+        let host = HostConfig {
+            mounts: None,
+            group_add: None,
+            ipc_mode: Some("private".into()),
+            shm_size: Some(memory),
+            memory: self.host.memory.and(Some(memory)),
+            memory_swap: self.host.memory_swap.and(Some(memory)),
+            ..self.host.clone()
+        };
+        ContainerCreateBody {
+            image: Some(image.to_owned()),
+            attach_stdout: Some(true),
+            attach_stderr: Some(true),
+            healthcheck: self.healthcheck.clone(),
+            host_config: Some(host),
+            ..ContainerCreateBody::default()
+        }
+    }
+}
+
+pub fn join_network(host: &mut HostConfig, network: &str) {
+    host.network_mode = Some(network.to_owned());
+    // Under rootless Podman, a container can join another's network only from the same user namespace.
+    if network.starts_with("container:") && host.userns_mode.as_deref() == Some("keep-id") {
+        host.userns_mode = Some(network.to_owned());
     }
 }
 

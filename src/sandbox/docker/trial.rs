@@ -18,14 +18,15 @@ const TRIAL_SLOT: usize = 1_000_000;
 
 /// Prints the fields of [`ImageFacts`] with nothing but the shell.
 const DESCRIBE_IMAGE: &str = r#"show() { while IFS= read -r line; do printf '%s\n' "$line"; done <"$1"; echo ==; }
-{ show /etc/passwd; show /etc/group; printf '%s\n==\n' "$PATH"; command -v claude; command -v codex; } 2>/dev/null"#;
+{ show /etc/passwd; show /etc/group; printf '%s\n==\n' "$PATH"
+command -v claude; command -v codex; command -v node; } 2>/dev/null"#;
 
 pub struct ImageFacts {
     passwd: String,
     group: String,
     pub path: String,
-    /// A line with the path of each agent that ralphd could lend to the image.
-    agents: String,
+    /// A line with the path of each program that the default image could stand in for.
+    programs: String,
 }
 
 impl ImageFacts {
@@ -36,12 +37,12 @@ impl ImageFacts {
             passwd: parts.next()?,
             group: parts.next()?,
             path: parts.next()?.trim().to_owned(),
-            agents: parts.next()?,
+            programs: parts.next()?,
         })
     }
 
-    pub fn has_agent(&self, name: &str) -> bool {
-        self.agents.lines().any(|path| path.rsplit('/').next() == Some(name))
+    pub fn has_program(&self, name: &str) -> bool {
+        self.programs.lines().any(|path| path.rsplit('/').next() == Some(name))
     }
 }
 
@@ -49,7 +50,8 @@ impl Docker {
     /// Gives up what the engine refuses, and gives the containers' user a name. The files for that stay in `folder`.
     pub(in crate::sandbox) async fn adapt(&mut self, folder: &Path) -> Result<Option<ImageFacts>> {
         let (uid, gid) = self.template.user.ids();
-        let stem = folder.join(&text::digest([self.identity(), format!("{uid}:{gid}")])[..16]);
+        let stem =
+            folder.join(&text::digest([self.identity(), format!("{uid}:{gid}"), DESCRIBE_IMAGE.to_owned()])[..16]);
         let saved_output = stem.with_extension("txt");
         let output = match fs::read_to_string(&saved_output) {
             // What a rootless engine refuses depends on the machine, so it is tried at each start.

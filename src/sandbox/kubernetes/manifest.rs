@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
-use crate::config::Config;
+use super::services;
+use crate::config::{Config, NetworkMode};
 use crate::error::Problem;
 use crate::text;
 
@@ -15,6 +16,8 @@ pub const WORK: &str = "work";
 /// The name of the container that runs git for the supervisor, out of the reach of commands in [`WORK`].
 pub const SIDECAR: &str = "clerk";
 const REPO_LABEL: &str = "ralphd.repo";
+/// A NetworkPolicy finds the pods that may make no connection by this label.
+const NETWORK_LABEL: &str = "ralphd.network";
 
 const USER_ID: u32 = 1000;
 
@@ -133,6 +136,10 @@ impl Manifest {
     pub fn new(config: &Config, root: &Path, repository: &str) -> Result<Self> {
         let image = config.kubernetes.image.as_ref().unwrap_or(&config.container.image).clone();
         let mut written = default_pod(config, &image);
+        merge(&mut written, &services::manifest(config)?);
+        if config.network_mode() == NetworkMode::Allowlist {
+            written["metadata"]["labels"][NETWORK_LABEL] = "allowlist".into();
+        }
         merge(&mut written, &json!(config.kubernetes.pod_template));
         let own_metadata =
             json!({ "labels": { REPO_LABEL: repository }, "annotations": { REPO_LABEL: root.to_string_lossy() } });
@@ -164,6 +171,19 @@ impl Manifest {
         let mut pod = self.pod.clone();
         pod.metadata.name = Some(name.to_owned());
         pod
+    }
+
+    /// A pod for a short test.
+    pub fn without_services(&self, name: &str) -> Pod {
+        let mut pod = self.named(name);
+        if let Some(containers) = pod.spec.as_mut().and_then(|spec| spec.init_containers.as_mut()) {
+            containers.retain(|container| !container.name.starts_with(services::CONTAINER_PREFIX));
+        }
+        pod
+    }
+
+    pub fn keep_only_repository_label(&self, pod: &mut Pod) {
+        pod.metadata.labels = Some([(REPO_LABEL.to_owned(), self.repository.clone())].into());
     }
 }
 

@@ -8,11 +8,14 @@ mod agent;
 mod cluster;
 mod command;
 mod exec;
+mod isolation;
 mod manifest;
+mod network;
 mod payload;
 mod pod;
 mod pod_state;
 mod probe;
+mod services;
 mod sidecar;
 mod slot;
 mod status;
@@ -29,7 +32,7 @@ pub use probe::ProbeResult;
 pub use worker_pods::WorkerPods;
 
 use super::{Runtime, Sandbox, scratch};
-use crate::config::{Config, KubernetesConfig};
+use crate::config::{Config, KubernetesConfig, NetworkMode};
 use crate::error::{Problem, Unavailable};
 use crate::events::Events;
 use crate::git::{Identity, Oid, Repo};
@@ -146,6 +149,13 @@ impl Runtime for KubernetesRuntime {
             }
             ProbeResult::Works { image_id: None } => {}
             ProbeResult::NoRoom(reason) => self.events.warn(format!("{reason}; PRDs wait until there is room")),
+        }
+        if self.pods.network_mode == NetworkMode::Allowlist {
+            match self.pods.check_isolation().await {
+                Ok(None) => {}
+                Ok(Some(problem)) => self.events.warn(problem.to_string()),
+                Err(error) => self.events.warn(format!("cannot tell whether the allowlist is enforced: {error:#}")),
+            }
         }
         Ok(())
     }

@@ -176,6 +176,14 @@ impl SlotPod {
         self.forget()
     }
 
+    /// Deletes the pod on purpose. The job learns of it as of any other loss.
+    pub async fn discard(&self) -> Result<()> {
+        let Some(name) = self.record().name else { return Ok(()) };
+        self.delete().await?;
+        self.inner().loss = Some(format!("the pod {name} was replaced"));
+        Ok(())
+    }
+
     /// Deletes only the record. The pod ends when its lease runs out.
     pub fn forget(&self) -> Result<()> {
         let mut inner = self.inner();

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
 
 use super::{SIDECAR, WORK};
 use crate::error::Problem;
+use crate::text;
 
 /// Each text continues a sentence that starts with "the pod NAME".
 #[derive(Debug, PartialEq)]
@@ -51,6 +52,7 @@ impl PodState {
             Some(Self::Starting(format!("ran out of memory, and its container {} is restarting", status.name)))
         } else if reason.ends_with("Error") || reason == "CrashLoopBackOff" {
             let message = last_exit.and_then(|exit| exit.message.as_deref()).unwrap_or(message);
+            let message = text::one_line(text::tail(message.trim(), 600));
             Some(Self::Stuck(Problem::without_hint(format!("cannot start its container {}: {message}", status.name))))
         } else {
             None

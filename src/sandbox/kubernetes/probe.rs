@@ -3,12 +3,14 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use k8s_openapi::api::core::v1::Pod;
 
 use super::command::work_payload;
 use super::exec::PodContainer;
 use super::pod::{POLL_INTERVAL, START_TIMEOUT};
 use super::pod_state::{PodState, image_id};
 use super::{WORK, WorkerPods};
+use crate::config::NetworkMode;
 use crate::error::{Problem, Unavailable};
 
 /// The exit code of `probe` in `work.sh` if a program is missing. Its stdout names the program.
@@ -28,11 +30,12 @@ impl WorkerPods {
     pub async fn probe(&self, program: Option<&str>) -> Result<ProbeResult> {
         let cluster = &self.cluster;
         let name = self.manifest.new_name("probe");
-        match cluster.create(&self.manifest.named(&name)).await {
+        match cluster.create(&self.manifest.without_services(&name)).await {
             Err(error) if error.is_over_quota => return Ok(ProbeResult::NoRoom(error.problem.to_string())),
             created => created.map_err(Unavailable::from)?,
         }
-        let probed = probe_pod(PodContainer { cluster, pod: &name, name: WORK }, program).await;
+        let needs_node = self.network_mode != NetworkMode::Host;
+        let probed = probe_pod(PodContainer { cluster, pod: &name, name: WORK }, program, needs_node).await;
         let deleted = cluster.delete(&name).await;
         let result = probed?;
         deleted.map_err(Unavailable::from)?;
@@ -40,23 +43,31 @@ impl WorkerPods {
     }
 }
 
-async fn probe_pod(container: PodContainer<'_>, program: Option<&str>) -> Result<ProbeResult> {
+/// The inner error says why the cluster has no room for the pod.
+pub(super) async fn wait_until_running(container: PodContainer<'_>) -> Result<Result<Pod, String>> {
     let began = Instant::now();
-    let pod = loop {
+    loop {
         let pod = container.cluster.get(container.pod).await.map_err(Unavailable::from)?;
-        match PodState::of(pod.as_ref(), WORK) {
-            PodState::Running => break pod,
-            PodState::NoRoom(reason) => return Ok(ProbeResult::NoRoom(format!("a worker pod {reason}"))),
+        match PodState::of(pod.as_ref(), container.name) {
+            PodState::Running => return Ok(Ok(pod.unwrap_or_default())),
+            PodState::NoRoom(reason) => return Ok(Err(format!("a worker pod {reason}"))),
             PodState::Starting(_) if began.elapsed() < START_TIMEOUT => tokio::time::sleep(POLL_INTERVAL).await,
             state => bail!(state.describe("a worker pod")),
         }
+    }
+}
+
+async fn probe_pod(container: PodContainer<'_>, program: Option<&str>, needs_node: bool) -> Result<ProbeResult> {
+    let pod = match wait_until_running(container).await? {
+        Ok(pod) => pod,
+        Err(reason) => return Ok(ProbeResult::NoRoom(reason)),
     };
     let mut payload = work_payload();
-    payload.call("probe", &[&program.unwrap_or_default()]);
+    payload.call("probe", &[&program.unwrap_or_default(), &if needs_node { "node" } else { "" }]);
     let output = container.run_short_script(payload, SCRIPT_TIMEOUT).await?;
     let missing = output.stdout;
     match output.code {
-        0 => Ok(ProbeResult::Works { image_id: pod.as_ref().and_then(image_id).map(str::to_owned) }),
+        0 => Ok(ProbeResult::Works { image_id: image_id(&pod).map(str::to_owned) }),
         NO_PROGRAM if Some(missing.as_str()) == program => bail!(Problem::new(
             format!("the agent's program `{missing}` is not in the image"),
             "add it with `ralphd image build --agent NAME`, and push that"

@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
 
+use super::network::PodNetwork;
 use super::payload::Reply;
 use super::pod::SlotPod;
 use super::sidecar::SidecarCall;
@@ -22,7 +23,9 @@ use crate::process::{CommandIo, CommandSpec, Exit};
 use crate::sandbox::rules::{self, IgnoreRules};
 use crate::sandbox::slot_state::SlotState;
 use crate::sandbox::user_files::create_rescue_folder;
-use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Rescue, Sandbox, Stamps};
+use crate::sandbox::{
+    AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Rescue, Sandbox, SlotNetwork, Stamps,
+};
 use crate::sync::lock;
 
 /// An idle pod's lease is this much longer than `kubernetes.idle_timeout`, so that ralphd deletes it first.
@@ -35,7 +38,8 @@ pub struct PodSandbox {
     pub(super) config: Config,
     pub(super) ignore: IgnoreRules,
     /// The pod. Its record holds the slot's stored state.
-    pub(super) pod: SlotPod,
+    pub(super) pod: Arc<SlotPod>,
+    network: Option<Arc<dyn SlotNetwork>>,
     state: Mutex<PodSandboxState>,
 }
 
@@ -53,7 +57,8 @@ pub(super) struct PodSandboxState {
 
 impl PodSandbox {
     pub fn open(runtime: &KubernetesRuntime, slot: usize, config: &Config) -> Result<Self> {
-        let pod = SlotPod::open(runtime, slot);
+        let pod = Arc::new(SlotPod::open(runtime, slot));
+        let network = PodNetwork::new(runtime, pod.clone(), config.services.keys().cloned().collect());
         let may_be_busy = !pod.is_idle();
         let state = PodSandboxState {
             command_may_be_running: may_be_busy,
@@ -65,6 +70,7 @@ impl PodSandbox {
             state: Mutex::new(state),
             runtime: runtime.clone(),
             config: config.clone(),
+            network: config.has_slot_network().then(|| Arc::new(network) as Arc<dyn SlotNetwork>),
             pod,
         })
     }
@@ -199,6 +205,10 @@ impl Sandbox for PodSandbox {
         "/ralph/run/agent".into()
     }
 
+    fn network(&self) -> Option<Arc<dyn SlotNetwork>> {
+        self.network.clone()
+    }
+
     fn take_loss(&self) -> bool {
         let is_lost = self.pod.take_loss();
         if is_lost {
@@ -327,7 +337,8 @@ impl Sandbox for PodSandbox {
     }
 
     async fn release(&self) -> Result<()> {
-        if self.pod.is_reusable() {
+        // The next PRD must not find this one's data in the services.
+        if self.pod.is_reusable() && self.config.services.is_empty() {
             let prepared = self.prepare_for_idle().await;
             if prepared.is_ok() {
                 return self.pod.mark_idle();

@@ -41,12 +41,12 @@ clean_up() {
 }
 
 # Checks that the image has the programs that ralphd needs, and can commit. $1 is the agent's program,
-# or empty.
+# and $2 is the relay's. Each may be empty.
 probe() {
     # Claude Code runs its commands with bash.
-    [ "$1" != claude ] || set -- claude bash
-    for program in git find xargs stat grep sed ${1:+"$@"}; do
-        command -v "$program" >/dev/null || { echo "$program" && exit 42; }
+    [ "$1" != claude ] || set -- "$@" bash
+    for program in git find xargs stat grep sed "$@"; do
+        [ -z "$program" ] || command -v "$program" >/dev/null || { echo "$program" && exit 42; }
     done
     signal_all 0
     export HOME=/tmp

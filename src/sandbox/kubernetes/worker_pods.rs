@@ -11,7 +11,7 @@ use super::manifest::Manifest;
 use super::pod::PodRecord;
 use super::pod_state::{PodState, Restarts};
 use super::{WORK, random_hex};
-use crate::config::Config;
+use crate::config::{Config, NetworkMode};
 use crate::error::{Problem, Unavailable};
 use crate::layout::Layout;
 use crate::{files, text};
@@ -20,12 +20,13 @@ use crate::{files, text};
 pub struct WorkerPods {
     pub(super) cluster: Cluster,
     pub(super) manifest: Arc<Manifest>,
+    pub(super) network_mode: NetworkMode,
 }
 
 impl WorkerPods {
     pub async fn open(layout: &Layout, config: &Config) -> Result<Self> {
         let manifest = Arc::new(Manifest::new(config, layout.root(), &repository_id(layout)?)?);
-        Ok(Self { cluster: Cluster::connect(&config.kubernetes).await?, manifest })
+        Ok(Self { cluster: Cluster::connect(&config.kubernetes).await?, manifest, network_mode: config.network_mode() })
     }
 
     pub fn describe(&self) -> String {

@@ -3,8 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
@@ -26,7 +26,9 @@ use crate::process::{CommandIo, CommandSpec, Exit};
 use crate::sandbox::rules::{self, IgnoreRules};
 use crate::sandbox::slot_state::{SlotState, StoredSlotState};
 use crate::sandbox::user_files::{create_rescue_folder, read_file_to_copy, untracked_files_to_copy};
-use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Rescue, Sandbox, Stamps};
+use crate::sandbox::{
+    AgentInput, AgentOutput, CheckoutSpec, CommandRun, MAX_READ_BACK, Rescue, Sandbox, SlotNetwork, Stamps,
+};
 use crate::sync::{blocking, lock};
 
 const DISK_POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -38,6 +40,7 @@ pub struct LocalSandbox {
     pub(super) config: Config,
     pub(super) ignore: IgnoreRules,
     pub(super) worktree: Worktree,
+    network: Option<Arc<dyn SlotNetwork>>,
     /// Whether a command may still be running, because its end was never seen.
     command_may_be_running: AtomicBool,
     state: Mutex<LocalState>,
@@ -63,6 +66,7 @@ impl LocalSandbox {
         Ok(Self {
             worktree: Worktree::at(&runtime.repo, &runtime.layout.worktree(slot), runtime.runner.is_isolated()),
             ignore: IgnoreRules::new(&runtime.repo.local_excludes()?, &config.setup.keep)?,
+            network: config.has_slot_network().then(|| runtime.runner.network(slot, config)).flatten(),
             config: config.clone(),
             command_may_be_running: AtomicBool::new(false),
             state: Mutex::new(state),
@@ -367,6 +371,10 @@ impl Sandbox for LocalSandbox {
         if self.runtime.runner.is_isolated() { CONTAINER_AGENT_DIR.into() } else { self.folders.agent.clone() }
     }
 
+    fn network(&self) -> Option<Arc<dyn SlotNetwork>> {
+        self.network.clone()
+    }
+
     async fn clean(&self, cold: bool) -> Result<bool> {
         self.ensure_nothing_runs().await?;
         self.with_state(|state| self.clean_worktree(state, cold))
@@ -458,6 +466,9 @@ impl Sandbox for LocalSandbox {
 
     async fn release(&self) -> Result<()> {
         self.ensure_nothing_runs().await?;
+        if let Some(network) = &self.network {
+            network.stop().await?;
+        }
         self.with_state(|state| {
             if self.worktree.exists() {
                 self.end_agent_run(state)?;
@@ -483,6 +494,9 @@ impl Sandbox for LocalSandbox {
     }
 
     async fn destroy(&self) -> Result<()> {
+        if let Some(network) = &self.network {
+            network.stop().await?;
+        }
         self.with_state(|state| {
             let mut entries = fs::read_dir(&self.folders.root).into_iter().flatten().flatten();
             let holds_rescued_work = entries.any(|entry| files::is_left_aside(&entry.path()));

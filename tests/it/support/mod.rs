@@ -25,6 +25,7 @@ mod queue;
 mod random;
 mod scripts;
 mod small_image;
+mod web_server;
 
 use std::time::{Duration, Instant};
 
@@ -43,6 +44,7 @@ pub use queue::stories;
 pub use random::{SeededRng, seeds};
 pub use serde_json::{Value, json};
 pub use small_image::SmallImage;
+pub use web_server::{WebServer, respond};
 
 /// Generous, since it only bounds a test that is already failing.
 pub const DEADLINE: Duration = Duration::from_secs(120);

@@ -219,6 +219,14 @@ impl Engine {
         cfg!(target_os = "macos") || self.info().operating_system.as_deref() == Some("Docker Desktop")
     }
 
+    /// Whether `localhost` on the engine's host network is this machine's. In a virtual machine or under rootless
+    /// Docker it is not, although OrbStack joins the two.
+    pub(in crate::sandbox) fn has_real_host_network(&self) -> bool {
+        let is_orbstack = self.info().operating_system.as_deref() == Some("OrbStack");
+        let is_rootless_docker = self.is_rootless() && !self.is_podman();
+        is_orbstack || !(self.is_in_virtual_machine() || is_rootless_docker)
+    }
+
     /// Docker Desktop for Linux shares files as rootless Docker does: in a container, the user's files belong
     /// to root.
     pub(super) fn is_linux_desktop(&self) -> bool {

@@ -50,13 +50,24 @@ pub async fn ensure(
     let image = match plan(engine, config, ralph_dir).await? {
         ImagePlan::Use(image) => image,
         ImagePlan::Pull(image) => {
-            progress(&format!("Pulling the image {image}"));
-            transfer::pull(engine, &image, progress).await?;
+            pull_if_missing(engine, &image, progress).await?;
             image
         }
         ImagePlan::Build(_) => build(engine, config, ralph_dir, &BuildRequest::default(), progress).await?,
     };
     Ok(image)
+}
+
+pub(super) async fn pull_if_missing(
+    engine: &Engine,
+    image: &str,
+    progress: ProgressCallback<'_>,
+) -> Result<(), Unavailable> {
+    if !engine.has_image(image).await? {
+        progress(&format!("Pulling the image {image}"));
+        transfer::pull(engine, image, progress).await?;
+    }
+    Ok(())
 }
 
 /// Builds the default image if it is missing.

@@ -1,0 +1,117 @@
+//! Adds up the tokens and the money of one agent run, and knows when it has spent what it may.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::config::Config;
+use crate::sync::lock;
+use crate::usage::{Tokens, Usage};
+
+/// A limit that a run has reached. Its text continues a sentence that starts with "the run".
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cap {
+    Tokens(u64),
+    Money,
+}
+
+impl fmt::Display for Cap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tokens(limit) => write!(f, "used up its {limit} tokens (limits.tokens_per_run)"),
+            Self::Money => f.write_str("reached its cost limit"),
+        }
+    }
+}
+
+struct Request {
+    usage: Usage,
+    /// Whether its answer is over, so that `usage` changes no more.
+    has_ended: bool,
+}
+
+pub struct Meter {
+    config: Arc<Config>,
+    /// The model that was asked for. Its price counts if the model that answers has none.
+    model: Option<String>,
+    budget_usd: Option<f64>,
+    /// What each request has used so far, by a number of its own.
+    requests: Mutex<BTreeMap<u64, Request>>,
+    reached: OnceLock<Cap>,
+}
+
+impl Meter {
+    pub fn new(config: Arc<Config>, model: Option<String>, budget_usd: Option<f64>) -> Self {
+        Self { config, model, budget_usd, requests: Mutex::default(), reached: OnceLock::new() }
+    }
+
+    /// The cost is `None` if no model that answered has a price.
+    pub fn usage(&self) -> Usage {
+        self.sum(|_| true)
+    }
+
+    /// The cost of the requests that are over. It never goes down, as an estimate can.
+    pub fn settled_cost(&self) -> Option<f64> {
+        self.sum(|request| request.has_ended).cost_usd
+    }
+
+    fn sum(&self, counts: impl Fn(&Request) -> bool) -> Usage {
+        let mut total = Usage::default();
+        for request in lock(&self.requests).values().filter(|request| counts(request)) {
+            total += request.usage;
+        }
+        total
+    }
+
+    /// The limit for which a request was refused.
+    pub fn reached(&self) -> Option<Cap> {
+        self.reached.get().copied()
+    }
+
+    /// The run's usage, given what its CLI has reported. Each figure is the higher of the two counts, since a CLI
+    /// misses the requests of the programs that it starts, and reports nothing if it is killed.
+    pub fn complete(&self, reported: Usage, model: Option<&str>) -> Usage {
+        let counted = self.usage();
+        let cost_usd = match (reported.cost_usd.filter(|cost| *cost > 0.0), counted.cost_usd) {
+            (Some(reported), Some(counted)) => Some(reported.max(counted)),
+            (Some(cost), None) | (None, Some(cost)) => Some(cost),
+            (None, None) => {
+                let tokens =
+                    Tokens { input: reported.input_tokens, output: reported.output_tokens, ..Tokens::default() };
+                self.cost(tokens, model).filter(|_| reported.total_tokens() > 0).or(reported.cost_usd)
+            }
+        };
+        Usage {
+            input_tokens: reported.input_tokens.max(counted.input_tokens),
+            output_tokens: reported.output_tokens.max(counted.output_tokens),
+            cost_usd,
+        }
+    }
+
+    fn cost(&self, tokens: Tokens, model: Option<&str>) -> Option<f64> {
+        let price = [model, self.model.as_deref()].into_iter().flatten().find_map(|name| self.config.price_of(name))?;
+        Some(price.of(tokens))
+    }
+
+    pub(super) fn refuse_if_spent(&self) -> Option<Cap> {
+        let usage = self.usage();
+        let tokens = self.config.limits.tokens_per_run.filter(|limit| usage.total_tokens() >= *limit);
+        let is_out_of_money = self.budget_usd.zip(usage.cost_usd).is_some_and(|(budget, cost)| cost >= budget);
+        let cap = tokens.map(Cap::Tokens).or(is_out_of_money.then_some(Cap::Money))?;
+        Some(*self.reached.get_or_init(|| cap))
+    }
+
+    /// Replaces what is known about one request.
+    pub(super) fn record(&self, request: u64, tokens: Tokens, model: Option<&str>) {
+        let usage = Usage { cost_usd: self.cost(tokens, model), ..tokens.to_usage() };
+        lock(&self.requests).insert(request, Request { usage, has_ended: false });
+    }
+
+    pub(super) fn end(&self, request: u64) {
+        lock(&self.requests).entry(request).and_modify(|request| request.has_ended = true);
+    }
+
+    pub(super) fn forget(&self, request: u64) {
+        lock(&self.requests).remove(&request);
+    }
+}

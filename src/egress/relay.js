@@ -1,0 +1,120 @@
+// The relay: it listens inside a slot's network, and carries each connection to ralphd over stdin and stdout.
+// tunnel.rs describes the frames. The arguments are the ports. It ends when ralphd closes its stdin.
+"use strict";
+const net = require("net");
+
+const [READY, OPEN, DATA, END, CLOSE, CREDIT] = [0, 1, 2, 3, 4, 5];
+const HEADER_LENGTH = 9;
+const WINDOW = 256 * 1024;
+const MAX_CONNECTIONS = 256;
+const MAX_WAITING = 4096;
+
+const connections = new Map();
+const waiting = [];
+let lastId = 0;
+
+function send(kind, id, number, data) {
+  const header = Buffer.alloc(HEADER_LENGTH);
+  header.writeUInt8(kind, 0);
+  header.writeUInt32BE(id, 1);
+  header.writeUInt32BE(number, 5);
+  process.stdout.write(data ? Buffer.concat([header, data]) : header);
+}
+
+// Sends what the client wrote, as far as the credit reaches.
+function upload(id, connection) {
+  const length = Math.min(connection.unsent.length, connection.credit);
+  if (length > 0) {
+    send(DATA, id, length, connection.unsent.subarray(0, length));
+    connection.unsent = connection.unsent.subarray(length);
+    connection.credit -= length;
+  }
+  if (connection.unsent.length > 0) {
+    connection.socket.pause();
+  } else if (connection.mustSendEnd) {
+    connection.mustSendEnd = false;
+    send(END, id, 0);
+  } else {
+    connection.socket.resume();
+  }
+}
+
+function open(socket, port) {
+  const id = ++lastId;
+  const connection = { socket, unsent: Buffer.alloc(0), credit: WINDOW, mustSendEnd: false };
+  connections.set(id, connection);
+  send(OPEN, id, port);
+  socket.on("data", (data) => {
+    if (!connections.has(id)) return;
+    connection.unsent = Buffer.concat([connection.unsent, data]);
+    upload(id, connection);
+  });
+  socket.on("end", () => {
+    connection.mustSendEnd = true;
+    if (connections.has(id)) upload(id, connection);
+  });
+  socket.on("error", () => {
+    if (connections.delete(id)) send(CLOSE, id, 0);
+    openWaiting();
+  });
+  socket.resume();
+}
+
+function openWaiting() {
+  while (waiting.length > 0 && connections.size < MAX_CONNECTIONS) {
+    const { socket, port } = waiting.shift();
+    if (!socket.destroyed) open(socket, port);
+  }
+}
+
+function receive(kind, id, number, data) {
+  const connection = connections.get(id);
+  if (!connection) return;
+  const { socket } = connection;
+  if (kind === DATA) {
+    socket.write(data, () => connections.has(id) && send(CREDIT, id, number));
+  } else if (kind === CREDIT) {
+    connection.credit += number;
+    upload(id, connection);
+  } else if (kind === END) {
+    socket.end();
+  } else if (kind === CLOSE) {
+    connections.delete(id);
+    socket.destroySoon();
+    openWaiting();
+  }
+}
+
+let input = Buffer.alloc(0);
+process.stdin.on("data", (chunk) => {
+  input = Buffer.concat([input, chunk]);
+  while (input.length >= HEADER_LENGTH) {
+    const kind = input.readUInt8(0);
+    const number = input.readUInt32BE(5);
+    const end = HEADER_LENGTH + (kind === DATA ? number : 0);
+    if (input.length < end) return;
+    receive(kind, input.readUInt32BE(1), number, input.subarray(HEADER_LENGTH, end));
+    input = input.subarray(end);
+  }
+});
+process.stdin.on("end", () => process.exit(0));
+
+function listen(port) {
+  const server = net.createServer({ allowHalfOpen: true, pauseOnConnect: true }, (socket) => {
+    socket.setNoDelay(true);
+    socket.on("error", () => socket.destroy());
+    waiting.push({ socket, port });
+    openWaiting();
+  });
+  server.maxConnections = MAX_CONNECTIONS + MAX_WAITING;
+  const bind = () => server.listen({ port, host: "127.0.0.1", backlog: MAX_WAITING });
+  server.on("error", (error) => {
+    // In a pod, the last relay may still be ending.
+    if (error.code !== "EADDRINUSE") throw error;
+    setTimeout(bind, 100);
+  });
+  bind();
+  return new Promise((resolve) => server.once("listening", resolve));
+}
+
+Promise.all(process.argv.slice(1).map(Number).map(listen)).then(() => send(READY, 0, 0));
