@@ -63,7 +63,16 @@ class Disk:
         os.close(handle)
         kill_processes()
         self.unmount()
+        self.wait_until_released()
         self.mount()
+
+    def wait_until_released(self) -> None:
+        """Another mount namespace can keep the dead file system alive, and `mount` would then use it again."""
+        for _ in range(600):
+            if not subprocess.check_output(["losetup", "-j", self.image]):
+                return
+            time.sleep(0.1)
+        raise OSError(f"{self.image} is still in use")
 
     @contextlib.contextmanager
     def full(self) -> Iterator[None]:
