@@ -35,7 +35,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-pub use checkout::{BranchMove, Moved};
+pub use checkout::{BranchMove, Moved, remove_stale_refs_lock};
 pub use diffstat::FileChange;
 pub use fingerprint::CommitFingerprint;
 use git2::{ErrorCode, Repository};
@@ -174,6 +174,7 @@ impl Repo {
 
     /// Deletes a ref, unless it has moved from `expected`.
     pub fn delete_ref(&self, reference: &str, expected: Oid) -> Result<()> {
+        remove_stale_refs_lock(self)?;
         // The git program finishes even if ralphd is killed, so it leaves no `packed-refs.lock` behind.
         let git = self.git().setting("core.packedRefsTimeout=10000");
         git.args(["update-ref", "-d", reference, &expected.to_string()]).run()?;

@@ -18,6 +18,7 @@ use crate::state::pauses::PauseCause;
 use crate::{files, text};
 
 pub(super) async fn recover(context: &Arc<Context>) -> Result<()> {
+    crate::git::remove_stale_refs_lock(&context.repo)?;
     if let Some(obstacle) = context.target.recover()? {
         context.events.warn(format!("a landing was cut short, and has to wait because {obstacle}"));
     }

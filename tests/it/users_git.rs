@@ -224,6 +224,18 @@ fn a_gc_in_the_middle_of_a_landing_prunes_nothing_that_lands() {
 /// Runs `git switch` so that it reads the refs just before `main` moves, and ends after that. `starts_on` is the
 /// branch that the checkout is on. `meanwhile` runs while the switch is halfway.
 fn switch_during_a_landing(p: &Project, starts_on: &str, switches_to: &str, meanwhile: &str) -> Run {
+    let (daemon, git) = hold_a_landing(p, starts_on);
+    let filter = format!("filter.slow.smudge={}", p.script_command("smudge", "raise switching; await moved; cat"));
+    let person = p.spawn(p.command(&git).args(["-c", &filter, "switch", "-q", switches_to]));
+    wait_until("main has moved", || !p.landed().is_empty());
+    p.sh(meanwhile);
+    p.raise("moved");
+    person.wait().exits(0);
+    daemon.wait().exits(0)
+}
+
+/// Starts a landing that waits for the flag `switching` just before `main` moves. Also returns the real git's path.
+fn hold_a_landing(p: &Project, starts_on: &str) -> (Daemon, String) {
     p.commit_file("slow", "main\n");
     p.commit_file("doomed", "x\n");
     p.git(&["switch", "-qc", "other"]);
@@ -240,13 +252,37 @@ fn switch_during_a_landing(p: &Project, starts_on: &str, switches_to: &str, mean
     p.program("git", &format!(r#"case "$*" in *"ralphd: land"*) {hold} | {git} "$@" ;; *) exec {git} "$@" ;; esac"#));
     let daemon = p.start_with(&["--once"]);
     p.await_flag("moving");
-    let filter = format!("filter.slow.smudge={}", p.script_command("smudge", "raise switching; await moved; cat"));
-    let person = p.spawn(p.command(&git).args(["-c", &filter, "switch", "-q", switches_to]));
-    wait_until("main has moved", || !p.landed().is_empty());
-    p.sh(meanwhile);
-    p.raise("moved");
-    person.wait().exits(0);
-    daemon.wait().exits(0)
+    (daemon, git)
+}
+
+#[test]
+fn a_switch_does_not_fail_on_the_lock_of_a_landing() {
+    let p = Project::new();
+    let (daemon, _) = hold_a_landing(&p, "main");
+    p.git(&["switch", "-q", "other"]);
+    p.raise("switching");
+    daemon.wait().exits(0);
+    assert_eq!([p.read("doomed"), p.changes()], ["x\n", ""]);
+}
+
+#[test]
+fn a_landing_is_in_the_reflog_of_the_checkout() {
+    let p = Project::new();
+    let before = p.rev("HEAD");
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_eq!([p.rev("HEAD@{1}"), p.rev("main@{1}")], [before.as_str(); 2]);
+    assert_mentions(&p.git(&["reflog", "-1"]), &["ralphd: land"]);
+}
+
+#[test]
+fn a_lock_on_the_refs_that_a_power_cut_left_stops_nothing() {
+    let p = Project::new();
+    p.prd("a", 1);
+    p.crash_at("marked-done");
+    p.sh("git pack-refs --all; touch .git/packed-refs.lock .git/packed-refs.new");
+    p.once().exits(0);
+    assert_eq!((p.state("a").as_str(), p.has_branch("ralph-a")), ("archived", false));
 }
 
 #[test]

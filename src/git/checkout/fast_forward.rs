@@ -1,13 +1,14 @@
 //! The move itself: lock the ref, update the files of each checkout, then update the ref.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 
 use super::obstacles::SavedFile;
 use super::ref_lock::RefLock;
+use super::switches::wait_for_switches;
 use super::{BranchMove, Checkout};
 use crate::error::{Unavailable, is_transient};
 use crate::failpoint;
@@ -41,6 +42,8 @@ impl BranchMove<'_> {
     /// Moves the branch if it is still at `from`. `write_journal` is called just before anything changes.
     /// After an error, the caller must keep the journal and call [`Self::recover`].
     pub fn apply(&self, write_journal: impl FnOnce() -> Result<()>) -> Result<Moved> {
+        // In the middle of a switch, a checkout looks full of edits.
+        wait_for_switches(&Checkout::list(self.repo)?);
         if let Some(obstacle) = self.work_in_the_way()? {
             return Ok(if self.has_raced()? { Moved::Raced } else { Moved::Obstructed(obstacle) });
         }
@@ -64,7 +67,7 @@ impl BranchMove<'_> {
             }
         }
         failpoint::hit("checkout-updated");
-        lock.commit()?;
+        lock.commit(self)?;
         Ok(Moved::Yes { remark: self.correct_switched_checkouts(&updated) })
     }
 
@@ -139,21 +142,34 @@ impl BranchMove<'_> {
             if as_new.contains(&path) {
                 written.push(path);
             } else if !as_old.contains(&path) && checkout.is_half_written(self.to, &path)? {
-                // On a full disk, this makes the room that git needs to put the old file back. If that is not
-                // enough, recovery knows an empty file as the move's. A missing one could be the user's deletion.
-                files::remove_any(&checkout.dir.join(&path))?;
-                File::create_new(checkout.dir.join(&path))?;
+                // On a full disk, this makes the room that git needs to put the old file back.
+                checkout.make_empty(&path)?;
                 written.push(path);
             }
         }
         // A file that a sparse checkout leaves out is absent too, but git does not list it as edited.
         removed.retain(|path| edited.contains(path));
-        checkout.overwrite_paths(self.repo, start, &written)?;
-        checkout.overwrite_paths(self.repo, start, &removed)
+        let restored =
+            [&written, &removed].into_iter().try_for_each(|paths| checkout.overwrite_paths(self.repo, start, paths));
+        if restored.is_err() {
+            for path in written.iter().chain(&removed) {
+                if checkout.is_half_written(start, path)? {
+                    checkout.make_empty(path)?;
+                }
+            }
+        }
+        restored
     }
 }
 
 impl Checkout {
+    /// Recovery knows an empty file as the move's. A missing or shortened one could be the user's edit.
+    fn make_empty(&self, path: &Path) -> Result<()> {
+        files::remove_any(&self.dir.join(path))?;
+        File::create_new(self.dir.join(path))?;
+        Ok(())
+    }
+
     /// Updates the files as a fast-forward does. If an edit is in the way, git refuses and changes nothing,
     /// and its message is returned. `saved` are uncommitted files that the tree `from` holds.
     pub(super) fn update_files(&self, from: Oid, to: Oid, saved: &[PathBuf], mode: Mode) -> Result<Option<String>> {

@@ -8,6 +8,7 @@ mod live_git;
 mod obstacles;
 mod recovery;
 mod ref_lock;
+mod stale_lock;
 mod switches;
 
 use std::collections::{HashMap, HashSet};
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 pub use fast_forward::Moved;
+pub use stale_lock::remove_stale_refs_lock;
 
 use super::program::path_from;
 use super::scratch_index::ScratchIndex;

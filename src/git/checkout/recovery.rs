@@ -8,9 +8,9 @@
 //! and the user may have edited or committed since.
 //!
 //! Content and time tell a half-moved file from an edit. The move wrote a file if the file is as in `to`
-//! and is not older than the journal, or if it is the beginning of the new or the old file and was written
-//! right after the move's other files. A file that is as in `from`, as in the branch's tip, as in the copy of
-//! the user's input documents, or missing, holds nothing to lose. Any other content is the user's edit.
+//! and is not older than the journal, or if it is the beginning of that and was written right after the
+//! move's other files. A file that is as in `from`, as in the branch's tip, as in the copy of the user's
+//! input documents, or missing, holds nothing to lose. Any other content is the user's edit.
 //!
 //! If the move wrote no file, recovery changes none. If the branch is still at `from` and no path of the
 //! move has an edit, recovery finishes the move. Otherwise it puts back only the files that the move
@@ -80,7 +80,7 @@ impl BranchMove<'_> {
             }
         }
         if must_move_ref {
-            RefLock::acquire(self)?.commit()?;
+            RefLock::acquire(self)?.commit(self)?;
         }
         Ok(None)
     }
@@ -128,11 +128,8 @@ impl BranchMove<'_> {
             let is_cut_short = || -> Result<bool> {
                 if is_missing(path) {
                     Ok(was_git_killed)
-                } else if is_later(path) {
-                    Ok(false)
                 } else {
-                    // The disk may also have filled while the old file was put back.
-                    Ok(checkout.is_half_written(self.to, path)? || checkout.is_half_written(self.from, path)?)
+                    Ok(!is_later(path) && checkout.is_half_written(self.to, path)?)
                 }
             };
             if as_new.contains(path) || (!is_unmoved && is_cut_short()?) {

@@ -19,6 +19,8 @@ use crate::text;
 
 /// A switch that downloads large files can take minutes.
 const SWITCH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+/// Git holds the index's lock for nearly all of a switch. One that goes on without it is running the user's hook.
+const MAX_TIME_UNLOCKED: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl BranchMove<'_> {
@@ -30,19 +32,14 @@ impl BranchMove<'_> {
     }
 
     fn correct_each(&self, updated: &[Checkout]) -> Result<()> {
-        let switches = live_git::switches();
-        for checkout in Checkout::list(self.repo)? {
+        let checkouts = Checkout::list(self.repo)?;
+        if let Some(unfinished) = wait_for_switches(&checkouts) {
+            bail!("git was still switching branches in {} when {} moved", unfinished.dir.display(), self.branch);
+        }
+        for checkout in checkouts {
             let dir = checkout.dir.display();
             let was_on_branch = updated.iter().any(|other| other.git_dir == checkout.git_dir);
-            let has_switched = || checkout.is_on(self.branch) != was_on_branch;
-            let began = Instant::now();
-            while !has_switched() && switches.iter().any(|switch| switch.is_running_in(&checkout.dir)) {
-                if began.elapsed() > SWITCH_TIMEOUT || Bounds::current().is_cancelled() {
-                    bail!("git was still switching branches in {dir} when {} moved", self.branch);
-                }
-                blocking(|| std::thread::sleep(POLL_INTERVAL));
-            }
-            if has_switched() {
+            if checkout.is_on(self.branch) != was_on_branch {
                 let stale = if was_on_branch { self.to } else { self.from };
                 self.replace_stale_files(&checkout, stale)
                     .with_context(|| format!("you switched branches in {dir} just as {} moved", self.branch))?;
@@ -68,4 +65,25 @@ impl BranchMove<'_> {
         }
         checkout.sync(&paths)
     }
+}
+
+/// Waits until the switches that are running now have set `HEAD`. Returns a checkout in which one took too long.
+pub(super) fn wait_for_switches(checkouts: &[Checkout]) -> Option<&Checkout> {
+    let switches = live_git::switches();
+    let began = Instant::now();
+    for checkout in checkouts {
+        let mut last_locked = began;
+        while switches.iter().any(|switch| switch.is_running_in(&checkout.dir)) {
+            if checkout.index_lock().exists() {
+                last_locked = Instant::now();
+            } else if last_locked.elapsed() > MAX_TIME_UNLOCKED {
+                break;
+            }
+            if began.elapsed() > SWITCH_TIMEOUT || Bounds::current().is_cancelled() {
+                return Some(checkout);
+            }
+            blocking(|| std::thread::sleep(POLL_INTERVAL));
+        }
+    }
+    None
 }
