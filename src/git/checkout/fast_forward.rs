@@ -181,7 +181,7 @@ impl Checkout {
             Err(error) => return Err(error),
         }
         // A file that was only touched counts as edited until the index is refreshed, so try once more.
-        self.wait_for_index(INDEX_LOCK_TIMEOUT);
+        self.wait_for_locks(INDEX_LOCK_TIMEOUT);
         match self.git().args(["update-index", "-q", "--ignore-submodules", "--refresh"]).run() {
             Err(error) if is_transient(&error) => return Err(error),
             // It also fails if a file has an edit.

@@ -142,16 +142,16 @@ impl Checkout {
         self.git_dir.join("index.lock")
     }
 
-    /// Waits for another git command, such as an editor's `git status`. Returns whether the index is unlocked.
-    fn wait_for_index(&self, timeout: Duration) -> bool {
+    /// Waits for another git command, such as an editor's `git status`. Returns the lock that it still holds.
+    fn wait_for_locks(&self, timeout: Duration) -> Option<PathBuf> {
         let began = Instant::now();
-        while self.index_lock().exists() {
-            if began.elapsed() > timeout {
-                return false;
+        loop {
+            let held = [self.index_lock(), self.git_dir.join("HEAD.lock")].into_iter().find(|lock| lock.exists());
+            if held.is_none() || began.elapsed() > timeout {
+                return held;
             }
             blocking(|| std::thread::sleep(LOCK_POLL_INTERVAL));
         }
-        true
     }
 
     /// Whether `path` exists and is not a folder. A symbolic link counts as a file.

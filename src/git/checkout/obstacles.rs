@@ -53,9 +53,8 @@ impl BranchMove<'_> {
             if !checkout.is_on(branch) {
                 continue;
             }
-            let is_unlocked = checkout.wait_for_index(INDEX_LOCK_TIMEOUT);
-            if !is_unlocked {
-                return Ok(Some(lock_is_held(&checkout.index_lock())));
+            if let Some(lock) = checkout.wait_for_locks(INDEX_LOCK_TIMEOUT) {
+                return Ok(Some(lock_is_held(&lock)));
             }
             let mut at_risk = self.overlapping_files(&checkout)?;
             let saved = self.saved_files(&checkout, &at_risk)?;

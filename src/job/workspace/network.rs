@@ -13,7 +13,7 @@ use crate::agent::ModelRoutes;
 use crate::config::{Config, Destination, NetworkMode, SetupReach};
 use crate::egress::{self, Allowlist, Gateway, Meter, Proxy, Refusal};
 use crate::error::{Problem, Unavailable};
-use crate::events::{EventKind, Events};
+use crate::events::Events;
 use crate::git::Oid;
 use crate::process::{CommandSpec, NO_NETWORK};
 use crate::sandbox::{Link, SlotNetwork};
@@ -146,7 +146,7 @@ impl Network {
         self.events.warn(format!("{}. The end of its log:", problem.cause));
         let lines: Vec<&str> = problem.output.lines().filter(|line| !line.trim().is_empty()).collect();
         for line in &lines[lines.len().saturating_sub(LOGGED_LINES)..] {
-            self.events.emit(EventKind::Notice { text: (*line).to_owned() });
+            self.events.info(format!("  {line}"));
         }
     }
 

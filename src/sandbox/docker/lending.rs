@@ -36,6 +36,8 @@ impl Docker {
         image::ensure_default(&self.engine, config, progress).await?;
         let settings = ContainerConfig { image: DEFAULT_IMAGE.into(), ..config.container.clone() };
         let mut lender = Self::new(self.engine.clone(), &self.repo_root, &settings).await?;
+        // The volume is named after this very image, so no other one that gets the tag may fill it.
+        lender.image().has_name = false;
         let volume = format!("ralph-agents-{}", &text::digest([lender.identity()])[..12]);
         lender.template.add_volume(&volume, AGENTS_FOLDER, false);
         let (exit, folders) = lender.run_trial(&["sh", "-c", FIND_AGENTS, "sh", tool.name()]).await?;
