@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::egress::Tunnel;
@@ -21,8 +22,8 @@ pub struct Link {
 
 #[async_trait]
 pub trait SlotNetwork: Send + Sync {
-    /// Starts the relay, and waits until the services are ready.
-    async fn start(&self) -> Result<Link>;
+    /// Starts the relay, and waits until the services are ready. `cancel` ends that wait with an error.
+    async fn start(&self, cancel: &CancellationToken) -> Result<Link>;
 
     /// Says which service has ended since it was ready, if one has.
     async fn ended_service(&self) -> Option<Problem>;
@@ -40,6 +41,10 @@ pub(super) fn ready_timeout(config: &Config) -> Duration {
 pub(super) fn service_problem(name: &str, how: &str, log: String) -> Problem {
     let hint = format!("check [services.{name}] in .ralph/config.toml");
     Problem::new(format!("the service {name} {how}"), hint).with_output(log)
+}
+
+pub(super) fn interrupted() -> Unavailable {
+    Unavailable::new("the start of the slot's network was interrupted")
 }
 
 pub(super) fn relay_error(cause: &str) -> Unavailable {

@@ -124,9 +124,7 @@ impl Network {
             }
         }
         let began = Instant::now();
-        let Some(started) = cancel.run_until_cancelled(slot.start()).await else {
-            bail!(Unavailable::new("the start of the slot's network was interrupted"));
-        };
+        let started = slot.start(cancel).await;
         let link = Arc::new(started.inspect_err(|error| self.show_log(&Problem::from_error(error)))?);
         if !config.services.is_empty() {
             let names: Vec<&String> = config.services.keys().collect();

@@ -14,7 +14,7 @@ use super::command::{CommandKind, CommandResult};
 use crate::config::SetupCommand;
 use crate::events::{CommandStatus, Phase};
 use crate::git::Oid;
-use crate::job::exit::StepResult;
+use crate::job::exit::{JobExit, StepResult};
 use crate::patterns::Patterns;
 use crate::sandbox::{self, CheckoutSpec};
 use crate::{failpoint, text};
@@ -49,7 +49,9 @@ impl Workspace {
         }
         self.sandbox.checkout(checkout).await?;
         // A service that does not come up is found here, before the slot reports that it is at work again.
-        self.network.start(&self.config, cancel).await?;
+        if let Err(error) = self.network.start(&self.config, cancel).await {
+            return Err(if cancel.is_cancelled() { JobExit::Interrupted } else { error.into() });
+        }
         let tree = self.repo.tree_of(checkout.files())?;
         match self.run_setup_commands(checkout, tree, cancel).await? {
             Some(failed) => Ok(Some(failed)),

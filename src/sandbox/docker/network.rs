@@ -15,6 +15,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::future::{join_all, try_join_all};
 use tokio_util::io::StreamReader;
+use tokio_util::sync::CancellationToken;
 
 use super::container::Container;
 use super::service::{OutputTail, RunningService};
@@ -22,7 +23,7 @@ use super::{Docker, ROLE_LABEL};
 use crate::config::{Config, NetworkMode};
 use crate::egress::Tunnel;
 use crate::error::{Problem, Unavailable};
-use crate::sandbox::network::{Link, SlotNetwork, ready_timeout, relay_error};
+use crate::sandbox::network::{Link, SlotNetwork, interrupted, ready_timeout, relay_error};
 use crate::sandbox::runner::{Engine, repository_id};
 use crate::sync::lock;
 use crate::text;
@@ -96,21 +97,30 @@ impl DockerNetwork {
         Ok(Link { tunnel, network: format!("container:{}", holder.id()) })
     }
 
-    async fn start_service(&self, service: &Service, network: &str) -> Result<Arc<RunningService>, Unavailable> {
+    async fn start_service(
+        &self,
+        service: &Service,
+        network: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Arc<RunningService>, Unavailable> {
         let mut request = service.member.request.clone();
         super::template::join_network(request.host_config.get_or_insert_default(), network);
         let running =
             RunningService::start(&self.engine, &service.name, &service.member.container_name, &request).await?;
         if let Some(ready) = &service.ready {
-            running.wait_until_ready(ready, self.ready_timeout).await?;
+            cancel
+                .run_until_cancelled(running.wait_until_ready(ready, self.ready_timeout))
+                .await
+                .ok_or_else(interrupted)??;
         }
         Ok(Arc::new(running))
     }
 
-    async fn start_all(&self) -> Result<Link, Unavailable> {
+    async fn start_all(&self, cancel: &CancellationToken) -> Result<Link, Unavailable> {
         let link = self.start_holder().await?;
         // No start is given up halfway, because the engine could then make its container after the clean-up.
-        let started = join_all(self.services.iter().map(|service| self.start_service(service, &link.network))).await;
+        let started =
+            join_all(self.services.iter().map(|service| self.start_service(service, &link.network, cancel))).await;
         *lock(&self.running) = started.into_iter().collect::<Result<_, _>>()?;
         Ok(link)
     }
@@ -118,10 +128,10 @@ impl DockerNetwork {
 
 #[async_trait]
 impl SlotNetwork for DockerNetwork {
-    async fn start(&self) -> Result<Link> {
+    async fn start(&self, cancel: &CancellationToken) -> Result<Link> {
         self.stop().await?;
         self.may_have_containers.store(true, Ordering::SeqCst);
-        let started = self.start_all().await;
+        let started = self.start_all(cancel).await;
         if started.is_err() {
             // The next start or the job's end tries again.
             let _ = self.stop().await;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use kube::api::AttachedProcess;
 use tokio::io::AsyncReadExt;
+use tokio_util::sync::CancellationToken;
 
 use super::pod::SlotPod;
 use super::pod_state::Restarts;
@@ -15,7 +16,7 @@ use super::services::container_name;
 use super::{KubernetesRuntime, SIDECAR, WORK, short_text};
 use crate::egress::{Tunnel, relay_argv};
 use crate::error::{Problem, Unavailable};
-use crate::sandbox::network::{Link, SlotNetwork, relay_error, service_problem};
+use crate::sandbox::network::{Link, SlotNetwork, interrupted, relay_error, service_problem};
 use crate::sync::lock;
 use crate::text::shell_word;
 
@@ -45,9 +46,9 @@ impl PodNetwork {
 
 #[async_trait]
 impl SlotNetwork for PodNetwork {
-    async fn start(&self) -> Result<Link> {
+    async fn start(&self, cancel: &CancellationToken) -> Result<Link> {
         // The other containers start only once the services are ready.
-        self.pod.ready(WORK).await?;
+        cancel.run_until_cancelled(self.pod.ready(WORK)).await.ok_or_else(interrupted)??;
         let (name, _) = self.pod.ready(SIDECAR).await?;
         let restarts = self.read_restarts().await?;
         *lock(&self.restarts) = restarts;

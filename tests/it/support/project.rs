@@ -100,10 +100,9 @@ impl Project {
     /// Removes one dotted key, or a whole table.
     pub fn unset(&self, key: &str) {
         let mut settings = self.settings.borrow_mut();
-        match key.split_once('.') {
-            Some((table, name)) => settings[table].as_table_mut().unwrap().remove(name),
-            None => settings.remove(key),
-        };
+        let mut path: Vec<&str> = key.split('.').collect();
+        let name = path.pop().unwrap();
+        path.into_iter().fold(&mut *settings, |table, inner| table[inner].as_table_mut().unwrap()).remove(name);
         drop(settings);
         self.save_config();
     }
