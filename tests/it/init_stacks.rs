@@ -150,6 +150,16 @@ fn tox_names_the_tests_and_only_a_pinned_linter_is_a_check() {
 }
 
 #[test]
+fn a_dependency_is_no_newer_than_ci_tests_it() {
+    let ci = "on: [push]\njobs:\n  test:\n    strategy: {matrix: {client: [9, 10.2, 5], web: ['4.*'], extra: [1]}}\n    \
+        steps:\n      - run: pip install redis==${{ matrix.client }} 'flask==${{matrix.web}}' torch==${{ matrix.extra }}\n";
+    let pyproject = "[build-system]\n[project]\ndependencies = ['Redis>=3', 'flask']\n";
+    let written = init(&[("pyproject.toml", pyproject), ("tox.ini", "[testenv]\ncommands = pytest\n"), (WORKFLOW, ci)]);
+    let install = "python3 -m venv .venv && .venv/bin/pip install -e . pytest 'redis<=10.2'";
+    assert_eq!(written.settings["setup"]["commands"][0]["run"], install);
+}
+
+#[test]
 fn hooks_and_lock_files_are_as_strict_as_in_ci() {
     let hooks = "repos:\n- {repo: x, rev: v0.6.9, hooks: [{id: ruff-format}]}\n";
     for (steps, flag, checks) in [

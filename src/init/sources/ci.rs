@@ -1,5 +1,8 @@
 //! The jobs of GitHub Actions, GitLab CI and Travis CI that run on Linux for each change.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::{Job, Server, shell, shell_words};
@@ -24,6 +27,11 @@ const OTHER_PURPOSES: [&str; 12] = [
 
 /// An action, or a service of Travis CI, with one of these in its name starts that official image.
 const SERVERS: [&str; 5] = ["postgres", "mysql", "mariadb", "mongo", "redis"];
+
+/// Such as `redis==${{ matrix.redis-version }}`.
+static LIBRARY_FROM_MATRIX: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"([\w.-]+)==\$\{\{\s*matrix\.([\w-]+)\s*\}\}(?:["'\s]|$)"#).expect("the pattern is valid")
+});
 
 pub fn read(files: &ProjectFiles, warnings: &mut Vec<String>) -> Vec<Job> {
     let is_ci_file = |name: &&str| {
@@ -95,6 +103,7 @@ fn github_job(file: &str, workflow: &Value, definition: &Value) -> Job {
             job.steps.extend(shell::parse("pre-commit run", "", file));
         }
         job.versions.extend(versions(step, matrix));
+        job.library_versions.extend(library_versions(step, matrix));
     }
     job
 }
@@ -155,6 +164,15 @@ fn versions(step: &Value, matrix: &Value) -> Vec<(String, String)> {
     }
     if let Some((_, version)) = step["uses"].as_str().and_then(|action| action.split_once("/rust-toolchain@")) {
         found.push(("rust".to_owned(), version.to_owned()));
+    }
+    found
+}
+
+fn library_versions(step: &Value, matrix: &Value) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    for capture in LIBRARY_FROM_MATRIX.captures_iter(step["run"].as_str().unwrap_or_default()) {
+        let (_, [library, key]) = capture.extract();
+        found.extend(matrix_values(matrix, key).into_iter().map(|version| (library.to_owned(), version)));
     }
     found
 }

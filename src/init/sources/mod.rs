@@ -27,6 +27,8 @@ pub struct Job {
     pub servers: Vec<Server>,
     /// The versions that it runs with, by the names of [`versions::Toolchain`].
     pub versions: Vec<(String, String)>,
+    /// The versions of libraries that its matrix installs, by the library's name.
+    pub library_versions: Vec<(String, String)>,
 }
 
 /// A container beside a project's own code. A text with `$` in it has a value that only CI or the user knows.

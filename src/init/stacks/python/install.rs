@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use toml::Value;
 
 use super::{Manager, PythonProject};
-use crate::init::sources::{Job, Sources};
+use crate::init::sources::{Job, Sources, versions};
 use crate::init::stacks::has_flag;
 use crate::text::shell_word;
 
@@ -124,6 +124,22 @@ impl Requirements {
                 && !word.contains(['$', '/', '*'])
             {
                 self.add_package(word);
+            }
+        }
+    }
+
+    /// Keeps each dependency at or below the newest version that CI tests, because a later one may break the tests.
+    pub(super) fn limit_to_tested(&mut self, sources: &Sources, project: &PythonProject<'_>) {
+        for dependency in strings(project.setting(&["project", "dependencies"])) {
+            let name = package_name(&dependency);
+            let tested = sources.jobs.iter().flat_map(|job| &job.library_versions);
+            let tested: Vec<&String> =
+                tested.filter(|(library, _)| package_name(library) == name).map(|(_, version)| version).collect();
+            let is_exact = |version: &&String| version.split('.').all(|part| part.parse::<u32>().is_ok());
+            if tested.iter().all(is_exact)
+                && let Some(newest) = tested.into_iter().max_by_key(|version| versions::parts(version))
+            {
+                self.add_package(&format!("{name}<={newest}"));
             }
         }
     }

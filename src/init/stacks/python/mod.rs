@@ -57,6 +57,9 @@ pub fn detect(folder: Folder<'_>, sources: &Sources, recipe: &mut Recipe) {
     if checks.is_empty() {
         return;
     }
+    if manager == Manager::Pip {
+        requirements.limit_to_tested(sources, &project);
+    }
     let python = match project.install_command(&requirements, sources) {
         Some(command) => {
             project.add_setup(&command, &requirements, recipe);
