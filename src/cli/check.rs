@@ -54,6 +54,9 @@ pub async fn run(global: &Global, args: CheckArgs) -> Result<Exit> {
     if args.sandbox {
         return run_in_sandbox(&project, &config, level).await;
     }
+    if !config.services.is_empty() {
+        print_err("No service is started here, so the checks use this machine's own servers; --sandbox starts them");
+    }
     let mut commands = Vec::new();
     if args.setup {
         commands.extend(config.setup.commands.iter().map(|command| (CommandKind::Setup, command.run())));

@@ -122,7 +122,7 @@ async fn run_interactive(
         print_err("Leave with `exit`.");
     }
     let mut command = workspace.command(CommandKind::Check, &argv);
-    let _session = workspace.network.open(workspace.config(), Client::Check, &mut command, cancel).await?;
+    let _session = workspace.network.connect(workspace.config(), Client::Check, &mut command, cancel).await?;
     workspace.sandbox().run_interactive(command).await
 }
 

@@ -141,6 +141,13 @@ impl FromStr for HostPattern {
                 Problem::new(format!("`{shown}` is none of the presets {names}"), HOST_HINT)
             });
         }
+        if PRESETS.iter().any(|preset| preset.name == lower) {
+            return Err(Problem::new(format!("`{shown}` is not a host"), format!("write the preset as \"@{lower}\"")));
+        }
+        // The message does not repeat the entry, because it may hold a password.
+        if lower.contains('@') {
+            return Err(Problem::new("a host cannot have a user or a password", HOST_HINT));
+        }
         // People paste the address from their browser.
         let bare = lower.trim_start_matches("https://").trim_start_matches("http://").trim_end_matches('/');
         let parse = || {
@@ -149,6 +156,8 @@ impl FromStr for HostPattern {
                 None => (bare, None),
             };
             let name = match host.strip_prefix("*.") {
+                // A lone number would be read as an address.
+                None if host.parse::<u32>().is_ok() => return None,
                 Some(parent) => format!("*.{}", normalize(parent)?),
                 None => normalize(host)?,
             };
@@ -200,7 +209,20 @@ mod tests {
 
     #[test]
     fn what_is_no_host_is_refused() {
-        for entry in ["", "*", "a*.com", "example.com/path", "a:0", "a:http", "me@a.com", "10.0.0.0/8", "@pip", "a b"] {
+        for entry in [
+            "",
+            "*",
+            "a*.com",
+            "example.com/path",
+            "a:0",
+            "a:http",
+            "me@a.com",
+            "10.0.0.0/8",
+            "@pip",
+            "a b",
+            "pypi",
+            "443",
+        ] {
             assert!(entry.parse::<HostPattern>().is_err(), "{entry}");
         }
         assert_eq!(Destination::new("$(id).example", 443), None);

@@ -126,16 +126,33 @@ fn explain(message: &str) -> Problem {
     let kind = match message.split('`').next() {
         Some("unknown field ") => "key",
         Some("unknown variant ") => "value",
-        _ => return Problem::without_hint(message.trim()),
+        _ => return explain_wrong_type(message.trim()),
     };
     let mut quoted = message.split('`').skip(1).step_by(2);
     let word = quoted.next().unwrap_or_default();
     let known: Vec<&str> = quoted.collect();
     let hint = match text::closest(word, known.iter().copied()) {
+        // `[prices.gpt-5.1]` has the key `1`.
+        _ if kind == "key" && word.starts_with(|c: char| c.is_ascii_digit()) => {
+            "put a name that has a dot in quotes, like [prices.\"gpt-5.1\"]".to_owned()
+        }
         Some(suggestion) => format!("did you mean `{suggestion}`?"),
         None => format!("here you can use {}", known.join(", ")),
     };
     Problem::new(format!("unknown {kind} `{word}`"), hint)
+}
+
+/// Replaces the name of a Rust type with the word that TOML has for it.
+fn explain_wrong_type(message: &str) -> Problem {
+    match message.rsplit_once(", expected ") {
+        Some((found, "a sequence")) => Problem::new(format!("{found}, expected a list"), r#"write it like ["a", "b"]"#),
+        Some((found, "f64")) => Problem::without_hint(format!("{found}, expected a number")),
+        Some((found, "u32" | "u64" | "usize")) => Problem::without_hint(format!("{found}, expected a whole number")),
+        Some((found, name)) if name.starts_with("struct ") => {
+            Problem::without_hint(format!("{found}, expected a table"))
+        }
+        _ => Problem::without_hint(message),
+    }
 }
 
 fn overlay(base: &mut Table, layer: Table) {

@@ -11,7 +11,7 @@ use super::{Config, HostPattern, RuntimeKind, Size};
 settings! {
     /// What setup, agents and checks can reach.
     NetworkConfig {
-        /// By default `host`, or `open` if there are services.
+        /// By default `allowlist` if `allow` has entries, else `open` if there are services, else `host`.
         mode: Option<NetworkMode> = None,
         /// The hosts and presets that the `allowlist` mode lets through.
         allow: Vec<HostPattern> = Vec::new(),
@@ -52,6 +52,7 @@ settings! {
         /// The arguments for the image's entrypoint.
         command: Vec<String> = Vec::new(),
         /// By default, the image's user.
+        #[schemars(extend("x-number-is-text" = true))]
         user: Option<String> = None,
         /// A shell command that succeeds, in the service's container, once the service takes connections.
         ready: Option<String> = None,
@@ -70,12 +71,23 @@ settings! {
 impl Config {
     /// The mode in force. The host runtime has no network of its own to give.
     pub fn network_mode(&self) -> NetworkMode {
+        if self.runtime == RuntimeKind::Host { NetworkMode::Host } else { self.chosen_network_mode() }
+    }
+
+    /// The mode that the settings ask for.
+    pub fn chosen_network_mode(&self) -> NetworkMode {
         match self.network.mode {
-            _ if self.runtime == RuntimeKind::Host => NetworkMode::Host,
             Some(mode) => mode,
+            None if !self.network.allow.is_empty() => NetworkMode::Allowlist,
             None if self.services.is_empty() => NetworkMode::Host,
             None => NetworkMode::Open,
         }
+    }
+
+    /// The service that has `command` among its `init` commands.
+    pub fn service_filled_by(&self, command: &str) -> Option<&str> {
+        let service = self.services.iter().find(|(_, service)| service.init.iter().any(|init| init == command));
+        service.map(|(name, _)| name.as_str())
     }
 
     pub fn has_slot_network(&self) -> bool {

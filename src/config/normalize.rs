@@ -54,6 +54,9 @@ fn normalize_table<'a>(table: &mut DeTable<'a>, schemas: &[&Value], source: &'a 
 
 fn normalize_value<'a>(value: &mut Spanned<DeValue<'a>>, schema: &Value, source: &'a str) {
     let schemas = alternatives(schema);
+    if schema["x-number-is-text"] == true {
+        quote_scalar(value, source);
+    }
     let item_schema = schemas.iter().find_map(|schema| schema.get("items"));
     let written = source.get(value.span()).unwrap_or_default().trim_matches(['"', '\'']).trim();
     // A string with spaces may be one argument or several, so it is one item only if it is a shell command.

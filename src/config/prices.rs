@@ -13,6 +13,7 @@ pub struct Price {
     pub input: f64,
     pub output: f64,
     /// By default, the price of input.
+    #[serde(alias = "cached_input")]
     pub cache_read: Option<f64>,
     /// By default, the price of input.
     pub cache_write: Option<f64>,

@@ -36,6 +36,10 @@ pub fn check_values(config: &Config) -> Validation {
         check_service(name, service)?;
     }
     for (model, price) in &config.prices {
+        if model.contains('*') || model.trim().is_empty() || model.ends_with('/') {
+            let cause = format!("has `{}`, which is not a model's name", text::one_line(model));
+            return invalid("prices", Problem::new(cause, "write how the name starts, like [prices.\"gpt-5\"]"));
+        }
         let mut parts = [Some(price.input), Some(price.output), price.cache_read, price.cache_write].into_iter();
         let is_valid = parts.all(|part| part.is_none_or(|usd| usd.is_finite() && usd >= 0.0));
         require("prices", is_valid, &format!("has a price below 0 for `{}`", text::one_line(model)))?;

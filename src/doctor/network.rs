@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Findings;
 use super::inside::Inside;
 use crate::config::{Config, NetworkMode, RuntimeKind};
+use crate::error::Problem;
 use crate::text;
 
 /// Requests each URL with git, first as the variables say and then without a proxy. It prints what git says to the
@@ -28,7 +29,7 @@ pub(super) async fn examine(config: &Config, inside: &Inside<'_>, found: &mut Fi
         return Ok(());
     }
     // The first command starts the network.
-    inside.run(&["true"]).await?;
+    inside.run(&["true"]).await.map_err(|error| with_last_log_line(Problem::from_error(&error)))?;
     if !config.services.is_empty() {
         found.ok("services", &format!("ready: {}", text::some_of(&config.services.keys().collect::<Vec<_>>(), 8)));
     }
@@ -38,6 +39,13 @@ pub(super) async fn examine(config: &Config, inside: &Inside<'_>, found: &mut Fi
         prove_isolation(inside, found).await?;
     }
     Ok(())
+}
+
+fn with_last_log_line(mut problem: Problem) -> Problem {
+    if let Some(line) = problem.output.lines().rfind(|line| !line.trim().is_empty()) {
+        problem.cause += &format!(": {}", text::shorten(line.trim(), 300));
+    }
+    problem
 }
 
 /// Listens on all of this machine's addresses for a moment, and has a container try each of them.

@@ -45,8 +45,8 @@ enum Scope {
 impl Scope {
     fn of(address: IpAddr) -> Self {
         match address.to_canonical() {
-            address if address.is_loopback() || address.is_unspecified() => Self::ThisMachine,
-            address if address.is_multicast() => Self::Special,
+            address if address.is_loopback() => Self::ThisMachine,
+            address if address.is_multicast() || address.is_unspecified() => Self::Special,
             IpAddr::V4(v4) => match v4.octets() {
                 [0 | 240.., ..] | [169, 254, ..] | [100, 100, 100, 200] | [168, 63, 129, 16] => Self::Special,
                 [100, 64..128, ..] => Self::Private,
@@ -70,7 +70,7 @@ impl Allowlist {
         Self { hosts: Some(config.allow.clone()), private: config.allow_private.clone() }
     }
 
-    pub fn open(config: &NetworkConfig) -> Self {
+    pub fn any_host(config: &NetworkConfig) -> Self {
         Self { hosts: None, private: config.allow_private.clone() }
     }
 
@@ -136,11 +136,13 @@ mod tests {
     fn a_preset_may_be_a_private_mirror() {
         let list = Allowlist::named(&config());
         assert!(reaches(&list, "pypi.org", "10.1.2.3") && !reaches(&list, "pypi.org", "169.254.0.9"));
+        // A DNS filter gives this answer for a name that it blocks.
+        assert!(!reaches(&list, "pypi.org", "0.0.0.0"));
     }
 
     #[test]
     fn an_open_list_still_keeps_this_machine_out() {
-        let list = Allowlist::open(&config());
+        let list = Allowlist::any_host(&config());
         assert!(reaches(&list, "any.example", "10.1.2.3") && !reaches(&list, "any.example", "127.0.0.1"));
     }
 }

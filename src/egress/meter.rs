@@ -24,10 +24,11 @@ impl fmt::Display for Cap {
     }
 }
 
-struct Request {
-    usage: Usage,
-    /// Whether its answer is over, so that `usage` changes no more.
-    has_ended: bool,
+#[derive(Default)]
+struct Requests {
+    /// What each request under way has used so far, by a number of its own.
+    running: BTreeMap<u64, Usage>,
+    ended: Usage,
 }
 
 pub struct Meter {
@@ -35,8 +36,7 @@ pub struct Meter {
     /// The model that was asked for. Its price counts if the model that answers has none.
     model: Option<String>,
     budget_usd: Option<f64>,
-    /// What each request has used so far, by a number of its own.
-    requests: Mutex<BTreeMap<u64, Request>>,
+    requests: Mutex<Requests>,
     reached: OnceLock<Cap>,
 }
 
@@ -47,20 +47,17 @@ impl Meter {
 
     /// The cost is `None` if no model that answered has a price.
     pub fn usage(&self) -> Usage {
-        self.sum(|_| true)
+        let requests = lock(&self.requests);
+        let mut total = requests.ended;
+        for usage in requests.running.values() {
+            total += *usage;
+        }
+        total
     }
 
     /// The cost of the requests that are over. It never goes down, as an estimate can.
     pub fn settled_cost(&self) -> Option<f64> {
-        self.sum(|request| request.has_ended).cost_usd
-    }
-
-    fn sum(&self, counts: impl Fn(&Request) -> bool) -> Usage {
-        let mut total = Usage::default();
-        for request in lock(&self.requests).values().filter(|request| counts(request)) {
-            total += request.usage;
-        }
-        total
+        lock(&self.requests).ended.cost_usd
     }
 
     /// The limit for which a request was refused.
@@ -104,14 +101,17 @@ impl Meter {
     /// Replaces what is known about one request.
     pub(super) fn record(&self, request: u64, tokens: Tokens, model: Option<&str>) {
         let usage = Usage { cost_usd: self.cost(tokens, model), ..tokens.to_usage() };
-        lock(&self.requests).insert(request, Request { usage, has_ended: false });
+        lock(&self.requests).running.insert(request, usage);
     }
 
     pub(super) fn end(&self, request: u64) {
-        lock(&self.requests).entry(request).and_modify(|request| request.has_ended = true);
+        let mut requests = lock(&self.requests);
+        if let Some(usage) = requests.running.remove(&request) {
+            requests.ended += usage;
+        }
     }
 
     pub(super) fn forget(&self, request: u64) {
-        lock(&self.requests).remove(&request);
+        lock(&self.requests).running.remove(&request);
     }
 }

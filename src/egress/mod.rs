@@ -27,7 +27,7 @@ use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 pub use meter::{Cap, Meter};
-pub use proxy::Proxy;
+pub use proxy::{Failure, Proxy};
 pub use route::{Api, Credential, Route};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;

@@ -25,11 +25,18 @@ use crate::sync::lock;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Why a request got no answer from its destination.
+pub enum Failure {
+    Refused(Refusal),
+    Unreachable { destination: Destination, cause: String },
+}
+
 pub struct Proxy {
     allowlist: Allowlist,
     /// The user's own proxies.
     parents: Matcher,
-    on_refusal: Box<dyn Fn(&Refusal) + Send + Sync>,
+    /// Most clients show only the status of such a request.
+    on_failure: Box<dyn Fn(Failure) + Send + Sync>,
 }
 
 /// A connection toward a destination.
@@ -45,12 +52,12 @@ struct Hop {
 struct Pending {
     /// The client's side and the server's side of a `CONNECT`.
     tunnel: Option<(OnUpgrade, Either<TcpStream, TokioIo<hyper::upgrade::Upgraded>>)>,
-    /// Reads the body of a plain response.
-    download: Option<AbortOnDropHandle<()>>,
+    /// Drives the connection to the server or to the user's proxy.
+    upstream: Option<AbortOnDropHandle<()>>,
 }
 
 impl Proxy {
-    pub fn new(allowlist: Allowlist, on_refusal: impl Fn(&Refusal) + Send + Sync + 'static) -> Self {
+    pub fn new(allowlist: Allowlist, on_failure: impl Fn(Failure) + Send + Sync + 'static) -> Self {
         let proxies = network::proxies();
         let value = |name: &str| proxies.get(name).cloned().unwrap_or_default();
         let parents = Matcher::builder()
@@ -59,7 +66,7 @@ impl Proxy {
             .https(value("https_proxy"))
             .no(value("no_proxy"))
             .build();
-        Self { allowlist, parents, on_refusal: Box::new(on_refusal) }
+        Self { allowlist, parents, on_failure: Box::new(on_failure) }
     }
 
     /// The variables that send a command's requests here, except those for the names in `direct`.
@@ -106,12 +113,18 @@ impl Proxy {
             Ok(Ok(hop)) if is_connect => open_tunnel(request, &destination, hop, pending).await,
             Ok(Ok(hop)) => forward(request, &destination, hop, pending).await,
             Ok(Err(refusal)) => {
-                (self.on_refusal)(&refusal);
-                return say(StatusCode::FORBIDDEN, &refusal.to_string());
+                let response = say(StatusCode::FORBIDDEN, &refusal.to_string());
+                (self.on_failure)(Failure::Refused(refusal));
+                return response;
             }
             Err(error) => Err(error),
         };
-        answered.unwrap_or_else(|error| say(StatusCode::BAD_GATEWAY, &format!("cannot reach {destination}: {error:#}")))
+        answered.unwrap_or_else(|error| {
+            let cause = format!("{error:#}");
+            let response = say(StatusCode::BAD_GATEWAY, &format!("cannot reach {destination}: {cause}"));
+            (self.on_failure)(Failure::Unreachable { destination, cause });
+            response
+        })
     }
 
     /// Connects to the very addresses that were checked, so that a second answer from DNS changes nothing.
@@ -206,7 +219,7 @@ where
 {
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     // An error of the connection shows in the response.
-    let download = tokio::spawn(async { drop(connection.with_upgrades().await) });
-    lock(pending).download = Some(AbortOnDropHandle::new(download));
+    let upstream = tokio::spawn(async { drop(connection.with_upgrades().await) });
+    lock(pending).upstream = Some(AbortOnDropHandle::new(upstream));
     Ok(sender.send_request(request).await?)
 }

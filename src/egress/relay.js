@@ -8,9 +8,12 @@ const HEADER_LENGTH = 9;
 const WINDOW = 256 * 1024;
 const MAX_CONNECTIONS = 256;
 const MAX_WAITING = 4096;
+// The rest is for the gateway, so that idle connections to the proxy cannot cut an agent off from its model.
+const MAX_WITH_PROXY = MAX_CONNECTIONS - 32;
+const [PROXY_PORT, GATEWAY_PORT] = process.argv.slice(1).map(Number);
 
 const connections = new Map();
-const waiting = [];
+const waiting = { [PROXY_PORT]: [], [GATEWAY_PORT]: [] };
 let lastId = 0;
 
 function send(kind, id, number, data) {
@@ -61,9 +64,11 @@ function open(socket, port) {
 }
 
 function openWaiting() {
-  while (waiting.length > 0 && connections.size < MAX_CONNECTIONS) {
-    const { socket, port } = waiting.shift();
-    if (!socket.destroyed) open(socket, port);
+  for (const [port, limit] of [[GATEWAY_PORT, MAX_CONNECTIONS], [PROXY_PORT, MAX_WITH_PROXY]]) {
+    while (waiting[port].length > 0 && connections.size < limit) {
+      const socket = waiting[port].shift();
+      if (!socket.destroyed) open(socket, port);
+    }
   }
 }
 
@@ -103,7 +108,7 @@ function listen(port) {
   const server = net.createServer({ allowHalfOpen: true, pauseOnConnect: true }, (socket) => {
     socket.setNoDelay(true);
     socket.on("error", () => socket.destroy());
-    waiting.push({ socket, port });
+    waiting[port].push(socket);
     openWaiting();
   });
   server.maxConnections = MAX_CONNECTIONS + MAX_WAITING;
@@ -117,4 +122,4 @@ function listen(port) {
   return new Promise((resolve) => server.once("listening", resolve));
 }
 
-Promise.all(process.argv.slice(1).map(Number).map(listen)).then(() => send(READY, 0, 0));
+Promise.all([PROXY_PORT, GATEWAY_PORT].map(listen)).then(() => send(READY, 0, 0));

@@ -84,7 +84,9 @@ impl Job {
             self.record.feedback.push(failed.feedback());
             return Ok(());
         }
-        let hint = "Make the command work, or correct [setup] in .ralph/config.toml.";
+        let service = self.config.service_filled_by(&failed.command);
+        let table = service.map_or("setup".to_owned(), |name| format!("services.{name}"));
+        let hint = format!("Make the command work, or correct [{table}] in .ralph/config.toml.");
         let problem = Problem::new(failed.headline(), hint).with_output(&failed.output);
         Err(JobExit::Fail(self.target_probe().try_final_failure(problem, &failed.command).await?))
     }

@@ -197,6 +197,7 @@ fn project_checks_up_to(config: &Config, has_own_checks: bool, command: &str) ->
         checks.truncate(position + 1);
         return Some(checks);
     }
-    let is_setup = config.setup.commands.iter().any(|setup| setup.run() == command);
+    let is_setup =
+        config.setup.commands.iter().any(|setup| setup.run() == command) || config.service_filled_by(command).is_some();
     is_setup.then(Vec::new)
 }

@@ -104,6 +104,8 @@ fn explain(failed: &CommandResult, workspace: &Workspace, target: &str) -> Probl
         workspace.how_to_add(program)
     } else if !refusals.is_empty() {
         text::capitalize(&refusals.join("; "))
+    } else if let Some(name) = workspace.config().service_filled_by(&failed.command) {
+        format!("Make the command work, or correct it in services.{name}.init")
     } else if failed.kind == CommandKind::Setup {
         "Correct it in setup.commands. If it needs a system package, install that in .ralph/Dockerfile. If it needs \
          a token, name the variable in setup.env"

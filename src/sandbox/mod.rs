@@ -27,7 +27,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 pub(crate) use docker::image;
 pub(crate) use local::adopt_leftover;
-pub(crate) use network::{Link, SlotNetwork};
+pub(crate) use network::{Link, SLOT_HOST_NAME, SlotNetwork};
 #[cfg(not(feature = "kubernetes"))]
 pub(crate) use open::kubernetes_not_built;
 pub(crate) use open::{check_support, open, stop_orphans, sweep_last_runtime};

@@ -10,6 +10,8 @@ use crate::config::Config;
 use crate::egress::Tunnel;
 use crate::error::{Problem, Unavailable};
 
+/// What `hostname` prints in a slot's own network.
+pub const SLOT_HOST_NAME: &str = "ralph-slot";
 /// A database that makes its files can take half a minute on a busy machine.
 const MAX_READY_TIME: Duration = Duration::from_secs(120);
 

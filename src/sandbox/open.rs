@@ -41,7 +41,7 @@ pub async fn open(
     match config.runtime {
         RuntimeKind::Host => {
             events.warn("the host runtime has no containment: agents can change anything that you can");
-            if config.network.mode.is_some_and(|mode| mode != NetworkMode::Host) {
+            if config.chosen_network_mode() != NetworkMode::Host {
                 events.warn(
                     "network.mode has no effect in the host runtime, so agents reach every host and hold your key",
                 );

@@ -36,7 +36,9 @@ impl Verified {
 }
 
 fn digest(config: &Config) -> String {
-    let Config { runtime, env, container, setup, checks, .. } = config;
+    let Config { runtime, env, container, setup, checks, network, services, .. } = config;
     let commands = checks.commands(CheckLevel::Gate, None);
-    text::digest([serde_json::json!([runtime, env, container.image, setup.commands, commands]).to_string()])
+    text::digest([
+        serde_json::json!([runtime, env, container.image, setup.commands, commands, network, services]).to_string()
+    ])
 }

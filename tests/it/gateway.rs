@@ -77,6 +77,20 @@ fn only_the_models_paths_are_forwarded_and_only_with_this_runs_token() {
 }
 
 #[test]
+fn idle_connections_to_the_proxy_leave_room_for_the_model() {
+    let server = WebServer::echo();
+    let p = behind_gateway(
+        &server,
+        r#"bash -c 'for n in $(seq 300); do exec {fd}<>/dev/tcp/127.0.0.1/31128; done; touch /tmp/full; sleep 600' &
+        until [ -e /tmp/full ]; do sleep 0.1; done
+        record seen "$(ask /v1/messages -m 30)"; kill $!; finish_story; result 0"#,
+    );
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_eq!(p.records("seen"), ["200"]);
+}
+
+#[test]
 fn events_arrive_one_by_one_and_no_redirect_is_followed() {
     let elsewhere = WebServer::echo();
     let location = format!("307 Moved\r\nLocation: http://{}/", elsewhere.address());

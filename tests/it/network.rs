@@ -51,6 +51,22 @@ fn a_refused_host_is_named_once_in_the_log_the_next_prompt_and_the_report() {
 }
 
 #[test]
+fn a_list_of_hosts_alone_turns_the_allowlist_on_and_the_slots_own_servers_need_no_entry() {
+    let p = Project::in_containers();
+    p.check(
+        "fast",
+        r#"python3 -m http.server 8111 & until curl -s localhost:8111; do sleep 0.1; done
+        curl -fs "$(hostname):8111" && curl -fs 0.0.0.0:8111 && ! curl -s https://a.invalid && ! curl -s https://b.invalid"#,
+    );
+    p.config("network.allow = ['a.invalid']");
+    p.run(&["check", "--sandbox"])
+        .exits(0)
+        .says(&["a.invalid:443 is allowed, but cannot be reached", "refused b.invalid"]);
+    p.config("network.mode = 'open'");
+    p.run(&["doctor"]).says(&["since the config changed"]);
+}
+
+#[test]
 fn a_failed_prd_names_the_host_that_was_refused() {
     let p = allowing(&WebServer::echo());
     p.setup(&[], "curl -fsS https://packages.invalid");
@@ -174,6 +190,13 @@ fn a_wrong_setting_is_refused_with_its_place() {
         ("[services.'My DB']\nimage = 'x'", ["My DB", "host name"]),
         ("network.mode = 'host'\n[services.db]\nimage = 'x'", ["services.db", "network.mode"]),
         ("runtime = 'host'\n[services.db]\nimage = 'x'", ["services.db", "host runtime"]),
+        ("[network]\nallow = ['pypi']", ["config.toml:2", "\"@pypi\""]),
+        ("[network]\nallow = ['https://me:pw@example.com']", ["config.toml:2", "a host cannot have a user"]),
+        ("[network]\nallow = '@pypi, @npm'", ["config.toml:2", "expected a list"]),
+        ("[services]\ndb = 'postgres'", ["config.toml:2", "expected a table"]),
+        ("[services.db]\nuser = 999", ["config.toml:1", "needs an image"]),
+        ("[prices.gpt-5.1]\ninput = 1", ["config.toml:1", "in quotes"]),
+        ("[prices.'gpt-*']\ninput = 1\noutput = 1", ["gpt-*", "not a model's name"]),
         ("[prices.big]\ninput = 1", ["config.toml:1", "output"]),
     ] {
         let p = Project::new();

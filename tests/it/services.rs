@@ -88,6 +88,37 @@ fn a_service_that_never_gets_ready_is_shown_with_what_its_test_says() {
 }
 
 #[test]
+fn a_service_that_cannot_work_is_found_before_any_command_uses_it() {
+    let second_redis = format!("services.other = {{ image = '{IMAGE}', ready = 'sleep 2; redis-cli ping' }}");
+    let without_ready = format!("services.other = {{ image = '{IMAGE}', command = ['no-such-server'] }}");
+    for (config, words) in [
+        (second_redis.as_str(), ["has ended", "Failed listening"]),
+        (&without_ready, ["the service other has ended", "invalid user"]),
+        ("services.cache.ready = 'redis-clii ping'", ["lacks a program", "redis-clii"]),
+    ] {
+        let p = with_redis();
+        p.config(config);
+        p.check("fast", "raise checked");
+        p.run(&["check", "--sandbox"]).says(&words);
+        p.run(&["doctor"]).exits(1).says(&words);
+        assert!(!p.raised("checked"));
+        p.assert_nothing_runs();
+    }
+}
+
+#[test]
+fn an_init_that_fails_on_the_target_fails_one_prd_and_holds_the_others() {
+    let p = with_redis();
+    p.config("workers = 1\nlimits.retry_delays = []\nservices.cache.init = 'false'\nchecks.fast = ['true']");
+    p.prd("a", 1);
+    p.prd("b", 1);
+    p.once().exits(1).says(&["is red itself", "1 not done"]);
+    assert_eq!([p.state("a"), p.state("b")], ["failed", "ready"]);
+    p.run(&["check", "--sandbox"]).exits(1).says(&["services.cache.init"]);
+    p.run(&["check"]).exits(0).says(&["No service is started"]);
+}
+
+#[test]
 fn a_service_that_ends_is_started_again_and_fails_no_check() {
     let p = with_redis();
     p.config("limits.iterations = 2");

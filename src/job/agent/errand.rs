@@ -57,7 +57,7 @@ pub async fn run_errand(
     let mut command = workspace.agent_command(&launch, STAGE, prompt);
     let meter = Arc::new(Meter::new(config.clone(), choice.model.clone(), config.limits.usd_per_prd));
     let client = Client::Agent { routes: &launch.routes, meter: meter.clone() };
-    let session = workspace.network.open(config, client, &mut command, cancel).await?;
+    let session = workspace.network.connect(config, client, &mut command, cancel).await?;
     let read = |stream, chunk: &[u8]| {
         transcript.read(stream, chunk);
         transcript.has_result()

@@ -122,7 +122,7 @@ impl<'a> AgentRun<'a> {
         let run_number = self.next_run_number(record);
         let mut command = self.command(&launch, run_number, prompt.text.clone());
         let client = Client::Agent { routes: &launch.routes, meter: meter.clone() };
-        let session = self.workspace.network.open(config, client, &mut command, self.cancel).await?;
+        let session = self.workspace.network.connect(config, client, &mut command, self.cancel).await?;
         sandbox.prepare_agent(input).await?;
         self.open_in_record(record, run_number)?;
         let mut transcript = self.open_run_files(run_number, &prompt.text)?;

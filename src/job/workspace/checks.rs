@@ -102,6 +102,8 @@ impl Workspace {
             if !is_set_up {
                 // Nothing that an agent or an earlier check left in a service may decide the result.
                 if !self.network.is_fresh_for(tree) {
+                    // This logs a service that ended while an agent worked.
+                    self.network.ended_service().await;
                     self.renew_network().await?;
                 }
                 if let Some(result) = self.set_up(checkout, cancel).await? {

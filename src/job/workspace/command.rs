@@ -150,7 +150,7 @@ impl Workspace {
     ) -> Result<CommandEnd> {
         let limits = Limits { total: timeout, idle: None, grace: Duration::ZERO };
         let client = if purpose == Purpose::Setup { Client::Setup } else { Client::Check };
-        let session = self.network.open(&self.config, client, &mut command, cancel).await?;
+        let session = self.network.connect(&self.config, client, &mut command, cancel).await?;
         let start = |io: CommandIo| session.watch(io.stop.clone(), self.sandbox.run_command(purpose, command, io));
         // Only an agent can give its result before it exits.
         let read = |stream: Stream, chunk: &[u8]| {

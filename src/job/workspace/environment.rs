@@ -24,7 +24,8 @@ pub(super) fn add_slot_proxy(variables: &mut BTreeMap<String, String>, config: &
         return;
     }
     let services = config.services.keys().map(String::as_str);
-    let direct: Vec<&str> = ["localhost", "127.0.0.1", "::1"].into_iter().chain(services).collect();
+    let direct: Vec<&str> =
+        ["localhost", "127.0.0.1", "::1", "0.0.0.0", sandbox::SLOT_HOST_NAME].into_iter().chain(services).collect();
     let has_unreachable_proxy = network::reachable_proxies(false) != network::proxies();
     if config.network_mode() == NetworkMode::Allowlist || has_unreachable_proxy {
         variables.retain(|name, _| !name.eq_ignore_ascii_case("ALL_PROXY"));

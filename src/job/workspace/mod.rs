@@ -8,6 +8,7 @@ mod command;
 mod environment;
 mod missing_program;
 mod network;
+mod network_log;
 mod output_log;
 mod outside_packages;
 mod ports;

@@ -30,7 +30,7 @@ impl Workspace {
             return Ok(None);
         }
         // Services that are half filled must not be used, whatever stops this.
-        self.network.set_broken(true);
+        self.network.set_must_restart(true);
         self.checks.forget_outputs();
         for command in commands {
             if self.phase.current() != Some(Phase::Gate) {
@@ -43,7 +43,7 @@ impl Workspace {
             }
             self.announce(&result, CommandStatus::Passed);
         }
-        self.network.set_broken(false);
+        self.network.set_must_restart(false);
         Ok(None)
     }
 }

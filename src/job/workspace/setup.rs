@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::Workspace;
 use super::command::{CommandKind, CommandResult};
 use crate::config::SetupCommand;
+use crate::error::Unavailable;
 use crate::events::{CommandStatus, Phase};
 use crate::git::Oid;
 use crate::job::exit::{JobExit, StepResult};
@@ -53,7 +54,14 @@ impl Workspace {
             return Err(if cancel.is_cancelled() { JobExit::Interrupted } else { error.into() });
         }
         let tree = self.repo.tree_of(checkout.files())?;
-        match self.run_setup_commands(checkout, tree, cancel).await? {
+        let failed = self.run_setup_commands(checkout, tree, cancel).await?;
+        // A service without a `ready` command may have taken this long to fail.
+        if self.config.services.values().any(|service| service.ready.is_none())
+            && let Some(ended) = self.network.ended_service().await
+        {
+            return Err(Unavailable(ended).into());
+        }
+        match failed {
             Some(failed) => Ok(Some(failed)),
             None => self.fill_services(tree, cancel).await,
         }

@@ -107,12 +107,8 @@ impl DockerNetwork {
         super::template::join_network(request.host_config.get_or_insert_default(), network);
         let running =
             RunningService::start(&self.engine, &service.name, &service.member.container_name, &request).await?;
-        if let Some(ready) = &service.ready {
-            cancel
-                .run_until_cancelled(running.wait_until_ready(ready, self.ready_timeout))
-                .await
-                .ok_or_else(interrupted)??;
-        }
+        let ready = running.wait_until_ready(service.ready.as_deref(), self.ready_timeout);
+        cancel.run_until_cancelled(ready).await.ok_or_else(interrupted)??;
         Ok(Arc::new(running))
     }
 
@@ -122,7 +118,8 @@ impl DockerNetwork {
         let started =
             join_all(self.services.iter().map(|service| self.start_service(service, &link.network, cancel))).await;
         *lock(&self.running) = started.into_iter().collect::<Result<_, _>>()?;
-        Ok(link)
+        // If two services want one port, the one that got it answers both `ready` commands.
+        self.ended_service().await.map_or(Ok(link), |problem| Err(Unavailable(problem)))
     }
 }
 

@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::container::Container;
 use crate::error::{Problem, Unavailable};
+use crate::process::NOT_FOUND;
 use crate::sandbox::network::service_problem;
 use crate::sandbox::runner::Engine;
 use crate::sync::lock;
@@ -20,6 +21,8 @@ use crate::text;
 const POLL_INTERVAL: Duration = Duration::from_millis(150);
 /// How long the last output of a container that has ended may take to arrive.
 const OUTPUT_TIMEOUT: Duration = Duration::from_secs(2);
+/// A service without a `ready` command counts as ready once it has run for this long.
+const SETTLING_TIME: Duration = Duration::from_secs(2);
 const MAX_TAIL: usize = 4 << 10;
 
 /// The last bytes of some output. Clones share them.
@@ -76,30 +79,36 @@ impl RunningService {
         Ok(Self { engine: engine.clone(), name: name.to_owned(), container_id, log, log_ended, _reader })
     }
 
-    pub async fn wait_until_ready(&self, ready: &str, limit: Duration) -> Result<(), Unavailable> {
+    pub async fn wait_until_ready(&self, ready: Option<&str>, limit: Duration) -> Result<(), Unavailable> {
+        let Some(ready) = ready else {
+            let _ = timeout(SETTLING_TIME, self.log_ended.cancelled()).await;
+            return self.ending().await.map_or(Ok(()), |problem| Err(Unavailable(problem)));
+        };
+        let problem = |how: &str, output: &str| {
+            Unavailable(service_problem(&self.name, how, format!("{}\n$ {ready}\n{output}", self.log.text())))
+        };
         let mut last_output = String::new();
         let poll = async {
             loop {
-                match self.exec(ready).await {
-                    Ok(()) => return Ok(()),
-                    Err(output) => last_output = output,
+                let (code, output) = self.exec(ready).await;
+                if let Some(ended) = self.ending().await {
+                    return Err(Unavailable(ended));
                 }
-                if let Some(problem) = self.ending().await {
-                    return Err(Unavailable(problem));
+                match code {
+                    Some(0) => return Ok(()),
+                    Some(NOT_FOUND) => return Err(problem("lacks a program of its `ready` command", &output)),
+                    _ => last_output = output,
                 }
                 sleep(POLL_INTERVAL).await;
             }
         };
         let polled = timeout(limit, poll).await;
-        polled.unwrap_or_else(|_| {
-            let how = format!("was not ready within {}", text::duration(limit));
-            let log = format!("{}\n$ {ready}\n{last_output}", self.log.text());
-            Err(Unavailable(service_problem(&self.name, &how, log)))
-        })
+        polled
+            .unwrap_or_else(|_| Err(problem(&format!("was not ready within {}", text::duration(limit)), &last_output)))
     }
 
-    /// Runs `script` in the container. The error is what it or the engine said.
-    async fn exec(&self, script: &str) -> Result<(), String> {
+    /// Runs `script` in the container. Returns its exit code if it has one, and what it or the engine said.
+    async fn exec(&self, script: &str) -> (Option<i32>, String) {
         let client = self.engine.client();
         let request = ExecConfig {
             cmd: Some(["sh", "-c", script].map(String::from).into()),
@@ -117,8 +126,13 @@ impl RunningService {
             }
             client.inspect_exec(&id).await
         };
-        let ended = run.await.map_err(|error| error.to_string())?;
-        if ended.exit_code == Some(0) && ended.running != Some(true) { Ok(()) } else { Err(said.text()) }
+        match run.await {
+            Ok(ended) => {
+                let code = ended.exit_code.filter(|_| ended.running != Some(true));
+                (code.and_then(|code| code.try_into().ok()), said.text())
+            }
+            Err(error) => (None, error.to_string()),
+        }
     }
 
     /// How the service has ended, if it has.

@@ -11,13 +11,13 @@ use bollard::models::{
 use crate::config::{ContainerConfig, ServiceConfig};
 use crate::egress;
 use crate::process::CommandSpec;
+use crate::sandbox::SLOT_HOST_NAME;
 use crate::sandbox::docker::engine::STANDARD_SOCKET;
 use crate::sandbox::runner::{Engine, RunLocation};
 
 /// The uid and gid of containers that root starts, because Claude Code refuses to run as root.
 const UNPRIVILEGED_ID: u32 = 65532;
 
-const HOLDER_NAME: &str = "ralph-slot";
 /// The relay buffers less than a third of this.
 const HOLDER_MEMORY: i64 = 512 << 20;
 /// An official image starts as root, gives its folders to a user of its own, and becomes that user.
@@ -214,7 +214,7 @@ impl ContainerTemplate {
         network: &str,
         names: impl Iterator<Item = &'a String>,
     ) -> ContainerCreateBody {
-        let hosts = names.map(String::as_str).chain([HOLDER_NAME]).map(|name| format!("{name}:127.0.0.1"));
+        let hosts = names.map(String::as_str).chain([SLOT_HOST_NAME]).map(|name| format!("{name}:127.0.0.1"));
         let (uid, gid) = self.user.ids();
         let mut request = self.request_without_mounts(image, HOLDER_MEMORY);
         let host = request.host_config.get_or_insert_default();
@@ -222,7 +222,7 @@ impl ContainerTemplate {
         host.extra_hosts = Some(hosts.collect());
         host.readonly_rootfs = Some(true);
         ContainerCreateBody {
-            hostname: Some(HOLDER_NAME.into()),
+            hostname: Some(SLOT_HOST_NAME.into()),
             entrypoint: Some(egress::relay_argv()),
             env: Some(vec!["NODE_OPTIONS=".into()]),
             user: Some(format!("{uid}:{gid}")),

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::services;
 use crate::config::{Config, NetworkMode};
 use crate::error::Problem;
+use crate::sandbox::SLOT_HOST_NAME;
 use crate::text;
 
 /// The name of the container that runs agents, setup and checks.
@@ -137,6 +138,9 @@ impl Manifest {
         let image = config.kubernetes.image.as_ref().unwrap_or(&config.container.image).clone();
         let mut written = default_pod(config, &image);
         merge(&mut written, &services::manifest(config)?);
+        if config.has_slot_network() {
+            written["spec"]["hostname"] = SLOT_HOST_NAME.into();
+        }
         if config.network_mode() == NetworkMode::Allowlist {
             written["metadata"]["labels"][NETWORK_LABEL] = "allowlist".into();
         }
