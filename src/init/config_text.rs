@@ -62,7 +62,7 @@ fn service_table((name, service): (&String, &Service)) -> String {
     if !service.command.is_empty() {
         text += &format!("command = {}\n", string_array(&service.command));
     }
-    text += &match service.ready {
+    text += &match &service.ready {
         Some(ready) => format!("ready = {}\n", quoted(ready)),
         None => "# A command that succeeds in its container once it takes connections.\n# ready = \"\"\n".to_owned(),
     };

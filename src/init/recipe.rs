@@ -28,7 +28,7 @@ pub struct Service {
     pub image: String,
     pub env: BTreeMap<String, String>,
     pub command: Vec<String>,
-    pub ready: Option<&'static str>,
+    pub ready: Option<String>,
     pub source: String,
 }
 

@@ -110,7 +110,7 @@ fn ci_gives_the_command_its_variables_its_packages_and_its_version() {
         assert_eq!(written.settings["env"], json!({"MODE": "test", "TZ": "UTC"}));
         assert_mentions(&written.config, &["# From Makefile.\n  \"go test"]);
         assert_mentions(&written.dockerfile, &["\"libvips-dev\"", "go-nocgo=1.22, for .github/workflows/ci.yml"]);
-        assert_eq!(written.settings["services"]["redis"]["ready"], "redis-cli ping");
+        assert_eq!(written.settings["services"]["redis"]["ready"], "redis-cli -p 6379 ping");
         assert_eq!(
             [&written.settings["network"]["mode"], &written.settings["network"]["allow"][0]],
             ["allowlist", "@go"]
@@ -242,8 +242,8 @@ fn each_kind_of_ci_gives_its_services() {
     services: {Main_DB: {image: 'postgres:${{ matrix.pg }}-alpine', env: {POSTGRES_PASSWORD: pw}, ports: ['5433:5432']}}
     steps: [{uses: some/redis-github-action@1, with: {redis-version: '${{ matrix.redis }}'}}]\n";
     let written = init(&[(WORKFLOW, github), ("compose.yml", "services: {other: {image: mysql}}")]);
-    assert_eq!(services(&written), ["main-db postgres:17-alpine", "redis redis:8"]);
-    assert_eq!(written.settings["services"]["main-db"]["env"], json!({"POSTGRES_PASSWORD": "pw"}));
+    assert_eq!(services(&written), ["main_db postgres:17-alpine", "redis redis:8"]);
+    assert_eq!(written.settings["services"]["main_db"]["env"], json!({"POSTGRES_PASSWORD": "pw"}));
     assert_mentions(&written.said, &["port 5433"]);
 
     let gitlab = "services: [{name: 'mysql:8', alias: db}, 'docker:dind']\nvariables: {MYSQL_DATABASE: shop, TZ: UTC}\ntest: {script: [make]}";
@@ -277,6 +277,41 @@ fn a_compose_file_gives_its_databases_and_no_password_from_dotenv() {
         assert_eq!(written.settings["services"]["cache"]["command"], json!(["redis-server", "--save", ""]));
         assert_mentions(&written.said, &["queue", "another one has its port"]);
     }
+}
+
+#[test]
+fn a_compose_file_is_read_as_people_write_it_and_what_is_left_out_is_named() {
+    let compose = "services:
+  backup: {image: someone/postgres-backup-local}
+  cache: {image: 'localhost:5000/redis:7', command: redis-server --port 6380}
+  queue: {image: redis}
+  db:
+    image: postgres:$PG
+    env_file: [db.env]
+    environment: {POSTGRES_USER: $DB_USER, POSTGRES_PASSWORD_FILE: /run/secrets/db}
+    volumes: ['./sql:/docker-entrypoint-initdb.d']\n";
+    let written = init(&[
+        ("compose.test.yml", "services: {db: {ports: ['5432']}}"),
+        ("compose.yml", compose),
+        (".env", "export PG=15\nDB_USER=app # the user\n"),
+        ("db.env", "POSTGRES_DB = 'shop'\nPOSTGRES_PASSWORD=hunter2\n"),
+    ]);
+    assert_eq!(services(&written), ["cache localhost:5000/redis:7", "db postgres:15", "queue redis"]);
+    assert_eq!(written.settings["services"]["cache"]["ready"], "redis-cli -p 6380 ping");
+    assert_eq!(
+        written.settings["services"]["db"]["env"],
+        json!({"POSTGRES_DB": "shop", "POSTGRES_USER": "app", "POSTGRES_HOST_AUTH_METHOD": "trust"})
+    );
+    assert_mentions(&written.said, &["also starts backup", "without its scripts in initdb.d"]);
+    assert_mentions(&init(&[("compose.yml", "services:\n  a: [\n")]).said, &["compose.yml cannot be read", "line"]);
+}
+
+#[test]
+fn a_service_of_an_unknown_kind_gets_its_health_check_from_ci() {
+    let ci = "on: [push]\njobs:\n  test:\n    steps: []
+    services: {search: {image: some/search, options: '-e MODE=single --health-cmd=\"curl -f localhost:9200\"'}}\n";
+    let search = &init(&[(WORKFLOW, ci)]).settings["services"]["search"];
+    assert_eq!((&search["ready"], &search["env"]), (&json!("curl -f localhost:9200"), &json!({"MODE": "single"})));
 }
 
 #[test]

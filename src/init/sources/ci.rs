@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Job, Server, shell, shell_words};
+use super::{Job, Server, parse_yaml, shell, shell_words};
 use crate::init::files::ProjectFiles;
 
 const WORKFLOWS: &str = ".github/workflows/";
@@ -40,11 +40,9 @@ pub fn read(files: &ProjectFiles, warnings: &mut Vec<String>) -> Vec<Job> {
     };
     let mut named_jobs = Vec::new();
     for file in files.names().filter(is_ci_file) {
-        match serde_saphyr::from_str::<Value>(&files.text(file)) {
-            Ok(document) if file.starts_with(WORKFLOWS) => named_jobs.extend(github_jobs(file, &document)),
-            Ok(document) => named_jobs.extend(script_jobs(file, &document)),
-            Err(_) => warnings.push(format!("{file} cannot be read as YAML, so its commands were left aside")),
-        }
+        let Some(document) = parse_yaml(files, file, warnings) else { continue };
+        let read_jobs = if file.starts_with(WORKFLOWS) { github_jobs } else { script_jobs };
+        named_jobs.extend(read_jobs(file, &document));
     }
     named_jobs.retain(|(name, _)| !has_other_purpose(name));
     // The job that is called "test" usually runs the tests in their plainest form.
@@ -78,16 +76,8 @@ fn github_job(file: &str, workflow: &Value, definition: &Value) -> Job {
     let mut job = Job { source: file.to_owned(), ..Job::default() };
     job.env.extend(variables(&workflow["env"]).chain(variables(&definition["env"])));
     let matrix = &definition["strategy"]["matrix"];
-    for (name, service) in definition["services"].as_object().into_iter().flatten() {
-        job.servers.push(Server {
-            name: name.clone(),
-            image: with_first_of_matrix(service["image"].as_str().or(service.as_str()).unwrap_or_default(), matrix),
-            env: variables(&service["env"]).collect(),
-            command: shell_words(&service["command"]),
-            ports: texts(&service["ports"]),
-            source: file.to_owned(),
-        });
-    }
+    let services = definition["services"].as_object().into_iter().flatten();
+    job.servers.extend(services.map(|(name, service)| github_server(name, service, matrix, file)));
     let default_folder =
         [definition, workflow].iter().find_map(|at| at["defaults"]["run"]["working-directory"].as_str());
     let steps = definition["steps"].as_array().into_iter().flatten();
@@ -106,6 +96,28 @@ fn github_job(file: &str, workflow: &Value, definition: &Value) -> Job {
         job.library_versions.extend(library_versions(step, matrix));
     }
     job
+}
+
+fn github_server(name: &str, service: &Value, matrix: &Value, file: &str) -> Server {
+    // These are options of `docker create`.
+    let options = shell_words(&service["options"]);
+    let options: Vec<&str> =
+        options.iter().flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '=')).collect();
+    let values_of =
+        |flags: &'static [&str]| options.windows(2).filter(|pair| flags.contains(&pair[0])).map(|pair| pair[1]);
+    let set_by_options = values_of(&["-e", "--env"]).filter_map(|variable| variable.split_once('='));
+    Server {
+        name: name.to_owned(),
+        image: with_first_of_matrix(service["image"].as_str().or(service.as_str()).unwrap_or_default(), matrix),
+        env: variables(&service["env"])
+            .chain(set_by_options.map(|(name, value)| (name.into(), value.into())))
+            .collect(),
+        command: shell_words(&service["command"]),
+        ports: texts(&service["ports"]),
+        health_check: values_of(&["--health-cmd"]).next().map(String::from),
+        unsupported: values_of(&["--entrypoint"]).map(|_| "its entrypoint").collect(),
+        source: file.to_owned(),
+    }
 }
 
 fn server_of_action(step: &Value, matrix: &Value, file: &str) -> Option<Server> {
@@ -145,8 +157,8 @@ fn server_of_script_job(service: &Value, job: &Job) -> Option<Server> {
         image: image.to_owned(),
         env: job.env.clone().into_iter().filter(is_for_server).chain(variables(&service["variables"])).collect(),
         command: shell_words(&service["command"]),
-        ports: Vec::new(),
         source: job.source.clone(),
+        ..Server::default()
     })
 }
 

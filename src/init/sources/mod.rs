@@ -40,7 +40,20 @@ pub struct Server {
     pub command: Vec<String>,
     /// Such as `5433:5432`.
     pub ports: Vec<String>,
+    /// The project's own shell command for whether it is up.
+    pub health_check: Option<String>,
+    /// The parts of its definition that a service cannot have, such as "its entrypoint".
+    pub unsupported: Vec<&'static str>,
     pub source: String,
+}
+
+fn parse_yaml(files: &ProjectFiles, file: &str, warnings: &mut Vec<String>) -> Option<serde_json::Value> {
+    let warn = |error: &serde_saphyr::Error| {
+        let message = error.to_string();
+        let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        warnings.push(format!("{file} cannot be read as YAML ({cause}), so it was left aside"));
+    };
+    serde_saphyr::from_str(&files.text(file)).inspect_err(warn).ok()
 }
 
 /// A command that is written as a list, or as one line.
