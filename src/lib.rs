@@ -27,6 +27,7 @@ mod failpoint;
 mod files;
 mod git;
 mod github;
+mod guard;
 mod init;
 mod job;
 mod json_file;

@@ -13,6 +13,7 @@ mod design;
 mod detach;
 mod doctor;
 mod foreground;
+mod guard;
 mod guidance;
 mod image;
 mod init;
@@ -87,6 +88,7 @@ enum Command {
     Status(status::StatusArgs),
     Cancel(control::CancelArgs),
     Retry(control::RetryArgs),
+    Approve(control::ApproveArgs),
     Pause(control::PauseArgs),
     Resume(control::ResumeArgs),
     Scale(control::ScaleArgs),
@@ -103,6 +105,7 @@ enum Command {
     Demo(demo::DemoArgs),
     Init(init::InitArgs),
     Check(check::CheckArgs),
+    Guard(guard::GuardArgs),
     Skills(skills::SkillsArgs),
     Issues(issues::IssuesArgs),
     Prompt(prompt::PromptArgs),
@@ -170,6 +173,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Status(args) => status::run(&global, &args),
         Command::Cancel(args) => control::cancel(&global, &args),
         Command::Retry(args) => control::retry(&global, &args),
+        Command::Approve(args) => control::approve(&global, &args),
         Command::Pause(_) => control::pause(&global),
         Command::Resume(_) => control::resume(&global),
         Command::Scale(args) => control::scale(&global, &args),
@@ -188,6 +192,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Demo(args) => demo::run(args).await,
         Command::Init(args) => init::run(&global, &args).await,
         Command::Check(args) => check::run(&global, args).await,
+        Command::Guard(args) => guard::run(&global, &args),
         Command::Issues(args) => issues::run(&global, args).await,
         Command::Prompt(args) => prompt::run(&global, args).await,
         Command::Skills(args) => skills::run(&global, args),

@@ -30,7 +30,7 @@ use crate::{control, text};
   ralphd prompt loop --inputs \"docs/plan.md\"
   ralphd prompt login --stage review")]
 pub struct PromptArgs {
-    /// A queued PRD, or a stage: implement, fix, resolve, review, loop, plan, build, design, prd or convert
+    /// A queued PRD, or a stage: implement, fix, resolve, review, audit, loop, plan, build, design, prd or convert
     name: String,
     /// For a PRD, another stage than its own
     #[arg(long, value_parser = parse_stage)]
@@ -109,8 +109,17 @@ async fn print_prompt(
         };
         workspace = Some(Workspace::open_scratch(options).await?);
     }
-    let source =
-        BriefSource { layout, store, config, target: &target.name, prd, kind: &JobKind::of(prd), record: &record };
+    let source = BriefSource {
+        repo,
+        layout,
+        store,
+        config,
+        target: &target.name,
+        target_commit: checkout.target_commit,
+        prd,
+        kind: &JobKind::of(prd),
+        record: &record,
+    };
     let preview = preview_prompt(&source, *stage, &checkout, workspace.as_mut(), &signals.shutdown).await;
     if let Some(workspace) = workspace {
         workspace.sandbox().destroy().await?;

@@ -2,6 +2,7 @@
 
 mod checks;
 pub(crate) mod floor;
+mod guard;
 pub(crate) mod guidance;
 mod hosts;
 mod load;
@@ -14,6 +15,7 @@ mod validate;
 mod values;
 
 pub(crate) use checks::CheckLevel;
+pub(crate) use guard::{GuardConfig, GuardMode};
 pub(crate) use hosts::{Destination, HostPattern};
 pub(crate) use load::{Overrides, checks_in, load, load_from, never_touch_in, read, user_config_path};
 pub use message::MessageTemplate;

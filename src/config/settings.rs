@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use super::values::{Mount, Size, Span};
-use super::{GatewayConfig, MessageTemplate, NetworkConfig, Price, ServiceConfig};
+use super::{GatewayConfig, GuardConfig, MessageTemplate, NetworkConfig, Price, ServiceConfig};
 use crate::error::Problem;
 
 pub const DEFAULT_IMAGE: &str = "ralph-worker:latest";
@@ -52,6 +52,7 @@ settings! {
         services: BTreeMap<String, ServiceConfig> = BTreeMap::new(),
         setup: SetupConfig = SetupConfig::default(),
         checks: ChecksConfig = ChecksConfig::default(),
+        guard: GuardConfig = GuardConfig::default(),
         merge: MergeConfig = MergeConfig::default(),
         limits: LimitsConfig = LimitsConfig::default(),
         /// What models cost, by their names or the start of them.
@@ -116,6 +117,7 @@ pub enum Stage {
     Fix,
     Resolve,
     Review,
+    Audit,
     Loop,
     Design,
     Plan,
@@ -133,7 +135,7 @@ impl Stage {
 
     /// Whether a run does the job's own work. Such a run spends an iteration, and may finish a story.
     pub fn is_iteration(self) -> bool {
-        !matches!(self, Self::Fix | Self::Resolve | Self::Review | Self::Design)
+        !matches!(self, Self::Fix | Self::Resolve | Self::Review | Self::Audit | Self::Design)
     }
 
     /// Whether the result is a file for the user, and not a change to the repository.

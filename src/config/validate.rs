@@ -62,6 +62,8 @@ pub fn check_values(config: &Config) -> Validation {
         return invalid("log.timezone", Problem::new("is not a known zone", "write it like \"America/Los_Angeles\""));
     }
     check_patterns("agent.env_files", &config.agent.env_files)?;
+    check_patterns("guard.paths", &config.guard.paths)?;
+    check_patterns("guard.ignore", &config.guard.ignore)?;
     check_patterns("setup.keep", &setup.keep)?;
     for command in &setup.commands {
         check_patterns("setup.commands", command.inputs())?;

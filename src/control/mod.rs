@@ -24,7 +24,7 @@ use crate::git::Repo;
 use crate::layout::{EXCLUDES, Layout};
 use crate::queue::{Entry, Queue, State, failure_report, lock};
 use crate::state::pauses::Pauses;
-use crate::state::{Controls, Store};
+use crate::state::{Approver, Controls, Store};
 use crate::text::{count, shell_word, some_of};
 
 /// Refuses everyone but the user who runs this queue. That includes root, because the daemon could not remove
@@ -75,6 +75,26 @@ pub fn retry(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<Strin
         Some(_) => ", with your note",
     };
     Ok(format!("{} is ready{already}{with_note}{}", entry.slug(), start_obstacle(layout)?))
+}
+
+/// Lets a PRD land that the guard holds. The approval is for its branch as it is now.
+pub fn approve(repo: &Repo, layout: &Layout, entry: &Entry) -> Result<String> {
+    let store = open_store(layout)?;
+    let slug = shell_word(entry.slug());
+    let not_held = || {
+        Problem::new(format!("the guard does not hold {slug}"), format!("`ralphd show {slug}` says where it stands"))
+    };
+    let mut record = store.record(&entry.id)?.filter(|_| entry.state.is_parked()).ok_or_else(not_held)?;
+    let guard = record.guard.as_mut().filter(|guard| guard.needs_approval()).ok_or_else(not_held)?;
+    if repo.tip(&record.branch)? != Some(guard.head) {
+        let hint = format!("run `ralphd retry {slug}`, so that the guard reads it again");
+        bail!(Problem::new(format!("the branch {} has changed since the guard read it", record.branch), hint));
+    }
+    guard.approver = Some(Approver::Owner);
+    let findings = count(guard.stops().count(), "finding", "findings");
+    store.save(&record)?;
+    make_ready(layout, entry, None)?;
+    Ok(format!("Approved {findings} of {slug}, which goes to the gate again{}", start_obstacle(layout)?))
 }
 
 /// Retries every PRD that is failed, in conflict or blocked. Drafts stay drafts.

@@ -94,14 +94,20 @@ fn if_found<T>(result: Result<T, git2::Error>) -> Result<Option<T>> {
 
 impl Repo {
     pub fn discover(dir: &Path) -> Result<Self> {
+        let repo = Self::discover_even_if_bare(dir)?;
+        if repo.root == repo.git_dir {
+            bail!(Problem::new(format!("{} is a bare repository", dir.display()), "run ralphd in a checkout"));
+        }
+        Ok(repo)
+    }
+
+    /// The root of a bare repository is its git directory. Use it only to read commits.
+    pub fn discover_even_if_bare(dir: &Path) -> Result<Self> {
         durability::sync_libgit2_writes();
         let real_dir = dir.canonicalize().with_context(|| format!("cannot open the folder {}", dir.display()))?;
         let repo = Repository::discover(&real_dir).map_err(|error| support::explain_open_error(&real_dir, &error))?;
-        let Some(root) = repo.workdir() else {
-            bail!(Problem::new(format!("{} is a bare repository", dir.display()), "run ralphd in a checkout"));
-        };
         Ok(Self {
-            root: root.canonicalize()?,
+            root: repo.workdir().unwrap_or(repo.path()).canonicalize()?,
             git_dir: repo.path().canonicalize()?,
             common: repo.commondir().canonicalize()?,
             handles: Arc::default(),
@@ -149,6 +155,13 @@ impl Repo {
 
     pub fn resolve(&self, reference: &str) -> Result<Option<Oid>> {
         self.with(|repo| Ok(if_found(repo.refname_to_id(reference))?.map(Oid)))
+    }
+
+    /// The commit that a name such as `main~2` stands for.
+    pub fn find_revision(&self, name: &str) -> Result<Option<Oid>> {
+        self.with(|repo| {
+            Ok(repo.revparse_single(name).and_then(|found| found.peel_to_commit()).ok().map(|commit| Oid(commit.id())))
+        })
     }
 
     pub fn tip(&self, branch: &str) -> Result<Option<Oid>> {

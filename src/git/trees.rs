@@ -135,6 +135,17 @@ impl Repo {
         })
     }
 
+    /// The tree of `id`, with `content` in the file at `path`.
+    pub fn replace_file(&self, id: Oid, path: &Path, content: &[u8]) -> Result<Oid> {
+        self.with(|repo| {
+            let (mut index, tree) = (Index::new()?, find_tree(repo, id)?);
+            index.read_tree(&tree)?;
+            let mode = entry(&tree, path).map_or(0o100_644, |(mode, _)| mode);
+            index.add(&index_entry(path, mode, Oid(repo.blob(content)?), 0))?;
+            Ok(Oid(index.write_tree_to(repo)?))
+        })
+    }
+
     /// The tree of `id`, with `paths` as they are in `source`.
     pub fn restore_paths(&self, id: Oid, source: Oid, paths: &[PathBuf]) -> Result<Oid> {
         self.with(|repo| {

@@ -1,7 +1,9 @@
 //! Runs an agent for a job, and decides from the way that it ended how the job goes on.
 
+use anyhow::Result;
+
 use super::Job;
-use super::agent::{self, AgentRun, BriefSource, FinishedRun, ProviderError, RunOutcome, Task};
+use super::agent::{self, AgentRun, BriefSource, FinishedRun, ProviderError, RunOutcome, Task, verdicts};
 use super::exit::{JobExit, StepResult};
 use super::next::MAX_FAILED_RUNS;
 use super::workspace::KillReason;
@@ -17,21 +19,23 @@ use crate::text;
 const MAX_PAID_OUTAGES: usize = 5;
 
 impl Job {
-    pub(super) fn brief(&self, story: Option<&Story>, level: CheckLevel) -> Brief {
+    pub(super) fn brief(&self, story: Option<&Story>, level: CheckLevel) -> Result<Brief> {
         let source = BriefSource {
+            repo: &self.context.repo,
             layout: &self.context.layout,
             store: &self.context.store,
             config: &self.config,
             target: &self.context.target.name,
+            target_commit: self.context.target.known_tip()?,
             prd: &self.prd,
             kind: &self.kind,
             record: &self.record,
         };
-        let mut brief = source.brief(story, level);
+        let mut brief = source.brief(story, level)?;
         // Setup may have met a refusal in this very step.
         let unsaved = self.workspace.network.refusals().into_iter();
         brief.network.refusals.extend(unsaved.filter(|refusal| !self.record.attempt.refusals.contains(refusal)));
-        brief
+        Ok(brief)
     }
 
     pub(super) async fn run_agent(&mut self, task: Task) -> StepResult<()> {
@@ -62,6 +66,7 @@ impl Job {
         let final_text = is_finished.then_some(run.report.final_text.as_str());
         let is_on_branch = self.collector().apply_output(run.output.as_ref(), outcome.keeps_marks(), final_text)?;
         self.record.attempt.refusals.extend(self.workspace.network.refusals());
+        self.note_words_on_findings(run, outcome);
         outcome.count(&mut self.record, run.stage, is_on_branch);
         if outcome.counts_against_budget() {
             self.outages = 0;
@@ -71,13 +76,31 @@ impl Job {
         Ok(self.save()?)
     }
 
+    fn note_words_on_findings(&mut self, run: &FinishedRun, outcome: &RunOutcome) {
+        let final_text = self.context.secrets.redact(&run.report.final_text);
+        match (run.stage, outcome) {
+            (Stage::Audit, RunOutcome::Succeeded) => {
+                verdicts::apply_audit(&mut self.record, &self.events, Ok(&final_text))
+            }
+            (Stage::Audit, RunOutcome::Failed(failure)) => {
+                verdicts::apply_audit(&mut self.record, &self.events, Err(failure))
+            }
+            (Stage::Fix, RunOutcome::Succeeded) if self.record.attempt.guard.questions > 0 => {
+                self.record.attempt.guard.answer =
+                    Some(verdicts::reasons(&final_text)).filter(|answer| !answer.is_empty());
+            }
+            _ => {}
+        }
+    }
+
     async fn handle_run_end(&mut self, run: &FinishedRun, outcome: RunOutcome) -> StepResult<()> {
         let provider = crate::agent::provider(&run.choice);
         let is_last_outage = is_paid_outage(run, &outcome) && has_too_many_paid_outages(&self.record.attempt);
         match outcome {
             RunOutcome::Succeeded => {
                 agent::resume_provider(&self.context, &provider)?;
-                let Some(reason) = run.blocked_reason() else { return Ok(()) };
+                // An auditor that gives up has refused, and the gate reports that with the findings.
+                let Some(reason) = run.blocked_reason().filter(|_| run.stage != Stage::Audit) else { return Ok(()) };
                 let hint = "Give it what it asks for. `ralphd retry --note TEXT` passes a message to the next agent.";
                 let problem = Problem::new(format!("the agent is blocked: {reason}"), hint);
                 Err(JobExit::Block(problem.with_output(text::tail(&run.report.final_text, 8 << 10)), None))

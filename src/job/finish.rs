@@ -38,6 +38,7 @@ pub fn summary(context: &Context, record: &Record, result: Delivery, head: Optio
         document: record.document.clone(),
         checks: Vec::new(),
         remarks: remarks.map(|remark| context.secrets.redact(&remark).into_owned()).collect(),
+        findings: Vec::new(),
         stories,
         iterations: record.runs,
         started: record.started,

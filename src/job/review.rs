@@ -8,11 +8,8 @@ use super::exit::StepResult;
 use super::next::MAX_FAILED_RUNS;
 use crate::config::{CheckLevel, Stage};
 use crate::git::Oid;
-use crate::prompt::{Brief, ReviewBrief};
+use crate::prompt::{self, Brief, ReviewBrief};
 use crate::sandbox::CheckoutSpec;
-
-/// A longer diff is not put in the prompt. The reviewer reads it with git instead.
-const MAX_DIFF: usize = 48 << 10;
 
 impl Job {
     /// Notes that the next review starts at `head`, unless earlier work is still waiting for it.
@@ -45,10 +42,9 @@ impl Job {
         let mut marked = self.prd.stories.iter().filter(|story| marks.contains(&story.id));
         let story = marked.next().or(self.prd.next_story()).cloned();
         let from = self.record.steering.unreviewed_from.unwrap_or(checkout.commit);
-        let diff = self.context.repo.diff(from, checkout.commit)?;
         let review = ReviewBrief {
             from: from.to_string(),
-            diff: (diff.len() <= MAX_DIFF).then_some(diff),
+            diff: prompt::diff_if_short(&self.context.repo, from, checkout.commit)?,
             other_stories: marked.map(|story| story.id.clone()).collect(),
         };
         self.set_up_for_agent(&checkout).await?;
@@ -57,7 +53,7 @@ impl Job {
             title: story.as_ref().map(|story| story.title.clone()).unwrap_or_default(),
             number: self.record.steering.reviews + 1,
             budget: self.config.r#loop.review_passes,
-            brief: Brief { review: Some(review), ..self.brief(story.as_ref(), CheckLevel::Story) },
+            brief: Brief { review: Some(review), ..self.brief(story.as_ref(), CheckLevel::Story)? },
             story,
             checkout,
         })

@@ -56,6 +56,8 @@ impl Settings {
 /// Whether two configs let the same work land, if they have the same containers.
 fn has_same_gate_rules(one: &Config, other: &Config) -> bool {
     one.checks == other.checks
+        && one.guard == other.guard
+        && one.guard_mode() == other.guard_mode()
         && one.env == other.env
         && one.setup == other.setup
         && one.services == other.services

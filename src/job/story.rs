@@ -28,12 +28,13 @@ impl Job {
         }
         self.begin_review_range(checkout.commit)?;
         let level = if story.e2e_checkpoint { CheckLevel::Checkpoint } else { CheckLevel::Story };
+        let brief = self.brief(Some(&story), level)?;
         self.run_agent(Task {
             stage: self.kind.stage(),
             title: story.title.clone(),
             number: self.record.attempt.iterations + 1,
             budget: next::budget(&self.record, &self.config.limits),
-            brief: self.brief(Some(&story), level),
+            brief,
             story: Some(story),
             checkout,
         })

@@ -24,6 +24,30 @@ impl Prd {
         format!("{:#}\n", Value::Object(root)).into_bytes()
     }
 
+    /// What the file says outside its stories, as text for a prompt.
+    pub fn surroundings(&self) -> String {
+        const KNOWN: [&str; 9] = [
+            "userstories",
+            "branchname",
+            "project",
+            "name",
+            "title",
+            "qualitychecks",
+            "workingdirectory",
+            "dependson",
+            "ralphd",
+        ];
+        let mut fields = Map::from_iter([("description".to_owned(), json!(self.description))]);
+        add_other_fields(&mut fields, &self.original.context, &KNOWN);
+        let show = |(key, value): (String, Value)| match value {
+            _ if ["description", "model", "agent"].contains(&key.as_str()) || key.starts_with('$') => None,
+            Value::String(text) if key == "document" => Some(text),
+            Value::String(text) => Some(format!("{key}: {text}")),
+            other => Some(format!("{key}: {other}")),
+        };
+        fields.into_iter().filter_map(show).collect::<Vec<_>>().join("\n\n")
+    }
+
     fn is_native(&self, bytes: &[u8]) -> bool {
         let Ok(file) = serde_json::from_slice::<Value>(bytes) else { return false };
         let Some(list) = file["userStories"].as_array() else { return false };

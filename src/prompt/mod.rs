@@ -7,14 +7,20 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use minijinja::{Environment, UndefinedBehavior};
-pub use parts::{NetworkBrief, ReviewBrief, SteeringBrief, WorkflowBrief};
+pub use parts::{GuardBrief, HistoryBrief, NetworkBrief, ReviewBrief, SandboxBrief, SteeringBrief, WorkflowBrief};
 use serde::Serialize;
 
 use crate::config::Stage;
 use crate::files;
+use crate::git::{Oid, Repo};
 use crate::layout::Layout;
 use crate::prd::{Prd, Story};
 use crate::text::{decode, one_line, shorten};
+
+/// A longer diff is not put in the prompt. The agent reads it with git instead.
+const MAX_DIFF: usize = 48 << 10;
+/// The agent reads the rest of a longer text in its copy of the PRD.
+const MAX_DOCUMENT: usize = 24_000;
 
 /// The facts of one agent run. They are inserted as they are, and never read as a template.
 #[derive(Default, Serialize)]
@@ -22,15 +28,21 @@ pub struct Brief {
     pub target: String,
     pub project: Option<String>,
     pub description: String,
+    /// What the PRD says outside its stories, such as its requirements and its non-goals.
+    pub document: String,
     /// A line for each story.
     pub outline: Vec<String>,
     pub story: Option<StoryBrief>,
+    /// Whether an agent has worked on this story before.
+    pub is_retry: bool,
     pub working_directory: Option<String>,
     pub prd_path: String,
     pub progress_path: String,
     pub protected: Vec<String>,
     pub checks: Vec<String>,
+    pub sandbox: SandboxBrief,
     pub network: NetworkBrief,
+    pub history: HistoryBrief,
     pub note: Option<String>,
     pub feedback: Vec<String>,
     pub conflicts: Vec<String>,
@@ -39,6 +51,9 @@ pub struct Brief {
     pub steering: SteeringBrief,
     pub workflow: Option<WorkflowBrief>,
     pub review: Option<ReviewBrief>,
+    pub guard: Option<GuardBrief>,
+    /// All stories in full, for a run that has none of its own.
+    pub stories: Vec<StoryBrief>,
 }
 
 #[derive(Serialize)]
@@ -65,16 +80,28 @@ impl Brief {
             description: prd.description.clone(),
             outline: prd.stories.iter().map(line).collect(),
             working_directory: prd.working_directory.clone(),
-            story: story.map(|story| StoryBrief {
-                id: story.id.clone(),
-                title: story.title.clone(),
-                description: story.description.clone(),
-                criteria: story.acceptance_criteria.clone(),
-                notes: story.notes.clone(),
-            }),
+            document: shorten(&prd.surroundings(), MAX_DOCUMENT).into_owned(),
+            story: story.map(StoryBrief::new),
+            stories: prd.stories.iter().filter(|_| story.is_none()).take(40).map(StoryBrief::new).collect(),
             ..Self::default()
         }
     }
+}
+
+impl StoryBrief {
+    fn new(story: &Story) -> Self {
+        Self {
+            id: story.id.clone(),
+            title: story.title.clone(),
+            description: story.description.clone(),
+            criteria: story.acceptance_criteria.clone(),
+            notes: story.notes.clone(),
+        }
+    }
+}
+
+pub fn diff_if_short(repo: &Repo, from: Oid, to: Oid) -> Result<Option<String>> {
+    Ok(Some(repo.diff(from, to)?).filter(|diff| diff.len() <= MAX_DIFF))
 }
 
 /// What a PRD set out to do, in a few lines.
@@ -88,6 +115,7 @@ pub fn intent(prd: &Prd) -> String {
 pub fn render(layout: &Layout, stage: Stage, brief: &Brief, custom: Option<String>) -> Result<String> {
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
+    templates.add_global("stage", stage.name());
     let fill = |template: &str| templates.render_str(template, minijinja::value::Serde(brief));
 
     let instructions = match custom {
@@ -104,9 +132,13 @@ pub fn render(layout: &Layout, stage: Stage, brief: &Brief, custom: Option<Strin
         },
     };
     let mut parts = vec![instructions.trim_end().to_owned()];
+    if stage == Stage::Implement && brief.is_retry {
+        parts.insert(0, fill(include_str!("../../config/prompts/retry.md"))?.trim().to_owned());
+    }
     if stage != Stage::Design {
         parts.push(fill(include_str!("../../config/prompts/brief.md"))?.trim().to_owned());
     }
+    parts.push(fill(include_str!("../../config/prompts/findings.md"))?.trim().to_owned());
     parts.push(fill(include_str!("../../config/prompts/steering.md"))?.trim().to_owned());
     if stage.is_iteration() && !stage.writes_document() {
         parts.push(fill(include_str!("../../config/prompts/report.md"))?.trim().to_owned());
@@ -131,6 +163,7 @@ fn built_in_instructions(stage: Stage) -> &'static str {
         Stage::Fix => include_str!("../../config/prompts/fix.md"),
         Stage::Resolve => include_str!("../../config/prompts/resolve.md"),
         Stage::Review => include_str!("../../config/prompts/review.md"),
+        Stage::Audit => include_str!("../../config/prompts/audit.md"),
         Stage::Loop => include_str!("../../config/prompts/loop.md"),
         Stage::Design => include_str!("../../config/prompts/design.md"),
         Stage::Plan => include_str!("../../config/prompts/plan.md"),

@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use crate::config::{Config, NetworkMode, TrajectoryGuard};
-use crate::state::Question;
+use crate::config::{Config, NetworkMode, RuntimeKind, TrajectoryGuard};
+use crate::git::Oid;
+use crate::state::{GuardState, Question};
 use crate::workflow::{Workflow, document};
 
 #[derive(Default, Serialize)]
@@ -71,6 +72,63 @@ impl NetworkBrief {
             has_allowlist: config.network_mode() == NetworkMode::Allowlist,
             allowed: config.network.allow.iter().map(ToString::to_string).collect(),
             refusals,
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct SandboxBrief {
+    pub is_isolated: bool,
+    pub time_limit: String,
+    pub idle_limit: String,
+    pub setup: Vec<String>,
+    /// The files that setup and checks get, and agents do not.
+    pub copied: Vec<String>,
+    pub shown_env_files: Vec<String>,
+}
+
+impl SandboxBrief {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            is_isolated: config.runtime != RuntimeKind::Host,
+            time_limit: config.limits.iteration.to_string(),
+            idle_limit: config.limits.idle.to_string(),
+            setup: config.setup.commands.iter().map(|command| command.run().to_owned()).collect(),
+            copied: config.setup.copy.clone(),
+            shown_env_files: config.agent.env_files.clone(),
+        }
+    }
+}
+
+/// The subjects of commits on the target.
+#[derive(Default, Serialize)]
+pub struct HistoryBrief {
+    /// They show how the project writes its own.
+    pub example_subjects: Vec<String>,
+    /// What has reached the target since the branch began.
+    pub landed: Vec<String>,
+    pub more_landed: usize,
+}
+
+#[derive(Default, Serialize)]
+pub struct GuardBrief {
+    /// The commit before the change.
+    pub from: String,
+    pub findings: Vec<String>,
+    /// What the target's tests print on the new code, if they fail there.
+    pub output: String,
+    pub diff: Option<String>,
+    /// The reason that an agent gave for the findings.
+    pub answer: Option<String>,
+}
+
+impl GuardBrief {
+    pub fn new(state: &GuardState, from: Oid) -> Self {
+        Self {
+            from: from.to_string(),
+            findings: state.findings.iter().map(|finding| format!("{}: {finding}", finding.level)).collect(),
+            output: state.trial.as_ref().map(|trial| trial.output.trim().to_owned()).unwrap_or_default(),
+            ..Self::default()
         }
     }
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::name::date_of;
 use super::{Entry, State};
 use crate::git::{CommitFingerprint, Oid};
+use crate::guard::Finding;
 use crate::layout::Layout;
 use crate::usage::Usage;
 use crate::{failpoint, files};
@@ -57,6 +58,9 @@ pub struct Summary {
     pub checks: Vec<String>,
     /// What a reader should know, such as "unchecked".
     pub remarks: Vec<String>,
+    /// All that the guard found. The remarks have the first few.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
     pub stories: usize,
     pub iterations: u32,
     pub started: Timestamp,

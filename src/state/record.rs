@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Adjustments, Feedback, Question, SteeringState};
+use super::{Adjustments, Feedback, GuardAttempt, GuardState, Question, SteeringState};
 use crate::config::Stage;
 use crate::git::Oid;
 use crate::queue::archive::Summary;
@@ -40,6 +40,9 @@ pub struct Record {
     pub remarks: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Adjustments::is_empty")]
     pub adjustments: Adjustments,
+    /// What the guard found at the last green gate, if it found anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guard: Option<GuardState>,
     /// Why the PRD failed, is blocked or was cancelled. If a ready PRD has one, the user has retried it.
     pub ending: Option<ExitState>,
     /// The landing that is under way. It has happened if the target holds its commit.
@@ -68,6 +71,9 @@ pub struct BranchTips {
     pub green: Option<Oid>,
     /// The newest commit that the branch has from the target.
     pub base: Option<Oid>,
+    /// The target's commit when the branch began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start: Option<Oid>,
     /// The last commit up to which ralphd has signed the branch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signed: Option<Oid>,
@@ -97,6 +103,11 @@ pub struct Attempt {
     /// A sentence for each host that the allowlist has refused.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub refusals: BTreeSet<String>,
+    #[serde(skip_serializing_if = "GuardAttempt::is_empty")]
+    pub guard: GuardAttempt,
+    /// The story of the last iteration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_story: Option<String>,
     /// Whether a repair has merged the target in. After that, it is no fault if the branch adds nothing.
     pub merged_target: bool,
     pub cost_usd: f64,
@@ -154,6 +165,7 @@ impl Record {
             feedback: Vec::new(),
             remarks: BTreeSet::new(),
             adjustments: Adjustments::default(),
+            guard: None,
             ending: None,
             landing: None,
             archive: None,

@@ -16,6 +16,12 @@ const INSTRUCTION_FILES: [&str; 4] = ["AGENTS.md", "AGENTS.override.md", "CLAUDE
 /// These can hold secrets and start programs, so agents get them only if they are committed.
 const AGENT_SETTINGS: [&str; 5] = [".claude", ".codex", ".mcp.json", ".opencode", "opencode.json"];
 
+/// Whether agent CLIs take instructions or settings from the file at `path`, in any folder.
+pub fn is_read_by_agents(path: &Path) -> bool {
+    let names = INSTRUCTION_FILES.iter().chain(&AGENT_SETTINGS).chain(&[".agents", ".pi", "opencode.jsonc"]);
+    names.into_iter().any(|name| path.iter().any(|part| part.eq_ignore_ascii_case(name)))
+}
+
 /// The warnings about the project as a whole.
 pub fn of_project(repo: &Repo, config: &Config, target: Oid) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();

@@ -17,7 +17,7 @@ const LAYERS: &[&[&str]] = &[
     &["events", "state"],
     &["queue"],
     &["agent", "prd"],
-    &["egress"],
+    &["egress", "guard"],
     &["config", "git"],
     &["json_file", "layout", "network", "patterns", "process", "redact"],
     &["files"],
@@ -28,6 +28,7 @@ const LAYERS: &[&[&str]] = &[
 const OWNERS: &[(&str, &str)] = &[
     ("git2", "git/"),
     ("libgit2_sys", "git/"),
+    ("tree_sitter", "guard/syntax/"),
     ("bollard", "sandbox/docker/"),
     ("kube", "sandbox/kubernetes/"),
     ("k8s_openapi", "sandbox/kubernetes/"),

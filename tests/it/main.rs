@@ -2,6 +2,7 @@
 
 mod agent_choice;
 mod bounds;
+mod briefs;
 mod checkout;
 mod checks;
 mod commands;
@@ -20,6 +21,8 @@ mod environment;
 mod fresh_clone;
 mod gateway;
 mod github;
+mod guard;
+mod guard_corpus;
 mod hangs;
 mod image;
 mod init;

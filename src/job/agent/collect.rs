@@ -6,8 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 
-use super::paths;
-use crate::agent::ends_with_sentinel;
+use super::{paths, verdicts};
 use crate::config::Stage;
 use crate::error::Problem;
 use crate::events::Events;
@@ -128,11 +127,19 @@ impl<'a> Collector<'a> {
         if output.disturbed_setup {
             self.workspace.invalidate_setup()?;
         }
+        // Nothing that an auditor leaves is kept.
+        if run.stage == Stage::Audit {
+            self.record.open_run = None;
+            return Ok(false);
+        }
         self.save_progress_notes(output)?;
         let commit = self.update_branch(&run, output)?;
         failpoint::hit("imported");
 
         let has_moved = commit.is_some_and(|commit| commit != run.base);
+        if run.stage.is_iteration() {
+            self.record.attempt.last_story.clone_from(&run.story);
+        }
         if run.stage.is_iteration() && keeps_marks {
             let marks = self.claimed_stories(&run, output, final_text)?;
             let needs_checks = has_moved || !marks.is_empty();
@@ -140,7 +147,7 @@ impl<'a> Collector<'a> {
         } else if run.stage == Stage::Review
             && let Some(final_text) = final_text
         {
-            self.count_review(final_text, has_moved);
+            verdicts::apply_review(self.record, &self.events, &self.context.secrets.redact(final_text), has_moved);
         }
         self.record.open_run = None;
         Ok(commit.is_some())
@@ -192,19 +199,5 @@ impl<'a> Collector<'a> {
             files::write_durably(&path, notes.as_bytes())?;
         }
         Ok(())
-    }
-
-    fn count_review(&mut self, final_text: &str, has_changes: bool) {
-        self.record.steering.reviews += 1;
-        if has_changes {
-            self.events.info("The reviewer added a fix, which is checked next");
-        } else if ends_with_sentinel(final_text, "<review>OK</review>") {
-            self.events.info("The reviewer approves");
-        } else if ends_with_sentinel(final_text, "<review>SKIP</review>") {
-            self.events.info("The reviewer skips: there is nothing to review");
-        } else {
-            self.events.warn("the reviewer changed nothing and gave no verdict, which counts as a skip");
-            self.record.remarks.insert("a review ended without a verdict".to_owned());
-        }
     }
 }

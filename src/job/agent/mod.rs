@@ -18,6 +18,7 @@ mod provider;
 mod report;
 mod run;
 mod transcript;
+pub mod verdicts;
 
 pub use brief::BriefSource;
 pub use choice::choose;

@@ -94,7 +94,7 @@ impl RunOutcome {
                 attempt.resolves = if is_on_branch { 0 } else { attempt.resolves + 1 };
                 attempt.total_resolves += 1;
             }
-            Stage::Review => {}
+            Stage::Review | Stage::Audit => {}
             _ => {
                 attempt.iterations += 1;
                 record.steering.iterations += 1;

@@ -12,7 +12,7 @@ use crate::job::workspace::Workspace;
 use crate::layout::{FOLDER, Layout};
 use crate::prd::Prd;
 use crate::prompt::tags::{self, Command, Template};
-use crate::prompt::{self, Brief, ReviewBrief};
+use crate::prompt::{self, Brief, GuardBrief, ReviewBrief};
 use crate::sandbox::{CheckoutSpec, MAX_READ_BACK};
 use crate::state::BlockCause;
 use crate::text;
@@ -98,20 +98,25 @@ pub async fn preview_prompt(
 
     let prd = source.prd;
     let story = match stage {
-        Stage::Fix | Stage::Resolve => None,
+        Stage::Fix | Stage::Resolve | Stage::Audit => None,
         _ => prd.next_story().or(prd.stories.last()),
     };
-    let level = if stage == Stage::Fix {
+    let level = if matches!(stage, Stage::Fix | Stage::Audit) {
         CheckLevel::Gate
     } else if stage.is_iteration() && story.is_some_and(|story| story.e2e_checkpoint) {
         CheckLevel::Checkpoint
     } else {
         CheckLevel::Story
     };
-    let mut brief = source.brief(story, level);
+    let mut brief = source.brief(story, level)?;
     if stage == Stage::Review {
         let from = source.record.steering.unreviewed_from.unwrap_or(checkout.commit);
         brief.review = Some(ReviewBrief { from: from.to_string(), ..ReviewBrief::default() });
+    }
+    if stage == Stage::Audit {
+        let from = checkout.target_commit;
+        let unaudited = GuardBrief { from: from.to_string(), ..GuardBrief::default() };
+        brief.guard = Some(source.record.guard.as_ref().map_or(unaudited, |state| GuardBrief::new(state, from)));
     }
     let builder = PromptBuilder { layout: source.layout, prd, workspace: workspace.as_deref(), checkout, cancel };
     builder.build(stage, &brief).await

@@ -47,7 +47,8 @@ impl Branch<'_> {
     /// Starts the branch anew.
     pub fn start_at(&mut self, target: Oid) -> Result<()> {
         self.repo.set_ref(&branch_ref(self.name), target)?;
-        *self.tips = BranchTips { head: None, green: Some(target), base: Some(target), signed: None };
+        *self.tips =
+            BranchTips { head: None, green: Some(target), base: Some(target), start: Some(target), signed: None };
         Ok(())
     }
 

@@ -27,6 +27,22 @@ pub(super) fn merging_ref(branch: &str) -> String {
 }
 
 impl Branch<'_> {
+    /// Merges `target` into the branch at `ours`. The conflict markers name the two branches, and not their commits.
+    pub fn merge_with_labels(&self, ours: Oid, target: Oid) -> Result<Merge> {
+        let mut merge = self.repo.merge(ours, target, target)?;
+        let Merge::Conflicted(conflicts) = &mut merge else { return Ok(merge) };
+        for path in conflicts.paths() {
+            let Some(Ok(text)) = self.repo.read_file(conflicts.tree, &path)?.map(String::from_utf8) else { continue };
+            let labelled = text
+                .replace(&format!("<<< {ours}"), &format!("<<< {} (this branch)", self.name))
+                .replace(&format!(">>> {target}"), &format!(">>> {}", self.target.name));
+            if labelled != text {
+                conflicts.tree = self.repo.replace_file(conflicts.tree, &path, labelled.as_bytes())?;
+            }
+        }
+        Ok(merge)
+    }
+
     /// Keeps the files with the conflict markers under a ref, so that `git gc` leaves them while an agent works.
     pub fn keep_conflicted_tree(&self, tree: Oid) -> Result<()> {
         self.repo.set_ref(&merging_ref(self.name), self.commit(tree, &[], "The conflict that an agent resolves")?)
@@ -76,7 +92,7 @@ impl Branch<'_> {
     fn find_fault(&self, ours: Oid, theirs: Oid, result: Oid, output: &AgentOutput) -> Result<Option<String>> {
         let repo = self.repo;
         let target_name = self.target.name.as_str();
-        let Merge::Conflicted(conflicts) = repo.merge(ours, theirs, theirs)? else {
+        let Merge::Conflicted(conflicts) = self.merge_with_labels(ours, theirs)? else {
             return Ok(Some("there was no conflict".to_owned()));
         };
         if !repo.is_ancestor(theirs, result)? {

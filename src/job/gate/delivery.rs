@@ -89,6 +89,10 @@ impl Job {
         if passed_the_gate {
             summary.checks = self.checks(CheckLevel::Gate);
             summary.remarks.extend_from_slice(&self.gate_remarks);
+            if let Some(guard) = &self.record.guard {
+                summary.remarks.extend(guard.remarks());
+                summary.findings.clone_from(&guard.findings);
+            }
             if summary.checks.is_empty() {
                 summary.remarks.push("unchecked".to_owned());
             } else if self.prd.quality_checks.is_some() {

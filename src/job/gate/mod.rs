@@ -10,7 +10,9 @@
 //! agent, since the fault may belong to a branch ahead. A landing moves the target from that base to the
 //! commit that was checked, and does nothing if the target is no longer at that base.
 
+mod audit;
 mod delivery;
+mod examination;
 mod guards;
 mod repair;
 mod restarts;
@@ -40,8 +42,17 @@ const TARGET_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The result of testing a branch on one base. `commit` is their merge.
 enum GateResult {
-    Green { commit: Oid },
-    Red { commit: Oid, failed: FailedCheck },
+    Green {
+        commit: Oid,
+    },
+    /// The checks pass, but the guard has found something that nobody has approved.
+    Flagged {
+        commit: Oid,
+    },
+    Red {
+        commit: Oid,
+        failed: FailedCheck,
+    },
     Conflicted(Conflicts),
 }
 
@@ -102,6 +113,10 @@ impl Job {
             }
             let commit = match result {
                 GateResult::Green { commit } => commit,
+                GateResult::Flagged { commit } => {
+                    drop(ticket);
+                    return self.settle_findings(base, commit).await.map(|()| None);
+                }
                 GateResult::Red { commit, failed } => {
                     drop(ticket);
                     return self.fix(base, commit, failed).await.map(|()| None);
@@ -213,10 +228,11 @@ impl Job {
         ticket.offer(base, Some(commit));
 
         let checkout = self.branch().detached_checkout(commit, base);
-        Ok(match self.run_checks(&checkout, &commands, CachePolicy::SkipPassed, cancel).await? {
-            Some(failed) => GateResult::Red { commit, failed },
-            None => GateResult::Green { commit },
-        })
+        if let Some(failed) = self.run_checks(&checkout, &commands, CachePolicy::SkipPassed, cancel).await? {
+            return Ok(GateResult::Red { commit, failed });
+        }
+        let may_land = self.examine(base, commit, head, cancel).await?;
+        Ok(if may_land { GateResult::Green { commit } } else { GateResult::Flagged { commit } })
     }
 
     /// Whether the result was found under other checks, or in another sandbox, than those that are in force now.

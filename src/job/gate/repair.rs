@@ -43,7 +43,8 @@ impl Job {
 
         let failed = failed.result;
         let head = self.branch().tip()?;
-        let fixes = self.record.attempt.fixes;
+        // An agent that is asked about the guard's findings runs in this stage too, but has its own budget.
+        let fixes = self.record.attempt.fixes.saturating_sub(self.record.attempt.guard.questions);
         let budget = self.config.checks.fix_attempts;
         if fixes >= budget {
             let attempts = count(fixes as usize, "fix attempt", "fix attempts");
@@ -78,7 +79,7 @@ impl Job {
             number: fixes + 1,
             budget,
             checkout,
-            brief: self.brief(None, CheckLevel::Gate),
+            brief: self.brief(None, CheckLevel::Gate)?,
         })
         .await
     }
@@ -112,7 +113,7 @@ impl Job {
 
         // The gate merged the branch into the target. The agent gets the opposite merge, so that "ours"
         // in the conflict markers means its own branch.
-        let Merge::Conflicted(Conflicts { tree, stages, .. }) = context.repo.merge(head, target, target)? else {
+        let Merge::Conflicted(Conflicts { tree, stages, .. }) = self.branch().merge_with_labels(head, target)? else {
             self.record.attempt.resolves += 1;
             return Ok(());
         };
@@ -123,9 +124,7 @@ impl Job {
         let brief = Brief {
             conflicts: files,
             other_side: describe_other_side(&context, target, head, &paths)?,
-            description: prompt::intent(&self.prd),
-            outline: Vec::new(),
-            ..self.brief(None, CheckLevel::Story)
+            ..self.brief(None, CheckLevel::Story)?
         };
         let checkout = CheckoutSpec { merging: Some(Merging { tree, stages }), ..before_merge };
         self.run_agent(Task {

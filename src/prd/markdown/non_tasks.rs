@@ -56,7 +56,7 @@ pub fn mark_ignored(lines: &mut [MarkdownLine], warnings: &mut Vec<Diagnostic>) 
             ));
         }
         for line in block {
-            line.kind = LineKind::Ignored;
+            line.written_kind = std::mem::replace(&mut line.kind, LineKind::Ignored);
             line.checkbox = None;
         }
         index = end;

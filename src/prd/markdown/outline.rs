@@ -38,6 +38,8 @@ impl Checkbox {
 
 pub struct MarkdownLine<'a> {
     pub kind: LineKind,
+    /// What the line was before its block was found to hold no tasks.
+    pub written_kind: LineKind,
     /// The offset of the line in the file.
     pub start: usize,
     /// The whole line, without its line end.
@@ -62,7 +64,8 @@ impl<'a> MarkdownLine<'a> {
         let text = raw.trim_start();
         let indent = raw[..raw.len() - text.len()].chars().map(|c| if c == '\t' { 4 } else { 1 }).sum();
         let text_start = start + raw.len() - text.len();
-        let mut line = Self { kind, start, raw, indent, text: text.trim_end(), text_start, checkbox: None };
+        let mut line =
+            Self { kind, written_kind: kind, start, raw, indent, text: text.trim_end(), text_start, checkbox: None };
         if text.is_empty() {
             line.kind = LineKind::Blank;
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::outline::{LineKind, MarkdownLine, item_end, section_end};
-use super::{headings, label};
+use super::{headings, label, status};
 use crate::prd::error::Diagnostic;
 use crate::prd::words::{self, fold, is_one_of};
 
@@ -13,10 +13,44 @@ const TASK_LISTS: &str = "tasks todo todos backlog bugs remaining remainingtasks
 /// More such headings, which count only in a file without boxes or story headings.
 const PLAIN_TASK_LISTS: &str =
     "prioritizedtasks remainingwork nextsteps inprogress highpriority mediumpriority lowpriority";
+/// Headings of the parts of a PRD that hold for all of its stories.
+const DOCUMENT_PARTS: &str = "nongoals nongoalsoutofscope outofscope requirements functionalrequirements \
+    nonfunctionalrequirements constraints technicalconsiderations designconsiderations successmetrics openquestions";
 const DONE_LISTS: &str = "done completed finished completedtasks completedwork completeditems recentlycompleted";
 
 /// The lines of each story, in file order. A story starts with its heading or its list item.
 pub fn stories(lines: &[MarkdownLine], warnings: &mut Vec<Diagnostic>) -> Vec<Range<usize>> {
+    let mut stories = story_ranges(lines, warnings);
+    // A section without tasks, such as "Non-goals", is no heading any more. It still ends the story before it.
+    for story in &mut stories {
+        let Some(level) = lines[story.start].level() else { continue };
+        let ends = |line: &MarkdownLine| {
+            line.kind == LineKind::Ignored && matches!(line.written_kind, LineKind::Heading(other) if other <= level)
+        };
+        story.end = (story.start + 1..story.end).find(|index| ends(&lines[*index])).unwrap_or(story.end);
+    }
+    if let [earlier @ .., last] = stories.as_mut_slice() {
+        last.end = start_of_closing_parts(lines, earlier, last).unwrap_or(last.end);
+    }
+    stories
+}
+
+/// Where a part such as "Non-goals" begins inside the last story. It is the whole document's if no earlier story has
+/// such a part, and if it has no box or status that belongs to the story.
+fn start_of_closing_parts(lines: &[MarkdownLine], earlier: &[Range<usize>], last: &Range<usize>) -> Option<usize> {
+    let opens_part = |line: &MarkdownLine| {
+        let kind = if line.kind == LineKind::Ignored { line.written_kind } else { line.kind };
+        let is_label = matches!(kind, LineKind::Heading(_) | LineKind::Prose) && line.indent == 0;
+        is_label && is_one_of(&fold(line.text), DOCUMENT_PARTS)
+    };
+    if earlier.is_empty() || earlier.iter().any(|story| lines[story.clone()].iter().any(opens_part)) {
+        return None;
+    }
+    let start = (last.start + 1..last.end).find(|index| opens_part(&lines[*index]))?;
+    lines[start..last.end].iter().all(|line| line.checkbox.is_none() && !status::is_field(line)).then_some(start)
+}
+
+fn story_ranges(lines: &[MarkdownLine], warnings: &mut Vec<Diagnostic>) -> Vec<Range<usize>> {
     let boxes = checklist(lines);
     let mut stories = headings::story_sections(lines, boxes.is_empty());
     if stories.is_empty() {

@@ -1,0 +1,91 @@
+//! One changed file, and the differences between two lists.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::git::{Oid, Repo};
+use crate::text::decode;
+
+pub struct ChangedFile {
+    pub real_path: PathBuf,
+    /// The path as text.
+    pub path: String,
+    /// `None` where the file does not exist.
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+/// A line without its indentation.
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    pub number: usize,
+    pub text: &'a str,
+}
+
+impl ChangedFile {
+    pub fn read(repo: &Repo, base: Oid, head: Oid, path: PathBuf) -> Result<Self> {
+        let text_at = |commit| anyhow::Ok(repo.read_file(commit, &path)?.map(|bytes| decode(&bytes).text.into_owned()));
+        Ok(Self {
+            old: text_at(base)?,
+            new: text_at(head)?,
+            path: path.to_string_lossy().into_owned(),
+            real_path: path,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn old_text(&self) -> &str {
+        self.old.as_deref().unwrap_or_default()
+    }
+
+    pub fn new_text(&self) -> &str {
+        self.new.as_deref().unwrap_or_default()
+    }
+
+    /// A line that only moved is neither added nor removed.
+    pub fn added_lines(&self) -> Vec<Line<'_>> {
+        without(lines(self.new_text()), lines(self.old_text()), |line| line.text)
+    }
+
+    pub fn removed_lines(&self) -> Vec<Line<'_>> {
+        without(lines(self.old_text()), lines(self.new_text()), |line| line.text)
+    }
+}
+
+/// The lines that are not empty.
+pub fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
+    let numbered = text.lines().zip(1..).map(|(text, number)| Line { number, text: text.trim() });
+    numbered.filter(|line| !line.text.is_empty())
+}
+
+/// The `items` that are left when each of `others` takes away one with the same key.
+pub fn without<T, K: Eq + Hash>(
+    items: impl IntoIterator<Item = T>,
+    others: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<T> {
+    let mut counts: HashMap<K, usize> = HashMap::new();
+    for other in others {
+        *counts.entry(key(&other)).or_default() += 1;
+    }
+    let is_left = |item: &T| match counts.get_mut(&key(item)) {
+        Some(count @ 1..) => {
+            *count -= 1;
+            false
+        }
+        _ => true,
+    };
+    items.into_iter().filter(is_left).collect()
+}
+
+/// The share of words that two lists have in common, from 0 to 1.
+pub fn similarity<T: Eq + Hash>(one: &[T], other: &[T]) -> f64 {
+    let shared = one.len() - without(one, other, |word| *word).len();
+    2.0 * shared as f64 / (one.len() + other.len()).max(1) as f64
+}

@@ -1,0 +1,17 @@
+//! Finds changes to what a check runs, and to how strictly it runs.
+
+mod flags;
+mod hooks;
+mod scripts;
+pub mod settings;
+mod tool_config;
+
+pub use scripts::CheckScripts;
+
+use super::change::ChangedFile;
+use super::finding::Finding;
+
+pub fn findings(files: &[ChangedFile], scripts: &CheckScripts) -> Vec<Finding> {
+    let by_file = files.iter().flat_map(|file| [scripts.findings(file), hooks::findings(file)].concat());
+    by_file.chain(tool_config::findings(files)).collect()
+}

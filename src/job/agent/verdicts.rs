@@ -1,0 +1,52 @@
+//! Reads what a reviewer or an auditor has decided, from the last line of its last message.
+
+use crate::agent::ends_with_sentinel;
+use crate::events::Events;
+use crate::state::{Approver, Feedback, Record};
+use crate::text;
+
+const REJECT: &str = "<review>REJECT</review>";
+/// This many bytes are kept from the end of an agent's reasons.
+const MAX_REASONS: usize = 4 << 10;
+
+pub fn reasons(final_text: &str) -> String {
+    text::plain(text::tail(final_text.trim(), MAX_REASONS)).into_owned()
+}
+
+/// `final_text` has no secrets in it.
+pub fn apply_review(record: &mut Record, events: &Events, final_text: &str, has_changes: bool) {
+    record.steering.reviews += 1;
+    if ends_with_sentinel(final_text, REJECT) {
+        let reasons = reasons(final_text.trim_end().trim_end_matches(REJECT));
+        events.info(format!("The reviewer sends the work back: {}", text::shorten(&text::one_line(&reasons), 200)));
+        record.unverified_marks = None;
+        record.steering.reviews = 0;
+        record.attempt.last_failure = Some("the reviewer rejected the work".to_owned());
+        record.feedback.push(Feedback::Note(format!("A reviewer rejected the last attempt, and said:\n\n{reasons}")));
+    } else if has_changes {
+        events.info("The reviewer added a fix, which is checked next");
+    } else if ends_with_sentinel(final_text, "<review>OK</review>") {
+        events.info("The reviewer approves");
+    } else if ends_with_sentinel(final_text, "<review>SKIP</review>") {
+        events.info("The reviewer skips: there is nothing to review");
+    } else {
+        events.warn("the reviewer changed nothing and gave no verdict, which counts as a skip");
+        record.remarks.insert("a review ended without a verdict".to_owned());
+    }
+}
+
+/// `ending` is the auditor's last message without secrets, or why its run failed. Anything but its approval refuses.
+pub fn apply_audit(record: &mut Record, events: &Events, ending: Result<&str, &str>) {
+    let Some(state) = &mut record.guard else { return };
+    let refusal = match ending {
+        Ok(final_text) if ends_with_sentinel(final_text, "<audit>OK</audit>") => {
+            events.info("The audit finds that the PRD asks for these changes");
+            state.approver = Some(Approver::Audit);
+            return;
+        }
+        Ok(final_text) => format!("The audit did not approve, and said:\n{}", reasons(final_text)),
+        Err(failure) => format!("The audit failed: {failure}."),
+    };
+    events.info("The audit does not approve");
+    record.attempt.guard.refusal = Some((state.change.clone(), refusal));
+}

@@ -1,0 +1,129 @@
+//! What happens to a green branch on which the guard has found a `stop`. First an agent may undo it or give its
+//! reason. Then a fresh agent audits it. If that one does not approve, the PRD waits for its owner.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+
+use crate::config::{CheckLevel, Stage};
+use crate::error::Problem;
+use crate::git::Oid;
+use crate::job::Job;
+use crate::job::agent::Task;
+use crate::job::exit::{JobExit, StepResult};
+use crate::prompt::{self, Brief, GuardBrief};
+use crate::state::{GuardAttempt, GuardState};
+use crate::status::omissions;
+use crate::text::{count, shell_word};
+
+/// An agent that answers each question with a new short cut is asked this many times.
+const MAX_QUESTIONS: u32 = 2;
+
+impl Job {
+    /// `commit` is the branch merged with `base`.
+    pub(super) async fn settle_findings(&mut self, base: Oid, commit: Oid) -> StepResult<()> {
+        let state = self.record.guard.clone().context("the guard has no findings")?;
+        let attempt = &mut self.record.attempt.guard;
+        let stops = state.stops().map(|finding| (finding.path.clone(), finding.detail.clone()));
+        let new_stops: Vec<_> = stops.filter(|stop| !attempt.asked_about.contains(stop)).collect();
+        if !new_stops.is_empty() && attempt.questions < MAX_QUESTIONS {
+            attempt.asked_about.extend(new_stops);
+            attempt.questions += 1;
+            return self.ask_to_restore(&state).await;
+        }
+        let refusal = attempt.refusal.clone().filter(|(change, _)| *change == state.change);
+        let verdict = match refusal {
+            Some((_, verdict)) => verdict,
+            None if !self.config.guard.audit => "There was no audit, because guard.audit is false.".to_owned(),
+            None => match self.audit(&state, base, commit).await {
+                Err(JobExit::Fail(problem)) => format!("The audit could not run: {}.", problem.cause),
+                other => return other,
+            },
+        };
+        Err(hold(self.entry.slug(), &state, &self.record.attempt.guard, &verdict))
+    }
+
+    async fn ask_to_restore(&mut self, state: &GuardState) -> StepResult<()> {
+        for finding in state.stops().take(10) {
+            self.events.warn(format!("guard: {finding}"));
+        }
+        let checkout = self.branch().checkout_of_tip()?;
+        let from =
+            self.context.repo.merge_base(checkout.commit, checkout.target_commit)?.unwrap_or(checkout.target_commit);
+        self.set_up_for_agent(&checkout).await?;
+        self.run_agent(Task {
+            stage: Stage::Fix,
+            story: None,
+            title: title(state),
+            number: self.record.attempt.guard.questions,
+            budget: MAX_QUESTIONS,
+            brief: Brief { guard: Some(GuardBrief::new(state, from)), ..self.brief(None, CheckLevel::Gate)? },
+            checkout,
+        })
+        .await
+    }
+
+    async fn audit(&mut self, state: &GuardState, base: Oid, commit: Oid) -> StepResult<()> {
+        let audited = self.without_agent_settings(base, commit)?;
+        let checkout = self.branch().detached_checkout(audited, base);
+        let guard = GuardBrief {
+            diff: prompt::diff_if_short(&self.context.repo, base, commit)?,
+            answer: self.record.attempt.guard.answer.clone(),
+            ..GuardBrief::new(state, base)
+        };
+        self.set_up_for_agent(&checkout).await?;
+        let brief = Brief { guard: Some(guard), feedback: Vec::new(), ..self.brief(None, CheckLevel::Gate)? };
+        self.run_agent(Task {
+            stage: Stage::Audit,
+            story: None,
+            title: title(state),
+            number: 1,
+            budget: 1,
+            checkout,
+            brief,
+        })
+        .await
+    }
+
+    /// `commit`, with the target's versions of the files that instruct or start an agent. A branch must not be able
+    /// to tell its auditor what to say.
+    fn without_agent_settings(&self, base: Oid, commit: Oid) -> Result<Oid> {
+        let repo = &self.context.repo;
+        let is_program =
+            |path: &Path| self.config.agent.command.iter().any(|word| Path::new(word.trim_start_matches("./")) == path);
+        let mut paths: Vec<PathBuf> = repo.changed_paths(base, commit)?;
+        paths.retain(|path| omissions::is_read_by_agents(path) || is_program(path));
+        if paths.is_empty() {
+            return Ok(commit);
+        }
+        let tree = repo.restore_paths(commit, base, &paths)?;
+        repo.commit(&self.context.identity, tree, &[commit], "Use the target's instructions for the audit")
+    }
+}
+
+fn title(state: &GuardState) -> String {
+    format!("{} of the guard", count(state.stops().count(), "finding", "findings"))
+}
+
+fn hold(slug: &str, state: &GuardState, attempt: &GuardAttempt, verdict: &str) -> JobExit {
+    let mut stops = state.stops();
+    let first = stops.next().map(ToString::to_string).unwrap_or_default();
+    let more = match stops.count() {
+        0 => String::new(),
+        others => format!(", and {others} more"),
+    };
+    let slug = shell_word(slug);
+    let hint = format!(
+        "Read the findings below. If the change is right, run `ralphd approve {slug}`. If it is not, run \
+         `ralphd retry {slug} --note TEXT` and say what the agent must do."
+    );
+    let findings: Vec<String> =
+        state.findings.iter().map(|finding| format!("  {}  {finding}", finding.level)).collect();
+    let mut parts = vec![format!("The guard found:\n{}", findings.join("\n"))];
+    parts.extend(attempt.answer.iter().map(|answer| format!("The agent said:\n{answer}")));
+    parts.push(verdict.to_owned());
+    let output = state.trial.iter().map(|trial| trial.output.trim()).filter(|output| !output.is_empty());
+    parts.extend(output.map(|output| format!("The target's tests printed this on the new code:\n{output}")));
+    let cause = format!("it changes what the checks prove, and needs your approval: {first}{more}");
+    JobExit::Block(Problem::new(cause, hint).with_output(parts.join("\n\n")), None)
+}

@@ -1,0 +1,129 @@
+//! Finds out whether a green branch has made the tests weaker: it reads the change, and runs the target's own tests.
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{CheckLevel, GuardMode};
+use crate::git::Oid;
+use crate::guard::{self, Finding, Kind, Reading};
+use crate::job::exit::StepResult;
+use crate::job::workspace::{CachePolicy, CommandResult, Workspace};
+use crate::job::{Context, Job};
+use crate::sandbox::CheckoutSpec;
+use crate::state::{GuardState, TestTrial};
+use crate::text;
+
+impl Job {
+    /// Puts the findings on `commit`, which is `head` merged with `base`, in the record. Returns whether it may land.
+    pub(super) async fn examine(
+        &mut self,
+        base: Oid,
+        commit: Oid,
+        head: Oid,
+        cancel: &CancellationToken,
+    ) -> StepResult<bool> {
+        let mode = self.config.guard_mode();
+        if mode == GuardMode::Off {
+            self.record.guard = None;
+            return Ok(true);
+        }
+        let context = self.context.clone();
+        let checks = self.checks(CheckLevel::Gate);
+        let reading = guard::read(&context.repo, base, commit, &self.config.guard, &checks)?;
+        let change = digest_of_change(&context, base, head)?;
+        let earlier = self.record.guard.clone().filter(|state| state.change == change);
+        let mut state = earlier.unwrap_or_else(|| GuardState::new(change, head));
+
+        let plan = text::digest([format!("{:?}", (&checks, &reading.changed_tests, self.config.guard.prove_tests))]);
+        // A retry runs the tests again, since they may have failed by chance.
+        let is_being_settled = state.approver.is_some() || self.record.attempt.guard.questions > 0;
+        let trial = match state.trial.take().filter(|trial| is_being_settled && trial.plan == plan) {
+            Some(trial) => trial,
+            None => {
+                let runner = MixedRun {
+                    context: &context,
+                    workspace: &mut self.workspace,
+                    checks: &checks,
+                    cancel,
+                    base,
+                    commit,
+                };
+                TestTrial { plan, ..runner.try_tests(&reading).await? }
+            }
+        };
+        state.findings = [reading.findings, trial.findings.clone()].concat();
+        for finding in &mut state.findings {
+            finding.detail = context.secrets.redact(&finding.detail).into_owned();
+        }
+        state.findings.sort();
+        state.head = head;
+        state.trial = Some(trial);
+        let may_land = mode == GuardMode::Note || !state.needs_approval();
+        self.record.guard = (!state.findings.is_empty()).then_some(state);
+        Ok(may_land)
+    }
+}
+
+/// Stays the same while the target moves, and changes with any file of the branch.
+fn digest_of_change(context: &Context, base: Oid, head: Oid) -> Result<String> {
+    let repo = &context.repo;
+    let paths = repo.changed_paths(repo.merge_base(base, head)?.unwrap_or(base), head)?;
+    let entries = repo.entries(head, &paths)?;
+    Ok(text::digest(paths.iter().zip(entries).map(|(path, entry)| format!("{path:?} {entry:?}"))))
+}
+
+/// Runs the checks on trees that mix the code of one side with the tests of the other.
+struct MixedRun<'a> {
+    context: &'a Context,
+    workspace: &'a mut Workspace,
+    checks: &'a [String],
+    cancel: &'a CancellationToken,
+    base: Oid,
+    commit: Oid,
+}
+
+impl MixedRun<'_> {
+    async fn try_tests(mut self, reading: &Reading) -> StepResult<TestTrial> {
+        let mut trial = TestTrial::default();
+        if self.checks.is_empty() {
+            return Ok(trial);
+        }
+        let target = &self.context.target.name;
+        if let Some(first) = reading.changed_tests.first() {
+            self.workspace
+                .events()
+                .info(format!("The branch changes tests or checks; running those of {target} on its code"));
+            if let Some(failed) = self.run(reading, self.commit, self.base).await? {
+                let named = reading.changed_tests.iter().find(|path| failed.output.contains(*path));
+                let detail = format!("with the new code and the tests of {target}, {}", failed.headline());
+                trial.findings.push(Finding::new(Kind::BehaviourChanged, named.unwrap_or(first), 1, detail));
+                trial.output = failed.output;
+            }
+        }
+        if let Some(first) = reading.new_tests.first().filter(|_| self.workspace.config().guard.prove_tests) {
+            self.workspace
+                .events()
+                .info(format!("Running the new tests on the code of {target}, where they should fail"));
+            if self.run(reading, self.base, self.commit).await?.is_none() {
+                let detail = "the new tests also pass on the old code, so they do not test the change";
+                trial.findings.push(Finding::new(Kind::TestsProveNothing, first, 1, detail));
+            }
+        }
+        Ok(trial)
+    }
+
+    async fn run(&mut self, reading: &Reading, code: Oid, tests: Oid) -> StepResult<Option<CommandResult>> {
+        let Context { repo, identity, target, check_cache, .. } = self.context;
+        let tree = reading.test_paths.mix(repo, code, tests)?;
+        let mixed = repo.commit(identity, tree, &[code], "The code of one commit with the tests of another")?;
+        if self.workspace.has_passed(mixed, self.checks, check_cache)? {
+            return Ok(None);
+        }
+        let checkout = CheckoutSpec::detached(mixed, &target.name, self.base);
+        let failed =
+            self.workspace.run_checks(&checkout, self.checks, check_cache, CachePolicy::RunAll, self.cancel).await?;
+        // These are about a tree that does not land.
+        self.workspace.take_findings();
+        Ok(failed.map(|check| check.result))
+    }
+}
