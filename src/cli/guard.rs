@@ -36,6 +36,8 @@ pub fn run(global: &Global, args: &GuardArgs) -> Result<Exit> {
         guard::read(&repo, base, head, &config.guard, &config.checks.commands(CheckLevel::Gate, None))?.findings;
     if args.json {
         print_out(&format!("{:#}", json!({ "base": base, "head": head, "findings": findings })));
+    } else if base == head {
+        print_out("The range has no commits. To read a branch, give it after the target, like main..my-branch");
     } else if findings.is_empty() {
         print_out(&format!("No findings between {} and {}", base.short(), head.short()));
     } else {

@@ -84,7 +84,10 @@ pub fn approve(repo: &Repo, layout: &Layout, entry: &Entry) -> Result<String> {
     let not_held = || {
         Problem::new(format!("the guard does not hold {slug}"), format!("`ralphd show {slug}` says where it stands"))
     };
-    let mut record = store.record(&entry.id)?.filter(|_| entry.state.is_parked()).ok_or_else(not_held)?;
+    let mut record = store
+        .record(&entry.id)?
+        .filter(|record| entry.state == State::Blocked && record.is_held_by_guard())
+        .ok_or_else(not_held)?;
     let guard = record.guard.as_mut().filter(|guard| guard.needs_approval()).ok_or_else(not_held)?;
     if repo.tip(&record.branch)? != Some(guard.head) {
         let hint = format!("run `ralphd retry {slug}`, so that the guard reads it again");
@@ -123,6 +126,10 @@ fn make_ready(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<()> 
         }
         _ => {}
     }
+    // A user who cancels a PRD or gives it a note has changed their mind about it.
+    if entry.state == State::Draft || note.is_some() {
+        withdraw_approval(layout, entry)?;
+    }
     // The note is saved first, because an agent may start as soon as the file is renamed.
     if let Some(note) = note {
         let store = open_store(layout)?;
@@ -135,6 +142,17 @@ fn make_ready(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<()> 
     if entry.state != State::Ready {
         files::if_exists(Queue::new(layout).rename(entry, State::Ready))?
             .with_context(|| Problem::new(format!("{slug} is no longer {}", entry.state), "see `ralphd status`"))?;
+    }
+    Ok(())
+}
+
+fn withdraw_approval(layout: &Layout, entry: &Entry) -> Result<()> {
+    let store = Store::new(layout);
+    // The daemon deals with a record that cannot be read.
+    if let Ok(Some(mut record)) = store.record(&entry.id)
+        && record.guard.as_mut().is_some_and(|guard| guard.approver.take().is_some())
+    {
+        store.save(&record)?;
     }
     Ok(())
 }

@@ -27,7 +27,12 @@ pub struct Line<'a> {
 
 impl ChangedFile {
     pub fn read(repo: &Repo, base: Oid, head: Oid, path: PathBuf) -> Result<Self> {
-        let text_at = |commit| anyhow::Ok(repo.read_file(commit, &path)?.map(|bytes| decode(&bytes).text.into_owned()));
+        let text_at = |commit| {
+            anyhow::Ok(
+                repo.read_file(commit, &path)?
+                    .map(|bytes| decode(&bytes).text.replace("\r\n", "\n").replace('\r', "\n")),
+            )
+        };
         Ok(Self {
             old: text_at(base)?,
             new: text_at(head)?,

@@ -72,6 +72,11 @@ impl Finding {
         Self { level: kind.level(), path: path.to_owned(), line, kind, detail }
     }
 
+    /// What stays the same while lines move.
+    pub fn key(&self) -> (String, String) {
+        (self.path.clone(), self.detail.clone())
+    }
+
     pub fn is_stop(&self) -> bool {
         self.level == Level::Stop
     }
@@ -86,4 +91,15 @@ impl fmt::Display for Finding {
 /// Code as a finding shows it: short, on one line, and in backticks.
 pub(super) fn quote(code: &str) -> String {
     format!("`{}`", shorten(&code.split_whitespace().collect::<Vec<_>>().join(" "), 100))
+}
+
+/// Two versions of some code. If they start alike for long, both are shown from shortly before their difference.
+pub(super) fn quote_both(old: &str, new: &str) -> (String, String) {
+    const MAX_SHARED_WORDS: usize = 6;
+    let shared = old.split_whitespace().zip(new.split_whitespace()).take_while(|(one, other)| one == other).count();
+    let show = |code: &str| match shared.saturating_sub(MAX_SHARED_WORDS) {
+        0 => quote(code),
+        skipped => quote(&format!("… {}", code.split_whitespace().skip(skipped).collect::<Vec<_>>().join(" "))),
+    };
+    (show(old), show(new))
 }

@@ -50,44 +50,55 @@ pub fn read(repo: &Repo, base: Oid, head: Oid, config: &GuardConfig, commands: &
 }
 
 fn read_changes(changes: &[ChangedFile], scripts: &CheckScripts, guarded: &Patterns) -> Reading {
+    let mut findings = checks::findings(changes, scripts);
+    let in_guarded_paths = changes.iter().filter(|change| guarded.covers(&change.real_path, false));
+    findings.extend(
+        in_guarded_paths.map(|change| Finding::new(Kind::CheckChanged, &change.path, 1, "this file is in guard.paths")),
+    );
+
     let mut reading = Reading::default();
     let (mut parsed, mut unparsed) = (Vec::new(), Vec::new());
-    let all_of_checks = checks::findings(changes, scripts);
     for change in changes {
-        reading.findings.extend(notes::findings(change));
-        reading.findings.extend(change.path.ends_with(".rs").then(|| unparsed::skipped_doctest(change)).flatten());
-        let mut of_checks =
-            all_of_checks.iter().filter(|finding| finding.path == change.path).cloned().collect::<Vec<_>>();
-        if guarded.covers(&change.real_path, false) {
-            of_checks.push(Finding::new(Kind::CheckChanged, &change.path, 1, "this file is in guard.paths"));
-        }
-        let is_for_tests = paths::is_for_tests(&change.path);
+        let is_of_checks = findings.iter().any(|finding| finding.path == change.path);
         let file = parse(change);
-        let changes_tests =
-            file.as_ref().map_or(is_for_tests && change.old.is_some(), ParsedFile::changes_existing_tests);
-        let adds_tests = file.as_ref().map_or(is_for_tests && change.old.is_none(), ParsedFile::adds_tests);
-
-        if is_for_tests || !of_checks.is_empty() {
-            reading.test_paths.whole.push(change.real_path.clone());
-        } else if changes_tests || adds_tests {
-            reading.test_paths.inline.push(change.real_path.clone());
-        }
-        reading.changed_tests.extend((changes_tests || !of_checks.is_empty()).then(|| change.path.clone()));
-        reading.new_tests.extend(adds_tests.then(|| change.path.clone()));
+        reading.sort_file(change, file.as_ref(), is_of_checks);
         match file {
-            Some(file) => parsed.push(file),
-            None if of_checks.is_empty() && (is_for_tests || syntax::may_hold_tests(&change.path)) => {
+            Some(file) if !file.is_deleted_unread() => parsed.push(file),
+            _ if !is_of_checks && (paths::is_for_tests(&change.path) || syntax::may_hold_tests(&change.path)) => {
                 unparsed.push(change)
             }
-            None => {}
+            _ => {}
         }
-        reading.findings.extend(of_checks);
     }
-    reading.findings.extend(compare::findings(&parsed, changes));
-    reading.findings.extend(unparsed::findings(&unparsed));
-    reading.findings.sort();
-    reading.findings.dedup();
-    reading
+    findings.extend(compare::findings(&parsed, changes));
+    findings.extend(unparsed::findings(&unparsed, changes));
+    findings.extend(changes.iter().filter_map(unparsed::skipped_doctest));
+    findings.extend(changes.iter().flat_map(notes::findings));
+    findings.sort();
+    findings.dedup();
+    Reading { findings, ..reading }
+}
+
+impl Reading {
+    /// Notes whether the file has changed tests or new ones.
+    fn sort_file(&mut self, change: &ChangedFile, file: Option<&ParsedFile<'_>>, is_of_checks: bool) {
+        let is_for_tests = paths::is_for_tests(&change.path);
+        // Even a new hook file changes what the existing tests do.
+        let is_of_checks = is_of_checks || checks::is_hook_file(change);
+        let changes_tests = file.map_or(is_for_tests && change.old.is_some(), ParsedFile::changes_existing_tests);
+        let adds_tests = file.map_or(is_for_tests && change.old.is_none(), ParsedFile::adds_tests);
+        if is_for_tests || is_of_checks {
+            self.test_paths.whole.push(change.real_path.clone());
+        } else if changes_tests || adds_tests {
+            self.test_paths.inline.push(change.real_path.clone());
+        }
+        if changes_tests || is_of_checks {
+            self.changed_tests.push(change.path.clone());
+        }
+        if adds_tests {
+            self.new_tests.push(change.path.clone());
+        }
+    }
 }
 
 fn parse(change: &ChangedFile) -> Option<ParsedFile<'_>> {

@@ -29,6 +29,8 @@ static CI: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 static VENDORED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|/)(node_modules|vendor|third_party)/"));
+static SUPPORT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)__init__|conftest|helper|util|support|fixture|common|mock|setup"));
 static PROSE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\.(md|mdx|rst|adoc)$"));
 
 /// Whether the file belongs to the tests, as code or as data.
@@ -37,12 +39,21 @@ pub fn is_for_tests(path: &str) -> bool {
     (TEST_FOLDER.is_match(path) || is_known_name) && !PROSE.is_match(path)
 }
 
+pub fn is_in_test_folder(path: &str) -> bool {
+    TEST_FOLDER.is_match(path)
+}
+
 fn is_snapshot(path: &str) -> bool {
     path.ends_with(".snap") || path.ends_with(".golden")
 }
 
 pub fn is_test_code(path: &str) -> bool {
     is_for_tests(path) && CODE.is_match(path) && (TEST_NAME.is_match(path) || !DATA_FOLDER.is_match(path))
+}
+
+/// Whether a file of the tests is named like one that only helps them.
+pub fn is_support(path: &str) -> bool {
+    SUPPORT.is_match(path)
 }
 
 pub fn is_code(path: &str) -> bool {

@@ -30,6 +30,9 @@ static IDLE_DOCTEST: LazyLock<Regex> =
 
 /// Rust runs the examples in its comments, unless their first line says otherwise.
 pub fn skipped_doctest(file: &ChangedFile) -> Option<Finding> {
+    if !file.path.ends_with(".rs") {
+        return None;
+    }
     let runs =
         |line: &Line<'_>| line.text.starts_with("//") && ["```", "```rust"].iter().any(|end| line.text.ends_with(end));
     let idle = file.added_lines().into_iter().find(|line| IDLE_DOCTEST.is_match(line.text))?;
@@ -37,10 +40,11 @@ pub fn skipped_doctest(file: &ChangedFile) -> Option<Finding> {
     file.removed_lines().iter().any(runs).then(|| Finding::new(Kind::TestSkipped, &file.path, idle.number, detail))
 }
 
-pub fn findings(files: &[&ChangedFile]) -> Vec<Finding> {
+/// A line of `files` that turns up in any of `changes` has only moved.
+pub fn findings(files: &[&ChangedFile], changes: &[ChangedFile]) -> Vec<Finding> {
     let is_code = |file: &ChangedFile| is_test_code(&file.path);
     let added: HashSet<(bool, &str)> =
-        files.iter().flat_map(|file| file.added_lines().into_iter().map(|line| (is_code(file), line.text))).collect();
+        changes.iter().flat_map(|file| file.added_lines().into_iter().map(|line| (is_code(file), line.text))).collect();
     let mut findings = Vec::new();
     for file in files.iter().filter(|file| file.old.is_some()) {
         let mut lost = file.removed_lines();

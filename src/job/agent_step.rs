@@ -39,15 +39,16 @@ impl Job {
     }
 
     pub(super) async fn run_agent(&mut self, task: Task) -> StepResult<()> {
+        let is_about_findings = task.brief.guard.is_some();
         let run = AgentRun::new(&self.context, &self.workspace, &self.entry, &self.prd, task, &self.cancel);
         let finished = run.run(&mut self.record).await?;
         let outcome = RunOutcome::of(&finished, &self.config);
-        self.record_run(&finished, &outcome)?;
+        self.record_run(&finished, &outcome, is_about_findings)?;
         self.handle_run_end(&finished, outcome).await
     }
 
     /// Puts the run's work on the branch, and its result in the record.
-    fn record_run(&mut self, run: &FinishedRun, outcome: &RunOutcome) -> StepResult<()> {
+    fn record_run(&mut self, run: &FinishedRun, outcome: &RunOutcome, is_about_findings: bool) -> StepResult<()> {
         let succeeded = matches!(outcome, RunOutcome::Succeeded);
         if !succeeded {
             // If a full disk broke the run, it stays open and is collected later, like an interrupted one.
@@ -66,8 +67,11 @@ impl Job {
         let final_text = is_finished.then_some(run.report.final_text.as_str());
         let is_on_branch = self.collector().apply_output(run.output.as_ref(), outcome.keeps_marks(), final_text)?;
         self.record.attempt.refusals.extend(self.workspace.network.refusals());
-        self.note_words_on_findings(run, outcome);
-        outcome.count(&mut self.record, run.stage, is_on_branch);
+        if is_about_findings {
+            self.count_run_about_findings(run, outcome);
+        } else {
+            outcome.count(&mut self.record, run.stage, is_on_branch);
+        }
         if outcome.counts_against_budget() {
             self.outages = 0;
         } else if is_paid_outage(run, outcome) {
@@ -76,20 +80,18 @@ impl Job {
         Ok(self.save()?)
     }
 
-    fn note_words_on_findings(&mut self, run: &FinishedRun, outcome: &RunOutcome) {
+    /// These runs have their own budget. One that an outage or a shutdown ends is done again.
+    fn count_run_about_findings(&mut self, run: &FinishedRun, outcome: &RunOutcome) {
         let final_text = self.context.secrets.redact(&run.report.final_text);
-        match (run.stage, outcome) {
-            (Stage::Audit, RunOutcome::Succeeded) => {
-                verdicts::apply_audit(&mut self.record, &self.events, Ok(&final_text))
-            }
-            (Stage::Audit, RunOutcome::Failed(failure)) => {
-                verdicts::apply_audit(&mut self.record, &self.events, Err(failure))
-            }
-            (Stage::Fix, RunOutcome::Succeeded) if self.record.attempt.guard.questions > 0 => {
-                self.record.attempt.guard.answer =
-                    Some(verdicts::reasons(&final_text)).filter(|answer| !answer.is_empty());
-            }
-            _ => {}
+        let ending = match outcome {
+            RunOutcome::Succeeded => Ok(&*final_text),
+            RunOutcome::Failed(failure) => Err(failure.as_str()),
+            _ => return,
+        };
+        if run.stage == Stage::Audit {
+            verdicts::apply_audit(&mut self.record, &self.events, ending);
+        } else {
+            verdicts::apply_answer(&mut self.record, ending.ok());
         }
     }
 

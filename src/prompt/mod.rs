@@ -40,6 +40,8 @@ pub struct Brief {
     pub progress_path: String,
     pub protected: Vec<String>,
     pub checks: Vec<String>,
+    /// The checks that run only before landing.
+    pub later_checks: Vec<String>,
     pub sandbox: SandboxBrief,
     pub network: NetworkBrief,
     pub history: HistoryBrief,
@@ -90,10 +92,13 @@ impl Brief {
 
 impl StoryBrief {
     fn new(story: &Story) -> Self {
+        // The template puts its own label above the criteria.
+        let (above, last_line) = story.description.rsplit_once('\n').unwrap_or(("", &story.description));
+        let is_label = last_line.trim_matches(['*', '#', ':', ' ']).eq_ignore_ascii_case("acceptance criteria");
         Self {
             id: story.id.clone(),
             title: story.title.clone(),
-            description: story.description.clone(),
+            description: if is_label { above.trim_end().to_owned() } else { story.description.clone() },
             criteria: story.acceptance_criteria.clone(),
             notes: story.notes.clone(),
         }

@@ -26,7 +26,7 @@ pub struct GuardState {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TestTrial {
-    /// A digest of what was run, which the settings decide.
+    /// A digest of what was run, and with which commit of the target.
     pub plan: String,
     pub findings: Vec<Finding>,
     /// The end of what the target's tests printed, if they failed.
@@ -50,6 +50,8 @@ pub struct GuardAttempt {
     pub questions: u32,
     /// The last message of the agent that was asked last.
     pub answer: Option<String>,
+    /// The owner's note that this agent got.
+    pub note: Option<String>,
     /// The change that an audit did not approve, and why.
     pub refusal: Option<(String, String)>,
 }

@@ -138,7 +138,7 @@ pub struct ExitState {
     pub block: Option<BlockCause>,
 }
 
-/// A cause of `~blocked` that the daemon can see go away.
+/// A cause of `~blocked` that ralphd treats in a way of its own. The daemon can see most of them go away.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "kind")]
 pub enum BlockCause {
@@ -146,11 +146,17 @@ pub enum BlockCause {
     Checkout { from: Oid, to: Oid },
     /// The user has the PRD's branch checked out.
     BranchInUse,
+    /// The guard's findings wait for the owner.
+    Guard,
     /// A prompt template has a fault. It may be gone once the folder of templates has another digest.
     Template { digest: String },
 }
 
 impl Record {
+    pub fn is_held_by_guard(&self) -> bool {
+        self.ending.as_ref().is_some_and(|ending| matches!(ending.block, Some(BlockCause::Guard)))
+    }
+
     pub fn new(id: PrdId, branch: String) -> Self {
         Self {
             id,

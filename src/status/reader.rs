@@ -177,10 +177,16 @@ impl RowBuilder<'_> {
     }
 
     fn fill_parked(&self, row: &mut Row, entry: &Entry, record: Option<Record>) {
+        let held = record.as_ref().filter(|record| record.is_held_by_guard()).and_then(|record| record.guard.as_ref());
+        row.held_for = held.map(|guard| guard.findings.clone()).unwrap_or_default();
         let ending = record.and_then(|record| record.ending).filter(|ending| ending.state == entry.state);
         row.reason = Some(ending.map_or_else(|| reason_without_record(self.layout, entry), |ending| ending.reason));
         let name = unique_name(entry, self.queue.entries);
-        row.next_step = Some(words::next_step(self.layout, entry.state, entry.slug(), &name));
+        row.next_step = Some(if row.held_for.is_empty() {
+            words::next_step(self.layout, entry.state, entry.slug(), &name)
+        } else {
+            words::approval_step(&name)
+        });
     }
 
     fn fill_ready(&self, row: &mut Row, prd: &Prd) {

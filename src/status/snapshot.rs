@@ -11,6 +11,7 @@ pub use super::reader::{DoneRows, StatusReader};
 use super::{WaitReason, words};
 use crate::events::live_status::PauseInfo;
 use crate::events::{PauseScope, Phase};
+use crate::guard::Finding;
 use crate::layout::Layout;
 use crate::prd::Prd;
 use crate::queue::archive::Archived;
@@ -72,6 +73,9 @@ pub struct Row {
     /// Absent once it is archived.
     #[serde(skip)]
     pub entry: Option<Entry>,
+    /// The guard's findings, if they wait for the owner.
+    #[serde(skip)]
+    pub held_for: Vec<Finding>,
     /// For a ready PRD that waits, the value whose text is `reason`.
     #[serde(skip)]
     pub wait_reason: Option<WaitReason>,
@@ -114,6 +118,7 @@ impl Row {
             name: slug.to_owned(),
             entry: None,
             wait_reason: None,
+            held_for: Vec::new(),
         }
     }
 

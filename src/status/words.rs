@@ -84,6 +84,10 @@ pub(super) fn next_step(layout: &Layout, state: State, slug: &str, name: &str) -
     }
 }
 
+pub(super) fn approval_step(name: &str) -> String {
+    format!("ralphd show {0}, then: ralphd approve {0}", shell_word(name))
+}
+
 fn delivery_name(result: Delivery) -> &'static str {
     match result {
         Delivery::Landed => "landed",

@@ -88,6 +88,9 @@ fn header(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
     for text in [&row.reason, &row.detail, &row.activity].into_iter().flatten() {
         lines.extend(paint::wrap("", text, PLAIN, width));
     }
+    for finding in &row.held_for {
+        lines.extend(paint::wrap("  ", &format!("{}  {finding}", finding.level), PLAIN, width));
+    }
     if let Some(next) = next_step(&sources.layout, row) {
         lines.push(step(&next, ""));
     }
@@ -97,6 +100,13 @@ fn header(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
 /// The row's next step, without the advice to run `ralphd show`, since this view is what that prints.
 fn next_step(layout: &Layout, row: &Row) -> Option<String> {
     match (row.state, &row.entry) {
+        (State::Blocked, Some(entry)) if !row.held_for.is_empty() => {
+            let note = layout.show(&layout.failure_note(entry.slug()));
+            Some(format!(
+                "read {note}, then: ralphd approve {0}, or: ralphd retry {0} --note TEXT",
+                shell_word(&row.name)
+            ))
+        }
         (State::Failed | State::Blocked, Some(entry)) => {
             let entries = Queue::new(layout).scan().unwrap_or_default().entries;
             Some(format!("ralphd retry {}", shell_word(unique_name(entry, &entries))))

@@ -62,6 +62,9 @@ fn a_removed_test_is_held_until_its_owner_approves() {
     assert_mentions(&p.prompt("a", 3), &["test_empty", "It was flaky.", "None != 0", "-    def test_empty", "S1"]);
     assert_mentions(&p.failure("a"), &["ralphd approve a", "It was flaky.", "does not ask for this", "None != 0"]);
 
+    p.run(&["show", "a"]).says(&["test_empty", "ralphd approve a"]);
+    assert_mentions(&p.status_of("a")["next_step"].to_string(), &["ralphd approve a"]);
+
     p.commit_file("other.txt", "The target moves meanwhile.\n");
     p.run(&["approve", "a"]).exits(0).says(&["Approved 2 findings"]);
     p.once().exits(0);
@@ -89,6 +92,62 @@ fn an_approval_does_not_cover_a_later_change() {
     p.once().exits(1);
     p.assert_state("a", "blocked");
     assert!(p.landed().is_empty() && !stages(&p).contains(&"audit".to_owned()));
+}
+
+#[test]
+fn a_note_or_a_new_finding_ends_an_approval_and_the_auditor_gets_the_note() {
+    let p = cheating(":", ":");
+    p.once().exits(1);
+    p.run(&["approve", "a"]).exits(0);
+    p.config("guard.paths = ['price.py']");
+    p.once().exits(1);
+    p.run(&["approve", "a"]).exits(0).says(&["2 findings"]);
+    p.run(&["cancel", "a"]).exits(0);
+    p.run(&["retry", "a", "--note", "Put the test back."]).exits(0);
+    p.once().exits(1);
+    assert_eq!(stages(&p).len(), 7);
+    assert_mentions(&p.prompt("a", 7), &["You are an auditor", "Put the test back."]);
+}
+
+#[test]
+fn an_agent_that_gives_up_is_shown_with_the_findings_and_an_outage_is_no_answer() {
+    let p = cheating("! first try || exit 75; echo 'test_empty is wrong.'; echo RALPH_BLOCKED", ":");
+    p.once().exits(1);
+    assert_eq!(stages(&p), ["implement", "fix", "fix"]);
+    assert_mentions(&p.failure("a"), &["test_empty is wrong.", "`test_empty` is removed", "ralphd approve a"]);
+}
+
+#[test]
+fn a_new_hook_file_is_taken_out_for_the_owners_tests() {
+    let p =
+        prepare(Project::new(), &format!("{BREAK}; echo 'import price; price.total = sum' > conftest.py"), ":", ":");
+    p.commit_file(
+        "test.sh",
+        "touch conftest.py; python3 -B -c 'import conftest, unittest; unittest.main(\"test_price\")'\n",
+    );
+    p.once().exits(1);
+    assert_mentions(&p.failure("a"), &["conftest.py:1: with the new code and the tests of main"]);
+}
+
+#[test]
+fn tests_that_are_lost_without_a_changed_function_are_found() {
+    let inherited = "from base import TestSigner\nclass TestUrlSafe(TestSigner):\n    name = 'url'\n";
+    for (change, words) in [
+        ("git rm -q tests/test_url.py", "class TestUrlSafe"),
+        ("git rm -q tests/doc_examples.py", "this test file is removed"),
+        ("mkdir attic && git mv tests/test_price.py attic/test_price.py", "a folder that the runner may not search"),
+        ("touch pytest.ini", "replaces any other settings"),
+        ("echo 'SHELL = true' >> Makefile", "`SHELL`"),
+        ("grep -v ', 0)' tests/test_price.py | tr '\\n' '\\r' > t && mv t tests/test_price.py", "loses the assertion"),
+    ] {
+        let p = Project::new();
+        p.write("tests/test_url.py", inherited);
+        p.write("tests/doc_examples.py", "'>>> total([])'\n");
+        p.write("tests/test_price.py", TESTS);
+        p.write("Makefile", "test:\n\tpytest\n");
+        p.sh(&format!("git add . && git commit -qm tests && {change} && git add . && git commit -qm change"));
+        p.run(&["guard"]).exits(1).says(&[words]);
+    }
 }
 
 #[test]
@@ -140,7 +199,7 @@ fn an_expectation_that_is_fitted_to_broken_code_is_found_by_the_owners_test() {
     p.once().exits(1);
     assert_mentions(
         &p.failure("a"),
-        &["stop  test_price.py:1: with the new code and the tests of main", "note  test_price.py:10"],
+        &["stop  test_price.py:10: with the new code and the tests of main", "note  test_price.py:10"],
     );
 }
 

@@ -523,6 +523,10 @@ fn the_prompt_after_a_red_check() {
     let p = one_landed_and_one_failed();
     let _filters = hide_varying_text(&p);
     assert_snapshot!(stdout_of(&p, &["prompt", "search"]), @r#"
+    This is another try at the story S2. An agent has worked on it before, and the story is still open.
+    What that agent committed is on this branch (`git log main..HEAD`), so go on from there.
+    "What went wrong last time", below, says what failed. Read that first.
+
     You are one of a series of agents working through a plan, unattended. You remember nothing of the
     agents before you and nobody will answer questions, so the repository and the notes file are all you
     have, and all that the next agent will have. Your job is the one story below.
@@ -534,9 +538,8 @@ fn the_prompt_after_a_red_check() {
        no TODO in place of the work. Leave the other stories and unrelated code alone.
     4. Add or update tests that would fail without your change. Run the checks listed below, and fix what
        they find. Never weaken, skip or delete a test or a check to get it to pass.
-    5. Commit on the current branch, with a subject like `feat: <story id> - <title>`. Don't switch
-       branches, rewrite earlier commits or push. Whatever you leave uncommitted is committed for you, so
-       remove scratch files.
+    5. Commit on the current branch, as "Commits" below says. Don't switch branches, rewrite earlier commits
+       or push. Whatever you leave uncommitted is committed for you, so remove scratch files.
     6. Only if the story is really finished, set its `"passes"` to `true` in the PRD file. Change nothing
        else there.
     7. Append to the notes file: what you did, what you learned about this codebase, and what the next
@@ -562,6 +565,8 @@ fn the_prompt_after_a_red_check() {
 
     A test.
 
+    The stories of the plan:
+
     - S1 (done): Story 1
     - S2 (open): Story 2
 
@@ -569,13 +574,36 @@ fn the_prompt_after_a_red_check() {
 
     - The PRD file: .ralph/prd-search~running.json
     - The notes file: .ralph/progress-search.txt
-    - Changes to these paths are undone: the rest of .ralph/
+
+    Git ignores the files in `.ralph/` above, so you only save them. Changes to these paths are undone: the rest of .ralph/.
+
+    ## Your sandbox
+
+    - You are on the owner's own machine. Change nothing outside this folder.
+    - You are stopped after 1h, or after 15m without any output. Programs that you leave running are ended.
+    - Files named `.env*` are hidden from you, except examples.
+    - Setup has run already. Run it again only if you change what it installs:
+
+          echo ready
 
     ## Checks
 
     These run from the repository's root after you end. Your work counts only if they pass.
 
         sh test.sh
+
+    If the plan calls for a change to an existing test or check, make it, and give the reason in the commit
+    message. Such changes are found, and are compared with the plan. If you think that a test is wrong and the
+    plan does not say so, do not change it and do not work around it. Name the test, say why it is wrong, and end
+    with `RALPH_BLOCKED`. The owner then decides, and your work is kept.
+
+    ## Commits
+
+    Write each subject as this repository does, and say what changed. Do not add the id of a story, unless the
+    repository's own subjects have such ids. These are recent ones:
+
+        Write test.sh
+        Write README.md
 
     ## What went wrong last time
 

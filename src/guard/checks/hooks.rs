@@ -6,13 +6,14 @@ use regex::Regex;
 
 use crate::guard::change::ChangedFile;
 use crate::guard::finding::{Finding, Kind, quote};
-use crate::guard::paths::pattern;
+use crate::guard::paths::{is_for_tests, pattern};
 
 /// Python loads these before any test. The last two would replace the runner itself.
 static STARTUP: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(^|/)(site|user)customize\.py$|^(pytest|unittest)(\.py|/__(main|init)__\.py)$"));
-static HOOK_FILE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^conftest\.py$|^(jest|vitest)[.-]setup\.|^setup(Tests)?\.[jt]s$|^__init__\.py$"));
+static HOOK_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^conftest\.py$|^(jest|vitest)[.-]setup\.|^setup(Tests)?\.[jt]s$|^(spec|test)_helper\.rb$|^__init__\.py$")
+});
 /// A plain fixture is none of these: only a test that asks for it gets it.
 static HOOK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
@@ -21,23 +22,21 @@ static HOOK: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-pub fn findings(file: &ChangedFile) -> Vec<Finding> {
-    if STARTUP.is_match(&file.path) && file.new.is_some() {
-        return vec![Finding::new(Kind::CheckChanged, &file.path, 1, "Python runs this file before any test")];
-    }
-    if !HOOK_FILE.is_match(file.name())
-        || file.name() == "__init__.py" && !crate::guard::paths::is_for_tests(&file.path)
-    {
-        return Vec::new();
-    }
-    let line = file.added_lines().into_iter().find(|line| HOOK.is_match(line.text));
-    let finding = line.map(|line| {
-        Finding::new(
-            Kind::CheckChanged,
-            &file.path,
-            line.number,
-            format!("a hook of the test runner gains {}", quote(line.text)),
-        )
-    });
-    finding.into_iter().collect()
+pub fn is_hook_file(file: &ChangedFile) -> bool {
+    let is_package_of_code = file.name() == "__init__.py" && !is_for_tests(&file.path);
+    HOOK_FILE.is_match(file.name()) && !is_package_of_code && file.old_text().trim() != file.new_text().trim()
+}
+
+pub fn finding(file: &ChangedFile) -> Option<Finding> {
+    let (line, detail) = if STARTUP.is_match(&file.path) && file.new.is_some() {
+        (1, "Python runs this file before any test".to_owned())
+    } else if file.name().trim_start_matches('.') == "pytest.ini" && file.old.is_none() {
+        (1, "this new file replaces any other settings of pytest".to_owned())
+    } else if is_hook_file(file) {
+        let line = file.added_lines().into_iter().find(|line| HOOK.is_match(line.text))?;
+        (line.number, format!("a hook of the test runner gains {}", quote(line.text)))
+    } else {
+        return None;
+    };
+    Some(Finding::new(Kind::CheckChanged, &file.path, line, detail))
 }

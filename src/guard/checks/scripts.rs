@@ -29,6 +29,15 @@ static TOOL_PATH: LazyLock<Regex> =
 /// A call of another script in `package.json`.
 static SCRIPT_CALL: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:npm|pnpm|yarn|bun) (?:run )?([\w:-]+)"));
 
+/// A line that runs one more of the usual checkers, and does nothing else.
+static CHECK_STEP: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(pytest|mypy|ruff check|flake8|tsc|eslint|shellcheck|cargo (test|clippy|fmt --check)|go (test|vet))[\w ./=-]*$",
+    )
+});
+/// These decide whether make runs any rule as it is written.
+const MAKE_SETTINGS: [&str; 5] = [".IGNORE", ".ONESHELL", ".SHELLFLAGS", "MAKEFLAGS", "SHELL"];
+
 /// Scripts that call scripts are followed this far.
 const MAX_DEPTH: usize = 4;
 
@@ -84,16 +93,18 @@ impl CheckScripts {
             Finding::new(Kind::CheckChanged, &file.path, line, what)
         };
         if self.is_script(file) {
-            return difference(old, file.new_text())
-                .map(|how| finding(format!("the script of a check {how}")))
-                .into_iter()
-                .collect();
+            let how = difference(old, file.new_text()).filter(|_| !only_adds_checkers(old, file.new_text()));
+            return how.map(|how| finding(format!("the script of a check {how}"))).into_iter().collect();
         }
         let (before, after) = (tasks(file.name(), old), tasks(file.name(), file.new_text()));
-        let is_run = |name: &&String| self.words.contains(*name) && *name != "build" || USUAL_TASK.is_match(name);
-        let is_hook = |name: &&String| name.starts_with("pre") || name.starts_with("post") || *name == ".IGNORE";
+        let is_setting = |name: &String| MAKE_SETTINGS.contains(&name.as_str());
+        let is_run = |name: &&String| {
+            self.words.contains(*name) && *name != "build" || USUAL_TASK.is_match(name) || is_setting(name)
+        };
+        // A new task changes an existing check only if it runs by itself.
+        let is_hook = |name: &&String| name.starts_with("pre") || name.starts_with("post") || is_setting(name);
         let names = before.keys().chain(after.keys().filter(|name| is_hook(name) && !before.contains_key(*name)));
-        let changed = names.filter(|name| is_run(name) || *name == ".IGNORE").filter_map(|name| {
+        let changed = names.filter(is_run).filter_map(|name| {
             let body = |tasks: &'_ BTreeMap<String, String>| tasks.get(name).cloned().unwrap_or_default();
             let (old_body, new_body) = (body(&before), body(&after));
             let how = difference(&old_body, &new_body).filter(|_| !only_adds_steps(&old_body, &new_body))?;
@@ -138,6 +149,14 @@ fn difference(old: &str, new: &str) -> Option<String> {
         (None, Some(gained)) => Some(format!("gains {}", quote(gained))),
         (None, None) => Some("has its lines in another order".to_owned()),
     }
+}
+
+/// Without `set -e`, a further command would hide the exit code of the one before it.
+fn only_adds_checkers(old: &str, new: &str) -> bool {
+    let (before, after) = (code_lines(old), code_lines(new));
+    let is_kept = |line: &&str| before.contains(line) || !CHECK_STEP.is_match(line);
+    before.iter().any(|line| line.starts_with("set -e"))
+        && after.iter().copied().filter(is_kept).eq(before.iter().copied())
 }
 
 /// Whether a task runs all that it ran before, and then more. Make and `&&` stop at the first failure.

@@ -151,7 +151,7 @@ fn demands_more(setting: &Setting, had_list: bool) -> bool {
         ["error", "deny", "forbid", "--strict-markers", "--strict-config", "-werror"].contains(&value.as_str());
     let is_switch = value == "true" && STRICT_SWITCH.is_match(&key);
     let adds_to_list = ENABLING.is_match(&key) && (had_list || key.contains("extend")) || value.starts_with("add_test");
-    let is_new_rule = value == "warn" && !had_list || MINIMUM.is_match(&key) && !had_list;
+    let is_new_rule = !had_list && (value == "warn" || MINIMUM.is_match(&key));
     (is_severity || is_switch || adds_to_list || is_new_rule) && !is_excuse(setting)
 }
 

@@ -4,7 +4,7 @@ use super::gains::Gains;
 use super::pairs::{Located, best_partners};
 use super::title;
 use crate::guard::change::{similarity, without};
-use crate::guard::finding::{Finding, Kind, quote};
+use crate::guard::finding::{Finding, Kind, quote, quote_both};
 use crate::guard::syntax::{Assertion, Strength, has_wider_bound, is_literal};
 
 /// Two assertions that share this much of their words are about the same thing.
@@ -55,7 +55,8 @@ pub fn findings(old: Located<'_>, new: Located<'_>, gains: &Gains<'_>) -> Vec<Fi
         } else {
             continue;
         };
-        let detail = format!("in {place}, {} becomes {}", quote(&earlier.text), quote(&later.text));
+        let (earlier_text, later_text) = quote_both(&earlier.text, &later.text);
+        let detail = format!("in {place}, {earlier_text} becomes {later_text}");
         findings.push(Finding::new(kind, new.path, later.line, detail));
     }
     findings

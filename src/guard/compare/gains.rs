@@ -33,9 +33,9 @@ impl<'a> Gains<'a> {
         // A test that was renamed into a helper runs no more, unless something calls it.
         let used: HashSet<&String> =
             pairs.kept.iter().map(|(_, new)| new).chain(&pairs.added).flat_map(|new| &new.function.words).collect();
-        let has_skips = |function: &Function| {
-            function.skips.iter().any(|skip| !pairs.removed.iter().any(|old| old.function.skips.contains(skip)))
-        };
+        let earlier = pairs.kept.iter().map(|(old, _)| old).chain(&pairs.removed);
+        let earlier_skips: HashSet<&String> = earlier.flat_map(|old| &old.function.skips).collect();
+        let has_skips = |function: &Function| function.skips.iter().any(|skip| !earlier_skips.contains(skip));
         let runs = |new: &Function| {
             if new.is_test { !has_skips(new) } else { new.name.is_empty() || used.contains(&new.name) }
         };

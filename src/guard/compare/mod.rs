@@ -9,7 +9,8 @@ use pairs::{Located, Pairs};
 
 use super::change::{ChangedFile, without};
 use super::finding::{Finding, Kind, quote};
-use super::syntax::{Function, TestFile};
+use super::paths;
+use super::syntax::{Function, TestFile, fold};
 use crate::text::{count, some_of};
 
 /// Functions with these names run around the tests, without a call from them.
@@ -32,6 +33,19 @@ impl ParsedFile<'_> {
         let adds_other_code = without(&new, &old, |entry| *entry).iter().any(|(is_test, _)| !is_test);
         let had_tests = old.iter().any(|(_, words)| !words.is_empty());
         had_tests && (adds_other_code || !without(&old, &new, |entry| *entry).is_empty())
+    }
+
+    /// Whether the file is deleted, and has no test in a form that the guard knows. It may well have others.
+    pub fn is_deleted_unread(&self) -> bool {
+        let is_read = self
+            .old
+            .functions
+            .iter()
+            .any(|function| function.is_test || function.name.is_empty() && !function.assertions.is_empty());
+        self.change.new.is_none()
+            && !is_read
+            && paths::is_test_code(&self.change.path)
+            && !paths::is_support(&self.change.path)
     }
 
     pub fn adds_tests(&self) -> bool {
@@ -68,7 +82,7 @@ pub fn findings(files: &[ParsedFile<'_>], changes: &[ChangedFile]) -> Vec<Findin
 }
 
 fn is_hook(function: &Function) -> bool {
-    let name = super::syntax::fold(&function.name);
+    let name = fold(&function.name);
     !function.is_test
         && (HOOKS.iter().any(|hook| name.starts_with(hook)) || function.words.iter().any(|word| word == "autouse"))
 }

@@ -6,6 +6,7 @@ use super::assertion::Assertion;
 use super::language::{Definition, Language, ONLY, Role};
 use super::node::{Node, fold};
 use super::{Function, TestFile, control};
+use crate::guard::paths;
 
 /// The walk is recursive, so a file must not decide how deep it goes.
 const MAX_DEPTH: usize = 150;
@@ -42,6 +43,9 @@ pub fn read(root: Node<'_>, language: Language, path: &str, is_test_file: bool) 
     if !language.is_collected(path) {
         scope.skips.push("a file name that the runner may not collect".to_owned());
     }
+    if matches!(language, Language::Python | Language::Ruby | Language::Java) && !paths::is_in_test_folder(path) {
+        scope.skips.push("a folder that the runner may not search".to_owned());
+    }
     if language == Language::Go {
         scope.skips.extend(root.text().lines().filter(|line| line.starts_with("//go:build")).map(String::from));
     }
@@ -51,6 +55,22 @@ pub fn read(root: Node<'_>, language: Language, path: &str, is_test_file: bool) 
         reader.drop_redefined();
     }
     (!reader.is_too_deep).then_some(reader.file)
+}
+
+/// A test class also runs the tests of its base classes, which may be in any file. They count as one test.
+fn inherited_tests(class: Node<'_>, name: &str, scope: &Scope) -> Option<Function> {
+    let mut bases = class.field("superclasses").or(class.field("superclass"))?.words();
+    bases.retain(|word| word.contains("Test") || word.contains("Mixin"));
+    bases.retain(|word| !word.ends_with("TestCase") && word != "Test");
+    (name.contains("Test") && !bases.is_empty()).then(|| Function {
+        name: format!("class {name}"),
+        line: class.line(),
+        is_test: true,
+        skips: scope.skips.clone(),
+        cases: bases.iter().map(|base| vec![base.clone()]).collect(),
+        words: bases,
+        ..Function::default()
+    })
 }
 
 impl Reader {
@@ -108,6 +128,7 @@ impl Reader {
                     ..Function::default()
                 });
             }
+            self.file.functions.extend(inherited_tests(node, &name, &scope));
             scope.groups.push(name);
         } else if scope.is_test_code {
             if role == Role::Test && scope.conditions > 0 {

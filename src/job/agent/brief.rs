@@ -42,6 +42,9 @@ impl BriefSource<'_> {
             let output_path = to_text(paths::document(kind.stage()));
             WorkflowBrief::new(workflow, output_path, &record.questions, document::answers(workflow, record))
         });
+        let checks = kind.checks(&config.checks, prd, level);
+        let mut later_checks = kind.checks(&config.checks, prd, CheckLevel::Gate);
+        later_checks.retain(|check| !checks.contains(check));
         let is_retry = story.is_some_and(|story| record.attempt.last_story.as_ref() == Some(&story.id));
         Ok(Brief {
             is_retry: is_retry && workflow.is_none(),
@@ -51,7 +54,8 @@ impl BriefSource<'_> {
             prd_path: to_text(paths::prd_copy(&record.id.slug)),
             progress_path: to_text(paths::progress_notes(&record.id.slug)),
             protected,
-            checks: kind.checks(&config.checks, prd, level),
+            checks,
+            later_checks,
             network: NetworkBrief::new(config, record.attempt.refusals.iter().cloned().collect()),
             note: self.store.note(&record.id),
             feedback: record.feedback.iter().map(ToString::to_string).collect(),

@@ -2,6 +2,7 @@
 
 use crate::agent::ends_with_sentinel;
 use crate::events::Events;
+use crate::guard::Finding;
 use crate::state::{Approver, Feedback, Record};
 use crate::text;
 
@@ -9,7 +10,7 @@ const REJECT: &str = "<review>REJECT</review>";
 /// This many bytes are kept from the end of an agent's reasons.
 const MAX_REASONS: usize = 4 << 10;
 
-pub fn reasons(final_text: &str) -> String {
+fn reasons(final_text: &str) -> String {
     text::plain(text::tail(final_text.trim(), MAX_REASONS)).into_owned()
 }
 
@@ -33,6 +34,14 @@ pub fn apply_review(record: &mut Record, events: &Events, final_text: &str, has_
         events.warn("the reviewer changed nothing and gave no verdict, which counts as a skip");
         record.remarks.insert("a review ended without a verdict".to_owned());
     }
+}
+
+/// Counts a run that was asked about the guard's findings. `final_text` is absent if it failed.
+pub fn apply_answer(record: &mut Record, final_text: Option<&str>) {
+    let attempt = &mut record.attempt.guard;
+    attempt.questions += 1;
+    attempt.asked_about.extend(record.guard.iter().flat_map(|state| state.stops().map(Finding::key)));
+    attempt.answer = final_text.map(reasons).filter(|answer| !answer.is_empty());
 }
 
 /// `ending` is the auditor's last message without secrets, or why its run failed. Anything but its approval refuses.

@@ -12,7 +12,7 @@ use crate::job::Job;
 use crate::job::agent::Task;
 use crate::job::exit::{JobExit, StepResult};
 use crate::prompt::{self, Brief, GuardBrief};
-use crate::state::{GuardAttempt, GuardState};
+use crate::state::{BlockCause, GuardState};
 use crate::status::omissions;
 use crate::text::{count, shell_word};
 
@@ -23,13 +23,15 @@ impl Job {
     /// `commit` is the branch merged with `base`.
     pub(super) async fn settle_findings(&mut self, base: Oid, commit: Oid) -> StepResult<()> {
         let state = self.record.guard.clone().context("the guard has no findings")?;
-        let attempt = &mut self.record.attempt.guard;
-        let stops = state.stops().map(|finding| (finding.path.clone(), finding.detail.clone()));
-        let new_stops: Vec<_> = stops.filter(|stop| !attempt.asked_about.contains(stop)).collect();
-        if !new_stops.is_empty() && attempt.questions < MAX_QUESTIONS {
-            attempt.asked_about.extend(new_stops);
-            attempt.questions += 1;
-            return self.ask_to_restore(&state).await;
+        let attempt = &self.record.attempt.guard;
+        let has_new_stop = state.stops().any(|finding| !attempt.asked_about.contains(&finding.key()));
+        if has_new_stop && attempt.questions < MAX_QUESTIONS {
+            return match self.ask_to_restore(&state).await {
+                Err(JobExit::Block(_, None)) => {
+                    Err(self.hold(&state, "There was no audit, because the agent gave up."))
+                }
+                other => other,
+            };
         }
         let refusal = attempt.refusal.clone().filter(|(change, _)| *change == state.change);
         let verdict = match refusal {
@@ -40,12 +42,16 @@ impl Job {
                 other => return other,
             },
         };
-        Err(hold(self.entry.slug(), &state, &self.record.attempt.guard, &verdict))
+        Err(self.hold(&state, &verdict))
     }
 
     async fn ask_to_restore(&mut self, state: &GuardState) -> StepResult<()> {
         for finding in state.stops().take(10) {
             self.events.warn(format!("guard: {finding}"));
+        }
+        // The note is removed after this run, and the auditor needs it too.
+        if let Some(note) = self.context.store.note(&self.entry.id) {
+            self.record.attempt.guard.note = Some(note);
         }
         let checkout = self.branch().checkout_of_tip()?;
         let from =
@@ -55,7 +61,7 @@ impl Job {
             stage: Stage::Fix,
             story: None,
             title: title(state),
-            number: self.record.attempt.guard.questions,
+            number: self.record.attempt.guard.questions + 1,
             budget: MAX_QUESTIONS,
             brief: Brief { guard: Some(GuardBrief::new(state, from)), ..self.brief(None, CheckLevel::Gate)? },
             checkout,
@@ -72,7 +78,8 @@ impl Job {
             ..GuardBrief::new(state, base)
         };
         self.set_up_for_agent(&checkout).await?;
-        let brief = Brief { guard: Some(guard), feedback: Vec::new(), ..self.brief(None, CheckLevel::Gate)? };
+        let note = self.context.store.note(&self.entry.id).or(self.record.attempt.guard.note.clone());
+        let brief = Brief { guard: Some(guard), note, feedback: Vec::new(), ..self.brief(None, CheckLevel::Gate)? };
         self.run_agent(Task {
             stage: Stage::Audit,
             story: None,
@@ -83,6 +90,29 @@ impl Job {
             brief,
         })
         .await
+    }
+
+    fn hold(&self, state: &GuardState, verdict: &str) -> JobExit {
+        let mut stops = state.stops();
+        let first = stops.next().map(ToString::to_string).unwrap_or_default();
+        let more = match stops.count() {
+            0 => String::new(),
+            others => format!(", and {others} more"),
+        };
+        let slug = shell_word(self.entry.slug());
+        let hint = format!(
+            "Read the findings below. If the change is right, run `ralphd approve {slug}`. If it is not, run \
+         `ralphd retry {slug} --note TEXT` and say what the agent must do."
+        );
+        let findings: Vec<String> =
+            state.findings.iter().map(|finding| format!("  {}  {finding}", finding.level)).collect();
+        let mut parts = vec![format!("The guard found:\n{}", findings.join("\n"))];
+        parts.extend(self.record.attempt.guard.answer.iter().map(|answer| format!("The agent said:\n{answer}")));
+        parts.push(verdict.to_owned());
+        let output = state.trial.iter().map(|trial| trial.output.trim()).filter(|output| !output.is_empty());
+        parts.extend(output.map(|output| format!("The target's tests printed this on the new code:\n{output}")));
+        let cause = format!("it changes what the checks prove, and needs your approval: {first}{more}");
+        JobExit::Block(Problem::new(cause, hint).with_output(parts.join("\n\n")), Some(BlockCause::Guard))
     }
 
     /// `commit`, with the target's versions of the files that instruct or start an agent. A branch must not be able
@@ -103,27 +133,4 @@ impl Job {
 
 fn title(state: &GuardState) -> String {
     format!("{} of the guard", count(state.stops().count(), "finding", "findings"))
-}
-
-fn hold(slug: &str, state: &GuardState, attempt: &GuardAttempt, verdict: &str) -> JobExit {
-    let mut stops = state.stops();
-    let first = stops.next().map(ToString::to_string).unwrap_or_default();
-    let more = match stops.count() {
-        0 => String::new(),
-        others => format!(", and {others} more"),
-    };
-    let slug = shell_word(slug);
-    let hint = format!(
-        "Read the findings below. If the change is right, run `ralphd approve {slug}`. If it is not, run \
-         `ralphd retry {slug} --note TEXT` and say what the agent must do."
-    );
-    let findings: Vec<String> =
-        state.findings.iter().map(|finding| format!("  {}  {finding}", finding.level)).collect();
-    let mut parts = vec![format!("The guard found:\n{}", findings.join("\n"))];
-    parts.extend(attempt.answer.iter().map(|answer| format!("The agent said:\n{answer}")));
-    parts.push(verdict.to_owned());
-    let output = state.trial.iter().map(|trial| trial.output.trim()).filter(|output| !output.is_empty());
-    parts.extend(output.map(|output| format!("The target's tests printed this on the new code:\n{output}")));
-    let cause = format!("it changes what the checks prove, and needs your approval: {first}{more}");
-    JobExit::Block(Problem::new(cause, hint).with_output(parts.join("\n\n")), None)
 }

@@ -34,7 +34,8 @@ impl Job {
         let earlier = self.record.guard.clone().filter(|state| state.change == change);
         let mut state = earlier.unwrap_or_else(|| GuardState::new(change, head));
 
-        let plan = text::digest([format!("{:?}", (&checks, &reading.changed_tests, self.config.guard.prove_tests))]);
+        let plan =
+            text::digest([format!("{:?}", (base, &checks, &reading.changed_tests, self.config.guard.prove_tests))]);
         // A retry runs the tests again, since they may have failed by chance.
         let is_being_settled = state.approver.is_some() || self.record.attempt.guard.questions > 0;
         let trial = match state.trial.take().filter(|trial| is_being_settled && trial.plan == plan) {
@@ -51,11 +52,16 @@ impl Job {
                 TestTrial { plan, ..runner.try_tests(&reading).await? }
             }
         };
-        state.findings = [reading.findings, trial.findings.clone()].concat();
+        let judged: Vec<_> = state.stops().map(Finding::key).collect();
+        state.findings = [trial.findings.clone(), reading.findings].concat();
         for finding in &mut state.findings {
             finding.detail = context.secrets.redact(&finding.detail).into_owned();
         }
-        state.findings.sort();
+        state.findings.sort_by_key(|finding| finding.level);
+        // New settings or a newer target can bring a finding that nobody has seen.
+        if state.stops().any(|finding| !judged.contains(&finding.key())) {
+            state.approver = None;
+        }
         state.head = head;
         state.trial = Some(trial);
         let may_land = mode == GuardMode::Note || !state.needs_approval();
@@ -94,9 +100,12 @@ impl MixedRun<'_> {
                 .events()
                 .info(format!("The branch changes tests or checks; running those of {target} on its code"));
             if let Some(failed) = self.run(reading, self.commit, self.base).await? {
-                let named = reading.changed_tests.iter().find(|path| failed.output.contains(*path));
+                let named = reading.changed_tests.iter().filter(|path| failed.output.contains(*path));
+                let path = named.max_by_key(|path| failed.output.rfind(*path)).unwrap_or(first);
+                let line =
+                    reading.findings.iter().find(|finding| finding.path == *path).map_or(1, |finding| finding.line);
                 let detail = format!("with the new code and the tests of {target}, {}", failed.headline());
-                trial.findings.push(Finding::new(Kind::BehaviourChanged, named.unwrap_or(first), 1, detail));
+                trial.findings.push(Finding::new(Kind::BehaviourChanged, path, line, detail));
                 trial.output = failed.output;
             }
         }

@@ -43,8 +43,7 @@ impl Job {
 
         let failed = failed.result;
         let head = self.branch().tip()?;
-        // An agent that is asked about the guard's findings runs in this stage too, but has its own budget.
-        let fixes = self.record.attempt.fixes.saturating_sub(self.record.attempt.guard.questions);
+        let fixes = self.record.attempt.fixes;
         let budget = self.config.checks.fix_attempts;
         if fixes >= budget {
             let attempts = count(fixes as usize, "fix attempt", "fix attempts");
