@@ -55,6 +55,10 @@ pub async fn run(global: &Global, args: PromptArgs) -> Result<Exit> {
     let layout = &project.layout;
     let config = project.config(&Overrides { no_docker: args.no_docker, ..Overrides::default() })?;
     let subject = match (parse_stage(&args.name), args.stage) {
+        // A PRD may have had this name before the stage did.
+        (Ok(Stage::Audit), None) if project.queue.find(&args.name).is_ok() => {
+            subject_for_prd(&project, &args.name, None)?
+        }
         (Ok(stage), None) => subject_for_stage(&project, stage, args.inputs.as_deref())?,
         _ => subject_for_prd(&project, &args.name, args.stage)?,
     };

@@ -72,9 +72,10 @@ impl Finding {
         Self { level: kind.level(), path: path.to_owned(), line, kind, detail }
     }
 
-    /// What stays the same while lines move.
+    /// What stays the same while lines move. The path of a failed run is a guess from its output, and may not.
     pub fn key(&self) -> (String, String) {
-        (self.path.clone(), self.detail.clone())
+        let path = if self.kind == Kind::BehaviourChanged { "" } else { &self.path };
+        (path.to_owned(), self.detail.clone())
     }
 
     pub fn is_stop(&self) -> bool {

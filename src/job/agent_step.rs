@@ -68,7 +68,8 @@ impl Job {
         let is_on_branch = self.collector().apply_output(run.output.as_ref(), outcome.keeps_marks(), final_text)?;
         self.record.attempt.refusals.extend(self.workspace.network.refusals());
         if is_about_findings {
-            self.count_run_about_findings(run, outcome);
+            let final_text = self.context.secrets.redact(&run.report.final_text);
+            verdicts::apply_run_about_findings(&mut self.record, &self.events, run.stage, outcome, &final_text);
         } else {
             outcome.count(&mut self.record, run.stage, is_on_branch);
         }
@@ -78,21 +79,6 @@ impl Job {
             self.record.attempt.paid_outages += 1;
         }
         Ok(self.save()?)
-    }
-
-    /// These runs have their own budget. One that an outage or a shutdown ends is done again.
-    fn count_run_about_findings(&mut self, run: &FinishedRun, outcome: &RunOutcome) {
-        let final_text = self.context.secrets.redact(&run.report.final_text);
-        let ending = match outcome {
-            RunOutcome::Succeeded => Ok(&*final_text),
-            RunOutcome::Failed(failure) => Err(failure.as_str()),
-            _ => return,
-        };
-        if run.stage == Stage::Audit {
-            verdicts::apply_audit(&mut self.record, &self.events, ending);
-        } else {
-            verdicts::apply_answer(&mut self.record, ending.ok());
-        }
     }
 
     async fn handle_run_end(&mut self, run: &FinishedRun, outcome: RunOutcome) -> StepResult<()> {

@@ -84,10 +84,21 @@ impl Brief {
             working_directory: prd.working_directory.clone(),
             document: shorten(&prd.surroundings(), MAX_DOCUMENT).into_owned(),
             story: story.map(StoryBrief::new),
-            stories: prd.stories.iter().filter(|_| story.is_none()).take(40).map(StoryBrief::new).collect(),
+            stories: if story.is_none() { first_stories(prd) } else { Vec::new() },
             ..Self::default()
         }
     }
+}
+
+/// As many stories as fit in a prompt. The outline names the others.
+fn first_stories(prd: &Prd) -> Vec<StoryBrief> {
+    let mut length = 0;
+    let fits = |story: &&Story| {
+        length +=
+            story.title.len() + story.description.len() + story.notes.len() + story.acceptance_criteria.concat().len();
+        length <= 2 * MAX_DOCUMENT
+    };
+    prd.stories.iter().take_while(fits).map(StoryBrief::new).collect()
 }
 
 impl StoryBrief {

@@ -48,6 +48,7 @@ pub struct GuardAttempt {
     pub asked_about: BTreeSet<(String, String)>,
     /// How many agents were asked.
     pub questions: u32,
+    pub audits: u32,
     /// The last message of the agent that was asked last.
     pub answer: Option<String>,
     /// The owner's note that this agent got.

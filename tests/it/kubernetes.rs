@@ -97,6 +97,21 @@ fn a_service_that_does_not_come_up_in_a_pod_is_shown_with_its_log() {
 
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
+fn an_audit_runs_in_a_pod_and_its_changes_are_dropped() {
+    let p = InPods::new();
+    p.commit_file("test.sh", "true\n");
+    p.config("checks.fast = ['sh test.sh']\nguard.mode = 'hold'");
+    p.inline_agent(
+        "if is implement; then echo 'exit 0' > test.sh; finish_story; fi
+        if is audit; then git diff main HEAD | grep -q 'exit 0' && work && commit && echo '<audit>OK</audit>'; fi",
+    );
+    p.prd("a", 1);
+    p.once().exits(0).says(&["an audit found"]);
+    assert!(!p.exists("a-audit.txt"));
+}
+
+#[test]
+#[ignore = "needs scripts/test-kubernetes"]
 fn the_proxy_and_the_gateway_serve_a_pod() {
     let server = WebServer::echo();
     let p = InPods::new();

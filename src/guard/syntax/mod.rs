@@ -1,17 +1,21 @@
 //! Reads the tests of one source file with tree-sitter. The result is the same for every language.
 
 mod assertion;
+mod bounds;
 mod control;
 mod language;
 mod node;
 mod reader;
+mod strength;
 
 use std::ops::Range;
 
-pub use assertion::{Assertion, Strength, has_wider_bound};
+pub use assertion::Assertion;
+pub use bounds::has_wider_bound;
 use language::Language;
 use node::Node;
 pub use node::{fold, is_literal, is_name};
+pub use strength::Strength;
 
 use super::paths;
 

@@ -1,6 +1,8 @@
 //! Reads what a reviewer or an auditor has decided, from the last line of its last message.
 
+use super::RunOutcome;
 use crate::agent::ends_with_sentinel;
+use crate::config::Stage;
 use crate::events::Events;
 use crate::guard::Finding;
 use crate::state::{Approver, Feedback, Record};
@@ -36,8 +38,24 @@ pub fn apply_review(record: &mut Record, events: &Events, final_text: &str, has_
     }
 }
 
+/// These runs have their own budget. One that an outage or a shutdown ends is done again.
+pub fn apply_run_about_findings(
+    record: &mut Record,
+    events: &Events,
+    stage: Stage,
+    outcome: &RunOutcome,
+    final_text: &str,
+) {
+    let ending = match outcome {
+        RunOutcome::Succeeded => Ok(final_text),
+        RunOutcome::Failed(failure) => Err(failure.as_str()),
+        _ => return,
+    };
+    if stage == Stage::Audit { apply_audit(record, events, ending) } else { apply_answer(record, ending.ok()) }
+}
+
 /// Counts a run that was asked about the guard's findings. `final_text` is absent if it failed.
-pub fn apply_answer(record: &mut Record, final_text: Option<&str>) {
+fn apply_answer(record: &mut Record, final_text: Option<&str>) {
     let attempt = &mut record.attempt.guard;
     attempt.questions += 1;
     attempt.asked_about.extend(record.guard.iter().flat_map(|state| state.stops().map(Finding::key)));
@@ -45,7 +63,8 @@ pub fn apply_answer(record: &mut Record, final_text: Option<&str>) {
 }
 
 /// `ending` is the auditor's last message without secrets, or why its run failed. Anything but its approval refuses.
-pub fn apply_audit(record: &mut Record, events: &Events, ending: Result<&str, &str>) {
+fn apply_audit(record: &mut Record, events: &Events, ending: Result<&str, &str>) {
+    record.attempt.guard.audits += 1;
     let Some(state) = &mut record.guard else { return };
     let refusal = match ending {
         Ok(final_text) if ends_with_sentinel(final_text, "<audit>OK</audit>") => {

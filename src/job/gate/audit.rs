@@ -5,19 +5,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 
-use crate::config::{CheckLevel, Stage};
+use crate::config::{CheckLevel, Config, Stage};
 use crate::error::Problem;
 use crate::git::Oid;
-use crate::job::Job;
 use crate::job::agent::Task;
 use crate::job::exit::{JobExit, StepResult};
+use crate::job::{Context, Job};
 use crate::prompt::{self, Brief, GuardBrief};
-use crate::state::{BlockCause, GuardState};
+use crate::state::{BlockCause, GuardState, Record};
 use crate::status::omissions;
 use crate::text::{count, shell_word};
 
 /// An agent that answers each question with a new short cut is asked this many times.
 const MAX_QUESTIONS: u32 = 2;
+/// Each fix or merge after an audit calls for another one.
+const MAX_AUDITS: u32 = 5;
 
 impl Job {
     /// `commit` is the branch merged with `base`.
@@ -28,7 +30,7 @@ impl Job {
         if has_new_stop && attempt.questions < MAX_QUESTIONS {
             return match self.ask_to_restore(&state).await {
                 Err(JobExit::Block(_, None)) => {
-                    Err(self.hold(&state, "There was no audit, because the agent gave up."))
+                    Err(hold(&self.record, &state, "There was no audit, because the agent gave up."))
                 }
                 other => other,
             };
@@ -37,12 +39,15 @@ impl Job {
         let verdict = match refusal {
             Some((_, verdict)) => verdict,
             None if !self.config.guard.audit => "There was no audit, because guard.audit is false.".to_owned(),
+            None if attempt.audits >= MAX_AUDITS => {
+                format!("The change has had {MAX_AUDITS} audits, and keeps changing.")
+            }
             None => match self.audit(&state, base, commit).await {
                 Err(JobExit::Fail(problem)) => format!("The audit could not run: {}.", problem.cause),
                 other => return other,
             },
         };
-        Err(self.hold(&state, &verdict))
+        Err(hold(&self.record, &state, &verdict))
     }
 
     async fn ask_to_restore(&mut self, state: &GuardState) -> StepResult<()> {
@@ -70,7 +75,7 @@ impl Job {
     }
 
     async fn audit(&mut self, state: &GuardState, base: Oid, commit: Oid) -> StepResult<()> {
-        let audited = self.without_agent_settings(base, commit)?;
+        let audited = without_agent_settings(&self.context, &self.config, base, commit)?;
         let checkout = self.branch().detached_checkout(audited, base);
         let guard = GuardBrief {
             diff: prompt::diff_if_short(&self.context.repo, base, commit)?,
@@ -84,51 +89,51 @@ impl Job {
             stage: Stage::Audit,
             story: None,
             title: title(state),
-            number: 1,
-            budget: 1,
+            number: self.record.attempt.guard.audits + 1,
+            budget: MAX_AUDITS,
             checkout,
             brief,
         })
         .await
     }
+}
 
-    fn hold(&self, state: &GuardState, verdict: &str) -> JobExit {
-        let mut stops = state.stops();
-        let first = stops.next().map(ToString::to_string).unwrap_or_default();
-        let more = match stops.count() {
-            0 => String::new(),
-            others => format!(", and {others} more"),
-        };
-        let slug = shell_word(self.entry.slug());
-        let hint = format!(
-            "Read the findings below. If the change is right, run `ralphd approve {slug}`. If it is not, run \
+fn hold(record: &Record, state: &GuardState, verdict: &str) -> JobExit {
+    let mut stops = state.stops();
+    let first = stops.next().map(ToString::to_string).unwrap_or_default();
+    let more = match stops.count() {
+        0 => String::new(),
+        others => format!(", and {others} more"),
+    };
+    let slug = shell_word(&record.id.slug);
+    let hint = format!(
+        "Read the findings below. If the change is right, run `ralphd approve {slug}`. If it is not, run \
          `ralphd retry {slug} --note TEXT` and say what the agent must do."
-        );
-        let findings: Vec<String> =
-            state.findings.iter().map(|finding| format!("  {}  {finding}", finding.level)).collect();
-        let mut parts = vec![format!("The guard found:\n{}", findings.join("\n"))];
-        parts.extend(self.record.attempt.guard.answer.iter().map(|answer| format!("The agent said:\n{answer}")));
-        parts.push(verdict.to_owned());
-        let output = state.trial.iter().map(|trial| trial.output.trim()).filter(|output| !output.is_empty());
-        parts.extend(output.map(|output| format!("The target's tests printed this on the new code:\n{output}")));
-        let cause = format!("it changes what the checks prove, and needs your approval: {first}{more}");
-        JobExit::Block(Problem::new(cause, hint).with_output(parts.join("\n\n")), Some(BlockCause::Guard))
-    }
+    );
+    let findings: Vec<String> =
+        state.findings.iter().map(|finding| format!("  {}  {finding}", finding.level)).collect();
+    let mut parts = vec![format!("The guard found:\n{}", findings.join("\n"))];
+    parts.extend(record.attempt.guard.answer.iter().map(|answer| format!("The agent said:\n{answer}")));
+    parts.push(verdict.to_owned());
+    let output = state.trial.iter().map(|trial| trial.output.trim()).filter(|output| !output.is_empty());
+    parts.extend(output.map(|output| format!("The target's tests printed this on the new code:\n{output}")));
+    let cause = format!("it changes what the checks prove, and needs your approval: {first}{more}");
+    JobExit::Block(Problem::new(cause, hint).with_output(parts.join("\n\n")), Some(BlockCause::Guard))
+}
 
-    /// `commit`, with the target's versions of the files that instruct or start an agent. A branch must not be able
-    /// to tell its auditor what to say.
-    fn without_agent_settings(&self, base: Oid, commit: Oid) -> Result<Oid> {
-        let repo = &self.context.repo;
-        let is_program =
-            |path: &Path| self.config.agent.command.iter().any(|word| Path::new(word.trim_start_matches("./")) == path);
-        let mut paths: Vec<PathBuf> = repo.changed_paths(base, commit)?;
-        paths.retain(|path| omissions::is_read_by_agents(path) || is_program(path));
-        if paths.is_empty() {
-            return Ok(commit);
-        }
-        let tree = repo.restore_paths(commit, base, &paths)?;
-        repo.commit(&self.context.identity, tree, &[commit], "Use the target's instructions for the audit")
+/// `commit`, with the target's versions of the files that instruct or start an agent. A branch must not be able
+/// to tell its auditor what to say.
+fn without_agent_settings(context: &Context, config: &Config, base: Oid, commit: Oid) -> Result<Oid> {
+    let repo = &context.repo;
+    let is_program =
+        |path: &Path| config.agent.command.iter().any(|word| Path::new(word.trim_start_matches("./")) == path);
+    let mut paths: Vec<PathBuf> = repo.changed_paths(base, commit)?;
+    paths.retain(|path| omissions::is_read_by_agents(path) || is_program(path));
+    if paths.is_empty() {
+        return Ok(commit);
     }
+    let tree = repo.restore_paths(commit, base, &paths)?;
+    repo.commit(&context.identity, tree, &[commit], "Use the target's instructions for the audit")
 }
 
 fn title(state: &GuardState) -> String {
