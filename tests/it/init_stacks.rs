@@ -288,7 +288,7 @@ fn a_compose_file_is_read_as_people_write_it_and_what_is_left_out_is_named() {
   db:
     image: postgres:$PG
     env_file: [db.env]
-    environment: {POSTGRES_USER: $DB_USER, POSTGRES_PASSWORD_FILE: /run/secrets/db}
+    environment: {POSTGRES_USER: $DB_USER, PIN: 0123, POSTGRES_PASSWORD_FILE: /run/secrets/db}
     volumes: ['./sql:/docker-entrypoint-initdb.d']\n";
     let written = init(&[
         ("compose.test.yml", "services: {db: {ports: ['5432']}}"),
@@ -300,7 +300,7 @@ fn a_compose_file_is_read_as_people_write_it_and_what_is_left_out_is_named() {
     assert_eq!(written.settings["services"]["cache"]["ready"], "redis-cli -p 6380 ping");
     assert_eq!(
         written.settings["services"]["db"]["env"],
-        json!({"POSTGRES_DB": "shop", "POSTGRES_USER": "app", "POSTGRES_HOST_AUTH_METHOD": "trust"})
+        json!({"POSTGRES_DB": "shop", "POSTGRES_USER": "app", "PIN": "0123", "POSTGRES_HOST_AUTH_METHOD": "trust"})
     );
     assert_mentions(&written.said, &["also starts backup", "without its scripts in initdb.d"]);
     assert_mentions(&init(&[("compose.yml", "services:\n  a: [\n")]).said, &["compose.yml cannot be read", "line"]);

@@ -101,8 +101,7 @@ fn github_job(file: &str, workflow: &Value, definition: &Value) -> Job {
 fn github_server(name: &str, service: &Value, matrix: &Value, file: &str) -> Server {
     // These are options of `docker create`.
     let options = shell_words(&service["options"]);
-    let options: Vec<&str> =
-        options.iter().flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '=')).collect();
+    let options = super::split_flags(&options);
     let values_of =
         |flags: &'static [&str]| options.windows(2).filter(|pair| flags.contains(&pair[0])).map(|pair| pair[1]);
     let set_by_options = values_of(&["-e", "--env"]).filter_map(|variable| variable.split_once('='));

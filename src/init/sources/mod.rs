@@ -53,7 +53,14 @@ fn parse_yaml(files: &ProjectFiles, file: &str, warnings: &mut Vec<String>) -> O
         let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
         warnings.push(format!("{file} cannot be read as YAML ({cause}), so it was left aside"));
     };
-    serde_saphyr::from_str(&files.text(file)).inspect_err(warn).ok()
+    // A password such as 0123 must keep its zero.
+    let options = serde_saphyr::options! { leading_zero_numbers_as_strings: true };
+    serde_saphyr::from_str_with_options(&files.text(file), options).inspect_err(warn).ok()
+}
+
+/// The words of a command, with each `--flag=value` as two.
+pub fn split_flags(words: &[String]) -> Vec<&str> {
+    words.iter().flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '=')).collect()
 }
 
 /// A command that is written as a list, or as one line.

@@ -81,8 +81,7 @@ impl Requirements {
     }
 
     fn read_flags(&mut self, args: &[String], project: &PythonProject<'_>) {
-        let words: Vec<&str> =
-            args.iter().flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '=')).collect();
+        let words = crate::init::sources::split_flags(args);
         for pair in words.windows(2) {
             let names = pair[1].split(',').map(|name| name.trim_start_matches("./").to_owned());
             match pair[0] {
