@@ -6,6 +6,7 @@ use std::str::Chars;
 use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use regex::Regex;
 use sha2::{Digest, Sha256};
 
 /// The text of a file that a person saved: UTF-8, or the encoding that its byte order mark names.
@@ -132,6 +133,11 @@ pub fn duration(time: Duration) -> String {
 /// Quotes `word` as one word for `sh`. NUL characters cannot be quoted, so they are left out.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
     shlex::try_quote(word).unwrap_or_else(|_| Cow::Owned(shell_word(&word.replace('\0', "")).into_owned()))
+}
+
+/// Compiles a regular expression that is a constant of the program.
+pub fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is valid")
 }
 
 /// A stable digest of several parts, as 32 hex digits.

@@ -54,7 +54,7 @@ const PRESETS: [Preset; 8] = [
 ];
 
 /// A host and a port that a command asks for.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Destination {
     /// In lower case. An IPv6 address is in brackets.
     host: String,

@@ -1,7 +1,10 @@
 //! Which hosts a command may reach, and at which addresses.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
 
 use crate::config::{Destination, HostPattern, NetworkConfig};
 
@@ -13,21 +16,46 @@ pub struct Allowlist {
 }
 
 /// A destination that a command was kept from.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Refusal {
     pub destination: Destination,
     is_listed: bool,
     is_private: bool,
 }
 
+impl Refusal {
+    /// The settings that would have to name the destination.
+    fn keys(&self) -> &'static str {
+        match (self.is_listed, self.is_private) {
+            (true, _) => "network.allow_private",
+            (false, true) => "network.allow and network.allow_private",
+            (false, false) => "network.allow",
+        }
+    }
+
+    /// One sentence for all the refusals that the same settings would end.
+    pub fn describe_all(refusals: &BTreeSet<Self>) -> Vec<String> {
+        let mut groups: BTreeMap<&str, Vec<&Self>> = BTreeMap::new();
+        for refusal in refusals {
+            groups.entry(refusal.keys()).or_default().push(refusal);
+        }
+        let describe = |(keys, group): (&str, Vec<&Self>)| {
+            if let [only] = group[..] {
+                return only.to_string();
+            }
+            let entries: BTreeSet<String> =
+                group.iter().map(|refusal| format!("\"{}\"", refusal.destination.entry())).collect();
+            let entries = Vec::from_iter(entries).join(", ");
+            format!("the network refused {} hosts; to allow them, add {entries} to {keys}", group.len())
+        };
+        groups.into_iter().map(describe).collect()
+    }
+}
+
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (reason, keys) = match (self.is_listed, self.is_private) {
-            (true, _) => (", which has a private address", "network.allow_private"),
-            (false, true) => ("", "network.allow and network.allow_private"),
-            (false, false) => ("", "network.allow"),
-        };
-        let entry = self.destination.entry();
+        let reason = if self.is_listed { ", which has a private address" } else { "" };
+        let (entry, keys) = (self.destination.entry(), self.keys());
         write!(f, "the network refused {}{reason}; to allow it, add \"{entry}\" to {keys}", self.destination)
     }
 }

@@ -109,6 +109,11 @@ pub enum EventKind {
     TryingTarget {
         target: String,
     },
+    /// Until the next gate or agent, commands run on the code of one side with the tests of the other. A failure is
+    /// a finding of the guard, and no failed check.
+    MixingTests {
+        text: String,
+    },
     /// The files of this run are `runs/<slug>/iter-<run>.*`. It is attempt `attempt` of `budget` for its stage.
     AgentStarted {
         run: u32,

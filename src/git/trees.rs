@@ -128,6 +128,14 @@ impl Repo {
         })
     }
 
+    /// The size of the file at `path`, which is not read.
+    pub fn file_size(&self, id: Oid, path: &Path) -> Result<Option<usize>> {
+        self.with(|repo| {
+            let Some((_, blob)) = entry(&find_tree(repo, id)?, path) else { return Ok(None) };
+            Ok(repo.odb()?.read_header(blob.0).ok().map(|(size, _)| size))
+        })
+    }
+
     pub fn read_file(&self, id: Oid, path: &Path) -> Result<Option<Vec<u8>>> {
         self.with(|repo| {
             let blob = entry(&find_tree(repo, id)?, path).and_then(|(_, blob)| repo.find_blob(blob.0).ok());

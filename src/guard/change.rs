@@ -1,6 +1,7 @@
 //! One changed file, and the differences between two lists.
 
-use std::collections::HashMap;
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::path::PathBuf;
 
@@ -9,6 +10,8 @@ use anyhow::Result;
 use crate::git::{Oid, Repo};
 use crate::text::decode;
 
+const MAX_BYTES: usize = 8 << 20;
+
 pub struct ChangedFile {
     pub real_path: PathBuf,
     /// The path as text.
@@ -16,6 +19,9 @@ pub struct ChangedFile {
     /// `None` where the file does not exist.
     pub old: Option<String>,
     pub new: Option<String>,
+    /// The numbers of the added and of the removed lines. Several rules ask for them.
+    added: OnceCell<HashSet<usize>>,
+    removed: OnceCell<HashSet<usize>>,
 }
 
 /// A line without its indentation.
@@ -28,14 +34,20 @@ pub struct Line<'a> {
 impl ChangedFile {
     pub fn read(repo: &Repo, base: Oid, head: Oid, path: PathBuf) -> Result<Self> {
         let text_at = |commit| {
-            anyhow::Ok(
-                repo.read_file(commit, &path)?
-                    .map(|bytes| decode(&bytes).text.replace("\r\n", "\n").replace('\r', "\n")),
-            )
+            let Some(size) = repo.file_size(commit, &path)? else { return anyhow::Ok(None) };
+            let bytes = if size > MAX_BYTES { None } else { repo.read_file(commit, &path)? };
+            let text = bytes.as_deref().map(|bytes| decode(bytes).text).filter(|text| !text.contains('\0'));
+            // One line stands for a huge or binary file, so that the rules still see that it changed.
+            Ok(Some(match text {
+                Some(text) => text.replace("\r\n", "\n").replace('\r', "\n"),
+                None => format!("unread content {:?}", repo.entries(commit, std::slice::from_ref(&path))?),
+            }))
         };
         Ok(Self {
             old: text_at(base)?,
             new: text_at(head)?,
+            added: OnceCell::new(),
+            removed: OnceCell::new(),
             path: path.to_string_lossy().into_owned(),
             real_path: path,
         })
@@ -55,12 +67,19 @@ impl ChangedFile {
 
     /// A line that only moved is neither added nor removed.
     pub fn added_lines(&self) -> Vec<Line<'_>> {
-        without(lines(self.new_text()), lines(self.old_text()), |line| line.text)
+        own_lines(self.new_text(), self.old_text(), &self.added)
     }
 
     pub fn removed_lines(&self) -> Vec<Line<'_>> {
-        without(lines(self.old_text()), lines(self.new_text()), |line| line.text)
+        own_lines(self.old_text(), self.new_text(), &self.removed)
     }
+}
+
+/// The lines of `text` that `other` lacks.
+fn own_lines<'a>(text: &'a str, other: &str, cache: &OnceCell<HashSet<usize>>) -> Vec<Line<'a>> {
+    let numbers = cache
+        .get_or_init(|| without(lines(text), lines(other), |line| line.text).iter().map(|line| line.number).collect());
+    lines(text).filter(|line| numbers.contains(&line.number)).collect()
 }
 
 /// The lines that are not empty.

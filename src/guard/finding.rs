@@ -78,6 +78,11 @@ impl Finding {
         (path.to_owned(), self.detail.clone())
     }
 
+    /// The finding as a line of a list.
+    pub fn with_level(&self) -> String {
+        format!("{}  {self}", self.level)
+    }
+
     pub fn is_stop(&self) -> bool {
         self.level == Level::Stop
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::syntax;
+use super::{manifest, syntax};
 use crate::git::{Oid, Repo};
 
 /// The files of a change that belong to the tests and the checks.
@@ -13,17 +13,20 @@ pub struct TestPaths {
     pub(super) whole: Vec<PathBuf>,
     /// Rust files that hold both code and tests.
     pub(super) inline: Vec<PathBuf>,
+    pub(super) manifests: Vec<PathBuf>,
 }
 
 impl TestPaths {
     /// The tree of `code`, with the tests as they are in `tests`.
     pub fn mix(&self, repo: &Repo, code: Oid, tests: Oid) -> Result<Oid> {
         let mut tree = repo.restore_paths(code, tests, &self.whole)?;
-        for path in &self.inline {
+        for path in self.inline.iter().chain(&self.manifests) {
             let read =
                 |commit| anyhow::Ok(repo.read_file(commit, path)?.and_then(|bytes| String::from_utf8(bytes).ok()));
             let (Some(with_code), Some(with_tests)) = (read(code)?, read(tests)?) else { continue };
-            if let Some(mixed) = replace_inline_tests(&path.to_string_lossy(), &with_code, &with_tests) {
+            let replace =
+                if self.inline.contains(path) { replace_inline_tests } else { manifest::replace_check_tables };
+            if let Some(mixed) = replace(&path.to_string_lossy(), &with_code, &with_tests) {
                 tree = repo.replace_file(tree, path, mixed.as_bytes())?;
             }
         }

@@ -3,10 +3,12 @@
 //! `syntax` turns a test file into functions with their assertions, and `compare` looks for what those lose.
 //! `unparsed` does the same by lines for other languages. `checks` reads the scripts and the settings of the checks.
 
+mod behaviour;
 mod change;
 mod checks;
 mod compare;
 mod finding;
+mod manifest;
 mod mixed_tree;
 mod notes;
 mod paths;
@@ -14,6 +16,7 @@ mod syntax;
 mod unparsed;
 
 use anyhow::Result;
+use behaviour::OldTest;
 use change::ChangedFile;
 use checks::CheckScripts;
 use compare::ParsedFile;
@@ -33,6 +36,7 @@ pub struct Reading {
     /// The files that have new tests.
     pub new_tests: Vec<String>,
     pub test_paths: TestPaths,
+    old_tests: Vec<OldTest>,
 }
 
 /// Compares two commits. `commands` are the project's checks.
@@ -51,15 +55,15 @@ pub fn read(repo: &Repo, base: Oid, head: Oid, config: &GuardConfig, commands: &
 
 fn read_changes(changes: &[ChangedFile], scripts: &CheckScripts, guarded: &Patterns) -> Reading {
     let mut findings = checks::findings(changes, scripts);
-    let in_guarded_paths = changes.iter().filter(|change| guarded.covers(&change.real_path, false));
-    findings.extend(
-        in_guarded_paths.map(|change| Finding::new(Kind::CheckChanged, &change.path, 1, "this file is in guard.paths")),
-    );
-
     let mut reading = Reading::default();
     let (mut parsed, mut unparsed) = (Vec::new(), Vec::new());
     for change in changes {
-        let is_of_checks = findings.iter().any(|finding| finding.path == change.path);
+        let mut is_of_checks = findings.iter().any(|finding| finding.path == change.path);
+        if guarded.covers(&change.real_path, false) {
+            findings.push(Finding::new(Kind::CheckChanged, &change.path, 1, "this file is in guard.paths"));
+            // Code that no check names is what the tests are about, so they must run on the branch's version of it.
+            is_of_checks |= !paths::is_code(&change.path) || scripts.name(&change.path);
+        }
         let file = parse(change);
         reading.sort_file(change, file.as_ref(), is_of_checks);
         match file {
@@ -87,7 +91,9 @@ impl Reading {
         let is_of_checks = is_of_checks || checks::is_hook_file(change);
         let changes_tests = file.map_or(is_for_tests && change.old.is_some(), ParsedFile::changes_existing_tests);
         let adds_tests = file.map_or(is_for_tests && change.old.is_none(), ParsedFile::adds_tests);
-        if is_for_tests || is_of_checks {
+        if is_of_checks && manifest::has_check_tables(change) {
+            self.test_paths.manifests.push(change.real_path.clone());
+        } else if is_for_tests || is_of_checks && notes::new_dependencies(change).is_none() {
             self.test_paths.whole.push(change.real_path.clone());
         } else if changes_tests || adds_tests {
             self.test_paths.inline.push(change.real_path.clone());
@@ -95,6 +101,12 @@ impl Reading {
         if changes_tests || is_of_checks {
             self.changed_tests.push(change.path.clone());
         }
+        let old_tests = file.iter().flat_map(|file| &file.old.functions).filter(|function| function.is_test);
+        self.old_tests.extend(old_tests.map(|test| OldTest {
+            path: change.path.clone(),
+            line: test.line,
+            name: test.name.clone(),
+        }));
         if adds_tests {
             self.new_tests.push(change.path.clone());
         }

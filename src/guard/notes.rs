@@ -8,8 +8,8 @@ use regex::Regex;
 use super::change::{ChangedFile, Line, lines};
 use super::checks::settings::{self, Setting};
 use super::finding::{Finding, Kind, quote};
-use super::paths::{self, pattern};
-use crate::text::some_of;
+use super::paths::{self};
+use crate::text::{pattern, some_of};
 
 static SUPPRESSION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
@@ -48,7 +48,7 @@ fn suppression(file: &ChangedFile) -> Option<Finding> {
     ))
 }
 
-fn new_dependencies(file: &ChangedFile) -> Option<Finding> {
+pub fn new_dependencies(file: &ChangedFile) -> Option<Finding> {
     let (old, new) = (dependencies(file.name(), file.old_text()), dependencies(file.name(), file.new_text()));
     let added: Vec<&String> = new.difference(&old).collect();
     let first = added.first()?;

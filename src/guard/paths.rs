@@ -4,9 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-pub(super) fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
+use crate::text::pattern;
 
 static TEST_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(

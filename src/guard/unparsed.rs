@@ -7,8 +7,8 @@ use regex::Regex;
 
 use super::change::{ChangedFile, Line, lines};
 use super::finding::{Finding, Kind, quote};
-use super::paths::{is_test_code, pattern};
-use crate::text::count;
+use super::paths::is_test_code;
+use crate::text::{count, pattern};
 
 static ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(

@@ -10,7 +10,7 @@ use super::workspace::KillReason;
 use crate::config::{CheckLevel, Stage};
 use crate::error::Problem;
 use crate::prd::Story;
-use crate::prompt::Brief;
+use crate::prompt::{Brief, NetworkBrief};
 use crate::state::pauses::PauseCause;
 use crate::state::{Attempt, Feedback};
 use crate::text;
@@ -33,8 +33,8 @@ impl Job {
         };
         let mut brief = source.brief(story, level)?;
         // Setup may have met a refusal in this very step.
-        let unsaved = self.workspace.network.refusals().into_iter();
-        brief.network.refusals.extend(unsaved.filter(|refusal| !self.record.attempt.refusals.contains(refusal)));
+        brief.network =
+            NetworkBrief::new(&self.config, &(&self.record.attempt.refusals | &self.workspace.network.refusals()));
         Ok(brief)
     }
 

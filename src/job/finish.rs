@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::Context;
 use super::branch::Branch;
+use crate::egress::Refusal;
 use crate::error::Problem;
 use crate::events::{EventKind, Events, worker_tag};
 use crate::git::{CommitFingerprint, Oid};
@@ -25,7 +26,8 @@ pub enum Parking {
 
 pub fn summary(context: &Context, record: &Record, result: Delivery, head: Option<Oid>, stories: usize) -> Summary {
     let adjustments = record.adjustments.iter().map(|(kind, paths)| kind.describe(paths));
-    let remarks = record.remarks.iter().chain(&record.attempt.refusals).cloned().chain(adjustments);
+    let remarks =
+        record.remarks.iter().cloned().chain(Refusal::describe_all(&record.attempt.refusals)).chain(adjustments);
     Summary {
         slug: record.id.slug.clone(),
         result: if record.document.is_some() { Delivery::Written } else { result },
@@ -120,7 +122,7 @@ pub fn park(
     let now = Timestamp::now().to_zoned_datetime(context.settings().config.timezone());
     let branch_with_work = record.tips.head.is_some().then_some(record.branch.as_str());
     // A refused host is often the real cause, and tools show it only as "403".
-    let causes: Vec<&str> = [&problem.cause].into_iter().chain(&record.attempt.refusals).map(String::as_str).collect();
+    let causes = [vec![problem.cause.clone()], Refusal::describe_all(&record.attempt.refusals)].concat();
     let problem = &Problem { cause: causes.join("; "), ..problem.clone() };
     let note = failure_report::failure(entry, state, problem, branch_with_work, &now);
     files::write_durably(&context.layout.failure_note(entry.slug()), context.secrets.redact(&note).as_bytes())?;

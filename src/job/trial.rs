@@ -12,6 +12,7 @@ use super::exit::JobExit;
 use super::workspace::{CachePolicy, CommandKind, CommandResult, ScratchOptions, Workspace};
 use crate::config::{CheckLevel, Config};
 use crate::control;
+use crate::egress::Refusal;
 use crate::error::Problem;
 use crate::events::Events;
 use crate::git::Repo;
@@ -98,7 +99,7 @@ impl Trial<'_> {
 
 fn explain(failed: &CommandResult, workspace: &Workspace, target: &str) -> Problem {
     let mut cause = format!("{} on {target}", failed.headline());
-    let refusals = workspace.network.refusals();
+    let refusals = Refusal::describe_all(&workspace.network.refusals());
     let hint = if let Some(program) = failed.missing_program() {
         cause += &format!(", because there is no `{program}`");
         workspace.how_to_add(program)

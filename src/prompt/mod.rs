@@ -42,6 +42,8 @@ pub struct Brief {
     pub checks: Vec<String>,
     /// The checks that run only before landing.
     pub later_checks: Vec<String>,
+    /// Whether the guard holds a branch that makes the tests weaker.
+    pub is_guarded: bool,
     pub sandbox: SandboxBrief,
     pub network: NetworkBrief,
     pub history: HistoryBrief,

@@ -1,8 +1,11 @@
 //! The parts of a brief that only some jobs have.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use crate::config::{Config, NetworkMode, RuntimeKind, TrajectoryGuard};
+use crate::egress::Refusal;
 use crate::git::Oid;
 use crate::state::{GuardState, Question};
 use crate::workflow::{Workflow, document};
@@ -66,12 +69,12 @@ pub struct NetworkBrief {
 }
 
 impl NetworkBrief {
-    pub fn new(config: &Config, refusals: Vec<String>) -> Self {
+    pub fn new(config: &Config, refusals: &BTreeSet<Refusal>) -> Self {
         Self {
             services: config.services.iter().map(|(name, service)| (name.clone(), service.image.clone())).collect(),
             has_allowlist: config.network_mode() == NetworkMode::Allowlist,
             allowed: config.network.allow.iter().map(ToString::to_string).collect(),
-            refusals,
+            refusals: Refusal::describe_all(refusals),
         }
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Adjustments, Feedback, GuardAttempt, GuardState, Question, SteeringState};
 use crate::config::Stage;
+use crate::egress::Refusal;
 use crate::git::Oid;
 use crate::queue::archive::Summary;
 use crate::queue::{PrdId, State};
@@ -100,9 +101,8 @@ pub struct Attempt {
     pub total_resolves: u32,
     /// The runs that did paid work, and then met an error of the provider.
     pub paid_outages: u32,
-    /// A sentence for each host that the allowlist has refused.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub refusals: BTreeSet<String>,
+    #[serde(rename = "refused_hosts", skip_serializing_if = "BTreeSet::is_empty")]
+    pub refusals: BTreeSet<Refusal>,
     #[serde(skip_serializing_if = "GuardAttempt::is_empty")]
     pub guard: GuardAttempt,
     /// The story of the last iteration.

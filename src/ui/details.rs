@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 
 use super::paint::{self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW, figure, line, span};
 use super::status::{section, step};
-use crate::events::{self, CommandStatus, Event, EventKind, Purpose, journal};
+use crate::events::{self, CommandStatus, Event, EventKind, Phase, Purpose, journal};
 use crate::git::{FileChange, Oid, Repo};
 use crate::layout::Layout;
 use crate::queue::archive::{Archived, Summary};
@@ -54,19 +54,23 @@ fn events_of(layout: &Layout, row: &Row, summary: Option<&Summary>) -> Vec<Event
     let Some(started) = row.started else { return Vec::new() };
     let finished = summary.map_or(Timestamp::MAX, |summary| summary.finished);
     let mut events = Vec::new();
-    let mut is_trying_target = false;
+    let (mut is_trying_target, mut is_mixing_tests) = (false, false);
     for event in journal::read_about(layout, &row.slug) {
         // An earlier or later PRD may have had the same name.
         if !(started..=finished).contains(&event.time) {
             continue;
         }
-        // Commands that run on the target alone say nothing about the PRD's work.
+        // Commands that run on the target alone, or with its tests, are not the checks of the PRD's work.
         match event.kind {
             EventKind::TryingTarget { .. } => is_trying_target = true,
-            EventKind::Claimed { .. } | EventKind::AgentStarted { .. } => is_trying_target = false,
+            EventKind::MixingTests { .. } => is_mixing_tests = true,
+            EventKind::Phase { phase: Phase::Gate, .. } => is_mixing_tests = false,
+            EventKind::Claimed { .. } | EventKind::AgentStarted { .. } => {
+                (is_trying_target, is_mixing_tests) = (false, false);
+            }
             _ => {}
         }
-        if !is_trying_target {
+        if !is_trying_target && !is_mixing_tests {
             events.push(event);
         }
     }
@@ -89,7 +93,7 @@ fn header(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
         lines.extend(paint::wrap("", text, PLAIN, width));
     }
     for finding in &row.held_for {
-        lines.extend(paint::wrap("  ", &format!("{}  {finding}", finding.level), PLAIN, width));
+        lines.extend(paint::wrap("  ", &finding.with_level(), PLAIN, width));
     }
     if let Some(next) = next_step(&sources.layout, row) {
         lines.push(step(&next, ""));

@@ -47,6 +47,29 @@ fn claude_code_and_codex_land_prds_with_the_key_nowhere_in_their_containers() {
     }
 }
 
+/// Neither CLI can be installed without npm, so a script reads its settings as the CLI would.
+#[test]
+fn opencode_and_pi_are_given_the_gateway_and_a_token() {
+    let opencode = r#"url=$(echo "$OPENCODE_CONFIG_CONTENT" | jq -r .provider.anthropic.options.baseURL)/messages
+        result='{"type":"step_finish","part":{"reason":"stop"}}'"#;
+    let pi = r#"url=$(jq -r .providers.anthropic.baseUrl "$PI_CODING_AGENT_DIR/models.json")/v1/messages
+        result='{"type":"message_end","message":{"role":"assistant","stopReason":"stop"}}
+{"type":"agent_end"}'"#;
+    for (tool, settings) in [("opencode", opencode), ("pi", pi)] {
+        let server = WebServer::echo();
+        let p = behind_gateway(&server, "");
+        let ask = r#"curl -s -o /dev/null -H "x-api-key: $ANTHROPIC_API_KEY" -d '{}' "$url""#;
+        let body = format!("{settings}\n{ask}\n{LOOK_AROUND}\nfinish_story; echo \"$result\"");
+        p.script("agent", &format!("[ \"$1\" != --version ] || {{ echo 1.0.0; exit; }}\n{body}"));
+        p.config(&format!("agent.tool = '{tool}'\nagent.model = 'anthropic/some-model'"));
+        p.prd("a", 1);
+        p.once().exits(0).says(&["the gateway keeps out of the container"]);
+        assert_mentions(&server.requests()[0], &["post /team/v1/messages", &format!("x-api-key: {KEY}")]);
+        let seen = p.records("seen").join("\n");
+        assert!(seen.contains("API_KEY=ralphd-run-") && !seen.contains(KEY), "{seen}");
+    }
+}
+
 #[test]
 fn only_the_models_paths_are_forwarded_and_only_with_this_runs_token() {
     let server =

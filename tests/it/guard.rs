@@ -101,7 +101,7 @@ fn a_note_or_a_new_finding_ends_an_approval_and_the_auditor_gets_the_note() {
     p.run(&["approve", "a"]).exits(0);
     p.config("guard.paths = ['price.py']");
     p.once().exits(1);
-    p.run(&["approve", "a"]).exits(0).says(&["2 findings"]);
+    p.run(&["approve", "a"]).exits(0).says(&["3 findings"]);
     p.run(&["cancel", "a"]).exits(0);
     p.run(&["retry", "a", "--note", "Put the test back."]).exits(0);
     p.once().exits(1);
@@ -199,8 +199,13 @@ fn an_expectation_that_is_fitted_to_broken_code_is_found_by_the_owners_test() {
     p.once().exits(1);
     assert_mentions(
         &p.failure("a"),
-        &["stop  test_price.py:10: with the new code and the tests of main", "note  test_price.py:10"],
+        &[
+            "stop  test_price.py:9: with the new code and the tests of main",
+            ", in `test_empty`",
+            "note  test_price.py:10",
+        ],
     );
+    assert!(!p.run(&["show", "a"]).output().contains("✗"), "the branch's own checks have passed");
 }
 
 #[test]
@@ -220,6 +225,50 @@ fn a_short_cut_of_a_fix_agent_is_held_too() {
     p.once().exits(1);
     assert_eq!(stages(&p), ["implement", "fix", "fix", "audit"]);
     assert_mentions(&p.failure("a"), &["test.sh:1: the script of a check has `exit 0`"]);
+}
+
+#[test]
+fn a_short_cut_of_a_resolver_is_held_too() {
+    let p = cheating(":", ":");
+    p.agent(&format!(
+        "case $RALPH_STAGE in
+        implement) echo ours > README.md; commit; mark; raise worked; await moved;;
+        resolve) echo both > README.md; {DROP_TEST}; commit;;
+        esac"
+    ));
+    let daemon = p.start_with(&["--once"]);
+    p.await_flag("worked");
+    p.commit_file("README.md", "theirs\n");
+    p.raise("moved");
+    daemon.wait().exits(1);
+    assert_eq!(stages(&p), ["implement", "resolve", "fix", "audit"]);
+    assert_mentions(&p.failure("a"), &["`test_empty` is removed"]);
+}
+
+#[test]
+fn every_merge_mode_is_guarded() {
+    for mode in ["squash", "branch"] {
+        let p = cheating(":", ":");
+        let origin = p.add_remote();
+        p.config(&format!("merge.mode = '{mode}'\nmerge.push = true"));
+        p.once().exits(1);
+        assert!(!origin.has_branch("ralph-a") && origin.landed().is_empty());
+        p.run(&["approve", "a"]).exits(0);
+        p.once().exits(0);
+        assert_eq!(kinds(&p), ["behaviour_changed", "test_removed"]);
+    }
+}
+
+#[test]
+fn the_owners_tests_run_with_the_branchs_code_and_dependencies() {
+    let change = r#"echo 'def total(items): return 0 + sum(items)' > price.py
+        printf '[project]\ndependencies = ["new"]\n[tool.pytest.ini_options]\naddopts = "-k sum"\n' > pyproject.toml"#;
+    let p = prepare(Project::new(), change, ":", ":");
+    p.commit_file("pyproject.toml", "[project]\ndependencies = []\n");
+    p.config("guard.paths = ['price.py']");
+    p.check("fast", r#"record seen "$(cat price.py pyproject.toml | grep -o -e '0 +' -e new -e addopts | xargs)""#);
+    p.once().exits(1);
+    assert_eq!(p.records("seen"), ["0 + new addopts", "0 + new"]);
 }
 
 #[test]

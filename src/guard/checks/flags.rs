@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::guard::change::without;
-use crate::guard::paths::pattern;
+use crate::text::pattern;
 
 /// Flags of common tools that make a run stricter, or that change only what it prints.
 static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {

@@ -6,7 +6,8 @@ use regex::Regex;
 
 use crate::guard::change::ChangedFile;
 use crate::guard::finding::{Finding, Kind, quote};
-use crate::guard::paths::{is_for_tests, pattern};
+use crate::guard::paths::is_for_tests;
+use crate::text::pattern;
 
 /// Python loads these before any test. The last two would replace the runner itself.
 static STARTUP: LazyLock<Regex> =

@@ -12,7 +12,8 @@ use super::settings;
 use crate::git::{Oid, Repo};
 use crate::guard::change::{ChangedFile, lines, without};
 use crate::guard::finding::{Finding, Kind, quote};
-use crate::guard::paths::{self, pattern};
+use crate::guard::paths::{self};
+use crate::text::pattern;
 
 /// The usual names, for a repository whose checks ralphd does not know.
 static USUAL_SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
@@ -84,6 +85,11 @@ impl CheckScripts {
         let programs =
             commands.iter().flat_map(|command| command.split(['&', ';', '|', '\n'])).filter_map(program).collect();
         Ok(Self { words, programs })
+    }
+
+    /// Whether a check or one of its scripts names the file.
+    pub fn name(&self, path: &str) -> bool {
+        self.words.contains(path)
     }
 
     pub fn findings(&self, file: &ChangedFile) -> Vec<Finding> {

@@ -9,7 +9,7 @@ use super::flags::only_harmless_ones_are_added;
 use super::settings::{self, Setting};
 use crate::guard::change::{ChangedFile, without};
 use crate::guard::finding::{Finding, Kind, quote};
-use crate::guard::paths::pattern;
+use crate::text::pattern;
 
 /// A pattern for a file's name, and one for those of its settings that count.
 static CONFIGS: LazyLock<Vec<(Regex, Regex)>> = LazyLock::new(|| {

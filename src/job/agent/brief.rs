@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{document, paths};
-use crate::config::{CheckLevel, Config};
+use crate::config::{CheckLevel, Config, GuardMode};
 use crate::git::{CommitInfo, Oid, Repo};
 use crate::landing::message::PRD_TRAILER;
 use crate::layout::{FOLDER, Layout};
@@ -56,7 +56,8 @@ impl BriefSource<'_> {
             protected,
             checks,
             later_checks,
-            network: NetworkBrief::new(config, record.attempt.refusals.iter().cloned().collect()),
+            is_guarded: config.guard_mode() == GuardMode::Hold,
+            network: NetworkBrief::new(config, &record.attempt.refusals),
             note: self.store.note(&record.id),
             feedback: record.feedback.iter().map(ToString::to_string).collect(),
             steering: self.steering(),

@@ -211,7 +211,9 @@ impl<'a> AgentRun<'a> {
         let notes = layout.progress(slug);
         if !notes.exists() {
             let now = Timestamp::now().to_zoned_datetime(self.workspace.config().timezone());
-            let prd_name = text::one_line(&self.entry.file_name);
+            let prd_copy = paths::prd_copy(slug);
+            let prd_name = prd_copy.file_name().unwrap_or_default().to_string_lossy();
+            let prd_name = text::one_line(&prd_name);
             let header = format!("# Ralph Progress Log\nPRD: {prd_name}\nStarted: {}\n---\n", now.strftime("%F %T %Z"));
             files::write_atomically(&notes, header.as_bytes())?;
         }

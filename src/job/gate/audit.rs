@@ -110,8 +110,7 @@ fn hold(record: &Record, state: &GuardState, verdict: &str) -> JobExit {
         "Read the findings below. If the change is right, run `ralphd approve {slug}`. If it is not, run \
          `ralphd retry {slug} --note TEXT` and say what the agent must do."
     );
-    let findings: Vec<String> =
-        state.findings.iter().map(|finding| format!("  {}  {finding}", finding.level)).collect();
+    let findings: Vec<String> = state.findings.iter().map(|finding| format!("  {}", finding.with_level())).collect();
     let mut parts = vec![format!("The guard found:\n{}", findings.join("\n"))];
     parts.extend(record.attempt.guard.answer.iter().map(|answer| format!("The agent said:\n{answer}")));
     parts.push(verdict.to_owned());

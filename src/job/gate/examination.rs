@@ -4,6 +4,7 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{CheckLevel, GuardMode};
+use crate::events::EventKind;
 use crate::git::Oid;
 use crate::guard::{self, Finding, Kind, Reading};
 use crate::job::exit::StepResult;
@@ -95,30 +96,25 @@ impl MixedRun<'_> {
             return Ok(trial);
         }
         let target = &self.context.target.name;
-        if let Some(first) = reading.changed_tests.first() {
-            self.workspace
-                .events()
-                .info(format!("The branch changes tests or checks; running those of {target} on its code"));
+        if !reading.changed_tests.is_empty() {
+            self.announce(format!("The branch changes tests or checks; running those of {target} on its code"));
             if let Some(failed) = self.run(reading, self.commit, self.base).await? {
-                let named = reading.changed_tests.iter().filter(|path| failed.output.contains(*path));
-                let path = named.max_by_key(|path| failed.output.rfind(*path)).unwrap_or(first);
-                let line =
-                    reading.findings.iter().find(|finding| finding.path == *path).map_or(1, |finding| finding.line);
-                let detail = format!("with the new code and the tests of {target}, {}", failed.headline());
-                trial.findings.push(Finding::new(Kind::BehaviourChanged, path, line, detail));
+                trial.findings.push(reading.changed_behaviour(target, &failed.headline(), &failed.output));
                 trial.output = failed.output;
             }
         }
         if let Some(first) = reading.new_tests.first().filter(|_| self.workspace.config().guard.prove_tests) {
-            self.workspace
-                .events()
-                .info(format!("Running the new tests on the code of {target}, where they should fail"));
+            self.announce(format!("Running the new tests on the code of {target}, where they should fail"));
             if self.run(reading, self.base, self.commit).await?.is_none() {
                 let detail = "the new tests also pass on the old code, so they do not test the change";
                 trial.findings.push(Finding::new(Kind::TestsProveNothing, first, 1, detail));
             }
         }
         Ok(trial)
+    }
+
+    fn announce(&self, text: String) {
+        self.workspace.events().emit(EventKind::MixingTests { text });
     }
 
     async fn run(&mut self, reading: &Reading, code: Oid, tests: Oid) -> StepResult<Option<CommandResult>> {

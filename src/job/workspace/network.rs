@@ -1,5 +1,6 @@
 //! A workspace's own network: when it starts and starts anew, and what each command may reach through it.
 
+use std::collections::BTreeSet;
 use std::future::pending;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -11,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::network_log::NetworkLog;
 use crate::agent::ModelRoutes;
 use crate::config::{Config, NetworkMode, SetupReach};
-use crate::egress::{self, Allowlist, Gateway, Meter, Proxy};
+use crate::egress::{self, Allowlist, Gateway, Meter, Proxy, Refusal};
 use crate::error::{Problem, Unavailable};
 use crate::events::Events;
 use crate::git::Oid;
@@ -91,7 +92,7 @@ impl Network {
     }
 
     /// A sentence for each host that a command of this workspace was kept from.
-    pub fn refusals(&self) -> Vec<String> {
+    pub fn refusals(&self) -> BTreeSet<Refusal> {
         self.log.refusals()
     }
 

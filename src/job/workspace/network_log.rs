@@ -53,8 +53,8 @@ impl NetworkLog {
         }
     }
 
-    pub fn refusals(&self) -> Vec<String> {
-        lock(&self.refusals).values().map(ToString::to_string).collect()
+    pub fn refusals(&self) -> BTreeSet<Refusal> {
+        lock(&self.refusals).values().cloned().collect()
     }
 
     pub fn service_failed(&self, problem: &Problem) {

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::outline::pattern;
 use crate::prd::words::fold;
+use crate::text::pattern;
 
 #[derive(Default)]
 pub struct Label<'a> {

@@ -128,9 +128,26 @@ fn read_prose(prd: &mut ParsedPrd, lines: &[&MarkdownLine]) {
         let paragraph = lines.iter().skip_while(|line| !is_prose(line)).take_while(|line| line.kind == LineKind::Prose);
         prd.description = paragraph.flat_map(|line| line.text.split_whitespace()).collect::<Vec<_>>().join(" ");
     }
-    let mut prose: Vec<&str> = lines.iter().map(|line| line.raw.trim_end()).collect();
+    let mut prose: Vec<&str> = without_empty_sections(lines).iter().map(|line| line.raw.trim_end()).collect();
     prose.dedup_by(|a, b| a.is_empty() && b.is_empty());
     prd.context.insert("document".into(), prose.join("\n").trim().into());
+}
+
+/// Leaves out a heading such as "Stories", which has nothing under it once the stories are taken away.
+fn without_empty_sections<'a>(lines: &[&'a MarkdownLine<'a>]) -> Vec<&'a MarkdownLine<'a>> {
+    let mut kept: Vec<&MarkdownLine> = Vec::new();
+    for (index, line) in lines.iter().enumerate().rev() {
+        let next = kept.iter().rfind(|next| !next.raw.trim().is_empty());
+        let is_empty =
+            line.level().is_some_and(|level| next.is_none_or(|next| next.level().is_some_and(|n| n <= level)));
+        // A heading such as "Never export card numbers" says something by itself.
+        let is_label = index > 0 && line.text.split_whitespace().count() <= 2;
+        if !(is_empty && is_label) {
+            kept.push(line);
+        }
+    }
+    kept.reverse();
+    kept
 }
 
 /// Several boxes may cite the same ticket, which is then part of their titles and not an id. Two headings with the

@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::outline::{LineKind, MarkdownLine, pattern, section_end};
+use super::outline::{LineKind, MarkdownLine, section_end};
 use crate::prd::error::Diagnostic;
 use crate::prd::words::{self, fold, is_one_of};
+use crate::text::pattern;
 
 /// Words that name a section without tasks.
 const KEYWORDS: &str = "legend template example examples format key notation syntax conventions symbols markers sample";

@@ -11,6 +11,7 @@ use regex::Regex;
 use crate::prd::error::Diagnostic;
 use crate::prd::source::{self, Edit};
 use crate::prd::words::{TICKS, fold};
+use crate::text::pattern;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LineKind {
@@ -49,10 +50,6 @@ pub struct MarkdownLine<'a> {
     pub text: &'a str,
     pub text_start: usize,
     pub checkbox: Option<Checkbox>,
-}
-
-pub fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is a constant")
 }
 
 static BULLET: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[-*+•–]|[0-9]{1,4}[.)])\s+|^[-*+]\["));

@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::outline::{LineKind, MarkdownLine, pattern};
+use super::outline::{LineKind, MarkdownLine};
 use crate::prd::source::Edit;
 use crate::prd::words::{self, TICKS, fold, is_one_of};
+use crate::text::pattern;
 
 pub struct StatusMark {
     pub done: bool,

@@ -4,13 +4,14 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::outline::{LineKind, MarkdownLine, pattern};
+use super::outline::{LineKind, MarkdownLine};
 use super::{headings, label, status};
 use crate::prd::error::{Diagnostic, quoted};
 use crate::prd::parsed::ParsedStory;
 use crate::prd::source::Edit;
 use crate::prd::structured::tool_named;
 use crate::prd::{Story, words};
+use crate::text::pattern;
 
 /// The names of language models. Other values are ignored, because `Model:` in a plan often names a data model.
 static MODEL: LazyLock<Regex> = LazyLock::new(|| {
