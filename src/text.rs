@@ -76,6 +76,12 @@ fn is_hidden(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Writes each character that [`plain`] would remove as an escape. A person who reviews code has to see them.
+pub fn visible(line: &str) -> String {
+    let show = |c: char| if is_hidden(c) && c != '\t' { c.escape_default().to_string() } else { c.to_string() };
+    line.chars().map(show).collect()
+}
+
 /// [`plain`] text on a single line, so that it cannot pass for a line that ralphd wrote.
 pub fn one_line(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_hidden) {
@@ -138,6 +144,13 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
 /// Compiles a regular expression that is a constant of the program.
 pub fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
+}
+
+/// 32 hex digits that nobody can guess.
+pub fn random_token() -> Result<String, getrandom::Error> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes)?;
+    Ok(format!("{:032x}", u128::from_be_bytes(bytes)))
 }
 
 /// A stable digest of several parts, as 32 hex digits.

@@ -14,6 +14,7 @@ use crate::config::{Config, Destination, HostPattern};
 use crate::egress::{Credential, Route};
 use crate::error::Problem;
 use crate::network;
+use crate::text::random_token;
 
 #[derive(Default)]
 pub struct ModelRoutes {
@@ -96,7 +97,6 @@ impl ModelRoutes {
 }
 
 fn new_token() -> Result<String, Problem> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| Problem::without_hint(format!("cannot make a token: {error}")))?;
-    Ok(format!("ralphd-run-{:032x}", u128::from_be_bytes(bytes)))
+    let token = random_token().map_err(|error| Problem::without_hint(format!("cannot make a token: {error}")))?;
+    Ok(format!("ralphd-run-{token}"))
 }

@@ -1,4 +1,4 @@
-//! `ralphd cancel`, `retry`, `approve`, `pause`, `resume` and `scale`: each makes one change, and prints one line about it.
+//! `ralphd cancel`, `retry`, `pause`, `resume` and `scale`: each makes one change, and prints one line about it.
 
 use anyhow::Result;
 use clap::Args;
@@ -29,16 +29,6 @@ pub struct RetryArgs {
     /// Advice for the PRD's next agents; an empty one removes the last
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     note: Option<String>,
-}
-
-/// Let a PRD land that is held because it changes the tests or the checks
-///
-/// The approval is for the change that you saw. If the branch changes afterwards, the guard looks at it again.
-#[derive(Args)]
-#[command(after_help = "Examples:\n  ralphd approve login")]
-pub struct ApproveArgs {
-    /// The PRD's slug, or a unique part of it
-    name: String,
 }
 
 /// Start no new PRD and no new agent; running agents finish
@@ -80,10 +70,6 @@ pub fn retry(global: &Global, args: &RetryArgs) -> Result<Exit> {
         Some(name) => control::retry(&project.layout, &project.queue.find(name)?, args.note.as_deref()),
         None => control::retry_all(&project.layout, args.note.as_deref()),
     })
-}
-
-pub fn approve(global: &Global, args: &ApproveArgs) -> Result<Exit> {
-    run_as_owner(global, |project| control::approve(&project.repo, &project.layout, &project.queue.find(&args.name)?))
 }
 
 pub fn pause(global: &Global) -> Result<Exit> {

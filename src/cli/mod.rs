@@ -8,9 +8,11 @@ mod console;
 mod control;
 mod conversation;
 mod convert;
+mod decide;
 mod demo;
 mod design;
 mod detach;
+mod diff;
 mod doctor;
 mod foreground;
 mod guard;
@@ -42,6 +44,7 @@ mod stop;
 mod top;
 mod validate;
 mod wait;
+mod web;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -88,7 +91,10 @@ enum Command {
     Status(status::StatusArgs),
     Cancel(control::CancelArgs),
     Retry(control::RetryArgs),
-    Approve(control::ApproveArgs),
+    Approve(decide::ApproveArgs),
+    Reject(decide::RejectArgs),
+    Answer(decide::AnswerArgs),
+    Undo(decide::UndoArgs),
     Pause(control::PauseArgs),
     Resume(control::ResumeArgs),
     Scale(control::ScaleArgs),
@@ -101,7 +107,9 @@ enum Command {
     Top(top::TopArgs),
     Logs(logs::LogsArgs),
     Show(show::ShowArgs),
+    Diff(diff::DiffArgs),
     Report(report::ReportArgs),
+    Web(web::WebArgs),
     Demo(demo::DemoArgs),
     Init(init::InitArgs),
     Check(check::CheckArgs),
@@ -173,7 +181,10 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Status(args) => status::run(&global, &args),
         Command::Cancel(args) => control::cancel(&global, &args),
         Command::Retry(args) => control::retry(&global, &args),
-        Command::Approve(args) => control::approve(&global, &args),
+        Command::Approve(args) => decide::approve(&global, &args),
+        Command::Reject(args) => decide::reject(&global, &args),
+        Command::Answer(args) => decide::answer(&global, &args),
+        Command::Undo(args) => decide::undo(&global, &args),
         Command::Pause(_) => control::pause(&global),
         Command::Resume(_) => control::resume(&global),
         Command::Scale(args) => control::scale(&global, &args),
@@ -189,6 +200,8 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Logs(args) => logs::run(&global, &args),
         Command::Show(args) => show::run(&global, &args),
         Command::Report(args) => report::run(&global, &args),
+        Command::Diff(args) => diff::run(&global, &args),
+        Command::Web(args) => web::run(&global, &args).await,
         Command::Demo(args) => demo::run(args).await,
         Command::Init(args) => init::run(&global, &args).await,
         Command::Check(args) => check::run(&global, args).await,

@@ -12,7 +12,8 @@ use crate::git::Repo;
 use crate::layout::{FOLDER, Layout};
 use crate::queue::Queue;
 use crate::state::Store;
-use crate::ui::details::Sources;
+use crate::status::snapshot::{Row, StatusReader};
+use crate::ui::Sources;
 
 pub struct Project {
     pub repo: Repo,
@@ -43,6 +44,11 @@ impl Project {
     /// The configured time zone. It is the system's if the config is broken, so that the queue can still be shown.
     pub fn timezone(&self) -> TimeZone {
         self.config(&Overrides::default()).map_or_else(|_| TimeZone::system(), |config| config.timezone())
+    }
+
+    /// The row of the PRD that `name` means, in the queue or the archive.
+    pub fn find_row(&self, name: &str) -> Result<Row> {
+        StatusReader::new(&self.layout, self.timezone()).row(&self.queue.find_anywhere(name)?)
     }
 
     /// What `show` and `top` read a PRD's details from.

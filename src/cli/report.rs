@@ -11,6 +11,7 @@ use jiff::tz::TimeZone;
 use super::{Exit, Global, Project, print_err, print_out, screen};
 use crate::config::Span;
 use crate::error::Problem;
+use crate::status::snapshot::StatusReader;
 use crate::ui::report::{Report, html, text};
 
 /// Sum up what landed, what did not and why, and the time and cost
@@ -23,20 +24,21 @@ pub struct ReportArgs {
     /// How far back to look: a length of time, or a date with or without a time
     #[arg(long, value_name = "WHEN", default_value = "12h")]
     since: String,
-    /// Write one self-contained page with a timeline of the slots; - is stdout
+    /// Write one self-contained page with the diffs and a timeline of the slots; - is stdout
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 }
 
 pub fn run(global: &Global, args: &ReportArgs) -> Result<Exit> {
     let project = Project::open(global)?;
-    let zone = project.timezone();
-    let report = Report::gather(&project.layout, zone.clone(), parse_since(&args.since, &zone)?)?;
+    let sources = project.detail_sources();
+    let mut reader = StatusReader::new(&project.layout, sources.zone.clone());
+    let report = Report::gather(&project.layout, &mut reader, parse_since(&args.since, &sources.zone)?)?;
     match &args.html {
         None => screen::print(text::render(&report, screen::width())),
-        Some(path) if path.as_os_str() == "-" => print_out(&html::render(&report, &project.layout)?),
+        Some(path) if path.as_os_str() == "-" => print_out(&html::render(&report, &sources)?),
         Some(path) => {
-            let page = html::render(&report, &project.layout)?;
+            let page = html::render(&report, &sources)?;
             std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
             print_err(&format!("Wrote {}", path.display()));
         }
@@ -44,7 +46,7 @@ pub fn run(global: &Global, args: &ReportArgs) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-fn parse_since(since: &str, zone: &TimeZone) -> Result<Timestamp> {
+pub(super) fn parse_since(since: &str, zone: &TimeZone) -> Result<Timestamp> {
     let now = Timestamp::now();
     let time = since.parse().ok().or_else(|| parse_local_time(since, zone)).or_else(|| parse_time_ago(since, now));
     match time {

@@ -4,7 +4,8 @@
 //! The file lies in the user's checkout, so their git commands and their editor change it too. Everything here is
 //! pure. `supervisor::config_guard` supplies the versions of the file.
 
-use super::{ChecksConfig, checks_in, never_touch_in};
+use super::load::settings_in;
+use super::{Approval, ChecksConfig, MergeConfig, checks_in, never_touch_in};
 
 /// The versions of the project's config file. A file that does not exist is empty here.
 #[derive(Default)]
@@ -50,6 +51,21 @@ impl ConfigVersions {
         let staged = never_touch_in(self.staged_or_on_head());
         let is_lacking = |pattern: &String| !on_head.contains(pattern) || !staged.contains(pattern);
         never_touch_in(&self.on_target).into_iter().filter(is_lacking).collect()
+    }
+
+    /// Adds to `merge` the approvals that the target asks for, and the user's checkout does not.
+    pub fn keep_approvals_of_target(&self, merge: &mut MergeConfig) {
+        let on_target = settings_in(&self.on_target).merge;
+        let own = [&self.on_head, self.staged_or_on_head()].map(|version| settings_in(version).merge);
+        if on_target.approval == Approval::Always && own.iter().any(|own| own.approval != Approval::Always) {
+            merge.approval = Approval::Always;
+        }
+        for pattern in on_target.approval_paths {
+            let is_lacking = own.iter().any(|own| !own.approval_paths.contains(&pattern));
+            if is_lacking && !merge.approval_paths.contains(&pattern) {
+                merge.approval_paths.push(pattern);
+            }
+        }
     }
 
     /// A `git switch` that fails at its last step leaves the other branch's files staged, and HEAD where it was.

@@ -71,7 +71,7 @@ pub fn never_touch_in(bytes: &[u8]) -> Vec<String> {
     settings_in(bytes).r#loop.never_touch
 }
 
-fn settings_in(bytes: &[u8]) -> Config {
+pub(super) fn settings_in(bytes: &[u8]) -> Config {
     parse_layer(Path::new(""), bytes).ok().and_then(|layer| layer.try_into().ok()).unwrap_or_default()
 }
 

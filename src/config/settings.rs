@@ -295,7 +295,22 @@ settings! {
         push: bool = false,
         /// By default, the target's upstream remote, else `origin`.
         remote: Option<String> = None,
+        /// With "always", a PRD that has passed the gate waits for `ralphd approve`.
+        approval: Approval = Approval::Never,
+        /// A PRD that changes one of these paths waits for `ralphd approve`. The syntax is that of `.gitignore`.
+        approval_paths: Vec<String> = Vec::new(),
+        /// Gives red CI, review comments and conflicts of a pull request to an agent, until it is merged or closed.
+        follow: bool = false,
+        /// Lets a PRD build on the branch of a dependency that waits for approval, or to be merged.
+        stack: bool = false,
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Approval {
+    Never,
+    Always,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

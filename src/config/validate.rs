@@ -68,6 +68,7 @@ pub fn check_values(config: &Config) -> Validation {
     for command in &setup.commands {
         check_patterns("setup.commands", command.inputs())?;
     }
+    check_patterns("merge.approval_paths", &config.merge.approval_paths)?;
     check_patterns("loop.never_touch", &config.r#loop.never_touch)
 }
 

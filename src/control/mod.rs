@@ -2,19 +2,23 @@
 //!
 //! A command renames a PRD or writes a file in `state/control/`, so it needs no socket and survives a crash.
 
+mod decisions;
 mod follow;
 mod idle;
+mod reopen;
 mod stuck;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, bail};
+pub use decisions::{answer, approve, reject};
 pub use follow::{ArchiveBaseline, Follower, POLL_INTERVAL, PrdOutcome};
 pub use idle::until_idle;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, Uid, User, geteuid};
+pub use reopen::Reopening;
 pub use stuck::until_stuck;
 
 use crate::config::MAX_WORKERS;
@@ -24,7 +28,7 @@ use crate::git::Repo;
 use crate::layout::{EXCLUDES, Layout};
 use crate::queue::{Entry, Queue, State, failure_report, lock};
 use crate::state::pauses::Pauses;
-use crate::state::{Approver, Controls, Store};
+use crate::state::{Controls, Store};
 use crate::text::{count, shell_word, some_of};
 
 /// Refuses everyone but the user who runs this queue. That includes root, because the daemon could not remove
@@ -64,7 +68,7 @@ pub fn cancel(layout: &Layout, entry: &Entry) -> Result<String> {
     Ok(format!("Cancelled {slug}; it is a draft now, and `ralphd retry {}` goes on with it", shell_word(slug)))
 }
 
-/// Makes a parked PRD or a draft ready. Its agents read `note` until it is done.
+/// Makes a parked PRD or a draft ready. Its next agent reads `note`, and all later ones do if it answers a question.
 pub fn retry(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<String> {
     require_owner(layout)?;
     make_ready(layout, entry, note)?;
@@ -75,29 +79,6 @@ pub fn retry(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<Strin
         Some(_) => ", with your note",
     };
     Ok(format!("{} is ready{already}{with_note}{}", entry.slug(), start_obstacle(layout)?))
-}
-
-/// Lets a PRD land that the guard holds. The approval is for its branch as it is now.
-pub fn approve(repo: &Repo, layout: &Layout, entry: &Entry) -> Result<String> {
-    let store = open_store(layout)?;
-    let slug = shell_word(entry.slug());
-    let not_held = || {
-        Problem::new(format!("the guard does not hold {slug}"), format!("`ralphd show {slug}` says where it stands"))
-    };
-    let mut record = store
-        .record(&entry.id)?
-        .filter(|record| entry.state == State::Blocked && record.is_held_by_guard())
-        .ok_or_else(not_held)?;
-    let guard = record.guard.as_mut().filter(|guard| guard.needs_approval()).ok_or_else(not_held)?;
-    if repo.tip(&record.branch)? != Some(guard.head) {
-        let hint = format!("run `ralphd retry {slug}`, so that the guard reads it again");
-        bail!(Problem::new(format!("the branch {} has changed since the guard read it", record.branch), hint));
-    }
-    guard.approver = Some(Approver::Owner);
-    let findings = count(guard.stops().count(), "finding", "findings");
-    store.save(&record)?;
-    make_ready(layout, entry, None)?;
-    Ok(format!("Approved {findings} of {slug}, which goes to the gate again{}", start_obstacle(layout)?))
 }
 
 /// Retries every PRD that is failed, in conflict or blocked. Drafts stay drafts.
@@ -128,7 +109,7 @@ fn make_ready(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<()> 
     }
     // A user who cancels a PRD or gives it a note has changed their mind about it.
     if entry.state == State::Draft || note.is_some() {
-        withdraw_approval(layout, entry)?;
+        decisions::reconsider(layout, entry, note)?;
     }
     // The note is saved first, because an agent may start as soon as the file is renamed.
     if let Some(note) = note {
@@ -146,19 +127,8 @@ fn make_ready(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<()> 
     Ok(())
 }
 
-fn withdraw_approval(layout: &Layout, entry: &Entry) -> Result<()> {
-    let store = Store::new(layout);
-    // The daemon deals with a record that cannot be read.
-    if let Ok(Some(mut record)) = store.record(&entry.id)
-        && record.guard.as_mut().is_some_and(|guard| guard.approver.take().is_some())
-    {
-        store.save(&record)?;
-    }
-    Ok(())
-}
-
 /// The end of a retry's message, which says why the PRD will not start yet. It is empty if nothing is in the way.
-fn start_obstacle(layout: &Layout) -> Result<&'static str> {
+pub fn start_obstacle(layout: &Layout) -> Result<&'static str> {
     Ok(if lock::holder(layout).is_none() {
         "; no daemon is running, so start one with `ralphd`"
     } else if Store::new(layout).controls()?.paused {

@@ -103,6 +103,7 @@ pub async fn examine(
     if let Some(subject) = open(dir, flags, &mut findings) {
         let start = project::examine_repository(&subject, &mut findings);
         let access = project::examine_credentials(&subject, &mut findings);
+        project::examine_pull_requests(&subject, &mut findings).await;
         project::examine_checks(&subject, &mut findings);
         linters::examine(subject.layout.root(), &mut findings);
         project::examine_disk(&subject, &mut findings);

@@ -2,8 +2,9 @@
 
 use super::{Findings, Level, Subject, gigabytes};
 use crate::agent::{self, Access};
-use crate::config::{CheckLevel, Config, RuntimeKind, SetupCommand};
+use crate::config::{CheckLevel, Config, MergeMode, RuntimeKind, SetupCommand};
 use crate::git::{self, Identity};
+use crate::github::pull_request::Pulls;
 use crate::landing::Target;
 use crate::process::bounded::quick_output;
 use crate::queue::lock;
@@ -41,6 +42,21 @@ pub(super) fn examine_repository(subject: &Subject, findings: &mut Findings) -> 
     }
     let view = CheckoutSpec::detached(commit, &target.name, commit);
     Some(Start { identity: identity?, view })
+}
+
+pub(super) async fn examine_pull_requests(subject: &Subject, findings: &mut Findings) {
+    let Subject { repo, layout, config, .. } = subject;
+    let Ok(target) = Target::find(repo, &Store::new(layout), config) else { return };
+    if config.merge.mode != MergeMode::Pr {
+        return;
+    }
+    let access = async { Pulls::find(repo, &target, config).await?.check_access().await };
+    let fix = "see what `gh repo view` says";
+    match findings.require("github", access.await, fix) {
+        Some(None) => findings.ok("github", "gh can see the repository"),
+        Some(Some(error)) => findings.problem("github", &format!("gh cannot see the repository: {error}"), fix),
+        None => {}
+    }
 }
 
 pub(super) fn examine_credentials(subject: &Subject, findings: &mut Findings) -> Option<Access> {

@@ -145,11 +145,33 @@ impl Repo {
         self.with(|repo| Ok(walk(repo, target, head, Parents::First)?.iter().any(names_head)))
     }
 
-    /// The slugs that `Ralph-PRD` trailers on the first-parent line of `target` name.
-    pub fn landed_slugs(&self, target: Oid) -> Result<Vec<String>> {
+    /// Each commit on the first-parent line of `target` that has a `Ralph-PRD` trailer, with that slug. The newest
+    /// comes first.
+    pub fn landings(&self, target: Oid) -> Result<Vec<(Oid, String)>> {
         let log = ["rev-list", "--first-parent", "--no-commit-header", "--grep=^Ralph-PRD: "];
-        let git = self.git().args(log).args(["--format=%(trailers:key=Ralph-PRD,valueonly)", &target.to_string()]);
-        Ok(git.text()?.lines().filter(|line| !line.is_empty()).map(str::to_owned).collect())
+        let format = "--format=%x00%H %(trailers:key=Ralph-PRD,valueonly)";
+        let text = self.git().args(log).args([format, &target.to_string()]).text()?;
+        let mut landings = Vec::new();
+        for (id, slugs) in text.split('\0').filter_map(|entry| entry.split_once(' ')) {
+            let commit: Oid = id.parse()?;
+            landings.extend(slugs.lines().filter(|slug| !slug.is_empty()).map(|slug| (commit, slug.to_owned())));
+        }
+        Ok(landings)
+    }
+
+    pub fn landed_slugs(&self, target: Oid) -> Result<Vec<String>> {
+        Ok(self.landings(target)?.into_iter().map(|(_, slug)| slug).collect())
+    }
+
+    /// The tip of `branch`, or that of a remote's branch of this name if that is ahead of it.
+    pub fn newest_tip(&self, branch: &str) -> Result<Option<Oid>> {
+        let Some(mut tip) = self.tip(branch)? else { return Ok(None) };
+        for (_, remote_tip) in self.refs(&format!("refs/remotes/*/{branch}"))? {
+            if self.is_ancestor(tip, remote_tip)? {
+                tip = remote_tip;
+            }
+        }
+        Ok(Some(tip))
     }
 
     /// Describes the first place where a secret is added, in the commits of `tip` that `base` lacks.

@@ -14,6 +14,7 @@ use crate::json_file::{read_json, write_json};
 use crate::layout::Layout;
 use crate::text::{one_line, shorten};
 
+const ALLOW_ESCAPES: &str = "--allow-escape-sequences";
 const MAX_PAGES: usize = 200;
 const MAX_HEADERS: usize = 256;
 /// The wait after a rate limit for which GitHub names no time.
@@ -32,6 +33,16 @@ pub struct RateLimited {
 pub struct RequestRefused {
     pub status: u16,
     problem: Problem,
+}
+
+/// `None` if GitHub does not have the thing, or does not show it to this login.
+pub fn if_visible<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.downcast_ref::<RequestRefused>().is_some_and(|it| matches!(it.status, 403 | 404 | 410)) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
 }
 
 impl RequestRefused {
@@ -81,6 +92,25 @@ impl RepoAddress {
                 "write it like \"owner/name\" or \"host/owner/name\"",
             )),
         }
+    }
+}
+
+impl RepoAddress {
+    /// The repository and the number in the address of a pull request.
+    pub fn of_pull_request(url: &str) -> Option<(Self, u64)> {
+        let (repository, number) = url.trim_end_matches('/').rsplit_once("/pull/")?;
+        let address = Self::parse(Some(repository)).ok().filter(|address| address.host.is_some())?;
+        Some((address, number.parse().ok()?))
+    }
+
+    pub fn owner(&self) -> &str {
+        self.name.split('/').next().unwrap_or_default()
+    }
+
+    /// The value for gh's `--repo`. It is `None` if gh has to find the repository itself.
+    pub fn for_gh(&self) -> Option<String> {
+        let host = self.host.as_ref().map(|host| format!("{host}/")).unwrap_or_default();
+        (!self.name.contains('{')).then(|| format!("{host}{}", self.name))
     }
 }
 
@@ -212,7 +242,12 @@ impl Api<'_> {
             args.extend(["--input", "-"]);
         }
         let input = body.map(|body| body.to_string()).unwrap_or_default();
-        let output = gh_output(self.layout.root(), &args, &input).await?;
+        let mut output = gh_output(self.layout.root(), &args, &input).await?;
+        // Newer versions of gh print a coloured log only with this flag, and older ones do not know it.
+        if method == "GET" && String::from_utf8_lossy(&output.stderr).contains(ALLOW_ESCAPES) {
+            args.push(ALLOW_ESCAPES);
+            output = gh_output(self.layout.root(), &args, &input).await?;
+        }
         let Some(response) = Response::parse(&String::from_utf8_lossy(&output.stdout)) else {
             bail!("gh failed: {}", shorten(&one_line(String::from_utf8_lossy(&output.stderr).trim()), 400));
         };
@@ -230,6 +265,15 @@ impl Api<'_> {
     pub async fn send(&self, method: &str, path: &str, body: Value) -> Result<()> {
         self.request(method, path, Some(body)).await?;
         Ok(())
+    }
+
+    pub async fn text(&self, path: &str) -> Result<String> {
+        Ok(self.request("GET", path, None).await?.body)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        serde_json::from_str(&self.text(path).await?)
+            .with_context(|| format!("cannot read GitHub's answer about {path}"))
     }
 
     /// Reads every page of a list.

@@ -31,6 +31,19 @@ pub async fn find_repository(repo: &Repo, setting: Option<&str>) -> Result<RepoA
     Ok(if named.is_some() { RepoAddress { host: remote.host, ..address } } else { remote })
 }
 
+/// The repository on a network to which `remote` pushes.
+pub fn address_of(repo: &Repo, remote: &str) -> Result<Option<RepoAddress>> {
+    let rewritten = remote::list(repo)?.into_iter().find(|(name, _)| name == remote).map(|(_, url)| url);
+    // `insteadOf` may send a repository's own URL to a mirror on this disk.
+    let urls =
+        [repo.setting(&format!("remote.{remote}.pushurl"))?, rewritten, repo.setting(&format!("remote.{remote}.url"))?];
+    let Some((mut address, is_ssh)) = urls.iter().flatten().find_map(|url| parse_url(url)) else { return Ok(None) };
+    if is_ssh {
+        address.host = address.host.map(resolve_ssh_alias);
+    }
+    Ok(Some(address))
+}
+
 /// A remote may be on a host that is no GitHub. Only gh's logins tell.
 async fn choose(repo: &Repo, remotes: Vec<RepoAddress>, is_named: bool) -> Result<Option<RepoAddress>> {
     let has_login = async |host: &str| {

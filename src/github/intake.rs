@@ -123,7 +123,8 @@ impl Intake<'_> {
         let number = issue.number;
         let settings = self.tracker.settings();
         let api = Api { layout: self.tracker.layout, address };
-        let trust = Trust { logins: &settings.trust };
+        let mut trust = Trust::new(&settings.trust);
+        trust.look_up(&api, &issue.post).await?;
         let mut approved = None;
         if !trust.trusts_author(&issue.post) {
             let history: Vec<IssueEvent> = api.list(&format!("issues/{number}/events"), &[]).await?;
@@ -138,6 +139,9 @@ impl Intake<'_> {
         }
         let mut comments: Vec<Post> = api.list(&format!("issues/{number}/comments"), &[]).await?;
         comments.retain(|comment| !render::is_ours(comment));
+        for comment in &comments {
+            trust.look_up(&api, comment).await?;
+        }
         let (allowed, untrusted): (Vec<_>, Vec<_>) =
             comments.into_iter().partition(|comment| trust.allows_comment(comment, issue, approved));
         Ok(Comments { allowed, untrusted_count: untrusted.len() })

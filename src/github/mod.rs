@@ -1,11 +1,14 @@
 //! Pull requests, and GitHub issues as a source of PRDs. Each issue gets a comment on how its PRD ended.
 
 mod api;
-pub mod gh;
+mod feedback;
+pub mod follow;
+mod gh;
 mod host;
 mod intake;
 mod ledger;
 pub mod pull_request;
+pub mod pull_text;
 mod render;
 mod report;
 mod trust;

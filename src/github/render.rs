@@ -14,7 +14,7 @@ const MAX_CHARS: usize = 60_000;
 const MARKER_PREFIX: &str = "<!-- ralphd:";
 
 /// Breaks up phrases such as `fixes #7`. In a commit message, they would make GitHub close that issue.
-fn without_closing_words(text: &str) -> String {
+pub fn without_closing_words(text: &str) -> String {
     static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)\b(close[sd]?|fix(?:e[sd])?|resolve[sd]?)[\s:]*((?:[\w.-]+/[\w.-]+)?#\d|gh-\d|https?://)")
             .expect("the pattern is valid")
@@ -22,7 +22,7 @@ fn without_closing_words(text: &str) -> String {
     CLOSING.replace_all(text, "$1 what is in $2").into_owned()
 }
 
-fn quoted(post: &Post, max_chars: usize) -> String {
+pub fn quoted(post: &Post, max_chars: usize) -> String {
     let text = plain(post.text().trim());
     let lines: String = shorten(&text, max_chars).lines().map(|line| format!("\n> {line}")).collect();
     format!("{} wrote:\n{lines}", one_line(post.author()))

@@ -7,11 +7,12 @@ use serde_json::json;
 
 use super::api::{Api, Post, RateLimited, RequestRefused};
 use super::ledger::{IssueRecord, Ledger};
-use super::{Tracker, pull_request, render};
+use super::pull_request::Pulls;
+use super::{Tracker, render};
 use crate::git::Oid;
 use crate::queue::archive::{self, Delivery, Summary};
 use crate::queue::{Entry, Queue, State};
-use crate::state::Store;
+use crate::state::{BlockCause, Store};
 use crate::sync::blocking;
 use crate::{failpoint, text};
 
@@ -79,12 +80,13 @@ impl Tracker<'_> {
     /// The update for a PRD that has failed, is blocked or has a conflict.
     fn failure_update(&self, entry: &Entry) -> Result<Option<IssueUpdate>> {
         let Some(job_record) = Store::new(self.layout).record(&entry.id)? else { return Ok(None) };
+        let awaits_approval = job_record.awaiting_approval().is_some();
         let Some(ending) = job_record.ending else { return Ok(None) };
         if ending.state != entry.state || !ending.state.is_parked() {
             return Ok(None);
         }
         // A block that ends by itself is about the user's checkout, which does not concern the issue's readers.
-        if ending.block.is_some() {
+        if ending.block.as_ref().is_some_and(BlockCause::ends_by_itself) {
             return Ok(None);
         }
         let (note, outcome) = match entry.state {
@@ -96,8 +98,9 @@ impl Tracker<'_> {
         // retry has just begun.
         let Ok(written) = fs::metadata(note).and_then(|metadata| metadata.modified()) else { return Ok(None) };
         let reason = ending.reason.replace(&*self.layout.root().to_string_lossy(), ".");
+        let step = if awaits_approval { "To let it land: `ralphd approve" } else { "To try again: `ralphd retry" };
         let text = format!(
-            "The work on this issue {outcome}, and nothing has landed:\n\n{}\n\nTo try again: `ralphd retry {}`",
+            "The work on this issue {outcome}, and nothing has landed:\n\n{}\n\n{step} {}`",
             render::as_code(&reason),
             entry.slug(),
         );
@@ -116,7 +119,7 @@ impl Tracker<'_> {
         }
         // After GitHub's squash or rebase, the target has neither the commit nor its trailer.
         let Some(url) = &summary.pull_request else { return Ok(None) };
-        let merged = pull_request::merge_commit(self.layout.root(), &summary.branch, url).await?;
+        let merged = Pulls::at(self.repo, url).merge_commit(&summary.branch, url).await?;
         Ok(merged.filter(|commit| self.repo.has_landed(target, *commit).unwrap_or(false)))
     }
 

@@ -67,6 +67,9 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// How a finding starts among the remarks of a summary.
+    pub const REMARK_PREFIX: &str = "guard: ";
+
     pub fn new(kind: Kind, path: &str, line: usize, detail: impl AsRef<str>) -> Self {
         let detail = shorten(&one_line(detail.as_ref()), MAX_DETAIL).into_owned();
         Self { level: kind.level(), path: path.to_owned(), line, kind, detail }

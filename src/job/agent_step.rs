@@ -12,11 +12,20 @@ use crate::error::Problem;
 use crate::prd::Story;
 use crate::prompt::{Brief, NetworkBrief};
 use crate::state::pauses::PauseCause;
-use crate::state::{Attempt, Feedback};
+use crate::state::{Attempt, BlockCause, Feedback};
 use crate::text;
 
 /// A PRD may lose this many paid runs to errors of the provider, and one more for each of its stories.
 const MAX_PAID_OUTAGES: usize = 5;
+
+/// What a run is for. Each has a budget of its own.
+#[derive(Clone, Copy)]
+enum Errand {
+    /// The usual work of its stage.
+    Stage,
+    Findings,
+    Requests,
+}
 
 impl Job {
     pub(super) fn brief(&self, story: Option<&Story>, level: CheckLevel) -> Result<Brief> {
@@ -39,16 +48,22 @@ impl Job {
     }
 
     pub(super) async fn run_agent(&mut self, task: Task) -> StepResult<()> {
-        let is_about_findings = task.brief.guard.is_some();
+        let errand = if task.brief.guard.is_some() {
+            Errand::Findings
+        } else if task.brief.requests.is_empty() {
+            Errand::Stage
+        } else {
+            Errand::Requests
+        };
         let run = AgentRun::new(&self.context, &self.workspace, &self.entry, &self.prd, task, &self.cancel);
         let finished = run.run(&mut self.record).await?;
         let outcome = RunOutcome::of(&finished, &self.config);
-        self.record_run(&finished, &outcome, is_about_findings)?;
+        self.record_run(&finished, &outcome, errand)?;
         self.handle_run_end(&finished, outcome).await
     }
 
     /// Puts the run's work on the branch, and its result in the record.
-    fn record_run(&mut self, run: &FinishedRun, outcome: &RunOutcome, is_about_findings: bool) -> StepResult<()> {
+    fn record_run(&mut self, run: &FinishedRun, outcome: &RunOutcome, errand: Errand) -> StepResult<()> {
         let succeeded = matches!(outcome, RunOutcome::Succeeded);
         if !succeeded {
             // If a full disk broke the run, it stays open and is collected later, like an interrupted one.
@@ -60,25 +75,40 @@ impl Job {
             self.record.feedback.retain(|feedback| *feedback != Feedback::FailedRun);
         } else if succeeded {
             self.record.feedback.clear();
-            self.context.store.remove_note(&self.entry.id)?;
+            // Other notes are for one run. An answer holds for good, and an auditor needs a note on the findings.
+            if self.record.question.is_some() || matches!(errand, Errand::Findings) {
+                self.record.account.notes = self.record.notes_with(self.context.store.note(&self.entry.id));
+            }
+            self.record.question = None;
         }
 
         let is_finished = succeeded && run.blocked_reason().is_none();
         let final_text = is_finished.then_some(run.report.final_text.as_str());
         let is_on_branch = self.collector().apply_output(run.output.as_ref(), outcome.keeps_marks(), final_text)?;
         self.record.attempt.refusals.extend(self.workspace.network.refusals());
-        if is_about_findings {
-            let final_text = self.context.secrets.redact(&run.report.final_text);
-            verdicts::apply_run_about_findings(&mut self.record, &self.events, run.stage, outcome, &final_text);
-        } else {
-            outcome.count(&mut self.record, run.stage, is_on_branch);
+        match errand {
+            Errand::Stage => outcome.count(&mut self.record, run.stage, is_on_branch),
+            Errand::Findings => {
+                let final_text = self.context.secrets.redact(&run.report.final_text);
+                verdicts::apply_run_about_findings(&mut self.record, &self.events, run.stage, outcome, &final_text);
+            }
+            Errand::Requests => {
+                outcome.count_failure(&mut self.record);
+                if is_finished {
+                    self.record.requests.clear();
+                }
+            }
         }
         if outcome.counts_against_budget() {
             self.outages = 0;
         } else if is_paid_outage(run, outcome) {
             self.record.attempt.paid_outages += 1;
         }
-        Ok(self.save()?)
+        self.save()?;
+        if succeeded && run.stage != Stage::Review {
+            self.context.store.remove_note(&self.entry.id)?;
+        }
+        Ok(())
     }
 
     async fn handle_run_end(&mut self, run: &FinishedRun, outcome: RunOutcome) -> StepResult<()> {
@@ -89,9 +119,12 @@ impl Job {
                 agent::resume_provider(&self.context, &provider)?;
                 // An auditor that gives up has refused, and the gate reports that with the findings.
                 let Some(reason) = run.blocked_reason().filter(|_| run.stage != Stage::Audit) else { return Ok(()) };
-                let hint = "Give it what it asks for. `ralphd retry --note TEXT` passes a message to the next agent.";
+                let slug = text::shell_word(self.entry.slug());
+                let hint = format!("Give it what it asks for, or answer it with `ralphd answer {slug} TEXT`.");
                 let problem = Problem::new(format!("the agent is blocked: {reason}"), hint);
-                Err(JobExit::Block(problem.with_output(text::tail(&run.report.final_text, 8 << 10)), None))
+                self.record.question = Some(self.context.secrets.redact(&run.question()).into_owned());
+                let output = text::tail(&run.report.final_text, 8 << 10);
+                Err(JobExit::Block(problem.with_output(output), Some(BlockCause::Question)))
             }
             RunOutcome::Failed(_) => {
                 agent::resume_provider(&self.context, &provider)?;

@@ -7,6 +7,7 @@ use jiff::civil::Date;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::dependencies::Dependencies;
 use super::settings::{ConfigStamp, Settings, SharedSettings};
 use super::stalls::Stalls;
 use super::workspace::PortTurns;
@@ -33,6 +34,7 @@ pub struct Context {
     pub secrets: Secrets,
     pub target: Target,
     pub merge_queue: MergeQueue,
+    pub dependencies: Dependencies,
     pub check_cache: CheckCache,
     pub port_turns: Arc<PortTurns>,
     pub pauses: Pauses,

@@ -17,7 +17,8 @@ pub enum JobExit {
         provider: String,
         reason: String,
     },
-    /// The PRD goes back to ready, for this reason. It starts again once the target is no longer red.
+    /// The PRD goes back to ready, for this reason. It starts again once that is gone, as when the target is no
+    /// longer red.
     Held(String),
     Fail(Problem),
     /// The PRD waits for a person. With a cause, the supervisor unblocks it once that cause is gone.

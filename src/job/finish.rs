@@ -28,6 +28,21 @@ pub fn summary(context: &Context, record: &Record, result: Delivery, head: Optio
     let adjustments = record.adjustments.iter().map(|(kind, paths)| kind.describe(paths));
     let remarks =
         record.remarks.iter().cloned().chain(Refusal::describe_all(&record.attempt.refusals)).chain(adjustments);
+    let prerequisite = record.tips.prerequisite.clone();
+    let base = head.and_then(|head| {
+        let below = prerequisite.as_ref().map(|prerequisite| prerequisite.head).or(context.target.known_tip().ok())?;
+        // A branch that was merged by hand is a part of the target.
+        context.repo.merge_base(head, below).ok()?.filter(|base| *base != head).or(record.tips.base)
+    });
+    let mut files = base.zip(head).and_then(|(base, head)| context.repo.diffstat(base, head).ok()).unwrap_or_default();
+    for file in &mut files {
+        file.path = context.secrets.redact(&file.path).into_owned();
+    }
+    let mut account = record.account.clone();
+    for note in &mut account.notes {
+        note.text = context.secrets.redact(&note.text).into_owned();
+    }
+    let delivered = record.reopened.as_ref().map(|reopened| &reopened.delivered);
     Summary {
         slug: record.id.slug.clone(),
         result: if record.document.is_some() { Delivery::Written } else { result },
@@ -36,11 +51,16 @@ pub fn summary(context: &Context, record: &Record, result: Delivery, head: Optio
         branch: record.branch.clone(),
         head,
         fingerprint: head.and_then(|head| CommitFingerprint::of_last_change(&context.repo, head).ok()?),
-        pull_request: None,
+        base,
+        prerequisite,
+        pull_request: delivered.and_then(|delivered| delivered.pull_request.clone()),
+        following: delivered.map(|delivered| delivered.following.clone()).unwrap_or_default(),
         document: record.document.clone(),
         checks: Vec::new(),
         remarks: remarks.map(|remark| context.secrets.redact(&remark).into_owned()).collect(),
         findings: Vec::new(),
+        account,
+        files,
         stories,
         iterations: record.runs,
         started: record.started,
@@ -55,12 +75,13 @@ pub fn finish(
     events: &Events,
     entry: &Entry,
     record: &mut Record,
-    mut summary: Summary,
+    summary: Summary,
 ) -> Result<Archived> {
     let Context { layout, store, queue, .. } = context;
     let zone = context.settings().config.timezone();
-    let folder = record.archive.get_or_insert_with(|| archive::free_folder(layout, entry.slug(), &zone)).clone();
-    summary.checks = summary.checks.iter().map(|check| context.secrets.redact(check).into_owned()).collect();
+    let earlier_folder = record.reopened.as_ref().map(|reopened| reopened.folder.clone());
+    let free_folder = || earlier_folder.unwrap_or_else(|| archive::free_folder(layout, entry.slug(), &zone));
+    let folder = record.archive.get_or_insert_with(free_folder).clone();
     record.landing = Some(summary.clone());
     store.save(record)?;
 

@@ -9,6 +9,7 @@ mod agent_step;
 mod branch;
 mod checks;
 mod context;
+mod dependencies;
 mod exit;
 mod finish;
 mod gate;
@@ -19,7 +20,9 @@ mod prepare;
 mod recovery;
 mod red_target;
 mod review;
+mod revision;
 mod settings;
+mod stack;
 mod stalls;
 mod story;
 pub mod trial;
@@ -35,6 +38,7 @@ use anyhow::Result;
 use branch::Branch;
 pub use branch::merged_head;
 pub use context::Context;
+pub use dependencies::Dependencies;
 pub use exit::JobExit;
 use exit::StepResult;
 pub use finish::{Parking, finish, park, summary};
@@ -136,6 +140,7 @@ impl Job {
             Step::Collect => self.collector().collect_open_run().await?,
             Step::Verify => self.verify().await?,
             Step::Implement { story } => self.implement(&story).await?,
+            Step::Revise => self.revise().await?,
             Step::Gate => return self.gate().await,
             Step::TooManyFailedRuns => return Err(self.too_many_failed_runs()),
             Step::OutOfIterations => return Err(self.out_of_iterations().await?),

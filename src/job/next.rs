@@ -17,6 +17,8 @@ pub enum Step {
     Implement {
         story: String,
     },
+    /// Run an agent on what people want changed in the finished work.
+    Revise,
     /// Every story has passed, so try to land.
     Gate,
     TooManyFailedRuns,
@@ -37,10 +39,14 @@ pub fn step(record: &Record, prd: &Prd, limits: &LimitsConfig) -> Step {
     if record.unverified_marks.is_some() {
         return Step::Verify;
     }
-    let Some(story) = prd.next_story() else { return Step::Gate };
+    if prd.next_story().is_none() && record.requests.is_empty() {
+        return Step::Gate;
+    }
     if record.attempt.failed_in_a_row >= MAX_FAILED_RUNS {
-        Step::TooManyFailedRuns
-    } else if record.attempt.iterations >= budget(record, limits) {
+        return Step::TooManyFailedRuns;
+    }
+    let Some(story) = prd.next_story() else { return Step::Revise };
+    if record.attempt.iterations >= budget(record, limits) {
         Step::OutOfIterations
     } else {
         Step::Implement { story: story.id.clone() }

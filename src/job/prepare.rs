@@ -23,7 +23,15 @@ impl Job {
             return Ok(Some(summary));
         }
 
+        if let Some(summary) = self.pull_request_has_ended().await? {
+            return Ok(Some(summary));
+        }
         self.branch().check_not_in_use()?;
+        if self.record.reopened.is_some() && self.context.repo.tip(&self.record.branch)?.is_some() {
+            self.take_pushed_commits().await?;
+        }
+        self.settle_dependencies(target).await?;
+        let target = self.context.target.known_tip()?;
         if let Some(tip) = self.branch().unlanded_tip(target)? {
             self.branch().resume_at(tip, target)?;
             self.catch_up_with_target(tip, target)?;
@@ -53,7 +61,8 @@ impl Job {
         let retried_state = self.record.attempt.retry_of.take();
         let has_open_story = self.prd.next_story().is_some();
         if has_waited || retried_state.is_some_and(|state| state == State::Failed || has_open_story) {
-            self.branch().merge_target_if_clean(tip, target)?;
+            let base = if self.record.tips.prerequisite.is_some() { self.branch().base_tip()? } else { target };
+            self.branch().merge_target_if_clean(tip, base)?;
             self.save()?;
         }
         Ok(())

@@ -62,6 +62,8 @@ fn has_same_gate_rules(one: &Config, other: &Config) -> bool {
         && one.setup == other.setup
         && one.services == other.services
         && one.network == other.network
+        && one.merge.approval == other.merge.approval
+        && one.merge.approval_paths == other.merge.approval_paths
         && one.r#loop.never_touch == other.r#loop.never_touch
 }
 

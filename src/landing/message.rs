@@ -7,7 +7,7 @@ use anyhow::Result;
 use regex::Regex;
 
 use crate::config::MessageTemplate;
-use crate::git::{CommitInfo, Oid, Repo};
+use crate::git::{CommitInfo, Oid, REVERTS, Repo};
 use crate::prd::Prd;
 use crate::queue::objective;
 use crate::text::{one_line, shorten};
@@ -99,7 +99,35 @@ impl LandingMessage<'_> {
             let subject = format!("Land {}", shorten(&name, 66));
             paragraphs([&*subject, &indented(&description, usize::MAX), &self.stories().join("\n")])
         };
+        let text = paragraphs([text.trim(), &self.reverted_commits()]);
         Ok(format!("{}\n\n{PRD_TRAILER}: {}\nRalph-Head: {}\n", text.trim(), one_line(self.slug), self.head))
+    }
+
+    /// The title of a pull request. A template decides it, and otherwise the PRD does.
+    pub fn title(&self, template: Option<&MessageTemplate>, is_markdown: bool) -> Result<String> {
+        if template.is_some() {
+            return Ok(self.render(template)?.lines().next().unwrap_or_default().to_owned());
+        }
+        // In JSON, `project` is the name of the whole project.
+        let heading = self.prd.project.as_deref().filter(|_| is_markdown);
+        let only_story = if let [story] = &self.prd.stories[..] { Some(story.title.as_str()) } else { None };
+        let first_sentence = self.prd.description.split(". ").next();
+        let name = objective(self.slug).replace(['-', '_'], " ");
+        let mut candidates = [heading, only_story, first_sentence].into_iter().flatten().map(one_line);
+        let title = candidates.find(|title| (1..=MAX_LINE).contains(&title.trim().chars().count()));
+        let title = title.unwrap_or_else(|| one_line(&name));
+        let title = title.trim_start_matches("PRD:").trim().trim_end_matches('.');
+        if is_conventional(self.repo, self.target, self.head)? && !CONVENTIONAL.is_match(title) {
+            return Ok(format!("{}: {}", self.commit_type()?, lowercase_first(title)));
+        }
+        Ok(title.to_owned())
+    }
+
+    /// For an undo, the lines that `git revert` would write. A squash would otherwise lose them.
+    fn reverted_commits(&self) -> String {
+        let ids = self.prd.options.iter().filter_map(|options| options.get("reverts")?.as_array()).flatten();
+        let lines = ids.filter_map(|id| Some(format!("{REVERTS}{}.", id.as_str()?.parse::<Oid>().ok()?)));
+        lines.collect::<Vec<_>>().join("\n")
     }
 
     fn stories(&self) -> Vec<String> {

@@ -109,12 +109,14 @@ impl Target {
 
     /// The current tip. If there is a remote, it is fetched.
     pub async fn tip(&self) -> Result<Oid> {
-        let Some(remote) = &self.remote else { return self.local_tip() };
-        match self.over_network(remote::fetch(&self.repo, remote, &self.name)).await {
-            Ok(Some(tip)) => Ok(tip),
-            Ok(None) => self.local_tip(),
-            Err(error) => bail!(Unavailable::new(format!("cannot fetch from {remote}: {error:#}"))),
-        }
+        self.fetch_branch(&self.name).await?.map_or_else(|| self.local_tip(), Ok)
+    }
+
+    /// The tip of `branch` on the remote, if there is a remote and it has that branch.
+    pub async fn fetch_branch(&self, branch: &str) -> Result<Option<Oid>> {
+        let Some(remote) = &self.remote else { return Ok(None) };
+        let fetched = self.over_network(remote::fetch(&self.repo, remote, branch)).await;
+        fetched.map_err(|error| Unavailable::new(format!("cannot fetch from {remote}: {error:#}")).into())
     }
 
     /// Moves the target from `base` to `commit`, if it is still at `base`.

@@ -15,6 +15,7 @@ use crate::files;
 use crate::git::{Oid, Repo};
 use crate::layout::Layout;
 use crate::prd::{Prd, Story};
+use crate::queue::account::OwnerNote;
 use crate::text::{decode, one_line, shorten};
 
 /// A longer diff is not put in the prompt. The agent reads it with git instead.
@@ -47,7 +48,9 @@ pub struct Brief {
     pub sandbox: SandboxBrief,
     pub network: NetworkBrief,
     pub history: HistoryBrief,
-    pub note: Option<String>,
+    pub notes: Vec<OwnerNote>,
+    /// What people want changed in the finished work, if that is this run's task.
+    pub requests: Vec<String>,
     pub feedback: Vec<String>,
     pub conflicts: Vec<String>,
     /// What the target's conflicting commits were meant to do.
@@ -159,6 +162,9 @@ pub fn render(layout: &Layout, stage: Stage, brief: &Brief, custom: Option<Strin
     parts.push(fill(include_str!("../../config/prompts/findings.md"))?.trim().to_owned());
     parts.push(fill(include_str!("../../config/prompts/steering.md"))?.trim().to_owned());
     if stage.is_iteration() && !stage.writes_document() {
+        parts.push(fill(include_str!("../../config/prompts/course.md"))?.trim().to_owned());
+    }
+    if !matches!(stage, Stage::Audit | Stage::Design) && !stage.writes_document() {
         parts.push(fill(include_str!("../../config/prompts/report.md"))?.trim().to_owned());
     }
     parts.push("Begin now.\n".to_owned());

@@ -6,68 +6,15 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
 
 use super::name::date_of;
-use super::{Entry, State};
-use crate::git::{CommitFingerprint, Oid};
-use crate::guard::Finding;
+pub use super::summary::{Delivery, Summary};
+use super::{Entry, PrdId, State};
 use crate::layout::Layout;
-use crate::usage::Usage;
 use crate::{failpoint, files};
 
 const SUMMARY_FILE: &str = "summary.json";
-
-/// How a finished PRD's work was delivered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Delivery {
-    #[serde(rename = "landed")]
-    Landed,
-    #[serde(rename = "merged by hand")]
-    MergedByHand,
-    #[serde(rename = "pull request")]
-    PullRequest,
-    #[serde(rename = "branch")]
-    Branch,
-    #[serde(rename = "nothing to do")]
-    NothingToDo,
-    /// The result is [`Summary::document`].
-    #[serde(rename = "written")]
-    Written,
-}
-
-/// The content of `summary.json`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Summary {
-    pub slug: String,
-    pub result: Delivery,
-    /// The commit on the target.
-    pub commit: Option<Oid>,
-    pub target: String,
-    pub branch: String,
-    /// The branch's tip.
-    pub head: Option<Oid>,
-    /// Finds the branch's work in a target that was rebased.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fingerprint: Option<CommitFingerprint>,
-    pub pull_request: Option<String>,
-    /// The file that `prd` or `convert` wrote.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub document: Option<String>,
-    /// The commands that passed at the gate.
-    pub checks: Vec<String>,
-    /// What a reader should know, such as "unchecked".
-    pub remarks: Vec<String>,
-    /// All that the guard found. The remarks have the first few.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub findings: Vec<Finding>,
-    pub stories: usize,
-    pub iterations: u32,
-    pub started: Timestamp,
-    pub finished: Timestamp,
-    #[serde(flatten)]
-    pub usage: Usage,
-}
+const NOTES_FILE: &str = "progress.txt";
 
 /// One PRD's folder in the archive.
 #[derive(Clone, Debug)]
@@ -80,6 +27,24 @@ impl Archived {
     /// A PRD that the opentabs daemon archived has no summary.
     pub fn summary(&self) -> Option<Summary> {
         serde_json::from_slice(&fs::read(self.folder.join(SUMMARY_FILE)).ok()?).ok()
+    }
+
+    pub fn save_summary(&self, summary: &Summary) -> io::Result<()> {
+        let json = serde_json::to_string_pretty(summary)? + "\n";
+        files::write_durably(&self.folder.join(SUMMARY_FILE), json.as_bytes())
+    }
+
+    /// Moves the PRD and its notes back to the queue, as the file of `ready`. The summary stays until the PRD is
+    /// done again. The PRD is moved last, so this can be repeated after a crash.
+    pub fn take_out(&self, layout: &Layout, file: &Path, ready: &PrdId) -> io::Result<()> {
+        files::if_exists(fs::rename(self.folder.join(NOTES_FILE), layout.progress(&self.slug)))?;
+        failpoint::hit("reopening");
+        files::rename_no_replace(file, &layout.ralph().join(ready.file_name(State::Ready, 1)))
+    }
+
+    /// Whether the PRD has been taken out again, and is one of `queue`.
+    pub fn is_back_in(&self, queue: &[Entry]) -> bool {
+        queue.iter().any(|entry| entry.slug() == self.slug) && self.prd_file().is_none()
     }
 
     pub fn prd_file(&self) -> Option<PathBuf> {
@@ -132,13 +97,13 @@ pub fn free_folder(layout: &Layout, slug: &str, zone: &TimeZone) -> PathBuf {
 
 /// Moves a `~done` PRD and its notes into `folder`. The PRD is moved last, so this can be repeated after a crash.
 pub fn store(layout: &Layout, entry: &Entry, folder: &Path, summary: Option<&Summary>) -> io::Result<Archived> {
-    let folder = layout.archive().join(folder);
-    fs::create_dir_all(&folder)?;
+    let archived = Archived { slug: entry.id.slug.clone(), folder: layout.archive().join(folder) };
+    let folder = &archived.folder;
+    fs::create_dir_all(folder)?;
     if let Some(summary) = summary {
-        let json = serde_json::to_string_pretty(summary)? + "\n";
-        files::write_durably(&folder.join(SUMMARY_FILE), json.as_bytes())?;
+        archived.save_summary(summary)?;
     }
-    let notes = folder.join("progress.txt");
+    let notes = folder.join(NOTES_FILE);
     if !notes.exists() {
         let moved = files::if_exists(fs::rename(layout.progress(entry.slug()), &notes))?;
         if moved.is_none() {
@@ -147,5 +112,5 @@ pub fn store(layout: &Layout, entry: &Entry, folder: &Path, summary: Option<&Sum
     }
     failpoint::hit("archiving");
     files::rename_no_replace(&layout.ralph().join(&entry.file_name), &folder.join(entry.id.file_name(State::Done, 1)))?;
-    Ok(Archived { slug: entry.id.slug.clone(), folder })
+    Ok(archived)
 }

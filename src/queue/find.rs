@@ -11,6 +11,8 @@ use crate::text::{closest, one_line, some_of};
 /// The ways in which a name can match a PRD, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Match {
+    /// The path of a folder in the archive. Two days may each have a folder of one name.
+    Path,
     FileName,
     Slug,
     /// The PRD's file name in another state, since a file name goes out of date with each change of state.
@@ -64,7 +66,10 @@ impl Found {
     }
 
     fn match_for(&self, name: &str) -> Option<Match> {
-        Match::of(name, self.slug(), &self.file_name())
+        match self {
+            Self::Archived(archived) if name.contains('/') && archived.folder.ends_with(name) => Some(Match::Path),
+            _ => Match::of(name, self.slug(), &self.file_name()),
+        }
     }
 }
 

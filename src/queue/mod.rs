@@ -1,5 +1,6 @@
 //! The queue: PRD files in `.ralph/`, whose names are their states.
 
+pub mod account;
 pub mod archive;
 pub mod cache;
 pub mod dependencies;
@@ -8,6 +9,7 @@ pub mod failure_report;
 mod find;
 pub mod lock;
 mod name;
+pub mod summary;
 pub mod watch;
 
 use std::fs;

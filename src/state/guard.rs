@@ -8,6 +8,9 @@ use crate::git::Oid;
 use crate::guard::Finding;
 use crate::text::count;
 
+/// The remark on a change that its owner has approved.
+pub const APPROVED: &str = "you approved this";
+
 /// A summary's remarks name this many findings. Its list of findings has all.
 const MAX_REMARKS: usize = 8;
 
@@ -51,8 +54,6 @@ pub struct GuardAttempt {
     pub audits: u32,
     /// The last message of the agent that was asked last.
     pub answer: Option<String>,
-    /// The owner's note that this agent got.
-    pub note: Option<String>,
     /// The change that an audit did not approve, and why.
     pub refusal: Option<(String, String)>,
 }
@@ -77,17 +78,22 @@ impl GuardState {
     }
 
     pub fn remarks(&self) -> Vec<String> {
-        let mut remarks: Vec<String> =
-            self.findings.iter().take(MAX_REMARKS).map(|finding| format!("guard: {finding}")).collect();
+        let mut remarks: Vec<String> = self
+            .findings
+            .iter()
+            .take(MAX_REMARKS)
+            .map(|finding| format!("{}{finding}", Finding::REMARK_PREFIX))
+            .collect();
         if self.findings.len() > MAX_REMARKS {
             remarks.push(format!(
-                "guard: {} in summary.json",
+                "{}{} in summary.json",
+                Finding::REMARK_PREFIX,
                 count(self.findings.len() - MAX_REMARKS, "more finding", "more findings")
             ));
         }
         remarks.extend(self.approver.map(|approver| match approver {
             Approver::Audit => "an audit found that the PRD asks for this".to_owned(),
-            Approver::Owner => "you approved this".to_owned(),
+            Approver::Owner => APPROVED.to_owned(),
         }));
         remarks
     }

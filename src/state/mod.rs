@@ -23,8 +23,8 @@ pub(crate) use check_cache::CheckCache;
 pub(crate) use controls::Controls;
 pub(crate) use daemon_info::DaemonInfo;
 pub(crate) use feedback::Feedback;
-pub(crate) use guard::{Approver, GuardAttempt, GuardState, TestTrial};
-pub(crate) use record::{Attempt, BlockCause, BranchTips, ExitState, OpenRun, Record};
+pub(crate) use guard::{APPROVED, Approver, GuardAttempt, GuardState, TestTrial};
+pub(crate) use record::{Attempt, BlockCause, BranchTips, ExitState, OpenRun, Record, Reopened};
 pub(crate) use steering::{Question, SteeringState};
 pub(crate) use verified::Verified;
 

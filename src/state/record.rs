@@ -10,7 +10,8 @@ use super::{Adjustments, Feedback, GuardAttempt, GuardState, Question, SteeringS
 use crate::config::Stage;
 use crate::egress::Refusal;
 use crate::git::Oid;
-use crate::queue::archive::Summary;
+use crate::queue::account::{Account, OwnerNote};
+use crate::queue::summary::{Prerequisite, Summary};
 use crate::queue::{PrdId, State};
 use crate::usage::Usage;
 
@@ -44,6 +45,25 @@ pub struct Record {
     /// What the guard found at the last green gate, if it found anything.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guard: Option<GuardState>,
+    #[serde(default)]
+    pub account: Account,
+    /// What the last agent said when it gave up, until a later one has had the answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
+    /// What people want changed in the finished work. An agent gets these before the next gate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<String>,
+    /// The work as it passed the checks, while it waits for its owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held: Option<Summary>,
+    /// The branch's tip that the owner has approved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved: Option<Oid>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reopened: Option<Reopened>,
+    /// Whether the work is green on top of its prerequisite, and only waits for that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waits_for_prerequisite: bool,
     /// Why the PRD failed, is blocked or was cancelled. If a ready PRD has one, the user has retried it.
     pub ending: Option<ExitState>,
     /// The landing that is under way. It has happened if the target holds its commit.
@@ -63,6 +83,16 @@ pub struct Record {
     pub document: Option<String>,
 }
 
+/// A PRD that was delivered as a branch or a pull request, and has come back from the archive.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reopened {
+    /// Its folder in the archive, to which it returns.
+    pub folder: PathBuf,
+    pub delivered: Summary,
+    /// Whether the owner wants it on the target now.
+    pub lands: bool,
+}
+
 /// The commits by which a job knows its branch. Only `job::branch` changes them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct BranchTips {
@@ -78,6 +108,12 @@ pub struct BranchTips {
     /// The last commit up to which ralphd has signed the branch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signed: Option<Oid>,
+    /// The tip of the remote's branch, when people last had pushed to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pushed: Option<Oid>,
+    /// While this is set, the branch is checked on top of it and not on the target.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prerequisite: Option<Prerequisite>,
 }
 
 /// The counters of one try at a PRD. A retry starts them again.
@@ -148,11 +184,42 @@ pub enum BlockCause {
     BranchInUse,
     /// The guard's findings wait for the owner.
     Guard,
+    /// The work has passed the gate, and waits for the owner.
+    Approval,
+    /// An agent has given up, and has said what it needs.
+    Question,
     /// A prompt template has a fault. It may be gone once the folder of templates has another digest.
     Template { digest: String },
 }
 
+impl BlockCause {
+    pub fn ends_by_itself(&self) -> bool {
+        !matches!(self, Self::Guard | Self::Approval | Self::Question)
+    }
+}
+
 impl Record {
+    /// The work that waits for `ralphd approve`, because of the guard or of `merge.approval`.
+    pub fn awaiting_approval(&self) -> Option<&Summary> {
+        let block = self.ending.as_ref()?.block.as_ref()?;
+        self.held.as_ref().filter(|_| matches!(block, BlockCause::Guard | BlockCause::Approval))
+    }
+
+    /// What the owner is asked, if that is why the PRD is blocked.
+    pub fn open_question(&self) -> Option<String> {
+        self.question
+            .clone()
+            .filter(|_| matches!(self.ending, Some(ExitState { block: Some(BlockCause::Question), .. })))
+    }
+
+    /// What the owner has told the agents. `pending` is the note that no agent has finished a run with yet.
+    pub fn notes_with(&self, pending: Option<String>) -> Vec<OwnerNote> {
+        let mut notes = self.account.notes.clone();
+        let pending = pending.map(|text| OwnerNote { question: self.question.clone(), text });
+        notes.extend(pending.filter(|note| self.account.notes.last() != Some(note)));
+        notes
+    }
+
     pub fn is_held_by_guard(&self) -> bool {
         self.ending.as_ref().is_some_and(|ending| matches!(ending.block, Some(BlockCause::Guard)))
     }
@@ -172,6 +239,13 @@ impl Record {
             remarks: BTreeSet::new(),
             adjustments: Adjustments::default(),
             guard: None,
+            account: Account::default(),
+            question: None,
+            requests: Vec::new(),
+            held: None,
+            approved: None,
+            reopened: None,
+            waits_for_prerequisite: false,
             ending: None,
             landing: None,
             archive: None,

@@ -157,7 +157,10 @@ impl History {
             (EventKind::Done { folder, .. }, _) => {
                 self.close_stay(event.slot, State::Done);
                 let tally = self.open.remove(slug).unwrap_or_default();
-                if time > self.since {
+                // A pull request is done again after each round.
+                if let Some((_, earlier)) = self.done.iter_mut().find(|(finished, _)| finished.folder == *folder) {
+                    *earlier += tally;
+                } else if time > self.since {
                     self.done.push((Finished { slug: slug.to_owned(), folder: folder.clone() }, tally));
                 }
             }

@@ -1,25 +1,27 @@
 //! Reads a [`Snapshot`] from the queue's files and the daemon's live status.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::policy::{self, DaemonActivity, Needs, ObservedQueue};
-use super::snapshot::{Daemon, Row, Snapshot};
+use super::snapshot::{Action, Daemon, Row, Snapshot};
 use super::words;
 use crate::agent::{self, AgentPreference, Host};
 use crate::config::{self, Config, Stage};
 use crate::events::PauseScope;
 use crate::events::live_status::{Finished, LiveStatus, PauseInfo};
+use crate::git::{Repo, Reverts};
 use crate::layout::Layout;
 use crate::prd::Prd;
 use crate::queue::archive::{self, Archived};
 use crate::queue::cache::PrdCache;
-use crate::queue::{Entry, Queue, State, failure_report, lock, objective};
+use crate::queue::summary::{Delivery, PullEnding};
+use crate::queue::{Entry, Found, Queue, State, failure_report, lock, objective};
 use crate::state::pauses::Pauses;
 use crate::state::{DaemonInfo, Record, Store};
 
@@ -37,11 +39,57 @@ pub struct StatusReader {
     layout: Layout,
     zone: TimeZone,
     prds: PrdCache,
+    /// Is opened for the first archived PRD.
+    repo: OnceCell<Option<Repo>>,
+    reverts: Reverts,
 }
 
 impl StatusReader {
     pub fn new(layout: &Layout, zone: TimeZone) -> Self {
-        Self { layout: layout.clone(), zone, prds: PrdCache::default() }
+        Self {
+            layout: layout.clone(),
+            zone,
+            prds: PrdCache::default(),
+            repo: OnceCell::new(),
+            reverts: Reverts::default(),
+        }
+    }
+
+    /// The row of one PRD, as it is now.
+    pub fn row(&mut self, found: &Found) -> Result<Row> {
+        let entry = match found {
+            Found::Archived(archived) => return Ok(self.archived_row(archived)),
+            Found::Queued(entry) => entry,
+        };
+        let mut rows = self.take(DoneRows::Recent)?.prds;
+        rows.retain(|row| row.slug == entry.slug());
+        // The PRD may have been renamed, or may have landed, since it was found.
+        let same_file = rows.iter().position(|row| row.entry.as_ref() == Some(entry));
+        rows.into_iter().nth(same_file.unwrap_or(0)).context("that PRD has just left the queue")
+    }
+
+    pub fn archived_row(&mut self, archived: &Archived) -> Row {
+        let mut row = Row::archived(&self.layout, archived);
+        // The queue can be shown without git's answers.
+        let _ = self.add_facts_from_git(&mut row);
+        row
+    }
+
+    fn add_facts_from_git(&mut self, row: &mut Row) -> Result<()> {
+        let repo = self.repo.get_or_init(|| Repo::discover(self.layout.root()).ok());
+        let (Some(repo), Some(summary)) = (repo, &row.summary) else { return Ok(()) };
+        let Some(target) = repo.newest_tip(&summary.target)? else { return Ok(()) };
+        let is_closed = summary.following.ending == Some(PullEnding::Closed);
+        if summary.is_undone(repo, target, &mut self.reverts)? {
+            row.undone = true;
+            row.detail = row.detail.take().map(|detail| format!("undone; it was {detail}"));
+        } else if summary.is_open(repo)? {
+            row.actions.extend((summary.result == Delivery::Branch).then_some(Action::Approve));
+            row.actions.push(Action::Reject);
+        } else if !is_closed && summary.change(repo)?.is_some() {
+            row.actions.push(Action::Undo);
+        }
+        Ok(())
     }
 
     pub fn take(&mut self, done: DoneRows) -> Result<Snapshot> {
@@ -66,7 +114,13 @@ impl StatusReader {
         let builder = RowBuilder { layout, live: &live, queue, agent_settings: OnceCell::new() };
         let shown = entries.iter().filter(|entry| entry.state != State::Done || done != DoneRows::None);
         let mut prds: Vec<Row> = shown.map(|entry| builder.row(entry, &mut self.prds)).collect();
-        prds.extend(archived_prds(layout, done, recent)?.iter().map(|archived| Row::archived(layout, archived)));
+        let mut folders = HashSet::new();
+        for archived in archived_prds(layout, done, recent)? {
+            // A pull request that gets more work leaves the archive, and returns to the same folder.
+            if folders.insert(archived.folder.clone()) && !archived.is_back_in(&entries) {
+                prds.push(self.archived_row(&archived));
+            }
+        }
 
         let mut snapshot = Snapshot { daemon, prds, pauses, merge_queue: live.merge_queue, zone: self.zone.clone() };
         snapshot.shorten_names();
@@ -146,7 +200,15 @@ impl RowBuilder<'_> {
             row.next_reflection = record.steering.countdown;
             row.branch = Some(record.branch.clone());
             row.started = Some(record.started);
+            row.account = record.account.clone();
+            row.built_on = record.tips.prerequisite.as_ref().map(|prerequisite| prerequisite.head);
         }
+        row.actions = match entry.state {
+            State::Ready | State::Running => vec![Action::Cancel],
+            State::Failed | State::Conflict | State::Blocked => vec![Action::Retry, Action::Cancel],
+            State::Draft => vec![Action::Retry],
+            State::Done => Vec::new(),
+        };
         match (entry.state, &prd) {
             (State::Running, _) => self.fill_running(&mut row, record),
             (State::Failed | State::Conflict | State::Blocked, _) => self.fill_parked(&mut row, entry, record),
@@ -177,15 +239,21 @@ impl RowBuilder<'_> {
     }
 
     fn fill_parked(&self, row: &mut Row, entry: &Entry, record: Option<Record>) {
-        let held = record.as_ref().filter(|record| record.is_held_by_guard()).and_then(|record| record.guard.as_ref());
-        row.held_for = held.map(|guard| guard.findings.clone()).unwrap_or_default();
+        if let Some(record) = record.as_ref().filter(|_| entry.state == State::Blocked) {
+            row.summary = record.awaiting_approval().cloned();
+            row.question = record.open_question();
+        }
         let ending = record.and_then(|record| record.ending).filter(|ending| ending.state == entry.state);
         row.reason = Some(ending.map_or_else(|| reason_without_record(self.layout, entry), |ending| ending.reason));
         let name = unique_name(entry, self.queue.entries);
-        row.next_step = Some(if row.held_for.is_empty() {
-            words::next_step(self.layout, entry.state, entry.slug(), &name)
-        } else {
+        row.next_step = Some(if row.summary.is_some() {
+            row.actions = vec![Action::Approve, Action::Reject, Action::Cancel];
             words::approval_step(&name)
+        } else if row.question.is_some() {
+            row.actions.insert(0, Action::Answer);
+            words::answer_step(&name)
+        } else {
+            words::next_step(self.layout, entry.state, entry.slug(), &name)
         });
     }
 
@@ -212,7 +280,7 @@ impl RowBuilder<'_> {
 }
 
 /// The shortest name that commands take for this PRD and no other.
-fn unique_name(entry: &Entry, entries: &[Entry]) -> String {
+pub fn unique_name(entry: &Entry, entries: &[Entry]) -> String {
     let others = || entries.iter().filter(|other| *other != entry);
     let short = objective(entry.slug());
     let is_objective_shared = others().any(|other| objective(other.slug()).to_lowercase() == short.to_lowercase());

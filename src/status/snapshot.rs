@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
+use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-pub use super::reader::{DoneRows, StatusReader};
+pub use super::reader::{DoneRows, StatusReader, unique_name};
 use super::{WaitReason, words};
 use crate::events::live_status::PauseInfo;
 use crate::events::{PauseScope, Phase};
-use crate::guard::Finding;
+use crate::git::{Change, Oid, Repo};
 use crate::layout::Layout;
 use crate::prd::Prd;
-use crate::queue::archive::Archived;
+use crate::queue::account::{Account, Concern};
+use crate::queue::archive::{Archived, Summary};
 use crate::queue::{Entry, State, objective};
 
 #[derive(Clone, Debug, Serialize)]
@@ -44,6 +46,18 @@ pub struct Daemon {
     pub cost_usd: Option<f64>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::EnumString, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Action {
+    Approve,
+    Reject,
+    Answer,
+    Retry,
+    Cancel,
+    Undo,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
     pub slug: String,
@@ -67,15 +81,26 @@ pub struct Row {
     pub next_reflection: Option<u32>,
     /// When it first got a slot.
     pub started: Option<Timestamp>,
+    /// What a blocked agent has said that it needs.
+    pub question: Option<String>,
+    /// What the owner can do with it now.
+    pub actions: Vec<Action>,
+    /// Whether its work has landed, and has been reverted since.
+    pub undone: bool,
     /// The objective, or the slug where two PRDs have the same.
     #[serde(skip)]
     pub name: String,
     /// Absent once it is archived.
     #[serde(skip)]
     pub entry: Option<Entry>,
-    /// The guard's findings, if they wait for the owner.
+    /// Its work as it passed the gate, if it is done or waits for its owner.
     #[serde(skip)]
-    pub held_for: Vec<Finding>,
+    pub summary: Option<Summary>,
+    #[serde(skip)]
+    pub account: Account,
+    /// The commit of the PRD on whose branch it is built.
+    #[serde(skip)]
+    pub built_on: Option<Oid>,
     /// For a ready PRD that waits, the value whose text is `reason`.
     #[serde(skip)]
     pub wait_reason: Option<WaitReason>,
@@ -118,11 +143,16 @@ impl Row {
             name: slug.to_owned(),
             entry: None,
             wait_reason: None,
-            held_for: Vec::new(),
+            question: None,
+            actions: Vec::new(),
+            undone: false,
+            summary: None,
+            account: Account::default(),
+            built_on: None,
         }
     }
 
-    pub fn archived(layout: &Layout, archived: &Archived) -> Self {
+    pub(super) fn archived(layout: &Layout, archived: &Archived) -> Self {
         let mut row = Self::new(&archived.slug, State::Done, layout.show(&archived.folder), None);
         if let Some(summary) = archived.summary() {
             row.stories_total = summary.stories;
@@ -130,13 +160,38 @@ impl Row {
             row.cost_usd = summary.usage.cost_usd;
             row.seconds = Some(words::seconds_between(summary.started, summary.finished));
             row.detail = Some(words::delivery(&summary));
-            row.branch = Some(summary.branch);
+            row.branch = Some(summary.branch.clone());
             row.started = Some(summary.started);
+            row.account = summary.account.clone();
+            row.summary = Some(summary);
         } else if let Some(prd) = archived.prd_file().and_then(|file| Prd::read(&file).ok()) {
             row.stories_total = prd.stories.len();
             row.stories_done = prd.done_count();
         }
         row
+    }
+
+    /// What a person should look at first.
+    pub fn concerns(&self) -> Vec<Concern> {
+        self.summary.as_ref().map_or_else(|| self.account.concerns(&[], &[]), Summary::concerns)
+    }
+
+    /// What the PRD has changed, whether that has landed or not. `target` is the name of the target branch.
+    pub fn change(&self, repo: &Repo, target: Option<&str>) -> Result<Option<Change>> {
+        if let Some(summary) = self.summary.as_ref().filter(|_| self.entry.is_none()) {
+            return summary.change(repo);
+        }
+        let Some(to) = self.branch.as_ref().map_or(Ok(None), |branch| repo.tip(branch))? else { return Ok(None) };
+        let target = self.summary.as_ref().map(|summary| summary.target.as_str()).or(target);
+        let Some(below) = self.built_on.or(target.map_or(Ok(None), |name| repo.newest_tip(name))?) else {
+            return Ok(None);
+        };
+        Ok(repo.merge_base(to, below)?.filter(|from| *from != to).map(|from| Change { from, to }))
+    }
+
+    /// The state, as a word for people.
+    pub fn state_name(&self) -> &'static str {
+        if self.undone { "undone" } else { self.state.name() }
     }
 
     pub fn read_prd(&self, layout: &Layout) -> Option<Prd> {

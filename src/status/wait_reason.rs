@@ -35,6 +35,10 @@ pub enum WaitReason {
         branch: String,
         target: String,
     },
+    /// A dependency was reverted, or a PRD that reverts it is in the queue.
+    UndoneDependency {
+        slug: String,
+    },
     /// The reason of the hold on the target.
     RedTarget(String),
     /// `limits.usd_per_day`, which is reached.
@@ -110,6 +114,7 @@ impl fmt::Display for WaitReason {
             Self::UnmergedDependency { slug, branch, target } => {
                 write!(f, "waits for {slug}, whose branch {branch} is not in {target} yet")
             }
+            Self::UndoneDependency { slug } => write!(f, "depends on {slug}, whose work is undone"),
             Self::DailyCap(cap) => write!(f, "waits for tomorrow: limits.usd_per_day (${cap:.2}) is reached"),
             Self::Paused { scope, until: None, reason } => write!(f, "{scope} is paused: {reason}"),
             Self::Paused { scope, until: Some(until), reason } => {
@@ -154,6 +159,7 @@ mod tests {
             WaitReason::DependsOnItself { name: "a".into() },
             WaitReason::UnknownDependency { name: "a".into() },
             WaitReason::RedTarget("main is red itself: `false` failed".into()),
+            WaitReason::UndoneDependency { slug: "a".into() },
             WaitReason::DailyCap(2.5),
             WaitReason::Paused { scope: PauseScope::Machine, until: None, reason: "no disk".into() },
             WaitReason::StartFailed("no branch".into()),

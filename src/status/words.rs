@@ -88,6 +88,10 @@ pub(super) fn approval_step(name: &str) -> String {
     format!("ralphd show {0}, then: ralphd approve {0}", shell_word(name))
 }
 
+pub(super) fn answer_step(name: &str) -> String {
+    format!("ralphd answer {} TEXT", shell_word(name))
+}
+
 fn delivery_name(result: Delivery) -> &'static str {
     match result {
         Delivery::Landed => "landed",
@@ -101,6 +105,12 @@ fn delivery_name(result: Delivery) -> &'static str {
 
 /// For example, "landed on main as 1a2b3c4; unchecked".
 pub(super) fn delivery(summary: &Summary) -> String {
+    let remarks: String = summary.remarks.iter().map(|remark| format!("; {remark}")).collect();
+    format!("{}{remarks}", destination(summary))
+}
+
+/// For example, "landed on main as 1a2b3c4".
+pub fn destination(summary: &Summary) -> String {
     let destination = match (summary.result, summary.commit, &summary.pull_request) {
         (Delivery::Landed, Some(commit), _) => format!(" on {} as {}", summary.target, commit.short()),
         (Delivery::Branch, ..) => format!(" {}", summary.branch),
@@ -108,6 +118,6 @@ pub(super) fn delivery(summary: &Summary) -> String {
         (_, _, Some(url)) => format!(" {url}"),
         _ => String::new(),
     };
-    let remarks: String = summary.remarks.iter().map(|remark| format!("; {remark}")).collect();
-    format!("{}{destination}{remarks}", delivery_name(summary.result))
+    let ending = summary.following.ending.map(|ending| format!(", {ending}")).unwrap_or_default();
+    format!("{}{destination}{ending}", delivery_name(summary.result))
 }

@@ -83,6 +83,7 @@ impl ConfigGuard<'_> {
         let mut protected = versions.never_touch_only_on_target();
         protected.retain(|pattern| !config.r#loop.never_touch.contains(pattern));
         config.r#loop.never_touch.extend(protected);
+        versions.keep_approvals_of_target(&mut config.merge);
         let stashed = config.checks.add_missing(&versions.stashed_checks(&last_checks));
         if !stashed.is_empty() {
             kept.push(format!("checks that you have stashed apply until you drop that stash: {}", list(&stashed)));

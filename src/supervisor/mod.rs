@@ -2,13 +2,13 @@
 
 mod config_guard;
 mod controls;
-mod dependencies;
-mod issues;
+mod github;
 mod own_files;
 mod progress;
 mod reconcile;
 mod recovery;
 mod reload;
+mod remote_poll;
 mod scheduler;
 mod shutdown;
 mod slots;
@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use controls::AppliedControls;
-use issues::IssuePoller;
+use github::GitHubPoller;
 use own_files::OwnFiles;
 use progress::Progress;
 use reconcile::{Change, Reconciler};
@@ -109,7 +109,7 @@ struct Supervisor<'a> {
     /// Why the scheduler is shown as paused.
     failure: Option<String>,
     reconciler: Reconciler,
-    issues: IssuePoller,
+    github: GitHubPoller,
     /// The texts that [`Supervisor::warn_once`] has logged.
     warnings: HashSet<String>,
     last_scan: Instant,
@@ -129,7 +129,7 @@ pub async fn run(context: Arc<Context>, lock: &Lock, options: Options, hangup: A
         scheduler: Scheduler::new(context.clone(), options.clone()),
         progress: Progress::default(),
         reconciler: Reconciler::default(),
-        issues: IssuePoller::default(),
+        github: GitHubPoller::default(),
         warnings: HashSet::new(),
         last_scan: Instant::now(),
         last_run_expiry: None,
@@ -193,8 +193,8 @@ impl Supervisor<'_> {
             self.handle_ended_job(ended);
         }
         self.own_files.restore(&self.context, &self.options.overrides)?;
-        let may_take_issues = self.options.only.is_empty() && !self.controls.is_draining();
-        self.issues.poll_if_due(&self.context, may_take_issues);
+        let may_add_work = self.options.only.is_empty() && !self.controls.is_draining();
+        self.github.poll_if_due(&self.context, may_add_work);
         // Without its controls the queue starts nothing, but a PRD can still be cancelled.
         let controls = self.controls.apply_controls(&self.context, &mut self.slots);
         // Each job's own renames wake the supervisor, and with no slot to fill a scan is not urgent.
@@ -315,13 +315,13 @@ impl Supervisor<'_> {
             JobOutcome::NotDone | JobOutcome::Unsettled => {}
         }
         self.reconciler.make_due();
-        self.issues.request_report();
+        self.github.request_report();
     }
 
     fn record_done(&mut self, id: &PrdId, archived: Archived) {
         self.progress.record_done(id);
-        self.issues.request_report();
-        self.scheduler.record_archived(archived);
+        self.github.request_report();
+        self.context.dependencies.record_archived(archived);
     }
 
     /// Asks [`shutdown::decide`] whether the daemon ends now, and announces what it decides.
@@ -334,7 +334,7 @@ impl Supervisor<'_> {
         let activity = DaemonActivity {
             stuck_for: self.stuck_since.map(|since| since.elapsed()),
             has_running_job: running_jobs > 0,
-            is_polling_issues: self.issues.is_busy(),
+            is_polling_issues: self.github.is_busy(),
             is_draining: self.controls.is_draining(),
             is_polling_remote: self.scheduler.is_polling_remote(),
             has_settling_file: result.has_settling_file,

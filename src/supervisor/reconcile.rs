@@ -91,7 +91,7 @@ fn finish_if_merged(context: &Context, entry: &Entry, mut record: Record, target
 fn unblock_if_clear(context: &Context, entry: &Entry, mut record: Record) -> Result<Change> {
     let repo = &context.repo;
     let is_clear = match record.ending.as_ref().and_then(|ending| ending.block.as_ref()) {
-        None | Some(BlockCause::Guard) => false,
+        None | Some(BlockCause::Guard | BlockCause::Approval | BlockCause::Question) => false,
         Some(BlockCause::Template { digest }) => *digest != crate::prompt::tags::digest(&context.layout),
         Some(BlockCause::BranchInUse) => repo.checked_out_at(&record.branch, &context.layout.worktrees())?.is_none(),
         Some(BlockCause::Checkout { from, to }) => {

@@ -8,16 +8,17 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::controls::reached_daily_cap;
-use super::dependencies::DependencyResolver;
 use super::progress::Progress;
+use super::remote_poll::RemotePoll;
 use super::slots::Slots;
 use super::{Options, TickResult, recovery};
+use crate::config::MergeMode;
 use crate::error::{Problem, Unavailable, is_transient};
 use crate::events::{EventKind, PauseScope};
 use crate::job::{self, Context, HALF_SAVED_TIMEOUT, Job, Parking};
 use crate::prd::Prd;
-use crate::queue::archive::Archived;
 use crate::queue::cache::PrdCache;
+use crate::queue::dependencies::{DependencyName, cycle_through};
 use crate::queue::{Entry, PrdId, State, branch_name, failure_report};
 use crate::state::{Attempt, Record};
 use crate::status::WaitReason;
@@ -61,7 +62,7 @@ pub(super) struct Scheduler {
     context: Arc<Context>,
     options: Options,
     prds: PrdCache,
-    dependencies: DependencyResolver,
+    remote_poll: RemotePoll,
     /// Why each ready PRD waits, as last announced.
     announced_reasons: HashMap<PrdId, String>,
     /// For each PRD that gave up its slot because of a provider, that provider.
@@ -74,7 +75,7 @@ impl Scheduler {
             context,
             options,
             prds: PrdCache::default(),
-            dependencies: DependencyResolver::default(),
+            remote_poll: RemotePoll::default(),
             announced_reasons: HashMap::new(),
             yielded: HashMap::new(),
         }
@@ -84,12 +85,8 @@ impl Scheduler {
         self.yielded.insert(id, provider);
     }
 
-    pub fn record_archived(&mut self, archived: Archived) {
-        self.dependencies.record_archived(archived);
-    }
-
     pub fn is_polling_remote(&self) -> bool {
-        self.dependencies.is_polling_remote()
+        self.remote_poll.is_running()
     }
 
     /// Forgets the files that have left the queue, and the reasons of the PRDs that are no longer ready.
@@ -130,7 +127,7 @@ impl Scheduler {
         }
         let has_conflict = entries.iter().any(|entry| entry.state == State::Conflict);
         let waits_for_target = has_conflict || self.context.pauses.current().hold.is_some();
-        self.dependencies.poll_remote_if_due(&self.context, waits_for_target);
+        self.remote_poll.start_if_due(&self.context, waits_for_target);
         Ok(())
     }
 
@@ -201,11 +198,11 @@ impl Scheduler {
             Err(error) => return Ok(Admission::Reject(error.to_string())),
         };
 
-        let unmet = self.dependencies.first_unmet(context, &mut self.prds, entry, &prd.depends_on, round.entries)?;
-        if let Some(reason) = unmet {
+        if let Some(reason) = self.dependency_wait(entry, &prd, round.entries)? {
             return Ok(Admission::Wait(reason.into()));
         }
 
+        let context = &self.context;
         let pauses = context.pauses.current();
         let may_fix_target = match &pauses.hold {
             Some(hold) => hold.repairer.as_deref() == Some(entry.slug()) || self.is_requested_by_owner(entry, &prd)?,
@@ -226,9 +223,31 @@ impl Scheduler {
         })
     }
 
-    /// Whether the owner started this job with a command such as `loop`, or retried it after it was parked.
+    fn dependency_wait(&mut self, entry: &Entry, prd: &Prd, queue: &[Entry]) -> Result<Option<WaitReason>> {
+        let context = &self.context;
+        let read_names = |other: &Entry| match self.prds.read(&context.queue, other).prd {
+            Ok(prd) => DependencyName::list(&prd.depends_on),
+            Err(_) => Vec::new(),
+        };
+        if let Some(slugs) = cycle_through(entry, queue, read_names) {
+            return Ok(Some(WaitReason::Cycle(slugs)));
+        }
+        // A damaged record is dealt with at the start.
+        let record = context.store.record(&entry.id).ok().flatten();
+        let Some(unmet) = context.dependencies.unmet(context, entry, prd, record.as_ref(), queue)? else {
+            return Ok(None);
+        };
+        let merge = &context.settings().config.merge;
+        let is_finished = record.is_some_and(|record| record.waits_for_prerequisite) && prd.next_story().is_none();
+        let can_go_on = unmet.prerequisite.is_some_and(|prerequisite| {
+            merge.stack && (!is_finished || merge.mode == MergeMode::Pr && prerequisite.has_pull_request)
+        });
+        Ok((!can_go_on).then_some(unmet.reason))
+    }
+
+    /// Whether the owner started this job with a command such as `loop` or `undo`, or retried it after it was parked.
     fn is_requested_by_owner(&self, entry: &Entry, prd: &Prd) -> Result<bool> {
-        if workflow::Workflow::of(prd).is_some() {
+        if workflow::Workflow::of(prd).is_some() || workflow::undo::undone_by(prd).is_some() {
             return Ok(true);
         }
         let ending = self.context.store.record(&entry.id)?.and_then(|record| record.ending);
@@ -288,6 +307,8 @@ fn record_for(context: &Context, entry: &Entry, entries: &[Entry]) -> Result<Rec
     let Some(mut record) = stored.filter(|record| record.archive.is_none()) else {
         return Ok(Record::new(entry.id.clone(), new_branch_name(context, entry, entries)));
     };
+    record.held = None;
+    record.waits_for_prerequisite = false;
     let last_ending = record.ending.take();
     if let Some(ending) = last_ending {
         let merged_target = record.attempt.merged_target;

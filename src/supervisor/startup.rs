@@ -14,8 +14,8 @@ use crate::error::Problem;
 use crate::events::Events;
 use crate::git::worktree::repair_moved_worktrees;
 use crate::git::{self, Identity, Oid, Repo};
-use crate::github::gh;
-use crate::job::{ConfigStamp, Context, Settings, SharedSettings, Stalls};
+use crate::github::pull_request::Pulls;
+use crate::job::{ConfigStamp, Context, Dependencies, Settings, SharedSettings, Stalls};
 use crate::landing::{MergeQueue, Target};
 use crate::layout::{EXCLUDES, Layout};
 use crate::queue::Queue;
@@ -167,6 +167,7 @@ impl Preflight {
         Ok(Arc::new(Context {
             queue: Queue::new(&layout),
             merge_queue: MergeQueue::new(events.clone()),
+            dependencies: Dependencies::default(),
             check_cache: CheckCache::load(&store)?,
             port_turns: Arc::default(),
             pauses: Pauses::load(&store)?,
@@ -207,12 +208,11 @@ pub(super) async fn probe(settings: &Settings, layout: &Layout, commit: Oid) -> 
 
 async fn check_remote(repo: &Repo, target: &Target, config: &Config, events: &Events) -> Result<()> {
     let Some(remote) = &target.remote else { return Ok(()) };
-    // Only an I/O error counts here, which means that `gh` could not be started.
     if config.merge.mode == MergeMode::Pr
-        && let Err(error) = gh::gh(repo.root(), &["--version"], "").await
-        && error.is::<std::io::Error>()
+        && let Some(error) =
+            Pulls::find(repo, target, config).await?.check_access().await.context("merge.mode is \"pr\"")?
     {
-        return Err(error).context("merge.mode is \"pr\"");
+        events.warn(format!("gh cannot see the repository now, so pull requests may fail: {error}"));
     }
     if !repo.is_ancestor(target.local_tip()?, target.tip().await?)? {
         let name = &target.name;

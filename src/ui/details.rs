@@ -9,12 +9,12 @@ use jiff::tz::TimeZone;
 
 use super::paint::{self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW, figure, line, span};
 use super::status::{section, step};
+use super::{Sources, account};
 use crate::events::{self, CommandStatus, Event, EventKind, Phase, Purpose, journal};
-use crate::git::{FileChange, Oid, Repo};
+use crate::git::{Change, FileChange};
 use crate::layout::Layout;
-use crate::queue::archive::{Archived, Summary};
-use crate::queue::{Entry, Queue, State, objective};
-use crate::status::snapshot::Row;
+use crate::queue::{Queue, State};
+use crate::status::snapshot::{Action, Row, unique_name};
 use crate::status::words;
 use crate::text::{count, shell_word, shorten, some_of};
 
@@ -23,25 +23,16 @@ const MAX_OUTPUT_LINES: usize = 20;
 /// How many commits, and how many changed files, are listed.
 const MAX_LISTED: usize = 40;
 
-/// Where the details are read from.
-pub struct Sources {
-    pub repo: Repo,
-    pub layout: Layout,
-    pub zone: TimeZone,
-    /// The branch that work lands on.
-    pub target: Option<String>,
-}
-
 pub fn render(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
     let layout = &sources.layout;
-    let summary = Archived { slug: row.slug.clone(), folder: layout.root().join(&row.path) }.summary();
-    let events = events_of(layout, row, summary.as_ref());
+    let events = events_of(layout, row);
 
     let mut lines = header(sources, row, width);
+    lines.extend(account::render(row, width));
     lines.extend(stories(layout, row, width));
     lines.extend(iterations(&events, row, &sources.zone, width));
     lines.extend(checks(&events, layout, row, width));
-    match commits_and_changes(sources, row, summary.as_ref(), width) {
+    match commits_and_changes(sources, row, width) {
         Ok(sections) => lines.extend(sections),
         Err(error) => lines.extend([Text::default(), line(format!("Its commits cannot be read: {error:#}"), YELLOW)]),
     }
@@ -50,9 +41,10 @@ pub fn render(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
 }
 
 /// The journal's events about this PRD's own work.
-fn events_of(layout: &Layout, row: &Row, summary: Option<&Summary>) -> Vec<Event> {
+fn events_of(layout: &Layout, row: &Row) -> Vec<Event> {
     let Some(started) = row.started else { return Vec::new() };
-    let finished = summary.map_or(Timestamp::MAX, |summary| summary.finished);
+    let finished =
+        row.summary.as_ref().filter(|_| row.entry.is_none()).map_or(Timestamp::MAX, |summary| summary.finished);
     let mut events = Vec::new();
     let (mut is_trying_target, mut is_mixing_tests) = (false, false);
     for event in journal::read_about(layout, &row.slug) {
@@ -78,22 +70,19 @@ fn events_of(layout: &Layout, row: &Row, summary: Option<&Summary>) -> Vec<Event
 }
 
 fn header(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
-    let (sign, style) = paint::look(row.state);
+    let (sign, style) = paint::look_of(row);
     let slot = row.slot.map(|slot| format!("W{slot} {}", words::phase(row.phase)));
     let started = row.started.map(|time| format!("started {}", words::clock(time, &sources.zone)));
     let facts = paint::dotted([
-        span(format!("{sign} {}", row.state), style),
+        span(format!("{sign} {}", row.state_name()), style),
         span(slot.unwrap_or_default(), CYAN),
         span(row.seconds.map(words::elapsed).unwrap_or_default(), PLAIN),
         span(words::dollars(row.cost_usd), PLAIN),
         span(started.unwrap_or_default(), DIM),
     ]);
     let mut lines = vec![line(&row.slug, BOLD), facts];
-    for text in [&row.reason, &row.detail, &row.activity].into_iter().flatten() {
+    for text in [&Some(account::standing(row)).filter(|it| !it.is_empty()), &row.activity].into_iter().flatten() {
         lines.extend(paint::wrap("", text, PLAIN, width));
-    }
-    for finding in &row.held_for {
-        lines.extend(paint::wrap("  ", &finding.with_level(), PLAIN, width));
     }
     if let Some(next) = next_step(&sources.layout, row) {
         lines.push(step(&next, ""));
@@ -103,34 +92,15 @@ fn header(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
 
 /// The row's next step, without the advice to run `ralphd show`, since this view is what that prints.
 fn next_step(layout: &Layout, row: &Row) -> Option<String> {
-    match (row.state, &row.entry) {
-        (State::Blocked, Some(entry)) if !row.held_for.is_empty() => {
-            let note = layout.show(&layout.failure_note(entry.slug()));
-            Some(format!(
-                "read {note}, then: ralphd approve {0}, or: ralphd retry {0} --note TEXT",
-                shell_word(&row.name)
-            ))
+    let entries = Queue::new(layout).scan().unwrap_or_default().entries;
+    let name = row.entry.as_ref().map_or_else(|| row.slug.clone(), |entry| unique_name(entry, &entries));
+    let name = shell_word(&name);
+    match (row.actions.first(), row.state) {
+        (Some(Action::Approve), _) => {
+            Some(format!("ralphd diff {name}, then: ralphd approve {name}, or: ralphd reject {name} --note TEXT"))
         }
-        (State::Failed | State::Blocked, Some(entry)) => {
-            let entries = Queue::new(layout).scan().unwrap_or_default().entries;
-            Some(format!("ralphd retry {}", shell_word(unique_name(entry, &entries))))
-        }
+        (Some(Action::Retry), State::Failed | State::Blocked) => Some(format!("ralphd retry {name}")),
         _ => row.next_step.clone(),
-    }
-}
-
-/// The shortest name that commands accept for this PRD alone. `Row::name` is only for display: it may
-/// differ from another name only in case, or look like a flag.
-fn unique_name<'a>(entry: &'a Entry, entries: &[Entry]) -> &'a str {
-    let others = || entries.iter().filter(|other| *other != entry);
-    let short = objective(entry.slug());
-    let is_short_taken = others().any(|other| objective(other.slug()).to_lowercase() == short.to_lowercase());
-    if !is_short_taken && !short.starts_with('-') {
-        short
-    } else if others().any(|other| other.slug() == entry.slug()) || entry.slug().starts_with('-') {
-        &entry.file_name
-    } else {
-        entry.slug()
     }
 }
 
@@ -163,7 +133,8 @@ fn stories(layout: &Layout, row: &Row, width: usize) -> Vec<Text> {
 struct RunRow {
     number: Text,
     started: Text,
-    task: Text,
+    stage: Text,
+    story: Text,
     duration: Text,
     cost: Text,
     model: Text,
@@ -203,7 +174,7 @@ impl RunRow {
     }
 
     fn into_cells(self) -> Vec<Text> {
-        vec![self.number, self.started, self.task, self.duration, self.cost, self.model, self.outcome]
+        vec![self.number, self.started, self.stage, self.story, self.duration, self.cost, self.model, self.outcome]
     }
 }
 
@@ -215,7 +186,8 @@ fn iterations(events: &[Event], row: &Row, zone: &TimeZone, width: usize) -> Vec
             runs.push(RunRow {
                 number: figure(run.to_string()),
                 started: line(words::clock(event.time, zone), DIM),
-                task: line(story.as_deref().unwrap_or(stage.name()), PLAIN),
+                stage: line(stage.name(), PLAIN),
+                story: line(story.as_deref().filter(|story| *story != stage.name()).unwrap_or_default(), PLAIN),
                 outcome: line("interrupted", DIM),
                 ..RunRow::default()
             });
@@ -284,29 +256,17 @@ fn output_tail(layout: &Layout, path: &Path) -> Vec<Text> {
 }
 
 /// The commits that the PRD has on top of the target, or that it added when it landed, and the files they change.
-fn commits_and_changes(sources: &Sources, row: &Row, summary: Option<&Summary>, width: usize) -> Result<Vec<Text>> {
+fn commits_and_changes(sources: &Sources, row: &Row, width: usize) -> Result<Vec<Text>> {
     let repo = &sources.repo;
-    let tip_of = |branch: Option<&String>| branch.map_or(Ok(None), |branch| repo.tip(branch));
-    let landed_commit = summary.and_then(|summary| summary.commit);
-    let (tip, target): (Option<Oid>, Option<Oid>) = match landed_commit {
-        Some(commit) => (Some(commit), repo.first_parent(commit)?),
-        None => {
-            let target_branch = summary.map(|summary| &summary.target).or(sources.target.as_ref());
-            (tip_of(row.branch.as_ref())?, tip_of(target_branch)?)
-        }
-    };
-    let (Some(tip), Some(target)) = (tip, target) else { return Ok(Vec::new()) };
-
-    let commits = repo.commits(tip, target)?;
+    let Some(Change { from, to }) = sources.change(row)? else { return Ok(Vec::new()) };
+    let commits = repo.commits(to, from)?;
     let rows = commits.iter().map(|commit| vec![line(commit.id.short(), YELLOW), line(commit.subject(), PLAIN)]);
-    let title = match (&row.branch, landed_commit) {
+    let title = match (&row.branch, row.summary.as_ref().and_then(|summary| summary.commit)) {
         (Some(branch), None) => format!("Commits on {branch}"),
         _ => "Commits".to_owned(),
     };
     let mut lines = section(&title, commits.len(), truncated_table(rows.collect(), width));
-    if let Some(base) = repo.merge_base(tip, target)? {
-        lines.extend(changed_files(&repo.diffstat(base, tip)?, width));
-    }
+    lines.extend(changed_files(&repo.diffstat(from, to)?, width));
     Ok(lines)
 }
 

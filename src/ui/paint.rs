@@ -6,6 +6,7 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use crate::queue::State;
+use crate::status::snapshot::Row;
 use crate::text::one_line;
 
 pub type Text = Line<'static>;
@@ -45,6 +46,11 @@ pub fn look(state: State) -> (&'static str, Style) {
         State::Blocked => ("!", YELLOW),
         State::Done => ("✓", GREEN),
     }
+}
+
+/// Like [`look`], with a sign of its own for work that was undone.
+pub fn look_of(row: &Row) -> (&'static str, Style) {
+    if row.undone { ("↶", DIM) } else { look(row.state) }
 }
 
 /// `word` with the sign and the style of `state`.

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use ratatui::text::Span;
 
+use super::account;
 use super::paint::{self, BOLD, CYAN, DIM, GREEN, PLAIN, Text, YELLOW, figure, line, span};
 use crate::events::Phase;
 use crate::queue::{State, objective};
@@ -81,7 +82,10 @@ pub fn cells(row: &Row, width: usize) -> Vec<Text> {
     let state = match row.slot {
         Some(slot) if row.phase == Some(Phase::Waiting) => line(format!("● W{slot} waiting"), YELLOW),
         Some(slot) => paint::badge(row.state, &format!("W{slot} {}", words::phase(row.phase))),
-        None => paint::badge(row.state, row.state.name()),
+        None => {
+            let (sign, style) = paint::look_of(row);
+            line(format!("{sign} {}", row.state_name()), style)
+        }
     };
     let remark = match &row.wait_reason {
         Some(reason) => reason.to_short_string(),
@@ -186,6 +190,7 @@ pub fn needs_a_person(snapshot: &Snapshot, width: usize) -> Vec<Text> {
     for (row, heading) in rows.iter().zip(paint::table("  ", headings.collect(), width)) {
         body.push(heading);
         body.extend(paint::wrap("    ", row.reason.as_deref().unwrap_or_default(), PLAIN, width));
+        body.extend(account::brief(row, "    ", width));
         if let Some(next_step) = &row.next_step {
             body.push(step(next_step, "    "));
         }

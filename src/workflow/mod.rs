@@ -7,6 +7,7 @@ pub mod document;
 pub mod input_docs;
 mod kind;
 pub mod report;
+pub mod undo;
 
 use std::path::PathBuf;
 

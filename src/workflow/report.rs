@@ -19,6 +19,8 @@ pub enum Trajectory {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct AgentReport {
+    pub summary: Option<String>,
+    pub caveats: Vec<String>,
     pub trajectory: Option<Trajectory>,
     pub trajectory_notes: Option<String>,
     pub corrective_plan: Option<String>,
@@ -65,12 +67,20 @@ impl AgentReport {
             Some(_) => bail!("`trajectory` must be on_track, risk or drift"),
         };
         let questions = field(&["questions"]).and_then(Value::as_array).into_iter().flatten();
+        let next_plan = text(&["nextiterationplan", "nextplan"]);
+        let caveats = match field(&["caveats"]) {
+            Some(Value::Array(items)) => items.iter().filter_map(text_of).collect(),
+            other => Vec::from_iter(other.and_then(text_of)),
+        };
         Ok(Self {
+            summary: text(&["summary"]),
+            caveats,
             trajectory,
             trajectory_notes: text(&["trajectorynotes"]),
             corrective_plan: text(&["correctiveplan"]),
-            reflection_summary: text(&["reflectionsummary", "summary"]),
-            next_plan: text(&["nextiterationplan", "nextplan"]),
+            // Beside a plan, a summary also serves as the reflection.
+            reflection_summary: text(&["reflectionsummary"]).or(next_plan.as_ref().and(text(&["summary"]))),
+            next_plan,
             questions: questions.filter_map(question).take(MAX_QUESTIONS).collect(),
         })
     }

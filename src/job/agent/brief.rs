@@ -58,7 +58,7 @@ impl BriefSource<'_> {
             later_checks,
             is_guarded: config.guard_mode() == GuardMode::Hold,
             network: NetworkBrief::new(config, &record.attempt.refusals),
-            note: self.store.note(&record.id),
+            notes: record.notes_with(self.store.note(&record.id)),
             feedback: record.feedback.iter().map(ToString::to_string).collect(),
             steering: self.steering(),
             workflow,

@@ -135,6 +135,9 @@ impl<'a> Collector<'a> {
         self.save_progress_notes(output)?;
         let commit = self.update_branch(&run, output)?;
         failpoint::hit("imported");
+        if commit.is_some() {
+            self.add_to_account(&run, output);
+        }
 
         let has_moved = commit.is_some_and(|commit| commit != run.base);
         if run.stage.is_iteration() {

@@ -100,12 +100,18 @@ impl RunOutcome {
                 record.steering.iterations += 1;
             }
         }
+        self.count_failure(record);
+    }
+
+    /// Counts the runs that fail in a row.
+    pub fn count_failure(&self, record: &mut Record) {
+        let attempt = &mut record.attempt;
         if let Self::Failed(failure) = self {
             attempt.failed_in_a_row += 1;
             attempt.last_failure = Some(failure.clone());
             record.feedback.retain(|feedback| *feedback != Feedback::FailedRun);
             record.feedback.push(Feedback::FailedRun);
-        } else {
+        } else if *self == Self::Succeeded {
             attempt.failed_in_a_row = 0;
         }
     }
@@ -126,6 +132,14 @@ impl FinishedRun {
     /// The agent's reason, if it ended by saying that it cannot go on.
     pub fn blocked_reason(&self) -> Option<String> {
         blocked_reason(&self.report.final_text)
+    }
+
+    /// The end of a blocked agent's last message, with its lines.
+    pub fn question(&self) -> String {
+        const MAX_BYTES: usize = 3000;
+        let (before, after) = self.report.final_text.rsplit_once("RALPH_BLOCKED").unwrap_or_default();
+        let message = format!("{before}{}", after.trim_start_matches([':', ' ']));
+        text::plain(text::tail(message.trim(), MAX_BYTES)).into_owned()
     }
 }
 

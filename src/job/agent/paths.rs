@@ -16,7 +16,7 @@ pub fn progress_notes(slug: &str) -> PathBuf {
     Path::new(FOLDER).join(format!("progress-{slug}.txt"))
 }
 
-/// `$RALPH_REPORT`: the agent's reflection, its trajectory and its questions.
+/// `$RALPH_REPORT`: the agent's summary and caveats, its reflection, its trajectory and its questions.
 pub fn report() -> PathBuf {
     Path::new(FOLDER).join("report.json")
 }

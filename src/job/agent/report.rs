@@ -5,9 +5,9 @@ use std::fs;
 use anyhow::Result;
 
 use super::{Collector, paths};
-use crate::config::TrajectoryGuard;
+use crate::config::{Stage, TrajectoryGuard};
 use crate::sandbox::AgentOutput;
-use crate::state::Feedback;
+use crate::state::{Feedback, OpenRun};
 use crate::workflow::report::{AgentReport, Trajectory};
 use crate::{files, text};
 
@@ -18,6 +18,22 @@ impl Collector<'_> {
     pub(super) fn read_report(&self, output: &AgentOutput) -> Result<AgentReport> {
         let bytes = output.files.get(&paths::report()).map(Vec::as_slice).unwrap_or_default();
         AgentReport::parse(self.context.secrets.redact(&String::from_utf8_lossy(bytes)).as_bytes())
+    }
+
+    /// Adds the agent's summary and caveats to the PRD's account.
+    pub(super) fn add_to_account(&mut self, run: &OpenRun, output: &AgentOutput) {
+        let Ok(report) = self.read_report(output) else { return };
+        let has_several_stories = self.prd.is_some_and(|prd| prd.stories.len() > 1);
+        let prefix = run.story.as_ref().filter(|_| has_several_stories).map(|story| format!("{story}: "));
+        let line =
+            |text: &str| text::one_line(&format!("{}{text}", prefix.as_deref().unwrap_or_default())).into_owned();
+        let is_review = run.stage == Stage::Review;
+        if let Some(summary) = report.summary.filter(|_| !is_review) {
+            self.record.account.add_summary(&line(&summary));
+        }
+        for caveat in report.caveats {
+            self.record.account.add_caveat(line(&caveat), is_review);
+        }
     }
 
     /// Returns whether the report has all that the steering settings ask for. If not, the run's marks do not count.

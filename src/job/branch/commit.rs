@@ -70,7 +70,7 @@ impl Branch<'_> {
     /// Returns `commit`, or a new commit on top of it that undoes its changes to protected paths.
     pub(super) fn undo_protected(&mut self, config: &Config, commit: Oid, target: Oid) -> Result<Oid> {
         let Some(fork_point) = self.repo.merge_base(commit, target)? else { return Ok(commit) };
-        let original = self.tree_before_agents(fork_point, commit)?;
+        let original = self.with_pushed_changes(self.tree_before_agents(fork_point, commit)?, target)?;
         let (tree, paths) = landing::undo_protected(self.repo, config, original, commit)?;
         if paths.is_empty() {
             return Ok(commit);

@@ -44,11 +44,13 @@ impl Branch<'_> {
         Ok((!self.repo.has_landed(target, tip)?).then_some(tip))
     }
 
-    /// Starts the branch anew.
+    /// Starts the branch anew, on its prerequisite if it has one.
     pub fn start_at(&mut self, target: Oid) -> Result<()> {
-        self.repo.set_ref(&branch_ref(self.name), target)?;
-        *self.tips =
-            BranchTips { head: None, green: Some(target), base: Some(target), start: Some(target), signed: None };
+        let prerequisite = self.tips.prerequisite.take();
+        let start = prerequisite.as_ref().map_or(target, |prerequisite| prerequisite.head);
+        self.repo.set_ref(&branch_ref(self.name), start)?;
+        let base = self.repo.merge_base(start, target)?;
+        *self.tips = BranchTips { green: Some(start), base, start: Some(start), prerequisite, ..BranchTips::default() };
         Ok(())
     }
 
@@ -155,7 +157,8 @@ impl Branch<'_> {
     }
 
     pub(super) fn merge_message(&self) -> String {
-        format!("Merge {} into {}", self.target.name, self.name)
+        let base = self.tips.prerequisite.as_ref().map_or(&self.target.name, |prerequisite| &prerequisite.branch);
+        format!("Merge {base} into {}", self.name)
     }
 
     /// Whether `head` differs from its fork point in nothing but the user's own input documents.

@@ -5,6 +5,7 @@
 mod commit;
 mod history;
 mod input_docs;
+mod others;
 mod resolution;
 #[cfg(test)]
 mod tests;
@@ -67,7 +68,12 @@ impl<'a> Branch<'a> {
     }
 
     pub fn checkout_of_tip(&self) -> Result<CheckoutSpec> {
-        Ok(self.checkout(self.tip()?, self.target.known_tip()?))
+        Ok(self.checkout(self.tip()?, self.base_tip()?))
+    }
+
+    /// What the branch is compared and checked with: its prerequisite, or else the target.
+    pub fn base_tip(&self) -> Result<Oid> {
+        self.tips.prerequisite.as_ref().map_or_else(|| self.target.known_tip(), |prerequisite| Ok(prerequisite.head))
     }
 
     /// Describes a checkout of this branch at `commit`.

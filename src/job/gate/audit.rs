@@ -29,7 +29,9 @@ impl Job {
         let has_new_stop = state.stops().any(|finding| !attempt.asked_about.contains(&finding.key()));
         if has_new_stop && attempt.questions < MAX_QUESTIONS {
             return match self.ask_to_restore(&state).await {
-                Err(JobExit::Block(_, None)) => {
+                Err(JobExit::Block(_, Some(BlockCause::Question))) => {
+                    self.record.question = None;
+                    self.keep_for_owner(state.head)?;
                     Err(hold(&self.record, &state, "There was no audit, because the agent gave up."))
                 }
                 other => other,
@@ -47,16 +49,13 @@ impl Job {
                 other => return other,
             },
         };
+        self.keep_for_owner(state.head)?;
         Err(hold(&self.record, &state, &verdict))
     }
 
     async fn ask_to_restore(&mut self, state: &GuardState) -> StepResult<()> {
         for finding in state.stops().take(10) {
             self.events.warn(format!("guard: {finding}"));
-        }
-        // The note is removed after this run, and the auditor needs it too.
-        if let Some(note) = self.context.store.note(&self.entry.id) {
-            self.record.attempt.guard.note = Some(note);
         }
         let checkout = self.branch().checkout_of_tip()?;
         let from =
@@ -83,8 +82,7 @@ impl Job {
             ..GuardBrief::new(state, base)
         };
         self.set_up_for_agent(&checkout).await?;
-        let note = self.context.store.note(&self.entry.id).or(self.record.attempt.guard.note.clone());
-        let brief = Brief { guard: Some(guard), note, feedback: Vec::new(), ..self.brief(None, CheckLevel::Gate)? };
+        let brief = Brief { guard: Some(guard), feedback: Vec::new(), ..self.brief(None, CheckLevel::Gate)? };
         self.run_agent(Task {
             stage: Stage::Audit,
             story: None,
@@ -108,7 +106,7 @@ fn hold(record: &Record, state: &GuardState, verdict: &str) -> JobExit {
     let slug = shell_word(&record.id.slug);
     let hint = format!(
         "Read the findings below. If the change is right, run `ralphd approve {slug}`. If it is not, run \
-         `ralphd retry {slug} --note TEXT` and say what the agent must do."
+         `ralphd reject {slug} --note TEXT` and say what the agent must do."
     );
     let findings: Vec<String> = state.findings.iter().map(|finding| format!("  {}", finding.with_level())).collect();
     let mut parts = vec![format!("The guard found:\n{}", findings.join("\n"))];

@@ -7,20 +7,19 @@ use crate::error::{Problem, Unavailable, is_transient};
 use crate::failpoint;
 use crate::git::remote::Pushed;
 use crate::git::{CommitFingerprint, Oid, branch_ref};
-use crate::github::pull_request;
 use crate::job::exit::{JobExit, StepResult};
 use crate::job::{Context, Job, finish};
 use crate::landing::Landing;
 use crate::landing::message::LandingMessage;
 use crate::queue::archive::{Delivery, Summary};
-use crate::state::BlockCause;
+use crate::state::{APPROVED, BlockCause};
 
 impl Job {
     /// Moves the target from `base` to `commit`. Returns `None` if the target is no longer at `base`.
     pub(super) async fn land(&mut self, base: Oid, commit: Oid, head: Oid) -> StepResult<Option<Summary>> {
         self.workspace.ensure_can_run(&self.cancel)?;
         let mut summary = Summary { commit: Some(commit), ..self.summary(Delivery::Landed, Some(head)) };
-        if self.config.merge.mode == MergeMode::Squash {
+        if self.merge_mode() == MergeMode::Squash {
             summary.fingerprint = CommitFingerprint::of_last_change(&self.context.repo, commit)?;
         }
         // The record is saved first, so that after a crash the next job can tell whether this commit landed.
@@ -54,44 +53,83 @@ impl Job {
         }
     }
 
-    /// Pushes the branch or opens a pull request, in the merge modes that leave the target alone.
-    pub(super) async fn deliver(&mut self, head: Oid) -> StepResult<Summary> {
+    /// Where the work goes. A delivered branch that the owner has approved lands, whatever the config says.
+    pub(in crate::job) fn merge_mode(&self) -> MergeMode {
+        let must_land = self.record.reopened.as_ref().is_some_and(|reopened| reopened.lands);
+        match self.config.merge.mode {
+            MergeMode::Branch | MergeMode::Pr if must_land => MergeMode::Merge,
+            mode => mode,
+        }
+    }
+
+    pub(super) fn is_stacked(&self) -> bool {
+        self.record.tips.prerequisite.is_some()
+    }
+
+    /// The name of the target, or of the prerequisite's branch.
+    pub(super) fn base_branch(&self) -> &str {
+        self.record.tips.prerequisite.as_ref().map_or(&self.context.target.name, |prerequisite| &prerequisite.branch)
+    }
+
+    /// Pushes the branch or opens a pull request, for green work that does not land now. Returns `None` if the branch
+    /// has to be checked again.
+    pub(super) async fn deliver(&mut self, head: Oid) -> StepResult<Option<Summary>> {
+        let mode = self.merge_mode();
+        if let Some(prerequisite) = self.record.tips.prerequisite.clone()
+            && mode != MergeMode::Branch
+            && !(mode == MergeMode::Pr && prerequisite.has_pull_request)
+        {
+            self.record.waits_for_prerequisite = true;
+            self.keep_for_owner(head)?;
+            return Err(JobExit::Held(format!("it is green on top of {}, and waits for that", prerequisite.slug)));
+        }
+        if let Some(summary) = self.pull_request_has_ended().await? {
+            return Ok(Some(summary));
+        }
+        if self.take_pushed_commits().await? {
+            return Ok(None);
+        }
         let context = self.context.clone();
-        let branch = self.record.branch.clone();
         if context.target.remote.is_some() {
-            match context.target.push(head, &branch_ref(&branch)).await {
+            match context.target.push(head, &branch_ref(&self.record.branch)).await {
                 Ok(Pushed::Yes) => failpoint::hit("pushed"),
+                Ok(Pushed::Refused(_)) if self.take_pushed_commits().await? => return Ok(None),
                 Ok(Pushed::Refused(reason)) => return Err(push_refused(&reason)),
                 Err(error) => return Err(self.remote_failed(&error)),
             }
         }
-        if self.config.merge.mode != MergeMode::Pr {
-            return Ok(self.summary(Delivery::Branch, Some(head)));
+        if mode != MergeMode::Pr {
+            return Ok(Some(self.summary(Delivery::Branch, Some(head))));
         }
-        let message = self.landing_message(head)?;
-        let request = pull_request::ensure(context.layout.root(), &branch, head, &context.target.name, &message);
-        match context.target.over_network(request).await {
-            Ok(url) => Ok(Summary { pull_request: Some(url), ..self.summary(Delivery::PullRequest, Some(head)) }),
+        match context.target.over_network(self.publish(head)).await {
+            Ok(summary) => Ok(Some(summary)),
             Err(error) => Err(self.remote_failed(&error)),
         }
     }
 
+    pub(super) fn message(&self, head: Oid) -> Result<LandingMessage<'_>> {
+        let Context { repo, target, .. } = &*self.context;
+        Ok(LandingMessage { repo, slug: self.entry.slug(), prd: &self.prd, head, target: target.known_tip()? })
+    }
+
     pub(super) fn landing_message(&self, head: Oid) -> Result<String> {
-        let Context { repo, target, secrets, .. } = &*self.context;
-        let message =
-            LandingMessage { repo, slug: self.entry.slug(), prd: &self.prd, head, target: target.known_tip()? };
-        Ok(secrets.redact(&message.render(self.config.merge.message.as_ref())?).into_owned())
+        Ok(self.context.secrets.redact(&self.message(head)?.render(self.config.merge.message.as_ref())?).into_owned())
     }
 
     pub(in crate::job) fn summary(&self, result: Delivery, head: Option<Oid>) -> Summary {
         let mut summary = finish::summary(&self.context, &self.record, result, head, self.prd.stories.len());
         let passed_the_gate = !matches!(result, Delivery::NothingToDo | Delivery::MergedByHand);
         if passed_the_gate {
-            summary.checks = self.checks(CheckLevel::Gate);
+            let checks = self.checks(CheckLevel::Gate);
+            summary.checks = checks.iter().map(|check| self.context.secrets.redact(check).into_owned()).collect();
             summary.remarks.extend_from_slice(&self.gate_remarks);
             if let Some(guard) = &self.record.guard {
                 summary.remarks.extend(guard.remarks());
                 summary.findings.clone_from(&guard.findings);
+            }
+            let is_approved = head.is_some() && head == self.record.approved;
+            if is_approved && !summary.remarks.iter().any(|remark| remark == APPROVED) {
+                summary.remarks.push(APPROVED.to_owned());
             }
             if summary.checks.is_empty() {
                 summary.remarks.push("unchecked".to_owned());
@@ -104,7 +142,7 @@ impl Job {
 
     /// A failed push or pull request is tried again after each of `limits.retry_delays`. The remote
     /// has just answered a fetch, so if it still fails after that, it needs a person.
-    fn remote_failed(&mut self, error: &anyhow::Error) -> JobExit {
+    pub(super) fn remote_failed(&mut self, error: &anyhow::Error) -> JobExit {
         self.remote_failures += 1;
         let cause = format!("{error:#}");
         if is_transient(error) || self.remote_failures <= self.config.limits.retry_delays.len() {

@@ -11,7 +11,7 @@ use crate::job::exit::StepResult;
 use crate::job::workspace::{CachePolicy, CommandResult, Workspace};
 use crate::job::{Context, Job};
 use crate::sandbox::CheckoutSpec;
-use crate::state::{GuardState, TestTrial};
+use crate::state::{Approver, GuardState, TestTrial};
 use crate::text;
 
 impl Job {
@@ -62,6 +62,9 @@ impl Job {
         // New settings or a newer target can bring a finding that nobody has seen.
         if state.stops().any(|finding| !judged.contains(&finding.key())) {
             state.approver = None;
+        }
+        if state.needs_approval() && self.has_accepted(&state, head, base)? {
+            state.approver = Some(Approver::Owner);
         }
         state.head = head;
         state.trial = Some(trial);

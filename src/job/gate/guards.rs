@@ -27,11 +27,11 @@ const GUARDS: &[Guard] = &[no_secret, no_new_filter, no_broken_submodule, no_cas
 
 impl Job {
     /// Returns the commit to land, which is the branch's tip with any change to a protected path undone.
-    /// A branch that is empty, or that a guard objects to, blocks the PRD.
-    pub(super) fn prepare_head(&mut self, target: Oid) -> StepResult<Oid> {
+    /// A branch that is empty, or that a guard objects to, blocks the PRD. `base` is the target or a prerequisite.
+    pub(super) fn prepare_head(&mut self, target: Oid, base: Oid) -> StepResult<Oid> {
         let config = self.config.clone();
         let head = self.branch().prepare_for_landing(&config, target)?;
-        if self.lacks_required_changes(head, target)? && !self.record.attempt.merged_target {
+        if self.lacks_required_changes(head, base)? && !self.record.attempt.merged_target {
             if self.record.attempt.fixes == 0 {
                 return Err(nothing_changed());
             }

@@ -10,10 +10,12 @@
 //! agent, since the fault may belong to a branch ahead. A landing moves the target from that base to the
 //! commit that was checked, and does nothing if the target is no longer at that base.
 
+mod approval;
 mod audit;
 mod delivery;
 mod examination;
 mod guards;
+mod pull_request;
 mod repair;
 mod restarts;
 
@@ -68,27 +70,19 @@ impl Job {
         if let Some(summary) = self.nothing_to_land(target)? {
             return Ok(Some(summary));
         }
-        let mut head = self.prepare_head(target)?;
-        // In a squash, the branch's own commits go nowhere.
-        if self.config.merge.mode != MergeMode::Squash {
-            let timeout = self.config.limits.step.0;
-            let signed = self.branch().sign(head, target, timeout)?;
-            if signed != head {
-                self.save()?;
-                head = signed;
-            }
-        }
-        if !self.checks(CheckLevel::Gate).is_empty() {
-            let checkout = self.branch().checkout_of_tip()?;
-            self.ensure_first_setup(&checkout).await?;
-        }
+        self.settle_dependencies(target).await?;
+        let target = if self.is_stacked() { self.branch().base_tip()? } else { context.target.known_tip()? };
+        let head = self.ready_head(target).await?;
+        let approval_reason = self.approval_reason(head, target)?;
 
         // A branch that will not land depends on no other branch, so it gets a queue of its own.
-        let lands = matches!(self.config.merge.mode, MergeMode::Merge | MergeMode::Squash);
+        let lands = matches!(self.merge_mode(), MergeMode::Merge | MergeMode::Squash)
+            && approval_reason.is_none()
+            && !self.is_stacked();
         let own_queue = MergeQueue::new(Events::default());
         let queue = if lands { &context.merge_queue } else { &own_queue };
         let ticket = queue.join(self.entry.slug(), target);
-        if ticket.is_front() {
+        if ticket.is_front() && !self.is_stacked() {
             ticket.retarget(context.target.known_tip()?);
         }
         let mut restarts = Restarts::new(&context, self.events.clone());
@@ -104,7 +98,7 @@ impl Job {
                 self.branch().check_foreign_commits(head, new_target)?;
             }
             // A failure on a base that the target has left meanwhile is tested again, and costs no agent run.
-            if !matches!(result, GateResult::Green { .. }) {
+            if !matches!(result, GateResult::Green { .. }) && !self.is_stacked() {
                 let tip = context.target.tip().await?;
                 if tip != base {
                     ticket.retarget(tip);
@@ -133,9 +127,14 @@ impl Job {
             if self.prd.quality_checks.is_none() && !self.checks(CheckLevel::Gate).is_empty() {
                 Verified::save(&context.store, &self.config)?;
             }
-            if !lands {
-                return self.deliver(head).await.map(Some);
+            if let Some(reason) = &approval_reason {
+                return Err(self.hold_for_approval(head, reason)?);
             }
+            if !lands {
+                return self.deliver(head).await;
+            }
+            // A dependency may have been undone while the checks ran.
+            self.settle_dependencies(base).await?;
             if let Some(summary) = self.land(base, commit, head).await? {
                 ticket.land(commit);
                 return Ok(Some(summary));
@@ -143,6 +142,28 @@ impl Job {
             self.events.info(format!("{} moved meanwhile; testing again", context.target.name));
             ticket.retarget(context.target.tip().await?);
         }
+    }
+
+    /// The commit that is to land, once it is signed and setup has been tried on it.
+    async fn ready_head(&mut self, base: Oid) -> StepResult<Oid> {
+        let target = self.context.target.known_tip()?;
+        let mut head = self.prepare_head(target, base)?;
+        // In a squash, the branch's own commits go nowhere.
+        if self.merge_mode() != MergeMode::Squash {
+            let timeout = self.config.limits.step.0;
+            let signed = self.branch().sign(head, base, timeout)?;
+            if signed != head {
+                self.record.approved =
+                    self.record.approved.map(|approved| if approved == head { signed } else { approved });
+                self.save()?;
+                head = signed;
+            }
+        }
+        if !self.checks(CheckLevel::Gate).is_empty() {
+            let checkout = self.branch().checkout_of_tip()?;
+            self.ensure_first_setup(&checkout).await?;
+        }
+        Ok(head)
     }
 
     /// Tests the branch on whatever is ahead of it, until it has a result at the front of the queue.
@@ -155,14 +176,17 @@ impl Job {
     ) -> StepResult<(Oid, GateResult)> {
         let context = self.context.clone();
         let cancel = self.cancel.clone();
+        let is_stacked = self.is_stacked();
         loop {
             let position = cancel.run_until_cancelled(ticket.position()).await.ok_or(JobExit::Interrupted)?;
             restarts.note_test(position);
             // An outdated test is asked to stop and not dropped, so that it cleans up after its command.
             let cancel_test = cancel.child_token();
             let cancel_when_outdated = async {
-                wait_until_outdated(&context, ticket, position.base).await;
-                cancel_test.cancel();
+                if !is_stacked {
+                    wait_until_outdated(&context, ticket, position.base).await;
+                    cancel_test.cancel();
+                }
                 pending().await
             };
             let result = tokio::select! {
@@ -208,7 +232,7 @@ impl Job {
         let base = position.base;
         let commands = self.checks(CheckLevel::Gate);
         let merged_with = match position.ahead {
-            0 => format!("{} at {}", context.target.name, base.short()),
+            0 => format!("{} at {}", self.base_branch(), base.short()),
             ahead => format!("{} and {} ahead", context.target.name, count(ahead, "branch", "branches")),
         };
         let unchecked = if commands.is_empty() { ", unchecked" } else { "" };
@@ -219,8 +243,9 @@ impl Job {
             Merge::Clean { tree } => tree,
             Merge::Conflicted(conflicts) => return Ok(GateResult::Conflicted(conflicts)),
         };
-        let (tree, _) = landing::undo_protected(&context.repo, &self.config, base, merged_tree)?;
-        let parents = if self.config.merge.mode == MergeMode::Squash { vec![base] } else { vec![base, head] };
+        let unprotected = self.branch().with_pushed_changes(base, base)?;
+        let (tree, _) = landing::undo_protected(&context.repo, &self.config, unprotected, merged_tree)?;
+        let parents = if self.merge_mode() == MergeMode::Squash { vec![base] } else { vec![base, head] };
         let message = self.landing_message(head)?;
         let timeout = self.config.limits.step.0;
         let commit = signing::commit(&context.repo, &context.identity, tree, &parents, &message, timeout)?;

@@ -6,12 +6,11 @@ mod timeline;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use crate::events::journal;
 use crate::layout::Layout;
-use crate::queue::State;
 use crate::queue::archive::Archived;
+use crate::queue::{Entry, State};
 use crate::status::history::{History, Tally};
 use crate::status::snapshot::{DoneRows, Row, Snapshot, StatusReader};
 use crate::status::words;
@@ -28,8 +27,8 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn gather(layout: &Layout, zone: TimeZone, since: Timestamp) -> Result<Self> {
-        let mut snapshot = StatusReader::new(layout, zone).take(DoneRows::None)?;
+    pub fn gather(layout: &Layout, reader: &mut StatusReader, since: Timestamp) -> Result<Self> {
+        let mut snapshot = reader.take(DoneRows::None)?;
         let until = Timestamp::now();
         let live_pid = snapshot.daemon.as_ref().and_then(|daemon| u32::try_from(daemon.pid).ok());
         let mut history = History::of(journal::read(layout), since, live_pid.map(|pid| (pid, until)));
@@ -46,10 +45,16 @@ impl Report {
             snapshot.prds.push(row);
             tallies.push(tally);
         }
+        let queue: Vec<Entry> = snapshot.prds.iter().filter_map(|row| row.entry.clone()).collect();
         for (finished, tally) in std::mem::take(&mut history.done) {
             let archived = Archived { slug: finished.slug, folder: layout.root().join(finished.folder) };
-            snapshot.prds.push(Row::archived(layout, &archived));
-            tallies.push(tally);
+            match snapshot.prds.iter().position(|row| row.slug == archived.slug && archived.is_back_in(&queue)) {
+                Some(index) => tallies[index] += tally,
+                None => {
+                    snapshot.prds.push(reader.archived_row(&archived));
+                    tallies.push(tally);
+                }
+            }
         }
         for (row, tally) in snapshot.prds.iter_mut().zip(&tallies) {
             row.seconds = (tally.seconds > 0.0).then_some(tally.seconds.round() as u64);
@@ -60,7 +65,12 @@ impl Report {
     }
 
     fn prds(&self, wanted: impl Fn(State) -> bool) -> Vec<(&Row, &Tally)> {
-        self.snapshot.prds.iter().zip(&self.tallies).filter(|(row, _)| wanted(row.state)).collect()
+        let mut prds: Vec<_> =
+            self.snapshot.prds.iter().zip(&self.tallies).filter(|(row, _)| wanted(row.state)).collect();
+        // Of the work that is done, what needs a look comes first.
+        let needs_look = |row: &Row| !row.undone && row.concerns().iter().any(|concern| concern.label != "note");
+        prds.sort_by_cached_key(|(row, _)| row.state == State::Done && !needs_look(row));
+        prds
     }
 
     /// The sum of all agent runs.

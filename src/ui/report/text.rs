@@ -3,8 +3,10 @@
 use super::{Report, cost, is_unfinished, tokens};
 use crate::queue::State;
 use crate::status::history::Tally;
+use crate::status::snapshot::Row;
 use crate::status::words;
 use crate::text::count;
+use crate::ui::account;
 use crate::ui::paint::{self, BOLD, DIM, PLAIN, Text, YELLOW, figure, line, span};
 use crate::ui::status::{self, section};
 use crate::usage::Usage;
@@ -27,8 +29,8 @@ pub fn render(report: &Report, width: usize) -> Vec<Text> {
         let rows: Vec<_> = report.prds(wanted).into_iter().map(|(row, _)| status::cells(row, width)).collect();
         section(title, rows.len(), paint::table("  ", rows, width))
     };
-    lines.extend(list("Done", |state| state == State::Done));
     lines.extend(status::needs_a_person(snapshot, width));
+    lines.extend(done(report, width));
     lines.extend(list("Not finished", is_unfinished));
 
     let pauses = report.history.pauses.iter().map(|(scope, pause)| {
@@ -44,6 +46,15 @@ pub fn render(report: &Report, width: usize) -> Vec<Text> {
     lines.extend(section("Models", models.len(), paint::table("  ", models.collect(), width)));
     lines.extend(report.caveats().iter().map(|caveat| line(format!("  {caveat}"), DIM)));
     lines
+}
+
+fn done(report: &Report, width: usize) -> Vec<Text> {
+    let rows = report.prds(|state| state == State::Done);
+    let cells = |row: &Row| status::cells(&Row { detail: Some(account::standing(row)), ..row.clone() }, width);
+    let headings = paint::table("  ", rows.iter().map(|(row, _)| cells(row)).collect(), width);
+    let with_account =
+        |((row, _), heading): (&(&Row, _), Text)| [vec![heading], account::brief(row, "    ", width)].concat();
+    section("Done", rows.len(), rows.iter().zip(headings).flat_map(with_account).collect())
 }
 
 fn model_cells(name: &str, tally: &Tally) -> Vec<Text> {

@@ -5,15 +5,16 @@ use ratatui::style::Style;
 use ratatui::widgets::Paragraph;
 
 use super::keys::HELP;
-use super::{Mode, Tab, Top};
-use crate::queue::objective;
-use crate::status::snapshot::Row;
+use super::{Decision, Mode, Tab, Top};
+use crate::status::snapshot::{Action, Row};
 use crate::ui::paint::{self, BOLD, CYAN, DIM, PLAIN, Text, YELLOW, line, span};
-use crate::ui::status;
+use crate::ui::{account, status};
 
 const SELECTED: Style = Style::new().reversed().bold();
 /// The width of the longest state in the list. A fixed width keeps the other columns from moving.
 const STATE_WIDTH: usize = 12;
+/// The lines of the account that stay above a diff.
+const MAX_PINNED_ACCOUNT: usize = 3;
 
 impl Top {
     pub fn draw(&mut self, frame: &mut Frame) {
@@ -22,7 +23,7 @@ impl Top {
         let mut rows = vec![self.snapshot.headline()];
         rows.extend(self.snapshot.alerts().into_iter().take(2));
         let body_height = height.saturating_sub(rows.len() + 1);
-        if self.mode == Mode::Help {
+        if matches!(self.mode, Mode::Help) {
             rows.push(self.separator(line("Keys", BOLD), Text::default()));
             let keys = HELP.iter().map(|(key, meaning)| vec![line(key, CYAN), line(meaning, PLAIN)]);
             rows.extend(paint::table("  ", keys.collect(), self.width));
@@ -80,7 +81,12 @@ impl Top {
     /// Why the selected PRD waits or has stopped, and what to do. These lines stay above its output.
     fn pinned_lines(&self) -> Vec<Text> {
         let mut lines = Vec::new();
-        let (Tab::Output, Some(row)) = (self.tab, self.selected_row()) else { return lines };
+        let Some(row) = self.selected_row() else { return lines };
+        if self.tab == Tab::Diff {
+            return account::brief(row, "", self.width).into_iter().take(MAX_PINNED_ACCOUNT).collect();
+        } else if self.tab != Tab::Output {
+            return lines;
+        }
         if let Some(reason) = &row.reason {
             let (_, state_style) = paint::look(row.state);
             let style = if row.state.is_parked() { state_style } else { YELLOW };
@@ -104,15 +110,22 @@ impl Top {
         let label = |(tab, name): (Tab, &str)| {
             if tab == self.tab { span(format!("[{name}]"), CYAN.patch(BOLD)) } else { span(format!(" {name} "), DIM) }
         };
-        [(Tab::Output, "output"), (Tab::Details, "details"), (Tab::Log, "log")].into_iter().map(label).collect()
+        [(Tab::Output, "output"), (Tab::Details, "details"), (Tab::Log, "log"), (Tab::Diff, "diff")]
+            .into_iter()
+            .map(label)
+            .collect()
     }
 
     fn footer(&self) -> Text {
         match (&self.mode, &self.message) {
             (Mode::Searching(text), _) => Text::from(vec![span(format!("/{text}"), PLAIN), span(" ", SELECTED)]),
-            (Mode::ConfirmingCancel(entry), _) => {
-                let name = paint::cut(line(objective(entry.slug()), PLAIN), self.width / 2);
-                line(format!("Cancel {name}? Its branch is kept. y/n"), YELLOW.patch(BOLD))
+            (Mode::Confirming(decision), _) => line(decision.question(&self.short_name(decision)), YELLOW.patch(BOLD)),
+            (Mode::Writing(decision, text), _) => {
+                let question = span(decision.question(&self.short_name(decision)), YELLOW.patch(BOLD));
+                // The end of a long text stays in sight.
+                let reversed: String = text.chars().rev().collect();
+                let fitting = paint::prefix_that_fits(&reversed, self.width.saturating_sub(question.width() + 1));
+                Text::from(vec![question, span(&text[text.len() - fitting.len()..], PLAIN), span(" ", SELECTED)])
             }
             (Mode::Help, _) => line("Any key goes back", DIM),
             (Mode::Browsing, Some((message, _))) => message.clone(),
@@ -120,22 +133,35 @@ impl Top {
         }
     }
 
-    /// As many of the keys as fit on one line.
+    fn short_name(&self, decision: &Decision) -> String {
+        paint::cut(line(&decision.name, PLAIN), self.width / 3).to_string()
+    }
+
+    /// As many of the keys as fit on one line. Those for the selected PRD come early.
     fn key_hints(&self) -> Text {
-        let keys = [
+        let actions = self.selected_row().into_iter().flat_map(|row| &row.actions).map(|action| match action {
+            Action::Approve => ("a", "approve"),
+            Action::Reject => ("x", "reject"),
+            Action::Answer => ("w", "answer"),
+            Action::Retry => ("r", "retry"),
+            Action::Cancel => ("c", "cancel"),
+            Action::Undo => ("u", "undo"),
+        });
+        let first = [
             ("?", "help"),
             ("q", "quit"),
             ("Tab", "view"),
+            ("d", if self.tab == Tab::Diff { "details" } else { "diff" }),
+        ];
+        let rest = [
             ("/", "search"),
-            ("c", "cancel"),
-            ("r", "retry"),
             ("p", if self.can_resume() { "resume" } else { "pause" }),
             ("+-", "slots"),
             ("Enter", if self.is_zoomed { "list" } else { "zoom" }),
             ("PgUp", "scroll"),
         ];
         let mut hints = Text::default();
-        for (key, meaning) in keys {
+        for (key, meaning) in first.into_iter().chain(actions).chain(rest) {
             if hints.width() + key.len() + meaning.len() + 2 <= self.width {
                 hints.extend([span(format!(" {key}"), CYAN), span(format!(" {meaning} "), DIM)]);
             }

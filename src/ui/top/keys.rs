@@ -3,27 +3,31 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::pane::Direction;
 use super::{Mode, Tab, Top};
 use crate::control;
 use crate::events::PauseScope;
-use crate::queue::Entry;
+use crate::status::snapshot::Action;
 use crate::ui::paint::{GREEN, RED, Text, line};
 
 /// How long a daemon may take to apply a new number of slots.
 const SCALE_DELAY: Duration = Duration::from_secs(2);
 
-pub const HELP: [(&str, &str); 13] = [
+pub const HELP: [(&str, &str); 17] = [
     ("↑ ↓  k j", "choose a PRD; scroll, when zoomed"),
-    ("Tab", "its output, its details, or the whole log"),
+    ("Tab", "its output, its details, the whole log, or its diff (d too)"),
     ("Enter", "zoom in on that, and out again"),
     ("PgUp PgDn", "scroll by a screen (b and Space too)"),
     ("g G", "go to the start; go to the end, and follow it"),
     ("/", "search; n goes to the next match, N to the one before"),
     ("Esc", "end the search, or the zoom"),
+    ("a", "approve a PRD that waits for you, or a delivered branch"),
+    ("x", "reject it, with a note for the agent"),
+    ("w", "write the answer to an agent's question"),
+    ("u", "undo a PRD that has landed"),
     ("c", "cancel the PRD: it becomes a draft and keeps its branch"),
     ("r", "retry a PRD that is failed, in conflict, blocked or a draft"),
     ("p", "pause the queue, or lift every pause"),
@@ -45,10 +49,9 @@ impl Top {
             (Mode::Browsing, KeyCode::Char('q')) => return ControlFlow::Break(()),
             (Mode::Browsing, code) => self.handle_browsing_key(code),
             (Mode::Searching(text), code) => self.handle_search_key(text, code),
-            (Mode::ConfirmingCancel(entry), KeyCode::Char('y' | 'Y')) => {
-                self.show_result(control::cancel(&self.sources.layout, &entry));
-            }
-            (Mode::ConfirmingCancel(_) | Mode::Help, _) => {}
+            (Mode::Confirming(decision), KeyCode::Char('y' | 'Y')) => self.carry_out(&decision, ""),
+            (Mode::Writing(decision, text), code) => self.handle_writing_key(decision, text, code),
+            (Mode::Confirming(_) | Mode::Help, _) => {}
         }
         self.update_pane();
         ControlFlow::Continue(())
@@ -74,11 +77,13 @@ impl Top {
             Char('n') if self.pane.is_searching() => self.go_to_match(Direction::Forward),
             Char('N') if self.pane.is_searching() => self.go_to_match(Direction::Backward),
             Char('?') => self.mode = Mode::Help,
-            Char('c') => match self.selected_entry() {
-                Ok(entry) => self.mode = Mode::ConfirmingCancel(entry),
-                Err(error) => self.show_error(&error),
-            },
-            Char('r') => self.show_result(self.selected_entry().and_then(|entry| control::retry(layout, &entry, None))),
+            Char('d') => self.open_tab(if self.tab == Tab::Diff { Tab::Details } else { Tab::Diff }),
+            Char('a') => self.begin(Action::Approve),
+            Char('x') => self.begin(Action::Reject),
+            Char('w') => self.begin(Action::Answer),
+            Char('u') => self.begin(Action::Undo),
+            Char('c') => self.begin(Action::Cancel),
+            Char('r') => self.begin(Action::Retry),
             Char('p') if self.can_resume() => self.show_result(control::resume(layout)),
             Char('p') => self.show_result(control::pause(layout)),
             Char('+' | '=') => self.scale_by(1),
@@ -93,7 +98,7 @@ impl Top {
             KeyCode::Enter if text.is_empty() => return,
             KeyCode::Enter => {
                 // In a log, the user most likely wants the newest match.
-                let direction = if self.tab == Tab::Details { Direction::Forward } else { Direction::Backward };
+                let direction = if self.tab.is_rendered() { Direction::Forward } else { Direction::Backward };
                 return self.go_to_match(direction);
             }
             KeyCode::Backspace => {
@@ -134,11 +139,6 @@ impl Top {
         self.show_message(message);
     }
 
-    fn selected_entry(&self) -> Result<Entry> {
-        let row = self.selected_row().context("the queue is empty")?;
-        row.entry.clone().with_context(|| format!("{} is done already", row.name))
-    }
-
     fn scale_by(&mut self, change: isize) {
         // Quick key presses add up, although the daemon has not applied the earlier ones yet.
         let current = match self.requested_slots {
@@ -153,7 +153,7 @@ impl Top {
         self.show_result(result);
     }
 
-    fn show_result(&mut self, result: Result<String>) {
+    pub(super) fn show_result(&mut self, result: Result<String>) {
         match result {
             Ok(message) => self.show_message(line(message, GREEN)),
             Err(error) => self.show_error(&error),

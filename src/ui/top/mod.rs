@@ -1,5 +1,6 @@
 //! `ralphd top`: the queue above, and the selected PRD's output below. Like `status`, it reads only files.
 
+mod decisions;
 mod draw;
 mod keys;
 mod pane;
@@ -10,16 +11,17 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use pane::Pane;
 
-use super::details::{self, Sources};
-use super::log;
-use super::paint::Text;
+use super::paint::{Text, YELLOW, line};
+use super::{Sources, details, diff, log};
 use crate::events::Phase;
 use crate::events::log_parser::{self, PrdFilter};
 use crate::events::tail::Tail;
-use crate::queue::{Entry, State};
-use crate::status::snapshot::{DoneRows, Row, Snapshot, StatusReader};
+use crate::git::Oid;
+use crate::queue::{Found, State};
+use crate::status::snapshot::{Action, DoneRows, Row, Snapshot, StatusReader};
 
 const MAX_LOG_LINES: usize = 50_000;
+const MAX_DIFF_BYTES: usize = 2 << 20;
 const MESSAGE_DURATION: Duration = Duration::from_secs(5);
 
 /// What the pane in the lower half of the screen shows.
@@ -28,6 +30,7 @@ enum Tab {
     Output,
     Details,
     Log,
+    Diff,
 }
 
 impl Tab {
@@ -35,22 +38,39 @@ impl Tab {
         match self {
             Self::Output => Self::Details,
             Self::Details => Self::Log,
-            Self::Log => Self::Output,
+            Self::Log => Self::Diff,
+            Self::Diff => Self::Output,
         }
     }
 
     fn previous(self) -> Self {
-        self.next().next()
+        self.next().next().next()
+    }
+
+    /// Whether it shows a text that is made anew when the PRD changes, and not the lines of a log.
+    fn is_rendered(self) -> bool {
+        matches!(self, Self::Details | Self::Diff)
     }
 }
 
 /// Decides what the next key press means.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 enum Mode {
     Browsing,
     Searching(String),
-    ConfirmingCancel(Entry),
+    Confirming(Decision),
+    /// The user types the decision's note or answer.
+    Writing(Decision, String),
     Help,
+}
+
+/// An action on the PRD that was selected when its key was pressed.
+#[derive(Clone, Debug)]
+struct Decision {
+    action: Action,
+    name: String,
+    found: Found,
+    seen: Option<Oid>,
 }
 
 /// Rendering a PRD's details is slow, so they are rendered again only when this key changes.
@@ -134,7 +154,7 @@ impl Top {
         let same_file = rows.iter().position(|row| row.path == previous.path);
         let index = same_file.or_else(|| rows.iter().position(|row| row.slug == previous.slug))?;
         let has_just_landed = previous.state != State::Done && rows[index].state == State::Done;
-        let is_being_read = self.is_zoomed || self.tab == Tab::Details || !self.pane.is_following();
+        let is_being_read = self.is_zoomed || self.tab.is_rendered() || !self.pane.is_following();
         (is_being_read || !has_just_landed).then_some(index)
     }
 
@@ -162,7 +182,9 @@ impl Top {
             match self.tab {
                 Tab::Output if is_about_prd => self.pane.push(log::styled_without_tag(line)),
                 // An agent's output does not change the details.
-                Tab::Details if is_about_prd && !log_parser::is_agent_output(line) => self.details_key = None,
+                Tab::Details | Tab::Diff if is_about_prd && !log_parser::is_agent_output(line) => {
+                    self.details_key = None
+                }
                 Tab::Log => self.pane.push(log::styled_from_file(line)),
                 _ => {}
             }
@@ -177,7 +199,7 @@ impl Top {
         let is_same_prd = selected_slug == self.filter.as_ref().map(PrdFilter::slug);
         if !is_same_prd && self.tab != Tab::Log {
             self.fill_pane();
-        } else if self.tab == Tab::Details && self.details_key != self.current_details_key() {
+        } else if self.tab.is_rendered() && self.details_key != self.current_details_key() {
             let lines = self.render_details();
             self.pane.update(lines);
         }
@@ -197,6 +219,13 @@ impl Top {
     fn render_details(&mut self) -> Vec<Text> {
         self.details_key = self.current_details_key();
         let Some(row) = self.selected_row() else { return Vec::new() };
+        if self.tab == Tab::Diff {
+            return match self.sources.diffs(row, MAX_DIFF_BYTES) {
+                Ok(files) if files.is_empty() => vec![line("It has no change to show.", YELLOW)],
+                Ok(files) => diff::render(&files),
+                Err(error) => vec![line(format!("Its change cannot be read: {error:#}"), YELLOW)],
+            };
+        }
         // These fields change every second, so only the list shows them.
         let row = Row { seconds: None, activity: None, ..row.clone() };
         details::render(&self.sources, &row, self.width)
@@ -214,7 +243,7 @@ impl Top {
                 self.pane.show_end(prd_lines.into_iter().map(|line| log::styled_without_tag(line)).collect())
             }
             Tab::Log => self.pane.show_end(self.log_lines.iter().map(|line| log::styled_from_file(line)).collect()),
-            Tab::Details => {
+            Tab::Details | Tab::Diff => {
                 let lines = self.render_details();
                 self.pane.show_start(lines);
             }

@@ -1,7 +1,7 @@
-//! Polls GitHub issues in the background. The queue never waits for a poll.
+//! Polls GitHub in the background. The queue never waits for a poll.
 //!
-//! A full poll runs at each `github.poll`: it reports on the issues of PRDs, and takes new issues into the queue.
-//! When a PRD ends between two of these, an extra poll only reports.
+//! A full poll runs at each `github.poll`: it follows pull requests, reports on the issues of PRDs, and takes new
+//! issues into the queue. When a PRD ends between two of these, an extra poll only reports.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,11 +11,12 @@ use futures_util::FutureExt;
 use jiff::Timestamp;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::config::MergeMode;
 use crate::github::{IntakeOptions, Ledger, RateLimited, Standing, Tracker};
 use crate::job::Context;
 
 #[derive(Default)]
-pub(super) struct IssuePoller {
+pub(super) struct GitHubPoller {
     task: Option<AbortOnDropHandle<PollResult>>,
     /// Whether `task` is a full poll.
     is_full_poll: bool,
@@ -33,7 +34,7 @@ struct PollResult {
     rate_limited_until: Option<Timestamp>,
 }
 
-impl IssuePoller {
+impl GitHubPoller {
     /// Call this when a PRD has ended.
     pub fn request_report(&mut self) {
         self.needs_report = true;
@@ -46,7 +47,7 @@ impl IssuePoller {
 
     /// Collects a finished poll, and starts the next if it is due. Call this before scanning the queue, so that the
     /// scan finds every PRD that a finished poll has added.
-    pub fn poll_if_due(&mut self, context: &Arc<Context>, may_take_issues: bool) {
+    pub fn poll_if_due(&mut self, context: &Arc<Context>, may_add_work: bool) {
         let finished = self.task.take_if(|task| task.is_finished());
         if let Some(task) = finished {
             // Without tokio's cooperative budget, a finished task always gives its result at once.
@@ -56,11 +57,13 @@ impl IssuePoller {
         if self.task.is_some() {
             return;
         }
-        let github = context.settings().config.github.clone();
-        let takes_issues = may_take_issues && github.as_ref().is_some_and(|github| github.enabled);
+        let config = context.settings().config;
+        let github = config.github.clone();
+        let follows = may_add_work && config.merge.follow && config.merge.mode == MergeMode::Pr;
+        let takes_issues = may_add_work && github.as_ref().is_some_and(|github| github.enabled);
         let needs_report = std::mem::take(&mut self.needs_report);
         let is_rate_limited = self.rate_limited_until.is_some_and(|until| until > Timestamp::now());
-        if is_rate_limited || !(takes_issues || Ledger::exists(&context.layout)) {
+        if is_rate_limited || !(takes_issues || follows || Ledger::exists(&context.layout)) {
             return;
         }
         let was_rate_limited = self.rate_limited_until.take().is_some();
@@ -68,7 +71,8 @@ impl IssuePoller {
         let is_due = self.last_full_poll_ended.is_none_or(|ended| ended.elapsed() >= interval);
         self.is_full_poll = was_rate_limited || is_due;
         if self.is_full_poll || needs_report {
-            let task = tokio::spawn(poll(context.clone(), takes_issues && self.is_full_poll));
+            let task =
+                tokio::spawn(poll(context.clone(), takes_issues && self.is_full_poll, follows && self.is_full_poll));
             self.task = Some(AbortOnDropHandle::new(task));
         }
     }
@@ -86,11 +90,17 @@ impl IssuePoller {
     }
 }
 
-async fn poll(context: Arc<Context>, takes_issues: bool) -> PollResult {
+async fn poll(context: Arc<Context>, takes_issues: bool, follows: bool) -> PollResult {
     let Context { layout, repo, target, events, .. } = &*context;
     let config = context.settings().config;
     let tracker = Tracker { layout, repo, target, config: &config, events };
     let mut result = PollResult::default();
+    if follows {
+        match tracker.follow().await {
+            Ok(warnings) => result.warnings.extend(warnings),
+            Err(error) => result.add_error(&error),
+        }
+    }
     match tracker.report().await {
         Ok(warnings) => result.warnings.extend(warnings),
         Err(error) => result.add_error(&error),
@@ -114,6 +124,6 @@ impl PollResult {
         if let Some(limit) = error.downcast_ref::<RateLimited>() {
             self.rate_limited_until = Some(limit.until);
         }
-        self.warnings.push(format!("GitHub issues have to wait: {error:#}"));
+        self.warnings.push(format!("GitHub has to wait: {error:#}"));
     }
 }

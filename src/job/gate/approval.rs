@@ -1,0 +1,76 @@
+//! Holds green work for its owner, where the config asks for that. An approval is for one change.
+
+use anyhow::Result;
+
+use crate::config::Approval;
+use crate::error::Problem;
+use crate::git::{Merge, Oid};
+use crate::guard::Finding;
+use crate::job::Job;
+use crate::job::exit::JobExit;
+use crate::patterns::Patterns;
+use crate::queue::summary::Delivery;
+use crate::state::{BlockCause, GuardState};
+use crate::text::{shell_word, some_of};
+use crate::workflow::undo;
+
+impl Job {
+    /// Why the owner has to approve the branch at `head`. It continues the sentence "it needs your approval".
+    pub(super) fn approval_reason(&self, head: Oid, base: Oid) -> Result<Option<String>> {
+        let (repo, merge) = (&self.context.repo, &self.config.merge);
+        let is_wanted = merge.approval == Approval::Always || self.record.reopened.as_ref().is_some_and(|it| it.lands);
+        if !is_wanted && merge.approval_paths.is_empty() || self.is_approved(head, base)? {
+            return Ok(None);
+        }
+        let patterns = Patterns::new(&merge.approval_paths)?;
+        let paths = repo.changed_paths(repo.merge_base(head, base)?.unwrap_or(base), head)?;
+        let named: Vec<_> =
+            paths.iter().filter(|path| patterns.covers(path, false)).map(|path| path.to_string_lossy()).collect();
+        Ok(match self.record.approved {
+            _ if !is_wanted && named.is_empty() => None,
+            Some(_) => Some(" again, because it has changed since you approved it".to_owned()),
+            None if named.is_empty() => Some(String::new()),
+            None => Some(format!(", because it changes {}", some_of(&named, 5))),
+        })
+    }
+
+    /// Whether `head` makes the same change to `base` as the commit that the owner approved.
+    pub(super) fn is_approved(&self, head: Oid, base: Oid) -> Result<bool> {
+        let repo = &self.context.repo;
+        let Some(approved) = self.record.approved else { return Ok(false) };
+        if approved == head || !repo.has_commit(approved)? {
+            return Ok(approved == head);
+        }
+        Ok(match (repo.merge(base, approved, base)?, repo.merge(base, head, base)?) {
+            (Merge::Clean { tree: seen }, Merge::Clean { tree }) => seen == tree,
+            _ => false,
+        })
+    }
+
+    /// Whether the owner approved the findings together with the branch. An undo removes the tests that came with the
+    /// work, and a delivered branch was shown with its findings.
+    pub(super) fn has_accepted(&self, state: &GuardState, head: Oid, base: Oid) -> Result<bool> {
+        let shown: Vec<_> =
+            self.record.reopened.iter().flat_map(|it| &it.delivered.findings).map(Finding::key).collect();
+        let are_known = undo::undone_by(&self.prd).is_some() || state.stops().all(|stop| shown.contains(&stop.key()));
+        Ok(are_known && self.is_approved(head, base)?)
+    }
+
+    /// Saves what the owner is shown while the branch waits.
+    pub(super) fn keep_for_owner(&mut self, head: Oid) -> Result<()> {
+        self.record.held = Some(self.summary(Delivery::Branch, Some(head)));
+        self.save()
+    }
+
+    pub(super) fn hold_for_approval(&mut self, head: Oid, reason: &str) -> Result<JobExit> {
+        self.record.approved = None;
+        self.keep_for_owner(head)?;
+        let slug = shell_word(self.entry.slug());
+        let hint = format!(
+            "Read it with `ralphd show {slug}` and `ralphd diff {slug}`. Then run `ralphd approve {slug}`, or \
+             `ralphd reject {slug} --note TEXT`. A retry only checks it again."
+        );
+        let problem = Problem::new(format!("it has passed the gate, and needs your approval{reason}"), hint);
+        Ok(JobExit::Block(problem, Some(BlockCause::Approval)))
+    }
+}
