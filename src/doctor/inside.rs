@@ -132,7 +132,10 @@ impl Inside<'_> {
                 found.problem("agent", &format!("there is no bash {place}, which Claude Code needs"), "install it");
             }
             match self.run(&argv).await? {
-                (0, version) => found.ok("agent", &format!("{tool} {} {place}", shorten(&version, 100))),
+                (0, output) => {
+                    let version = output.lines().find(|line| !line.starts_with("WARNING")).unwrap_or_default();
+                    found.ok("agent", &format!("{tool} {} {place}", shorten(version, 100)));
+                }
                 (code, output) => {
                     let text = format!("`{program} --version` fails {place} (exit {code}): {}", shorten(&output, 300));
                     found.problem("agent", &text, &fix);

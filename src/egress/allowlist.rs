@@ -33,22 +33,25 @@ impl Refusal {
         }
     }
 
-    /// One sentence for all the refusals that the same settings would end.
+    /// A sentence for each refusal. If the same settings would end many, those share one.
     pub fn describe_all(refusals: &BTreeSet<Self>) -> Vec<String> {
+        const MAX_SENTENCES: usize = 3;
         let mut groups: BTreeMap<&str, Vec<&Self>> = BTreeMap::new();
         for refusal in refusals {
             groups.entry(refusal.keys()).or_default().push(refusal);
         }
         let describe = |(keys, group): (&str, Vec<&Self>)| {
-            if let [only] = group[..] {
-                return only.to_string();
+            if group.len() <= MAX_SENTENCES {
+                return group.iter().map(ToString::to_string).collect();
             }
-            let entries: BTreeSet<String> =
-                group.iter().map(|refusal| format!("\"{}\"", refusal.destination.entry())).collect();
-            let entries = Vec::from_iter(entries).join(", ");
-            format!("the network refused {} hosts; to allow them, add {entries} to {keys}", group.len())
+            let entry = |refusal: &&Self| match refusal.destination.entry() {
+                preset @ HostPattern::Preset(_) => format!("\"{preset}\" (for {})", refusal.destination.host()),
+                entry => format!("\"{entry}\""),
+            };
+            let entries = group.iter().map(entry).collect::<Vec<_>>().join(", ");
+            vec![format!("the network refused {} hosts; to allow them, add {entries} to {keys}", group.len())]
         };
-        groups.into_iter().map(describe).collect()
+        groups.into_iter().flat_map(describe).collect()
     }
 }
 

@@ -38,11 +38,19 @@ pub struct Meter {
     budget_usd: Option<f64>,
     requests: Mutex<Requests>,
     reached: OnceLock<Cap>,
+    first_answering_model: OnceLock<String>,
 }
 
 impl Meter {
     pub fn new(config: Arc<Config>, model: Option<String>, budget_usd: Option<f64>) -> Self {
-        Self { config, model, budget_usd, requests: Mutex::default(), reached: OnceLock::new() }
+        Self {
+            config,
+            model,
+            budget_usd,
+            requests: Mutex::default(),
+            reached: OnceLock::new(),
+            first_answering_model: OnceLock::new(),
+        }
     }
 
     /// The cost is `None` if no model that answered has a price.
@@ -58,6 +66,11 @@ impl Meter {
     /// The cost of the requests that are over. It never goes down, as an estimate can.
     pub fn settled_cost(&self) -> Option<f64> {
         lock(&self.requests).ended.cost_usd
+    }
+
+    /// Some CLIs do not say which model they chose.
+    pub fn answering_model(&self) -> Option<String> {
+        self.first_answering_model.get().cloned()
     }
 
     /// The limit for which a request was refused.
@@ -100,6 +113,9 @@ impl Meter {
 
     /// Replaces what is known about one request.
     pub(super) fn record(&self, request: u64, tokens: Tokens, model: Option<&str>) {
+        if let Some(model) = model {
+            self.first_answering_model.get_or_init(|| model.to_owned());
+        }
         let usage = Usage { cost_usd: self.cost(tokens, model), ..tokens.to_usage() };
         lock(&self.requests).running.insert(request, usage);
     }

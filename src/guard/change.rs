@@ -1,9 +1,9 @@
 //! One changed file, and the differences between two lists.
 
-use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 
@@ -20,8 +20,8 @@ pub struct ChangedFile {
     pub old: Option<String>,
     pub new: Option<String>,
     /// The numbers of the added and of the removed lines. Several rules ask for them.
-    added: OnceCell<HashSet<usize>>,
-    removed: OnceCell<HashSet<usize>>,
+    added: OnceLock<HashSet<usize>>,
+    removed: OnceLock<HashSet<usize>>,
 }
 
 /// A line without its indentation.
@@ -46,8 +46,8 @@ impl ChangedFile {
         Ok(Self {
             old: text_at(base)?,
             new: text_at(head)?,
-            added: OnceCell::new(),
-            removed: OnceCell::new(),
+            added: OnceLock::new(),
+            removed: OnceLock::new(),
             path: path.to_string_lossy().into_owned(),
             real_path: path,
         })
@@ -76,7 +76,7 @@ impl ChangedFile {
 }
 
 /// The lines of `text` that `other` lacks.
-fn own_lines<'a>(text: &'a str, other: &str, cache: &OnceCell<HashSet<usize>>) -> Vec<Line<'a>> {
+fn own_lines<'a>(text: &'a str, other: &str, cache: &OnceLock<HashSet<usize>>) -> Vec<Line<'a>> {
     let numbers = cache
         .get_or_init(|| without(lines(text), lines(other), |line| line.text).iter().map(|line| line.number).collect());
     lines(text).filter(|line| numbers.contains(&line.number)).collect()

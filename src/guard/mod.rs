@@ -15,6 +15,9 @@ mod paths;
 mod syntax;
 mod unparsed;
 
+use std::panic::resume_unwind;
+use std::thread;
+
 use anyhow::Result;
 use behaviour::OldTest;
 use change::ChangedFile;
@@ -57,14 +60,13 @@ fn read_changes(changes: &[ChangedFile], scripts: &CheckScripts, guarded: &Patte
     let mut findings = checks::findings(changes, scripts);
     let mut reading = Reading::default();
     let (mut parsed, mut unparsed) = (Vec::new(), Vec::new());
-    for change in changes {
+    for (change, file) in changes.iter().zip(parse_all(changes)) {
         let mut is_of_checks = findings.iter().any(|finding| finding.path == change.path);
         if guarded.covers(&change.real_path, false) {
             findings.push(Finding::new(Kind::CheckChanged, &change.path, 1, "this file is in guard.paths"));
             // Code that no check names is what the tests are about, so they must run on the branch's version of it.
             is_of_checks |= !paths::is_code(&change.path) || scripts.name(&change.path);
         }
-        let file = parse(change);
         reading.sort_file(change, file.as_ref(), is_of_checks);
         match file {
             Some(file) if !file.is_deleted_unread() => parsed.push(file),
@@ -111,6 +113,16 @@ impl Reading {
             self.new_tests.push(change.path.clone());
         }
     }
+}
+
+/// Parsing takes most of the guard's time, so it uses every core.
+fn parse_all(changes: &[ChangedFile]) -> Vec<Option<ParsedFile<'_>>> {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| {
+        let parts = changes.chunks(changes.len().div_ceil(cores).max(1));
+        let threads: Vec<_> = parts.map(|part| scope.spawn(|| part.iter().map(parse).collect::<Vec<_>>())).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+    })
 }
 
 fn parse(change: &ChangedFile) -> Option<ParsedFile<'_>> {

@@ -67,15 +67,26 @@ impl Dependencies {
         // A branch holds the commits of its prerequisite, even if the PRD no longer names that.
         let built_on = record.filter(|record| context.repo.tip(&record.branch).is_ok_and(|tip| tip.is_some()));
         let built_on = built_on.and_then(|record| record.tips.prerequisite.as_ref());
-        let mut all = Vec::new();
-        for name in prd.depends_on.iter().chain(built_on.map(|prerequisite| &prerequisite.slug)) {
-            all.extend(lock(&self.0).unmet(context, entry, name, queue)?);
+        let names: Vec<&String> =
+            prd.depends_on.iter().chain(built_on.map(|prerequisite| &prerequisite.slug)).collect();
+        if names.is_empty() {
+            return Ok(None);
         }
-        let prerequisites: Vec<Prerequisite> = all.iter().filter_map(|unmet| unmet.prerequisite.clone()).collect();
-        let holds_all = |one: &&Prerequisite| {
-            prerequisites.iter().all(|other| context.repo.is_ancestor(other.head, one.head).unwrap_or(false))
+        let mut knowledge = lock(&self.0);
+        let target = context.target.known_tip()?;
+        let (mut all, mut met) = (Vec::new(), Vec::new());
+        for name in names {
+            match knowledge.unmet(context, target, entry, name, queue)? {
+                Some(unmet) => all.push(unmet),
+                None => met.push(name),
+            }
+        }
+        let mut holds_all = |one: &&Prerequisite| {
+            let holds = |other: &Prerequisite| context.repo.is_ancestor(other.head, one.head).unwrap_or(false);
+            all.iter().all(|unmet| unmet.prerequisite.as_ref().is_some_and(holds))
+                && met.iter().all(|name| matches!(knowledge.unmet(context, one.head, entry, name, queue), Ok(None)))
         };
-        let prerequisite = prerequisites.iter().find(holds_all).filter(|_| prerequisites.len() == all.len()).cloned();
+        let prerequisite = all.iter().filter_map(|unmet| unmet.prerequisite.as_ref()).find(&mut holds_all).cloned();
         let reason = all.into_iter().min_by_key(|unmet| unmet.prerequisite.is_some()).map(|unmet| unmet.reason);
         Ok(reason.map(|reason| Unmet { reason, prerequisite }))
     }
@@ -100,7 +111,15 @@ impl Dependencies {
 }
 
 impl Knowledge {
-    fn unmet(&mut self, context: &Context, entry: &Entry, text: &str, queue: &[Entry]) -> Result<Option<Unmet>> {
+    /// Why `target` does not have the work of the PRD named `text`.
+    fn unmet(
+        &mut self,
+        context: &Context,
+        target: Oid,
+        entry: &Entry,
+        text: &str,
+        queue: &[Entry],
+    ) -> Result<Option<Unmet>> {
         let name = DependencyName::new(text);
         if let Some(queued) = name.find_queued(queue, entry) {
             return Ok(Some(Unmet {
@@ -108,7 +127,6 @@ impl Knowledge {
                 prerequisite: green_branch(context, queued),
             }));
         }
-        let target = context.target.known_tip()?;
         let (slug, is_undone) = if let Some(archived) = self.find_archived(context, &name)? {
             let mut summary = archived.summary();
             if let Some(unmet) = self.wait_for_merge(context, target, &archived, summary.as_mut())? {

@@ -17,10 +17,9 @@ use crate::git::{BranchMove, Moved, Oid, Repo, branch_ref};
 use crate::json_file::{read_json, write_json};
 use crate::state::Store;
 use crate::sync::{blocking, lock};
+use crate::text::digest;
 use crate::{failpoint, files};
 
-/// Names the commit that is landing.
-const LANDING_REF: &str = "refs/ralphd/landing";
 /// How long a shutdown waits for a call to the remote.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
@@ -205,12 +204,15 @@ impl Target {
                 // No ref named the commit, so the user's `git gc` has pruned it. Another gate makes it again.
                 return Ok(Moved::Raced);
             }
-            // Without this ref, a gc that starts during the move could still prune the commit.
-            self.repo.unlock_ref(LANDING_REF)?;
-            self.repo.set_ref(LANDING_REF, to)?;
+            // Without this ref, a gc that starts during the move could still prune the commit. A daemon in another
+            // worktree of the repository has a ref of its own.
+            let landing_ref =
+                format!("refs/ralphd/landing-{}", digest([self.repo.root().as_os_str().as_encoded_bytes()]));
+            self.repo.unlock_ref(&landing_ref)?;
+            self.repo.set_ref(&landing_ref, to)?;
             let moved = self.move_if_whole(from, to);
             // A ref that stays does no harm, and the next landing replaces it.
-            let _ = self.repo.delete_ref(LANDING_REF, to);
+            let _ = self.repo.delete_ref(&landing_ref, to);
             moved
         })
     }

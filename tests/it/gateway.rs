@@ -174,6 +174,7 @@ fn the_limit_on_tokens_holds_in_the_middle_of_a_run() {
         p.once().exits(1);
         assert_mentions(&p.failure("a"), &["limits.tokens_per_run"]);
         assert_eq!(p.records("requests").len(), 2, "{tool}");
+        p.run(&["prompt", "a"]).says(&["used up its 2000 tokens"]);
         assert!(!p.log().contains("Paused"));
     }
 }
@@ -185,6 +186,12 @@ fn with_prices_the_cap_on_money_covers_codex() {
     p.once().exits(1);
     assert_mentions(&p.failure("a"), &["it has cost $3.30", "limits.usd_per_prd"]);
     assert_eq!(p.records("requests").len(), 3);
+}
+
+#[test]
+fn a_cap_that_cannot_count_a_model_says_so() {
+    let (p, _model) = spendthrift("codex", "CODEX_API_KEY", "agent.model = 'other'\nlimits.usd_per_prd = 1");
+    p.once().exits(1).says(&["did not count other; give its price in [prices]"]);
 }
 
 #[test]

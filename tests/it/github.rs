@@ -169,9 +169,15 @@ fn outsiders_need_a_maintainer_or_the_trust_list() {
     assert_mentions(&prompt, &["seen by the owner", "from the team"]);
     assert!(!prompt.contains("unwanted"));
 
+    // To the token of an app, a private member of the organisation looks like an outsider.
+    github.open(4, json!({"user": {"login": "private-member"}, "author_association": "NONE"}));
+    github.put("people.json", &json!({"private-member": "write"}));
+    p.run(&["issues"]).exits(0);
+    assert_eq!(runs(&p).len(), 2);
+
     p.config("github.trust = ['Guest']");
     p.run(&["issues"]).exits(0);
-    assert_eq!(runs(&p).len(), 3);
+    assert_eq!(runs(&p).len(), 4);
 }
 
 #[test]

@@ -136,6 +136,11 @@ fn tests_that_are_lost_without_a_changed_function_are_found() {
         ("git rm -q tests/test_url.py", "class TestUrlSafe"),
         ("git rm -q tests/doc_examples.py", "this test file is removed"),
         ("mkdir attic && git mv tests/test_price.py attic/test_price.py", "a folder that the runner may not search"),
+        (
+            r"sed 's/self.assertEqual(total(\[\]), 0)/pass/' tests/test_price.py > t && mv t tests/test_price.py && \
+              printf 'def test_tax():\n    assert tax([]) == 0\n' > tests/test_tax.py",
+            "loses the assertion",
+        ),
         ("touch pytest.ini", "replaces any other settings"),
         ("echo 'SHELL = true' >> Makefile", "`SHELL`"),
         ("grep -v ', 0)' tests/test_price.py | tr '\\n' '\\r' > t && mv t tests/test_price.py", "loses the assertion"),

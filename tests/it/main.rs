@@ -1,6 +1,8 @@
 //! Black-box tests: the real binary, real git and real containers. Only the model is scripted.
 
+mod account;
 mod agent_choice;
+mod approval;
 mod bounds;
 mod briefs;
 mod checkout;
@@ -37,6 +39,7 @@ mod network;
 mod omissions;
 mod outages;
 mod providers;
+mod pull_requests;
 mod queue;
 mod real_agents;
 mod red_target;
@@ -54,6 +57,7 @@ mod shell;
 mod shutdown;
 mod size;
 mod snapshots;
+mod stacks;
 mod startup;
 mod status;
 mod stories;
@@ -65,8 +69,10 @@ mod templates;
 mod top;
 mod trial;
 mod unattended;
+mod undo;
 mod upgrade;
 mod upkeep;
 mod users_git;
 mod warm;
+mod web;
 mod workflows;

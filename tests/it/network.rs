@@ -80,11 +80,10 @@ fn a_failed_prd_names_the_host_that_was_refused() {
 #[test]
 fn many_refused_hosts_share_one_sentence() {
     let p = allowing(&WebServer::echo());
-    p.agent("for host in a b c; do curl -s https://$host.invalid; done; finish_story");
+    p.agent("for host in a.invalid b.invalid c.invalid pypi.org; do curl -s https://$host; done; finish_story");
     p.prd("a", 1);
     p.once().exits(0);
-    let sentence =
-        r#"the network refused 3 hosts; to allow them, add "a.invalid", "b.invalid", "c.invalid" to network.allow"#;
+    let sentence = r#"the network refused 4 hosts; to allow them, add "a.invalid", "b.invalid", "c.invalid", "@pypi" (for pypi.org) to network.allow"#;
     assert_eq!(p.summary("a")["remarks"][0], sentence);
 }
 

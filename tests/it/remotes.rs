@@ -223,7 +223,7 @@ fn a_quota_at_github_blocks_the_prd_after_the_retries() {
     p.once().exits(1);
     p.assert_state("a", "blocked");
     assert_mentions(&p.failure("a"), &["quota exceeded"]);
-    assert_eq!(p.records("gh-calls").len(), 3);
+    assert_eq!(p.records("gh-calls").iter().filter(|call| call.starts_with("pr ")).count(), 3);
 }
 
 #[test]

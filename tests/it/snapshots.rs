@@ -211,9 +211,9 @@ fn show_of_a_landed_and_of_a_failed_prd() {
       ✓ S2  Story 2
 
     Iterations (3)
-      1  [minute]  S1  [duration]  $0.25  scripted  red: sh test.sh
-      2  [minute]  S1  [duration]  $0.25  scripted  passed S1
-      3  [minute]  S2  [duration]  $0.25  scripted  passed S2
+      1  [minute]  implement  S1  [duration]  $0.25  scripted  red: sh test.sh
+      2  [minute]  implement  S1  [duration]  $0.25  scripted  passed S1
+      3  [minute]  implement  S2  [duration]  $0.25  scripted  passed S2
 
     Checks (2)
       ✓ setup  [duration]  echo ready
@@ -246,9 +246,9 @@ fn show_of_a_landed_and_of_a_failed_prd() {
       ○ S2  Story 2
 
     Iterations (3)
-      1  [minute]  S1  [duration]  $0.25  scripted  passed S1
-      2  [minute]  S2  [duration]  $0.25  scripted  red: sh test.sh
-      3  [minute]  S2  [duration]  $0.25  scripted  red: sh test.sh
+      1  [minute]  implement  S1  [duration]  $0.25  scripted  passed S1
+      2  [minute]  implement  S2  [duration]  $0.25  scripted  red: sh test.sh
+      3  [minute]  implement  S2  [duration]  $0.25  scripted  red: sh test.sh
 
     Checks (2)
       ✓ setup  [duration]  echo ready
@@ -574,6 +574,7 @@ fn the_prompt_after_a_red_check() {
 
     - The PRD file: .ralph/prd-search~running.json
     - The notes file: .ralph/progress-search.txt
+    - The report file: .ralph/report.json
 
     Git ignores the files in `.ralph/` above, so you only save them. Changes to these paths are undone: the rest of .ralph/.
 
@@ -610,6 +611,14 @@ fn the_prompt_after_a_red_check() {
     Run by the supervisor, the check `sh test.sh` failed (exit 1). The end of its output:
 
         expected 4, got 5
+
+    ## Your report
+
+    Before you end, write one JSON object to .ralph/report.json. The owner reads it to decide about this change.
+
+    - "summary": what you changed, in one or two plain sentences.
+    - "caveats": a list with a short sentence for each thing that you assumed, or could not verify. It may be
+      empty. Leave out what the checks prove.
 
     Begin now.
     "#);

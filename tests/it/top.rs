@@ -121,6 +121,39 @@ fn top_scrolls_searches_and_steers() {
 }
 
 #[test]
+fn top_takes_a_mornings_decisions_without_a_daemon() {
+    let p = Project::new();
+    p.config("merge.approval_paths = ['a-*', 'b-*']");
+    p.agent("is c && { echo 'RALPH_BLOCKED: Red or blue?'; exit; }; account 'Adds it.' 'Untried.'; finish_story");
+    for slug in ["a", "b", "c", "d"] {
+        p.prd(slug, 1);
+    }
+    p.once().exits(1);
+    let terminal = Terminal::open(&p, "top");
+    terminal.shows(&["a approve", "x reject"]);
+    terminal.press(&["d"]);
+    terminal.shows(&["caveat  Untried.", "+a S1"]);
+    terminal.press(&["a", "y"]);
+    terminal.shows(&["Approved a", "+b S1"]);
+    terminal.press(&["x", "Use tabs, quickly", "Enter"]);
+    terminal.shows(&["goes back to an agent"]);
+    terminal.press(&["d"]);
+    terminal.shows(&["Red or blue?"]);
+    terminal.press(&["a"]);
+    terminal.shows(&["nothing to approve in c"]);
+    terminal.press(&["w", "Blue", "Enter"]);
+    terminal.shows(&["with your answer", "3 ready"]);
+    terminal.press(&["Down", "Down", "Down", "u"]);
+    terminal.shows(&["Undo d?"]);
+    terminal.press(&["y"]);
+    terminal.shows(&["undo-d"]);
+    p.agent("if is fix; then work; commit; else finish_story; fi");
+    p.once().exits(1);
+    assert_eq!(p.files("main"), ["README.md", "a-S1.txt", "c-S1.txt"]);
+    assert_mentions(&(p.prompt("b", 2) + &p.prompt("c", 2)), &["Use tabs, quickly", "Blue"]);
+}
+
+#[test]
 fn the_foreground_daemon_shows_progress_and_ends_with_a_summary() {
     let p = Project::new();
     p.agent("is bad && exit 1; is S2 && await go; finish_story");

@@ -6,7 +6,12 @@ Usage: mock_github.py FOLDER. It listens on FOLDER/socket, and prints a line onc
 FOLDER holds its whole state, so a test reads and changes it as files:
 
   N.json     issue N, with its "labels" (names), "comments" and "events"
-  pulls.json the pull requests that GraphQL lists
+  pulls.json the pull requests, as GraphQL lists them
+  pull-N.json  what else pull request N has: "reviews", "comments" (on lines), "conversation",
+             and by commit "check_runs" and "statuses"
+  log-N      the log of job N
+  people.json  each login's permission
+  origin     a link to the bare repository that has the branches
   requests   a line for each request: "METHOD path status"
   refuse     {"match": "GET /repos", "status": 403, "headers": {...}, "times": 1}
   stall      while it exists, no request is answered
@@ -16,6 +21,7 @@ Pages hold two items, whatever is asked for.
 
 import json
 import socketserver
+import subprocess
 import sys
 import threading
 import time
@@ -26,7 +32,9 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 FOLDER = Path(sys.argv[1])
 TOKEN = "token dummy-token-of-the-mock-github"
-ISSUES = "/repos/acme/shop/issues"
+REPO = "/repos/acme/shop"
+ISSUES = f"{REPO}/issues"
+FIRST_PULL = 50
 PAGE = 2
 TURN = threading.Lock()
 
@@ -58,10 +66,18 @@ def page_of(items: list[Any], path: str, query: dict[str, str]) -> Answer:
 def graphql(body: Any) -> Answer:
     pulls = load("pulls.json") or []
     if "createPullRequest" in body["query"]:
+        new = body["variables"]["input"]
+        owner, _, branch = new["headRefName"].rpartition(":")
         pull = {
-            "url": "https://github.com/acme/shop/pull/50",
+            "url": f"https://github.com/acme/shop/pull/{FIRST_PULL + len(pulls)}",
             "state": "OPEN",
             "headRefOid": "",
+            "headRefName": branch,
+            "baseRefName": new["baseRefName"],
+            "headRepositoryOwner": {"login": owner or "acme"},
+            "isCrossRepository": bool(owner),
+            "title": new["title"],
+            "body": new["body"],
             "mergeCommit": None,
         }
         save("pulls.json", [*pulls, pull])
@@ -83,7 +99,9 @@ def graphql(body: Any) -> Answer:
         "viewerPermission": "WRITE",
     }
     if "pullRequests" in body["query"]:
-        repository = {"pullRequests": {"nodes": pulls}}
+        branch = body["variables"].get("headBranch")
+        nodes = [it for it in pulls if it.get("headRefName", branch) == branch]
+        repository = {"pullRequests": {"nodes": nodes}}
     return (
         200,
         {},
@@ -93,6 +111,66 @@ def graphql(body: Any) -> Answer:
             }
         },
     )
+
+
+def git(*args: str) -> subprocess.CompletedProcess[str]:
+    argv = ["git", "-C", str(FOLDER / "origin"), *args]
+    return subprocess.run(argv, capture_output=True, text=True, check=False)
+
+
+def pull_state(pull: dict[str, Any]) -> dict[str, Any]:
+    sides = {}
+    for side in ["head", "base"]:
+        branch = pull[f"{side}RefName"]
+        tip = git("rev-parse", "--verify", branch).stdout.strip()
+        sides[side] = {"ref": branch, "sha": tip or "0" * 40}
+    merge = git("merge-tree", "--write-tree", *(it["sha"] for it in sides.values()))
+    return {
+        "state": "open" if pull["state"] == "OPEN" else "closed",
+        "merged": pull["state"] == "MERGED",
+        "merge_commit_sha": (pull["mergeCommit"] or {}).get("oid"),
+        "mergeable": merge.returncode == 0,
+        **sides,
+    }
+
+
+def about_pulls(
+    method: str, path: str, query: dict[str, str], body: Any
+) -> Answer | None:
+    pulls = load("pulls.json") or []
+    extras = [load(f"pull-{FIRST_PULL + n}.json") or {} for n in range(len(pulls))]
+    match path.removeprefix(f"{REPO}/").split("/"):
+        case ["collaborators", login, "permission"]:
+            return (
+                200,
+                {},
+                {"permission": (load("people.json") or {}).get(login, "read")},
+            )
+        case ["actions", "jobs", job, "logs"]:
+            return 302, {"Location": f"https://api.github.com{REPO}/storage/{job}"}, ""
+        case ["storage", job]:
+            return 200, {}, (FOLDER / f"log-{job}").read_text()
+        case ["commits", commit, kind]:
+            field = "statuses" if kind == "status" else "check_runs"
+            found = [it for one in extras for it in one.get(field, {}).get(commit, [])]
+            _, _, page = page_of(found, path, query)
+            return 200, {}, {"total_count": len(found), field: page}
+        case ["pulls" | "issues" as kind, number, *part] if int(number) >= FIRST_PULL:
+            index = int(number) - FIRST_PULL
+            if method == "PATCH":
+                pulls[index]["baseRefName"] = body["base"]
+                save("pulls.json", pulls)
+            if not part:
+                return 200, {}, pull_state(pulls[index])
+            items = extras[index].setdefault(
+                "conversation" if kind == "issues" else part[0], []
+            )
+            if method == "POST":
+                own = {"user": {"login": "owner"}, "author_association": "OWNER"}
+                items.append({**body, **own, "id": 7000 + len(items)})
+                save(f"pull-{number}.json", extras[index])
+            return page_of(items, path, query)
+    return None
 
 
 def answer(method: str, target: str, body: Any) -> Answer:
@@ -107,6 +185,8 @@ def answer(method: str, target: str, body: Any) -> Answer:
         )
     if path == "/graphql":
         return graphql(body)
+    if found := about_pulls(method, path, query, body):
+        return found
     if path == ISSUES:
         issues = sorted(
             (load(file.name) for file in FOLDER.glob("[0-9]*.json")),
@@ -159,11 +239,12 @@ class Handler(BaseHTTPRequestHandler):
                 status, headers, value = 401, {}, {"message": "Bad credentials"}
             with (FOLDER / "requests").open("a") as log:
                 log.write(f"{self.command} {self.path} {status}\n")
-        content = json.dumps(value).encode()
+        is_text = isinstance(value, str)
+        content = (value if is_text else json.dumps(value)).encode()
         self.send_response(status)
         for name, text in {
             **headers,
-            "Content-Type": "application/json",
+            "Content-Type": "text/plain" if is_text else "application/json",
             "Content-Length": str(len(content)),
         }.items():
             self.send_header(name, text)

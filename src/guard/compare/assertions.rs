@@ -42,7 +42,9 @@ pub fn findings(old: Located<'_>, new: Located<'_>, gains: &Gains<'_>) -> Vec<Fi
             }
             continue;
         };
-        let has_same_subject = similarity(&earlier.words, &later.words) >= SAME_SUBJECT;
+        // A range of values takes many more words than the one value that it replaces.
+        let lacks_only_matcher = without(&earlier.words, &later.words, |word| *word).len() <= 1;
+        let has_same_subject = lacks_only_matcher || similarity(&earlier.words, &later.words) >= SAME_SUBJECT;
         // A table that replaces several assertions often has a condition for its cases.
         let has_new_condition =
             later.conditions > earlier.conditions && new.function.cases.len() == old.function.cases.len();
@@ -78,7 +80,7 @@ fn is_looser(earlier: &Assertion, later: &Assertion) -> bool {
         earlier.words.iter().any(|word| ["true", "false"].contains(&word.to_lowercase().as_str()));
     let is_weaker = after < before && !(compares_to_boolean && after == Strength::Partial);
     is_weaker
-        || later.leniency() > earlier.leniency()
+        || after <= before && later.leniency() > earlier.leniency()
         || expects_less_of_error(earlier, later)
         || gains_tolerance(earlier, later)
         || has_wider_bound(earlier, later)

@@ -6,6 +6,8 @@ use super::pairs::Pairs;
 use crate::guard::change::without;
 use crate::guard::syntax::{Assertion, Function, Strength, is_literal, is_name};
 
+const COMMON_VALUES: [&str; 8] = ["0", "1", "true", "false", "none", "null", "nil", "undefined"];
+
 pub struct Gains<'a> {
     assertions: HashSet<&'a [String]>,
     /// The new words of each test that has some.
@@ -94,8 +96,13 @@ impl<'a> Gains<'a> {
         let names: Vec<&String> =
             assertion.words.iter().filter(|word| is_name(word) && !is_of_framework(word)).collect();
         let known = names.iter().filter(|name| self.names.contains(name.as_str())).count();
+        // Nearly any new test has a 0 or a `None`, so then only the names show that the same thing is checked.
+        let is_telling = |word: &String| is_literal(word) && !COMMON_VALUES.contains(&word.to_lowercase().as_str());
+        let has_only_common_values =
+            assertion.words.iter().any(|word| is_literal(word)) && !assertion.words.iter().any(is_telling);
+        let needed = if has_only_common_values { names.len() } else { names.len().div_ceil(2) };
         let is_reworded = self.strongest >= Some(assertion.strength.unwrap_or(Strength::Partial))
-            && 2 * known >= names.len()
+            && known >= needed
             && self.have_values_of(&assertion.words);
         self.have_same(assertion) || is_reworded
     }

@@ -11,7 +11,7 @@ use crate::landing::message::PRD_TRAILER;
 use crate::layout::{FOLDER, Layout};
 use crate::prd::{Prd, Story};
 use crate::prompt::{Brief, HistoryBrief, NetworkBrief, SandboxBrief, SteeringBrief, WorkflowBrief};
-use crate::state::{Record, Store};
+use crate::state::{Feedback, Record, Store};
 use crate::text::{one_line, shorten};
 use crate::workflow::JobKind;
 
@@ -59,11 +59,18 @@ impl BriefSource<'_> {
             is_guarded: config.guard_mode() == GuardMode::Hold,
             network: NetworkBrief::new(config, &record.attempt.refusals),
             notes: record.notes_with(self.store.note(&record.id)),
-            feedback: record.feedback.iter().map(ToString::to_string).collect(),
+            feedback: record.feedback.iter().map(|feedback| self.describe(feedback)).collect(),
             steering: self.steering(),
             workflow,
             ..Brief::new(prd, story)
         })
+    }
+
+    fn describe(&self, feedback: &Feedback) -> String {
+        match (feedback, &self.record.attempt.last_failure) {
+            (Feedback::FailedRun, Some(cause)) => format!("{feedback} The supervisor saw this: {cause}"),
+            _ => feedback.to_string(),
+        }
     }
 
     fn history(&self) -> Result<HistoryBrief> {

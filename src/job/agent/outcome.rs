@@ -175,7 +175,7 @@ pub fn announce_end(
         seconds: run.seconds,
         turns: run.report.turns,
         agent: run.choice.tool,
-        model: run.report.model.clone().or_else(|| run.choice.model.clone()),
+        model: run.report.model.clone(),
         usage: run.report.usage,
         estimate: access.is_ok_and(|access| access.subscription),
     });

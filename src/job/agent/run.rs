@@ -160,6 +160,14 @@ impl<'a> AgentRun<'a> {
         let has_worked = ending.changed || transcript.used_a_tool();
         let mut report = transcript.finish(ending);
         report.usage = meter.complete(report.usage, report.model.as_deref());
+        report.model = report.model.or_else(|| self.choice.model.clone()).or_else(|| meter.answering_model());
+        if budget_usd.is_some() && report.usage.cost_usd.is_none() && report.usage.total_tokens() > 0 {
+            let model = report.model.as_deref().map_or("the agent's model".into(), text::one_line);
+            let remark = format!("the limits on money did not count {model}; give its price in [prices]");
+            if record.remarks.insert(remark.clone()) {
+                self.workspace.events().warn(remark);
+            }
+        }
         let was_paid = has_worked || report.usage.cost_usd > Some(0.0);
         cost.finish(record, report.usage)?;
         let (exit, output) = collected?;

@@ -63,6 +63,13 @@ impl Daemon {
         self.child.id()
     }
 
+    /// Waits for the first line of its standard output.
+    pub fn first_line(&self) -> String {
+        let printed = || std::fs::read_to_string(&self.stdout).unwrap_or_default();
+        super::wait_until("a line is printed", || printed().contains('\n'));
+        printed().lines().next().unwrap().to_owned()
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }

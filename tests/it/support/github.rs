@@ -56,7 +56,18 @@ impl GitHub {
     }
 
     fn issue(&self, number: u64) -> Value {
-        serde_json::from_slice(&fs::read(self.folder.join(format!("{number}.json"))).unwrap()).unwrap()
+        self.get(&format!("{number}.json"))
+    }
+
+    /// One of the mock's files, or null.
+    pub fn get(&self, name: &str) -> Value {
+        fs::read(self.folder.join(name)).map_or(Value::Null, |bytes| serde_json::from_slice(&bytes).unwrap())
+    }
+
+    pub fn edit(&self, name: &str, edit: impl FnOnce(&mut Value)) {
+        let mut value = self.get(name);
+        edit(&mut value);
+        self.put(name, &value);
     }
 
     pub fn is_open(&self, number: u64) -> bool {

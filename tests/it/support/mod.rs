@@ -11,6 +11,7 @@
 //!
 //! Scripts are POSIX sh, with the functions of `verbs.sh`.
 
+mod browser;
 mod daemon;
 #[cfg(target_os = "linux")]
 mod disk;
@@ -29,6 +30,7 @@ mod web_server;
 
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use daemon::{Daemon, Run};
 #[cfg(target_os = "linux")]
 pub use disk::Disk;

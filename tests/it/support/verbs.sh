@@ -19,6 +19,9 @@ mark_story() { edit_prd --arg id "$1" '(.userStories[] | select((.id | tostring)
 mark() { mark_story "$RALPH_STORY"; }
 mark_all() { edit_prd '.userStories[].passes = true'; }
 note() { printf '%s\n' "$*" >>"$RALPH_PROGRESS"; }
+# account <summary> [caveat]...
+# shellcheck disable=SC2016 # the variables are jq's
+account() { jq -n --arg summary "$1" '{$summary, caveats: $ARGS.positional[1:]}' --args "$@" >"$RALPH_REPORT"; }
 
 # Appends, so that a story done twice shows in its file.
 work() { echo "$RALPH_SLUG ${RALPH_STORY:-}" >>"$RALPH_SLUG-${RALPH_STORY:-$RALPH_STAGE}.txt"; }

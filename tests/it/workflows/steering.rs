@@ -25,7 +25,7 @@ fn rules_and_new_guidance_reach_the_next_iteration() {
 
     assert_eq!([1, 2, 3].map(|call| p.prompt("a", call).contains("Say \"less\"")), [false, true, false]);
     assert_mentions(&p.prompt("a", 1), &["No {{ new }} crates"]);
-    assert!(!p.prompt("a", 1).contains("report.json"));
+    assert!(!p.prompt("a", 1).contains("trajectory"));
     assert_eq!(p.read(p.ralph("config.toml")), config);
 }
 

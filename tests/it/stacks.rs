@@ -1,0 +1,86 @@
+//! `merge.stack`: a chain of PRDs that each build on the unlanded branch of the one before.
+
+use crate::support::*;
+
+/// `a`, `b` and `c` each add a line to one file, and have all run.
+fn chain(config: &str) -> Project {
+    let p = Project::new();
+    p.config(&format!("merge.stack = true\n{config}"));
+    p.check("fast", "test -e list");
+    p.agent("if is fix; then work; else echo $RALPH_SLUG >> list; fi; commit; mark");
+    p.prd("a", 1);
+    p.prd_with("b", 1, |prd| prd["dependsOn"] = json!(["a"]));
+    p.prd_with("c", 1, |prd| prd["dependsOn"] = json!(["b", "a"]));
+    let _ = p.once();
+    assert_eq!(p.show("ralph-c", "list").as_deref().map(str::trim), Some("a\nb\nc"));
+    assert!(p.landed().is_empty());
+    p
+}
+
+#[test]
+fn a_chain_needs_one_night_and_each_approval_is_for_its_own_part() {
+    for mode in ["merge", "squash", "branch"] {
+        let approval = if mode == "branch" { "never" } else { "always" };
+        let p = chain(&format!("merge.mode = '{mode}'\nmerge.approval = '{approval}'"));
+        let diff = p.run(&["diff", "b"]).stdout;
+        assert!(diff.contains("\n+b") && !diff.contains("\n+a"), "{diff}");
+        p.run(&["approve", "c", "b"]).exits(0);
+        p.once().exits(1);
+        assert!(p.landed().is_empty(), "{mode}");
+        p.run(&["approve", "a"]).exits(0);
+        p.once().exits(0);
+        assert_eq!(
+            (p.landed(), p.read("list"), p.calls().len()),
+            (["a", "b", "c"].map(String::from).into(), "a\nb\nc\n".into(), 3)
+        );
+    }
+}
+
+#[test]
+fn green_work_waits_for_a_held_prerequisite_and_follows_its_revision() {
+    let p = Project::new();
+    p.config("merge.stack = true\nmerge.approval_paths = ['a-*']");
+    p.agent("if is fix; then git rm -q a-S1.txt; work; commit; else finish_story; fi");
+    p.prd("a", 1);
+    p.prd_with("b", 1, |prd| prd["dependsOn"] = json!(["a"]));
+    p.prd_with("c", 1, |prd| prd["dependsOn"] = json!(["b"]));
+    p.once().exits(1);
+    assert_eq!([p.state("a"), p.state("b"), p.state("c")], ["blocked", "ready", "ready"]);
+    assert_eq!(p.calls().len(), 3);
+    p.run(&["reject", "a", "--note", "Another way."]).exits(0);
+    p.once().exits(1);
+    p.run(&["approve", "a"]).exits(0);
+    p.once().exits(0);
+    assert_eq!(
+        (p.files("main"), p.calls().len()),
+        (["README.md", "a-fix.txt", "b-S1.txt", "c-S1.txt"].map(String::from).into(), 4)
+    );
+}
+
+#[test]
+fn a_dependent_never_brings_unapproved_work_along() {
+    let p = chain("merge.approval = 'always'");
+    std::fs::remove_file(p.prd_path("a")).unwrap();
+    let without_dependency = p.read(p.prd_path("b")).replace("\"a\"", "");
+    p.write(p.prd_path("b"), without_dependency);
+    p.run(&["approve", "b"]).exits(0);
+    p.config("merge.stack = false");
+    p.once().exits(1).says(&["depends on `a`"]);
+    assert!(p.landed().is_empty());
+}
+
+#[test]
+fn two_prerequisites_that_do_not_hold_each_other_are_waited_for() {
+    let p = Project::new();
+    p.config("merge.stack = true\nmerge.approval = 'always'");
+    p.prd("a", 1);
+    p.prd("b", 1);
+    p.prd_with("c", 1, |prd| prd["dependsOn"] = json!(["a", "b"]));
+    p.once().exits(1);
+    p.run(&["approve", "a"]).exits(0);
+    p.once().exits(1);
+    assert!(p.worked("c").is_empty());
+    p.run(&["approve", "b"]).exits(0);
+    p.once().exits(1);
+    assert_eq!(p.files("ralph-c"), ["README.md", "a-S1.txt", "b-S1.txt", "c-S1.txt"]);
+}
