@@ -1,6 +1,7 @@
 //! Reads a [`Snapshot`] from the queue's files and the daemon's live status.
 
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
 
@@ -25,12 +26,16 @@ use crate::queue::{Entry, Found, Queue, State, failure_report, lock, objective};
 use crate::state::pauses::Pauses;
 use crate::state::{DaemonInfo, Record, Store};
 
+const MAX_EARLIER: usize = 50;
+
 /// Which of the PRDs that are done a snapshot holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DoneRows {
     None,
     /// The ones that the last daemon finished last, newest first.
     Recent,
+    /// The same, followed by the newest of those that earlier daemons finished.
+    Latest,
     All,
 }
 
@@ -42,6 +47,8 @@ pub struct StatusReader {
     /// Is opened for the first archived PRD.
     repo: OnceCell<Option<Repo>>,
     reverts: Reverts,
+    /// The newest archived PRDs, as they were at the first snapshot.
+    earlier: Option<Vec<Archived>>,
 }
 
 impl StatusReader {
@@ -52,6 +59,7 @@ impl StatusReader {
             prds: PrdCache::default(),
             repo: OnceCell::new(),
             reverts: Reverts::default(),
+            earlier: None,
         }
     }
 
@@ -73,6 +81,27 @@ impl StatusReader {
         // The queue can be shown without git's answers.
         let _ = self.add_facts_from_git(&mut row);
         row
+    }
+
+    fn archived_prds(&mut self, done: DoneRows, recent: Vec<Finished>) -> Result<Vec<Archived>> {
+        let root = self.layout.root();
+        let recent = recent.into_iter().rev().map(|it| Archived { slug: it.slug, folder: root.join(it.folder) });
+        Ok(match done {
+            DoneRows::None => Vec::new(),
+            DoneRows::Recent => recent.collect(),
+            DoneRows::Latest => {
+                if self.earlier.is_none() {
+                    let mut all = archive::list(&self.layout)?;
+                    all.sort_by_cached_key(|archived| {
+                        Reverse(archived.folder.metadata().and_then(|it| it.modified()).ok())
+                    });
+                    all.truncate(MAX_EARLIER);
+                    self.earlier = Some(all);
+                }
+                recent.chain(self.earlier.iter().flatten().cloned()).collect()
+            }
+            DoneRows::All => archive::list(&self.layout)?,
+        })
     }
 
     fn add_facts_from_git(&mut self, row: &mut Row) -> Result<()> {
@@ -115,7 +144,7 @@ impl StatusReader {
         let shown = entries.iter().filter(|entry| entry.state != State::Done || done != DoneRows::None);
         let mut prds: Vec<Row> = shown.map(|entry| builder.row(entry, &mut self.prds)).collect();
         let mut folders = HashSet::new();
-        for archived in archived_prds(layout, done, recent)? {
+        for archived in self.archived_prds(done, recent)? {
             // A pull request that gets more work leaves the archive, and returns to the same folder.
             if folders.insert(archived.folder.clone()) && !archived.is_back_in(&entries) {
                 prds.push(self.archived_row(&archived));
@@ -168,15 +197,6 @@ fn current_pauses(store: &Store, live: &LiveStatus, has_daemon: bool) -> BTreeMa
         all.insert(PauseScope::Queue, PauseInfo { reason: words::PAUSED_BY_OWNER.to_owned(), until: None });
     }
     all
-}
-
-fn archived_prds(layout: &Layout, done: DoneRows, recent: Vec<Finished>) -> Result<Vec<Archived>> {
-    let in_archive = |finished: Finished| Archived { slug: finished.slug, folder: layout.root().join(finished.folder) };
-    Ok(match done {
-        DoneRows::None => Vec::new(),
-        DoneRows::Recent => recent.into_iter().rev().map(in_archive).collect(),
-        DoneRows::All => archive::list(layout)?,
-    })
 }
 
 /// Builds the rows of the queued PRDs for one snapshot.

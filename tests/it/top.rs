@@ -129,6 +129,8 @@ fn top_takes_a_mornings_decisions_without_a_daemon() {
         p.prd(slug, 1);
     }
     p.once().exits(1);
+    // What an earlier daemon has finished can still be undone.
+    p.once().exits(0);
     let terminal = Terminal::open(&p, "top");
     terminal.shows(&["a approve", "x reject"]);
     terminal.press(&["d"]);
@@ -137,8 +139,7 @@ fn top_takes_a_mornings_decisions_without_a_daemon() {
     terminal.shows(&["Approved a", "+b S1"]);
     terminal.press(&["x", "Use tabs, quickly", "Enter"]);
     terminal.shows(&["goes back to an agent"]);
-    terminal.press(&["d"]);
-    terminal.shows(&["Red or blue?"]);
+    terminal.shows(&["Red or blue?", "ralphd answer c"]);
     terminal.press(&["a"]);
     terminal.shows(&["nothing to approve in c"]);
     terminal.press(&["w", "Blue", "Enter"]);

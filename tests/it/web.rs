@@ -101,8 +101,7 @@ fn every_action_works_in_the_browser() {
 
     browser.click(&card("slow", ".output summary"));
     browser.shows(&card("slow", "pre"), "Step one");
-    browser.click(&card("poor~blocked", ".change summary"));
-    browser.click(&card("poor", ".row.added"));
+    browser.click(&card("poor~blocked", ".row.added"));
     browser.write("Not this line.");
     browser.click(&card("poor", ".actions textarea"));
     browser.write("Try again.");
@@ -130,6 +129,8 @@ fn every_action_works_in_the_browser() {
         browser.click(&button(slug, action));
     }
     browser.shows(&card("regret", ".badge"), "undone");
+    browser.click(&card("regret", ".change summary"));
+    browser.shows(&card("regret", ".row.added"), "regret S1");
     for (slug, state) in [("asks", "archived"), ("fails", "archived"), ("slow", "draft"), ("poor", "blocked")] {
         p.await_state(slug, state);
     }
@@ -152,10 +153,9 @@ fn hostile_text_stays_text_and_the_page_fits_a_phone_in_the_dark() {
     );
     browser
         .call("Emulation.setEmulatedMedia", json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]}));
-    for (part, text) in [(".change", HOSTILE), (".output", HOSTILE)] {
-        browser.click(&format!("{part} summary"));
-        browser.shows(part, text);
-    }
+    browser.click(".output summary");
+    browser.shows(".output", HOSTILE);
+    browser.shows(".change", HOSTILE);
     let facts = browser.value(&format!(
         "[document.body.innerText.split({}).length - 1, document.querySelectorAll('img, main script').length, window.hacked,
           document.documentElement.scrollWidth, getComputedStyle(document.body).backgroundColor,

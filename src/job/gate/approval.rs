@@ -67,10 +67,10 @@ impl Job {
         self.keep_for_owner(head)?;
         let slug = shell_word(self.entry.slug());
         let hint = format!(
-            "Read it with `ralphd show {slug}` and `ralphd diff {slug}`. Then run `ralphd approve {slug}`, or \
+            "It has passed the gate. Read it with `ralphd show {slug}` and `ralphd diff {slug}`. Then run `ralphd approve {slug}`, or \
              `ralphd reject {slug} --note TEXT`. A retry only checks it again."
         );
-        let problem = Problem::new(format!("it has passed the gate, and needs your approval{reason}"), hint);
+        let problem = Problem::new(format!("it needs your approval{reason}"), hint);
         Ok(JobExit::Block(problem, Some(BlockCause::Approval)))
     }
 }

@@ -128,6 +128,7 @@ fn prd_values(row: &Row, tally: &Tally, sources: &Sources) -> Value {
         "tip": sources.change(row).ok().flatten().map(|change| change.to),
         "actions": row.actions,
         "question": row.question.as_deref().map(plain),
+        "last_note": row.account.notes.last().map(|note| shorten(&one_line(&note.text), 600).into_owned()),
         "concerns": concerns.collect::<Vec<_>>(),
         "summary": row.account.summary.lines().map(one_line).collect::<Vec<_>>(),
         "checks": checks.collect::<Vec<_>>(),

@@ -82,10 +82,12 @@ impl Top {
     fn pinned_lines(&self) -> Vec<Text> {
         let mut lines = Vec::new();
         let Some(row) = self.selected_row() else { return lines };
-        if self.tab == Tab::Diff {
-            return account::brief(row, "", self.width).into_iter().take(MAX_PINNED_ACCOUNT).collect();
-        } else if self.tab != Tab::Output {
-            return lines;
+        match self.tab {
+            Tab::Diff if row.summary.is_some() => {
+                return account::brief(row, "", self.width).into_iter().take(MAX_PINNED_ACCOUNT).collect();
+            }
+            Tab::Details | Tab::Log => return lines,
+            Tab::Output | Tab::Diff => {}
         }
         if let Some(reason) = &row.reason {
             let (_, state_style) = paint::look(row.state);

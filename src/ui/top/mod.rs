@@ -111,7 +111,7 @@ impl Top {
     pub fn open(sources: Sources, width: usize) -> Result<Self> {
         let mut status_reader = StatusReader::new(&sources.layout, sources.zone.clone());
         let mut top = Self {
-            snapshot: sorted(status_reader.take(DoneRows::Recent)?),
+            snapshot: sorted(status_reader.take(DoneRows::Latest)?),
             log_tail: Tail::from_start(log::path(&sources.layout)),
             sources,
             status_reader,
@@ -136,7 +136,7 @@ impl Top {
     /// Reads the queue and the log again.
     pub fn refresh(&mut self) {
         let previous = self.selected_row().cloned();
-        match self.status_reader.take(DoneRows::Recent) {
+        match self.status_reader.take(DoneRows::Latest) {
             Ok(snapshot) => self.snapshot = sorted(snapshot),
             Err(error) => self.show_error(&error),
         }

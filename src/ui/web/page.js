@@ -52,12 +52,20 @@ async function refresh() {
   if (number !== lastRefresh) return;
   document.title = page.title;
   update(document.querySelector("main"), page.querySelector("main"));
-  await Promise.all([...document.querySelectorAll(".output[open]")].map(loadOutput));
+  await loadOpenParts();
+}
+
+function loadOpenParts() {
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  return Promise.all([...all(".change[open]").map(loadDiff), ...all(".output[open]").map(loadOutput)]);
 }
 
 async function loadDiff(change) {
   const files = change.querySelector(".files");
-  if (!files.children.length) files.innerHTML = await (await request(`/diff/${nameOf(change)}`)).text();
+  if (files.children.length) return;
+  const html = await (await request(`/diff/${nameOf(change)}`)).text();
+  // Another request may have filled it meanwhile, and the user may be typing there.
+  if (!files.children.length) files.innerHTML = html;
 }
 
 async function loadOutput(output) {
@@ -136,4 +144,5 @@ async function poll() {
 }
 
 remember(document.querySelector("main"));
+showErrors(loadOpenParts());
 setTimeout(poll, 1000);
