@@ -86,33 +86,28 @@ pub fn answer(layout: &Layout, entry: &Entry, text: &str) -> Result<String> {
     Ok(format!("{slug} is ready, with your answer{}", start_obstacle(layout)?))
 }
 
-/// Takes back an approval. Work that only waited for one gets `note` as a request, or no agent would read it.
-pub(super) fn reconsider(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<()> {
+/// Takes back an approval. Work that only waited for one gets `note` as a request, or no agent would read it. In any
+/// other case the note is returned.
+pub(super) fn reconsider<'a>(layout: &Layout, entry: &Entry, mut note: Option<&'a str>) -> Result<Option<&'a str>> {
     let store = Store::new(layout);
     // The daemon deals with a record that cannot be read.
-    let Ok(Some(mut record)) = store.record(&entry.id) else { return Ok(()) };
-    withdraw_approval(&mut record);
+    let Ok(Some(mut record)) = store.record(&entry.id) else { return Ok(note) };
+    record.withdraw_approval();
     let has_passed_gate = record.held.is_some() && !record.is_held_by_guard();
-    if let Some(note) = note.filter(|note| has_passed_gate && !note.trim().is_empty()) {
+    if let Some(note) = note.take_if(|note| has_passed_gate && !note.trim().is_empty()) {
         request_change(&mut record, note);
     }
-    store.save(&record)
-}
-
-fn withdraw_approval(record: &mut Record) {
-    record.approved = None;
-    if let Some(guard) = &mut record.guard {
-        guard.approver = None;
-    }
+    store.save(&record)?;
+    Ok(note)
 }
 
 fn request_change(record: &mut Record, note: &str) {
-    withdraw_approval(record);
+    record.withdraw_approval();
     record.waits_for_prerequisite = false;
     let request = format!("The owner has read the change, and sends it back:\n\n{note}");
     if !record.requests.contains(&request) {
         record.requests.push(request);
-        record.account.notes.push(OwnerNote { question: None, text: note.to_owned() });
+        record.account.notes.push(OwnerNote { question: None, text: note.to_owned(), is_rejection: true });
     }
 }
 

@@ -64,6 +64,10 @@ pub fn cancel(layout: &Layout, entry: &Entry) -> Result<String> {
         // The daemon renamed the file first, so the cancellation is tried again under the new name.
         entry = queue.current(&entry.id)?.with_context(|| format!("{slug} has left the queue"))?;
     }
+    // A job that runs takes the approval back itself, and owns its record until then.
+    if entry.state != State::Running || lock::holder(layout).is_none() {
+        decisions::reconsider(layout, &entry, None)?;
+    }
     failure_report::remove(layout, slug)?;
     Ok(format!("Cancelled {slug}; it is a draft now, and `ralphd retry {}` goes on with it", shell_word(slug)))
 }
@@ -97,7 +101,7 @@ pub fn retry_all(layout: &Layout, note: Option<&str>) -> Result<String> {
     Ok(format!("{ready} ready again: {}{}", some_of(&slugs, 8), start_obstacle(layout)?))
 }
 
-fn make_ready(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<()> {
+fn make_ready(layout: &Layout, entry: &Entry, mut note: Option<&str>) -> Result<()> {
     let slug = entry.slug();
     match entry.state {
         State::Done => bail!("{slug} is done already"),
@@ -109,7 +113,7 @@ fn make_ready(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<()> 
     }
     // A user who cancels a PRD or gives it a note has changed their mind about it.
     if entry.state == State::Draft || note.is_some() {
-        decisions::reconsider(layout, entry, note)?;
+        note = decisions::reconsider(layout, entry, note)?;
     }
     // The note is saved first, because an agent may start as soon as the file is renamed.
     if let Some(note) = note {

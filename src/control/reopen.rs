@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::error::Problem;
 use crate::git::Repo;
+use crate::guard::Finding;
 use crate::layout::Layout;
 use crate::queue::archive::Archived;
 use crate::queue::summary::Summary;
@@ -41,16 +42,28 @@ impl<'a> Reopening<'a> {
             ));
         }
 
-        let Summary { head, base, .. } = summary;
+        let Summary { head, base, pushed, approved, .. } = summary;
         let prerequisite = summary.prerequisite.clone();
-        let record = Record {
+        let mut record = Record {
+            approved,
             started: summary.started,
             runs: summary.iterations,
             usage: summary.usage,
             account: summary.account.clone(),
-            tips: BranchTips { head, green: head, start: base, signed: head, prerequisite, ..BranchTips::default() },
+            tips: BranchTips {
+                head,
+                green: head,
+                start: base,
+                signed: head,
+                pushed,
+                remote: head,
+                prerequisite,
+                ..BranchTips::default()
+            },
             ..Record::new(entry.id, summary.branch.clone())
         };
+        // No agent is asked to take back what was delivered.
+        record.attempt.guard.asked_about = summary.findings.iter().map(Finding::key).collect();
         let folder = archived.folder.strip_prefix(layout.archive())?.to_owned();
         Ok(Self { layout, archived, file, reopened: Reopened { folder, delivered: summary, lands: false }, record })
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use regex::Regex;
 
-use super::{Identity, Merge, Oid, Repo};
+use super::{Identity, Oid, Repo};
 use crate::text::pattern;
 
 /// How `git revert` names a commit.
@@ -106,10 +106,9 @@ impl Reverts {
 }
 
 impl Repo {
-    /// Merges `commit` with `target`, as if `target` descended from `base`. After a squash or a rebase it has the
-    /// changes of `base` without that commit.
-    pub fn merge_from(&self, identity: &Identity, base: Oid, commit: Oid, target: Oid) -> Result<Merge> {
-        let joined = self.commit(identity, self.tree_of(target)?, &[target, base], "The target, joined to a base")?;
-        self.merge(commit, joined, target)
+    /// A commit with the files of `newer`, which also descends from `older`. After a squash or a rebase, `newer` has
+    /// replaced `older`, and only a merge with this commit treats it so.
+    pub fn bridge(&self, identity: &Identity, older: Oid, newer: Oid) -> Result<Oid> {
+        self.commit(identity, self.tree_of(newer)?, &[newer, older], "Merge the commits that this version replaces")
     }
 }

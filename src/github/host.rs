@@ -44,6 +44,13 @@ pub fn address_of(repo: &Repo, remote: &str) -> Result<Option<RepoAddress>> {
     Ok(Some(address))
 }
 
+/// Whether `fork` may be a fork of the repository `name`. That may also be one that only holds the issues.
+pub fn may_be_parent(repo: &Repo, name: &str, fork: &RepoAddress) -> Result<bool> {
+    let named = RepoAddress::parse(Some(name))?.name.to_lowercase();
+    let has_same_name = named.rsplit('/').next() == fork.name.to_lowercase().rsplit('/').next();
+    Ok(has_same_name || remote_addresses(repo)?.iter().any(|remote| remote.name.eq_ignore_ascii_case(&named)))
+}
+
 /// A remote may be on a host that is no GitHub. Only gh's logins tell.
 async fn choose(repo: &Repo, remotes: Vec<RepoAddress>, is_named: bool) -> Result<Option<RepoAddress>> {
     let has_login = async |host: &str| {

@@ -56,13 +56,17 @@ pub struct Pulls<'a> {
 }
 
 impl<'a> Pulls<'a> {
-    /// Those of the repository that `github.repo` names, or else of the one to which branches are pushed.
+    /// Those of the repository to which branches are pushed, or of the one that `github.repo` names as its parent.
     pub async fn find(repo: &'a Repo, target: &Target, config: &Config) -> Result<Self> {
         let pushed = target.remote.as_deref().map(|remote| host::address_of(repo, remote)).transpose()?.flatten();
         let named = config.github.as_ref().and_then(|github| github.repo.as_deref());
         let address = match &pushed {
-            Some(pushed) if named.is_none() && std::env::var_os("GH_REPO").is_none() => pushed.clone(),
-            _ => host::find_repository(repo, named).await?,
+            None => host::find_repository(repo, None).await?,
+            Some(_) if std::env::var_os("GH_REPO").is_some() => host::find_repository(repo, None).await?,
+            Some(pushed) => match named {
+                Some(name) if host::may_be_parent(repo, name, pushed)? => host::find_repository(repo, named).await?,
+                _ => pushed.clone(),
+            },
         };
         let fork = pushed.filter(|pushed| !pushed.name.eq_ignore_ascii_case(&address.name));
         Ok(Self {

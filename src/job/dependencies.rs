@@ -140,7 +140,8 @@ impl Knowledge {
         } else {
             return Ok(Some(policy::missing_dependency(entry, text).into()));
         };
-        let is_undone = is_undone || undo::queued_for(&context.queue, queue, &slug).is_some();
+        let archive = self.archive.as_deref().unwrap_or_default();
+        let is_undone = is_undone || undo::under_way(&context.repo, &context.queue, queue, archive, &slug).is_some();
         Ok(is_undone.then(|| WaitReason::UndoneDependency { slug }.into()))
     }
 
@@ -191,7 +192,7 @@ impl Knowledge {
             slug: archived.slug.clone(),
             branch: branch.clone(),
             head,
-            has_pull_request: pull_request.is_some(),
+            delivery: summary.map(|summary| summary.result),
         });
         self.awaited.insert((branch.clone(), pull_request));
         let target = context.target.name.clone();
@@ -218,5 +219,5 @@ fn green_branch(context: &Context, entry: &Entry) -> Option<Prerequisite> {
         _ => return None,
     };
     let head = held.head.filter(|head| context.repo.has_commit(*head).unwrap_or(false))?;
-    Some(Prerequisite { slug: entry.id.slug.clone(), branch: record.branch.clone(), head, has_pull_request: false })
+    Some(Prerequisite { slug: entry.id.slug.clone(), branch: record.branch.clone(), head, delivery: None })
 }

@@ -52,6 +52,8 @@ pub fn summary(context: &Context, record: &Record, result: Delivery, head: Optio
         head,
         fingerprint: head.and_then(|head| CommitFingerprint::of_last_change(&context.repo, head).ok()?),
         base,
+        approved: record.approved,
+        pushed: record.tips.pushed,
         prerequisite,
         pull_request: delivered.and_then(|delivered| delivered.pull_request.clone()),
         following: delivered.map(|delivered| delivered.following.clone()).unwrap_or_default(),
@@ -192,6 +194,7 @@ fn set_state(
         record.ending = Some(exit.clone());
         // The next file of this name may use the same story ids for other work.
         record.unverified_marks = None;
+        record.withdraw_approval();
         failure_report::remove(&context.layout, entry.slug())?;
         context.store.save(record)?;
     }

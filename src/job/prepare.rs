@@ -30,6 +30,7 @@ impl Job {
         if self.record.reopened.is_some() && self.context.repo.tip(&self.record.branch)?.is_some() {
             self.take_pushed_commits().await?;
         }
+        // A conflict is left for the gate.
         self.settle_dependencies(target).await?;
         let target = self.context.target.known_tip()?;
         if let Some(tip) = self.branch().unlanded_tip(target)? {
@@ -61,7 +62,7 @@ impl Job {
         let retried_state = self.record.attempt.retry_of.take();
         let has_open_story = self.prd.next_story().is_some();
         if has_waited || retried_state.is_some_and(|state| state == State::Failed || has_open_story) {
-            let base = if self.record.tips.prerequisite.is_some() { self.branch().base_tip()? } else { target };
+            let base = if self.is_stacked() { self.branch().base_tip()? } else { target };
             self.branch().merge_target_if_clean(tip, base)?;
             self.save()?;
         }

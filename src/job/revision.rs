@@ -5,7 +5,6 @@ use super::agent::Task;
 use super::exit::StepResult;
 use super::next::MAX_FAILED_RUNS;
 use crate::config::{CheckLevel, Stage};
-use crate::git::Oid;
 use crate::prompt::Brief;
 use crate::text::count;
 
@@ -15,7 +14,7 @@ impl Job {
         self.set_up_for_agent(&checkout).await?;
         let mut brief = Brief { requests: self.record.requests.clone(), ..self.brief(None, CheckLevel::Gate)? };
         // A rejection is among the notes too, for later agents.
-        brief.notes.retain(|note| note.question.is_some() || !brief.requests.iter().any(|it| it.ends_with(&note.text)));
+        brief.notes.retain(|note| !note.is_rejection || !brief.requests.iter().any(|it| it.ends_with(&note.text)));
         self.run_agent(Task {
             stage: Stage::Fix,
             story: None,
@@ -30,14 +29,12 @@ impl Job {
 
     /// Takes in what people have pushed to a branch that was delivered. Returns whether the branch has moved.
     pub(super) async fn take_pushed_commits(&mut self) -> StepResult<bool> {
-        let Some(delivered) = self.delivered_head() else { return Ok(false) };
+        if self.record.reopened.is_none() || self.record.must_land() {
+            return Ok(false);
+        }
         let Some(pushed) = self.context.target.fetch_branch(&self.record.branch).await? else { return Ok(false) };
-        let has_moved = self.branch().take_pushed(delivered, pushed)?;
+        let has_moved = self.branch().take_pushed(pushed)?;
         self.save()?;
         Ok(has_moved)
-    }
-
-    fn delivered_head(&self) -> Option<Oid> {
-        self.record.reopened.as_ref().filter(|reopened| !reopened.lands)?.delivered.head
     }
 }

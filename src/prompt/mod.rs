@@ -49,6 +49,8 @@ pub struct Brief {
     pub network: NetworkBrief,
     pub history: HistoryBrief,
     pub notes: Vec<OwnerNote>,
+    /// Those of earlier agents.
+    pub caveats: Vec<String>,
     /// What people want changed in the finished work, if that is this run's task.
     pub requests: Vec<String>,
     pub feedback: Vec<String>,
@@ -164,7 +166,7 @@ pub fn render(layout: &Layout, stage: Stage, brief: &Brief, custom: Option<Strin
     if stage.is_iteration() && !stage.writes_document() {
         parts.push(fill(include_str!("../../config/prompts/course.md"))?.trim().to_owned());
     }
-    if !matches!(stage, Stage::Audit | Stage::Design) && !stage.writes_document() {
+    if stage != Stage::Design && !stage.writes_document() {
         parts.push(fill(include_str!("../../config/prompts/report.md"))?.trim().to_owned());
     }
     parts.push("Begin now.\n".to_owned());

@@ -16,7 +16,7 @@ pub struct Account {
     /// What the agents assumed, and what they could not verify.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
-    /// The caveats of reviewers.
+    /// The caveats of reviewers and auditors.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub doubts: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -29,6 +29,8 @@ pub struct OwnerNote {
     /// What an agent had asked.
     pub question: Option<String>,
     pub text: String,
+    #[serde(default)]
+    pub is_rejection: bool,
 }
 
 /// One thing that a person should look at before they trust a change.

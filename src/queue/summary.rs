@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::account::{Account, Concern};
+use crate::config::MergeMode;
 use crate::git::{Change, CommitFingerprint, FileChange, Oid, Repo, Reverts};
 use crate::guard::Finding;
 use crate::usage::Usage;
@@ -43,6 +44,12 @@ pub struct Summary {
     /// The commit from which the branch's own change is counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<Oid>,
+    /// The branch's tip that the owner approved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved: Option<Oid>,
+    /// The last commit that people have pushed to the branch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pushed: Option<Oid>,
     /// The PRD on whose branch this one is built.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prerequisite: Option<Prerequisite>,
@@ -80,7 +87,15 @@ pub struct Prerequisite {
     pub slug: String,
     pub branch: String,
     pub head: Oid,
-    pub has_pull_request: bool,
+    /// How it was handed in. It is `None` while it waits in the queue.
+    pub delivery: Option<Delivery>,
+}
+
+impl Prerequisite {
+    /// Whether a branch on top of this one may be handed in now. That must publish nothing that is held back.
+    pub fn allows_delivery(&self, mode: MergeMode) -> bool {
+        matches!((mode, self.delivery), (MergeMode::Branch, Some(_)) | (MergeMode::Pr, Some(Delivery::PullRequest)))
+    }
 }
 
 /// What has happened to a pull request since it was opened.

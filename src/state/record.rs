@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Adjustments, Feedback, GuardAttempt, GuardState, Question, SteeringState};
-use crate::config::Stage;
+use crate::config::{MergeMode, Stage};
 use crate::egress::Refusal;
 use crate::git::Oid;
 use crate::queue::account::{Account, OwnerNote};
@@ -111,6 +111,12 @@ pub struct BranchTips {
     /// The tip of the remote's branch, when people last had pushed to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pushed: Option<Oid>,
+    /// The tip of the remote's branch as ralphd last saw it, for a branch that was delivered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remote: Option<Oid>,
+    /// A commit that joins an old version of the prerequisite to its new one, while an agent merges that in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bridge: Option<Oid>,
     /// While this is set, the branch is checked on top of it and not on the target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prerequisite: Option<Prerequisite>,
@@ -205,6 +211,25 @@ impl Record {
         self.held.as_ref().filter(|_| matches!(block, BlockCause::Guard | BlockCause::Approval))
     }
 
+    pub fn withdraw_approval(&mut self) {
+        self.approved = None;
+        if let Some(guard) = &mut self.guard {
+            guard.approver = None;
+        }
+    }
+
+    /// Where the work goes. A delivered branch that the owner has approved lands, whatever is `configured`.
+    pub fn merge_mode(&self, configured: MergeMode) -> MergeMode {
+        match configured {
+            MergeMode::Branch | MergeMode::Pr if self.must_land() => MergeMode::Merge,
+            mode => mode,
+        }
+    }
+
+    pub fn must_land(&self) -> bool {
+        self.reopened.as_ref().is_some_and(|reopened| reopened.lands)
+    }
+
     /// What the owner is asked, if that is why the PRD is blocked.
     pub fn open_question(&self) -> Option<String> {
         self.question
@@ -215,7 +240,7 @@ impl Record {
     /// What the owner has told the agents. `pending` is the note that no agent has finished a run with yet.
     pub fn notes_with(&self, pending: Option<String>) -> Vec<OwnerNote> {
         let mut notes = self.account.notes.clone();
-        let pending = pending.map(|text| OwnerNote { question: self.question.clone(), text });
+        let pending = pending.map(|text| OwnerNote { question: self.question.clone(), text, is_rejection: false });
         notes.extend(pending.filter(|note| self.account.notes.last() != Some(note)));
         notes
     }

@@ -12,15 +12,15 @@ use super::progress::Progress;
 use super::remote_poll::RemotePoll;
 use super::slots::Slots;
 use super::{Options, TickResult, recovery};
-use crate::config::MergeMode;
 use crate::error::{Problem, Unavailable, is_transient};
 use crate::events::{EventKind, PauseScope};
 use crate::job::{self, Context, HALF_SAVED_TIMEOUT, Job, Parking};
 use crate::prd::Prd;
+use crate::queue::archive::Archived;
 use crate::queue::cache::PrdCache;
 use crate::queue::dependencies::{DependencyName, cycle_through};
 use crate::queue::{Entry, PrdId, State, branch_name, failure_report};
-use crate::state::{Attempt, Record};
+use crate::state::{Attempt, Record, Reopened};
 use crate::status::WaitReason;
 use crate::status::policy::{self, Needs, PauseFacts, QueueFacts, Wait};
 use crate::{agent, failpoint, files, text, workflow};
@@ -238,9 +238,9 @@ impl Scheduler {
             return Ok(None);
         };
         let merge = &context.settings().config.merge;
-        let is_finished = record.is_some_and(|record| record.waits_for_prerequisite) && prd.next_story().is_none();
+        let finished = record.filter(|record| record.waits_for_prerequisite && prd.next_story().is_none());
         let can_go_on = unmet.prerequisite.is_some_and(|prerequisite| {
-            merge.stack && (!is_finished || merge.mode == MergeMode::Pr && prerequisite.has_pull_request)
+            merge.stack && finished.is_none_or(|record| prerequisite.allows_delivery(record.merge_mode(merge.mode)))
         });
         Ok((!can_go_on).then_some(unmet.reason))
     }
@@ -304,7 +304,14 @@ impl Scheduler {
 /// The PRD's record: a new one, the one that it has, or that one with a fresh budget after a retry.
 fn record_for(context: &Context, entry: &Entry, entries: &[Entry]) -> Result<Record> {
     let stored = recovery::read_record(context, &entry.id)?;
-    let Some(mut record) = stored.filter(|record| record.archive.is_none()) else {
+    // A crash can leave the record of a PRD that never came back from the archive.
+    let is_still_archived = |reopened: &Reopened| {
+        let folder = context.layout.archive().join(&reopened.folder);
+        Archived { slug: entry.id.slug.clone(), folder }.prd_file().is_some()
+    };
+    let is_open =
+        |record: &Record| record.archive.is_none() && !record.reopened.as_ref().is_some_and(is_still_archived);
+    let Some(mut record) = stored.filter(is_open) else {
         return Ok(Record::new(entry.id.clone(), new_branch_name(context, entry, entries)));
     };
     record.held = None;

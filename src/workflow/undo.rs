@@ -3,6 +3,8 @@
 //! The revert is made here and its story is marked as done, so the job goes straight to the gate. That merges it
 //! with whatever has landed since, as it does for any branch.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use serde_json::json;
 
@@ -26,13 +28,18 @@ pub fn undone_by(prd: &Prd) -> Option<&str> {
     prd.options.as_ref()?.get("undoes")?.as_str()
 }
 
-/// The PRD in `entries` that is about to undo `slug`.
-pub fn queued_for<'a>(queue: &Queue, entries: &'a [Entry], slug: &str) -> Option<&'a Entry> {
-    let may_undo = |entry: &&Entry| entry.state != State::Draft && objective(entry.slug()).starts_with("undo-");
-    entries
-        .iter()
-        .filter(may_undo)
-        .find(|entry| Prd::read(&queue.path(entry)).is_ok_and(|prd| undone_by(&prd) == Some(slug)))
+/// The slug of a PRD that is about to undo `slug`. It is one of `entries`, or waits in `archive` to be merged.
+pub fn under_way(repo: &Repo, queue: &Queue, entries: &[Entry], archive: &[Archived], slug: &str) -> Option<String> {
+    let may_undo = |other: &str| objective(other).starts_with("undo-");
+    let undoes = |file: PathBuf| Prd::read(&file).is_ok_and(|prd| undone_by(&prd) == Some(slug));
+    let is_queued = |entry: &&Entry| entry.state != State::Draft && may_undo(entry.slug()) && undoes(queue.path(entry));
+    let is_delivered = |archived: &&Archived| {
+        may_undo(&archived.slug)
+            && archived.prd_file().is_some_and(undoes)
+            && archived.summary().is_some_and(|summary| summary.is_open(repo).unwrap_or(false))
+    };
+    let queued = entries.iter().find(is_queued).map(|entry| &entry.id.slug);
+    queued.or_else(|| archive.iter().find(is_delivered).map(|archived| &archived.slug)).cloned()
 }
 
 pub fn queue(repo: &Repo, layout: &Layout, config: &Config, found: &Found) -> Result<String> {
@@ -42,8 +49,8 @@ pub fn queue(repo: &Repo, layout: &Layout, config: &Config, found: &Found) -> Re
         bail!(Problem::new(format!("{slug} has not landed"), format!("to stop it, run `ralphd cancel {slug}`")));
     };
     let queue = Queue::new(layout);
-    if let Some(entry) = queued_for(&queue, &queue.scan()?.entries, &archived.slug) {
-        bail!("{slug} is being undone already, by {}", entry.file_name);
+    if let Some(undo) = under_way(repo, &queue, &queue.scan()?.entries, &archive::list(layout)?, &archived.slug) {
+        bail!("{slug} is being undone already, by {undo}");
     }
     let Some((summary, change)) = landed_change(repo, archived)? else {
         bail!(Problem::new(format!("ralphd knows of no commit of {slug}"), "if it has one, use `git revert`"));
@@ -51,7 +58,8 @@ pub fn queue(repo: &Repo, layout: &Layout, config: &Config, found: &Found) -> Re
     let mut config = config.clone();
     config.merge.target.get_or_insert_with(|| summary.target.clone());
     let target = Target::find(repo, &store, &config)?.known_tip()?;
-    let revert = make_revert(repo, &summary, change, target)?;
+    let reverted = reverted_commits(repo, &summary, change)?;
+    let revert = make_revert(repo, &summary, change, &reverted, target)?;
 
     let name = objective(&archived.slug);
     let task = format!(
@@ -60,7 +68,7 @@ pub fn queue(repo: &Repo, layout: &Layout, config: &Config, found: &Found) -> Re
     );
     let prd = json!({
         "description": format!("Undo {name}."),
-        "ralphd": {"undoes": archived.slug, "reverts": reverted_commits(repo, &summary, change)?},
+        "ralphd": {"undoes": archived.slug, "reverts": reverted},
         "userStories": [{"id": "undo", "title": format!("Undo {name}"), "description": task, "passes": revert.is_some()}],
     });
     // It is a draft until it has its branch, or a job would find nothing to do.
@@ -99,14 +107,13 @@ fn reverted_commits(repo: &Repo, summary: &Summary, change: Change) -> Result<Ve
 }
 
 /// The commit that reverts `change`. It is `None` if an agent has to make it.
-fn make_revert(repo: &Repo, summary: &Summary, change: Change, target: Oid) -> Result<Option<Oid>> {
+fn make_revert(repo: &Repo, summary: &Summary, change: Change, reverted: &[Oid], target: Oid) -> Result<Option<Oid>> {
     let slug = shell_word(&summary.slug);
     if summary.is_undone(repo, target, &mut Reverts::default())? {
         bail!("{slug} is undone already");
     }
     let identity = repo.identity()?;
-    let named: Vec<String> =
-        reverted_commits(repo, summary, change)?.iter().map(|id| format!("{REVERTS}{id}.")).collect();
+    let named: Vec<String> = reverted.iter().map(|id| format!("{REVERTS}{id}.")).collect();
     let mut message = format!("Revert {}\n\n{}", one_line(objective(&summary.slug)), named.join("\n"));
     if is_conventional(repo, target, target)? {
         message = as_chore(&message.replace(".\n", ".\n\n"));
@@ -116,7 +123,7 @@ fn make_revert(repo: &Repo, summary: &Summary, change: Change, target: Oid) -> R
         let hint = format!("`ralphd show {slug}` says where it is; if it was merged elsewhere, run `git fetch` first");
         Problem::new(format!("{} does not have the work of {slug}", summary.target), hint)
     };
-    match repo.merge_from(&identity, change.to, revert, target)? {
+    match repo.merge(revert, repo.bridge(&identity, change.to, target)?, target)? {
         Merge::Clean { tree } if tree == repo.tree_of(target)? => bail!(absent()),
         _ if repo.is_ancestor(change.to, target)? => Ok(Some(revert)),
         // The work was squashed or rebased, so a merge of `revert` would change nothing.

@@ -95,5 +95,8 @@ fn a_question_is_shown_and_its_answer_reaches_every_later_agent() {
             ["old cookie?", "Yes, keep it.", "For how long?", "One week."].map(|words| prompt.find(words).unwrap());
         assert!(places.is_sorted() && prompt.matches("One week.").count() == 1, "{prompt}");
     }
-    assert_eq!(p.summary("a")["notes"][1], json!({"question": "For how long?", "text": "One week."}));
+    assert_eq!(
+        p.summary("a")["notes"][1],
+        json!({"question": "For how long?", "text": "One week.", "is_rejection": false})
+    );
 }

@@ -47,6 +47,34 @@ fn only_a_change_under_the_named_paths_is_held() {
 }
 
 #[test]
+fn a_change_to_a_file_that_the_target_moves_under_the_named_paths_is_held() {
+    let p = Project::new();
+    p.commit_file("tax.py", &"rate = 1\n".repeat(9));
+    p.config("merge.approval_paths = ['/billing/']");
+    p.agent("echo 'rate = 2' >> tax.py; finish_story; raise worked; await moved");
+    p.prd("a", 1);
+    let daemon = p.start_with(&["--once"]);
+    p.await_flag("worked");
+    p.sh("mkdir billing && git mv tax.py billing && git commit -qm move");
+    p.raise("moved");
+    daemon.wait().exits(1);
+    assert_mentions(&p.failure("a"), &["billing/tax.py"]);
+}
+
+#[test]
+fn a_new_prd_does_not_inherit_from_a_rejection_that_was_cut_short() {
+    let p = Project::new();
+    p.config("merge.mode = 'branch'");
+    p.prd("a", 1);
+    p.once().exits(0);
+    let mut interrupted = p.ralphd(&["reject", "a", "--note", "More."]);
+    p.spawn(interrupted.env("RALPHD_FAILPOINT", "reopening")).wait().exits(137);
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_eq!((p.archives().len(), p.calls().len()), (2, 2));
+}
+
+#[test]
 fn a_checkout_on_an_older_branch_does_not_turn_approval_off() {
     let p = Project::new();
     p.sh("git add -f .ralph/config.toml && git commit -qm config && git branch older");
@@ -89,7 +117,7 @@ fn an_approval_covers_no_commit_that_comes_later() {
     p.once().exits(1);
     p.run(&["approve", "a"]).exits(0);
     p.run(&["cancel", "a"]).exits(0);
-    p.run(&["retry", "a"]).exits(0);
+    p.run(&["publish", "a"]).exits(0);
     p.once().exits(1);
     assert!(p.landed().is_empty());
 }

@@ -222,7 +222,39 @@ fn commits_that_people_push_are_kept_even_in_the_middle_of_a_round() {
     daemon.wait().exits(0);
     assert!(hub.origin.git_succeeds(&["merge-base", "--is-ancestor", &pushed, "ralph-a"]));
     assert_eq!(hub.origin.files("ralph-a"), ["README.md", "a-S1.txt", "a-fix.txt", "lock", "second"]);
-    assert_eq!(hub.origin.show("ralph-a", "lock").unwrap().trim(), "theirs");
+    hub.add("comments", comment(2, "colleague", "MEMBER", "And again."));
+    p.once().exits(0);
+    assert_eq!((hub.origin.show("ralph-a", "lock").unwrap().trim(), p.calls().len()), ("theirs", 3));
+}
+
+#[test]
+fn a_commit_that_a_person_drops_stays_away() {
+    let (p, hub) = project();
+    p.set("github.repo", "acme/only-issues");
+    p.prd("a", 2);
+    p.once().exits(0);
+    hub.origin.git(&["branch", "-f", "ralph-a", "ralph-a^"]);
+    hub.add("comments", comment(1, "colleague", "MEMBER", "Not that way."));
+    p.once().exits(0);
+    assert_eq!(hub.origin.files("ralph-a"), ["README.md", "a-S1.txt", "a-fix.txt"]);
+}
+
+#[test]
+fn a_round_needs_a_new_approval_only_if_it_changes_something() {
+    let (p, hub) = project();
+    p.config("merge.approval = 'always'");
+    p.agent("is implement && finish_story; [ $CALL = 3 ] && { work; commit; }; :");
+    p.prd("a", 1);
+    p.once().exits(1);
+    assert!(!hub.origin.has_branch("ralph-a"));
+    p.run(&["approve", "a"]).exits(0);
+    p.once().exits(0);
+    for (id, code) in [(1, 0), (2, 1)] {
+        hub.add("comments", comment(id, "colleague", "MEMBER", "Why?"));
+        p.once().exits(code);
+    }
+    assert_mentions(&hub.replies().concat(), &["has changed nothing"]);
+    assert_eq!(hub.origin.files("ralph-a"), ["README.md", "a-S1.txt"]);
 }
 
 #[test]

@@ -616,7 +616,7 @@ fn the_prompt_after_a_red_check() {
 
     Before you end, write one JSON object to .ralph/report.json. The owner reads it to decide about this change.
 
-    - "summary": what you changed, in one or two plain sentences.
+    - "summary": what you changed in this run, in one or two plain sentences. Earlier summaries are kept.
     - "caveats": a list with a short sentence for each thing that you assumed, or could not verify. It may be
       empty. Leave out what the checks prove.
 

@@ -84,3 +84,55 @@ fn two_prerequisites_that_do_not_hold_each_other_are_waited_for() {
     p.once().exits(1);
     assert_eq!(p.files("ralph-c"), ["README.md", "a-S1.txt", "b-S1.txt", "c-S1.txt"]);
 }
+
+#[test]
+fn nothing_is_pushed_on_top_of_a_held_branch() {
+    let p = Project::new();
+    let origin = p.add_remote();
+    p.config("merge = { mode = 'branch', push = true, stack = true, approval_paths = ['a-*'] }");
+    p.prd("a", 1);
+    p.prd_with("b", 1, |prd| prd["dependsOn"] = json!(["a"]));
+    p.once().exits(1);
+    assert!(p.has_branch("ralph-b") && !origin.has_branch("ralph-b"));
+    p.run(&["approve", "a"]).exits(0);
+    p.once().exits(0);
+    assert!(origin.has_branch("ralph-b"));
+}
+
+#[test]
+fn work_that_was_taken_out_of_a_prerequisite_does_not_land_with_its_dependent() {
+    let p = Project::new();
+    p.config("merge = { mode = 'squash', stack = true, approval = 'always' }");
+    p.agent(
+        "if is implement; then echo $RALPH_SLUG >> unwanted; finish_story
+        else git rm -q unwanted; work; commit; fi",
+    );
+    p.prd("a", 1);
+    p.prd_with("b", 1, |prd| prd["dependsOn"] = json!(["a"]));
+    p.once().exits(1);
+    p.run(&["reject", "a", "--note", "Without that file."]).exits(0);
+    p.once().exits(1);
+    p.run(&["approve", "a", "b"]).exits(0);
+    p.once().exits(1);
+    assert_eq!((p.worked("b"), p.landed()), (vec!["S1".to_owned(), "resolve".to_owned()], vec!["a".to_owned()]));
+    p.run(&["approve", "b"]).exits(0);
+    p.once().exits(0);
+    assert!(p.exists("b-S1.txt") && !p.exists("unwanted"));
+}
+
+#[test]
+fn a_commit_that_the_owner_drops_from_a_prerequisite_leaves_its_dependent_too() {
+    let p = Project::new();
+    p.config("merge = { stack = true, approval = 'always' }");
+    p.prd("a", 2);
+    p.prd_with("b", 1, |prd| prd["dependsOn"] = json!(["a"]));
+    p.once().exits(1);
+    p.git(&["branch", "-f", "ralph-a", "ralph-a^"]);
+    for command in [["retry", "a"], ["approve", "b"]] {
+        p.run(&command).exits(0);
+        p.once().exits(1);
+    }
+    p.run(&["approve", "a"]).exits(0);
+    p.once().exits(0);
+    assert_eq!(p.files("main"), ["README.md", "a-S1.txt", "b-S1.txt"]);
+}

@@ -136,8 +136,10 @@ fn a_squashed_branch_can_be_undone_and_an_unmerged_one_cannot() {
     p.run(&["cancel", "b"]).exits(0);
     p.run(&["undo", "a"]).exits(2).says(&["main does not have the work of a"]);
     p.sh("git merge -q --squash ralph-a && git commit -qm Squashed");
-    p.unset("merge.mode");
     p.run(&["undo", "a"]).exits(0);
+    p.once().exits(0);
+    p.run(&["undo", "prd-a~done"]).exits(2).says(&["being undone already"]);
+    p.run(&["approve", "undo-a"]).exits(0);
     p.once().exits(0);
     assert_eq!((p.files("main"), p.status_of("a")["undone"].as_bool()), (vec!["README.md".to_owned()], Some(true)));
 }

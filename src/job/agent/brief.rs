@@ -58,12 +58,18 @@ impl BriefSource<'_> {
             later_checks,
             is_guarded: config.guard_mode() == GuardMode::Hold,
             network: NetworkBrief::new(config, &record.attempt.refusals),
+            caveats: self.caveats(),
             notes: record.notes_with(self.store.note(&record.id)),
             feedback: record.feedback.iter().map(|feedback| self.describe(feedback)).collect(),
             steering: self.steering(),
             workflow,
             ..Brief::new(prd, story)
         })
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        let account = &self.record.account;
+        account.caveats.iter().chain(&account.doubts).map(|caveat| shorten(caveat, 200).into_owned()).collect()
     }
 
     fn describe(&self, feedback: &Feedback) -> String {

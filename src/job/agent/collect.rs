@@ -127,8 +127,9 @@ impl<'a> Collector<'a> {
         if output.disturbed_setup {
             self.workspace.invalidate_setup()?;
         }
-        // Nothing that an auditor leaves is kept.
+        // Of what an auditor leaves, only its doubts are kept.
         if run.stage == Stage::Audit {
+            self.add_to_account(&run, output);
             self.record.open_run = None;
             return Ok(false);
         }

@@ -27,7 +27,7 @@ impl Collector<'_> {
         let prefix = run.story.as_ref().filter(|_| has_several_stories).map(|story| format!("{story}: "));
         let line =
             |text: &str| text::one_line(&format!("{}{text}", prefix.as_deref().unwrap_or_default())).into_owned();
-        let is_review = run.stage == Stage::Review;
+        let is_review = matches!(run.stage, Stage::Review | Stage::Audit);
         if let Some(summary) = report.summary.filter(|_| !is_review) {
             self.record.account.add_summary(&line(&summary));
         }

@@ -12,6 +12,7 @@ mod tests;
 
 use anyhow::{Context as _, Result, bail};
 pub use history::merged_head;
+pub use others::Restacked;
 pub use resolution::Resolution;
 
 use super::Context;

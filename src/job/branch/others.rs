@@ -3,23 +3,39 @@
 use anyhow::Result;
 
 use super::Branch;
-use crate::git::{Merge, Oid, branch_ref};
+use crate::git::{Conflicts, Merge, Oid, branch_ref};
 use crate::job::exit::{JobExit, StepResult};
 use crate::queue::summary::Prerequisite;
 use crate::text::shell_word;
 
+pub enum Restacked {
+    Unchanged,
+    /// The branch's tip has moved, and its own change is the same.
+    Merged {
+        before: Oid,
+        after: Oid,
+    },
+    /// The branch keeps its last prerequisite until an agent has merged `bridge` in.
+    Conflicted {
+        bridge: Oid,
+        conflicts: Conflicts,
+    },
+}
+
 impl Branch<'_> {
-    /// Brings in `pushed`, the tip of the remote's branch. ralphd had pushed `delivered`. Returns whether the branch
-    /// has moved.
-    pub fn take_pushed(&mut self, delivered: Oid, pushed: Oid) -> StepResult<bool> {
+    /// Brings in `pushed`, the tip of the remote's branch. Returns whether the branch has moved.
+    pub fn take_pushed(&mut self, pushed: Oid) -> StepResult<bool> {
         let (repo, tip) = (self.repo, self.tip()?);
-        if repo.is_ancestor(pushed, tip)? {
+        // The second case is a push of our own, after which the daemon died.
+        let Some(last_known) = self.tips.remote.filter(|known| *known != pushed && self.tips.head != Some(pushed))
+        else {
             return Ok(false);
-        }
-        let last_known = self.tips.pushed.unwrap_or(delivered);
+        };
         // Without new work of our own, even a rebased branch is simply taken over.
         let head = if tip == last_known || repo.is_ancestor(tip, pushed)? {
             pushed
+        } else if repo.is_ancestor(last_known, pushed)? && repo.is_ancestor(pushed, tip)? {
+            tip
         } else if repo.is_ancestor(last_known, pushed)?
             && let Merge::Clean { tree } = repo.merge(tip, pushed, self.target.known_tip()?)?
         {
@@ -42,9 +58,10 @@ impl Branch<'_> {
         self.mark_green(head);
         self.tips.signed = Some(pushed);
         self.tips.pushed = Some(pushed);
+        self.tips.remote = Some(pushed);
         self.tips.base = None;
         self.events.info("Took over the commits that people have pushed to the branch");
-        Ok(true)
+        Ok(head != tip)
     }
 
     /// `tree` with the files that people have pushed. `loop.never_touch` binds agents, and not them.
@@ -54,25 +71,39 @@ impl Branch<'_> {
         self.repo.restore_paths(tree, pushed, &self.repo.changed_paths(fork_point, pushed)?)
     }
 
-    pub fn build_on(&mut self, prerequisite: Prerequisite) {
-        if self.tips.prerequisite.is_none() {
-            self.events.info(format!("Building on {}, which has not landed yet", prerequisite.branch));
+    /// Makes `next` the prerequisite. Without one, the work of the last one is in `target` now.
+    ///
+    /// The branch has the commits of the last prerequisite. If a squash, a rebase or a rejection has replaced those,
+    /// git would take them for the branch's own work. So their new version is merged in over them.
+    pub fn restack(&mut self, next: Option<Prerequisite>, target: Oid) -> Result<Restacked> {
+        let base = next.as_ref().map_or(target, |next| next.head);
+        let mut restacked = Restacked::Unchanged;
+        if let Some((tip, replaced)) = self.replaced_commit(base, target)? {
+            let bridge = self.repo.bridge(self.identity, replaced, base)?;
+            match self.repo.merge(tip, bridge, target)? {
+                Merge::Conflicted(conflicts) => {
+                    self.tips.bridge = Some(bridge);
+                    return Ok(Restacked::Conflicted { bridge, conflicts });
+                }
+                Merge::Clean { tree } => {
+                    let merged = self.merge_target(tip, base, tree)?;
+                    self.mark_green(merged);
+                    restacked = Restacked::Merged { before: tip, after: merged };
+                }
+            }
         }
-        self.tips.prerequisite = Some(prerequisite);
+        if let Some(next) = next.as_ref().filter(|_| self.tips.prerequisite.is_none()) {
+            self.events.info(format!("Building on {}, which has not landed yet", next.branch));
+        }
+        (self.tips.prerequisite, self.tips.bridge) = (next, None);
+        Ok(restacked)
     }
 
-    /// Call this when `target` has the prerequisite's work. If that was squashed or rebased, git would take its
-    /// commits on this branch for new work, so the target is merged in. Returns the tip before and after that merge.
-    pub fn leave_prerequisite(&mut self, target: Oid) -> Result<Option<(Oid, Oid)>> {
-        let Some(prerequisite) = self.tips.prerequisite.take() else { return Ok(None) };
-        let Some(tip) = self.unlanded_tip(target)? else { return Ok(None) };
-        let Some(shared) = self.repo.merge_base(tip, prerequisite.head)? else { return Ok(None) };
-        if self.repo.is_ancestor(shared, target)? {
-            return Ok(None);
-        }
-        let Merge::Clean { tree } = self.repo.merge_from(self.identity, shared, tip, target)? else { return Ok(None) };
-        let merged = self.merge_target(tip, target, tree)?;
-        self.mark_green(merged);
-        Ok(Some((tip, merged)))
+    /// The branch's tip, and the last commit that it has from its prerequisite, if `base` lacks that.
+    fn replaced_commit(&self, base: Oid, target: Oid) -> Result<Option<(Oid, Oid)>> {
+        let (Some(last), Some(tip)) = (&self.tips.prerequisite, self.unlanded_tip(target)?) else { return Ok(None) };
+        let is_resolved = self.tips.bridge.map_or(Ok(false), |bridge| self.repo.is_ancestor(bridge, tip))?;
+        let Some(shared) = self.repo.merge_base(tip, last.head)?.filter(|_| !is_resolved) else { return Ok(None) };
+        Ok((!self.repo.is_ancestor(shared, base)?).then_some((tip, shared)))
     }
 }

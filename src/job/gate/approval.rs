@@ -1,5 +1,7 @@
 //! Holds green work for its owner, where the config asks for that. An approval is for one change.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use crate::config::Approval;
@@ -14,23 +16,34 @@ use crate::state::{BlockCause, GuardState};
 use crate::text::{shell_word, some_of};
 use crate::workflow::undo;
 
+pub(super) enum ApprovalReason {
+    Always,
+    Paths(Vec<String>),
+    /// It is no longer what the owner approved.
+    Changed,
+}
+
 impl Job {
-    /// Why the owner has to approve the branch at `head`. It continues the sentence "it needs your approval".
-    pub(super) fn approval_reason(&self, head: Oid, base: Oid) -> Result<Option<String>> {
+    /// Why the owner has to approve the branch at `head`, if they have to.
+    pub(super) fn approval_reason(&self, head: Oid, base: Oid) -> Result<Option<ApprovalReason>> {
         let (repo, merge) = (&self.context.repo, &self.config.merge);
-        let is_wanted = merge.approval == Approval::Always || self.record.reopened.as_ref().is_some_and(|it| it.lands);
+        let is_wanted = merge.approval == Approval::Always || self.record.must_land();
         if !is_wanted && merge.approval_paths.is_empty() || self.is_approved(head, base)? {
             return Ok(None);
         }
+        let mut paths = BTreeSet::from_iter(repo.changed_paths(repo.merge_base(head, base)?.unwrap_or(base), head)?);
+        // A merge follows the files that the target has moved.
+        if let Merge::Clean { tree } = repo.merge(base, head, base)? {
+            paths.extend(repo.changed_paths(base, tree)?);
+        }
         let patterns = Patterns::new(&merge.approval_paths)?;
-        let paths = repo.changed_paths(repo.merge_base(head, base)?.unwrap_or(base), head)?;
-        let named: Vec<_> =
-            paths.iter().filter(|path| patterns.covers(path, false)).map(|path| path.to_string_lossy()).collect();
+        let named = paths.iter().filter(|path| patterns.covers(path, false));
+        let named: Vec<String> = named.map(|path| path.to_string_lossy().into_owned()).collect();
         Ok(match self.record.approved {
             _ if !is_wanted && named.is_empty() => None,
-            Some(_) => Some(" again, because it has changed since you approved it".to_owned()),
-            None if named.is_empty() => Some(String::new()),
-            None => Some(format!(", because it changes {}", some_of(&named, 5))),
+            Some(_) => Some(ApprovalReason::Changed),
+            None if named.is_empty() => Some(ApprovalReason::Always),
+            None => Some(ApprovalReason::Paths(named)),
         })
     }
 
@@ -62,7 +75,7 @@ impl Job {
         self.save()
     }
 
-    pub(super) fn hold_for_approval(&mut self, head: Oid, reason: &str) -> Result<JobExit> {
+    pub(super) fn hold_for_approval(&mut self, head: Oid, reason: &ApprovalReason) -> Result<JobExit> {
         self.record.approved = None;
         self.keep_for_owner(head)?;
         let slug = shell_word(self.entry.slug());
@@ -70,7 +83,14 @@ impl Job {
             "It has passed the gate. Read it with `ralphd show {slug}` and `ralphd diff {slug}`. Then run `ralphd approve {slug}`, or \
              `ralphd reject {slug} --note TEXT`. A retry only checks it again."
         );
-        let problem = Problem::new(format!("it needs your approval{reason}"), hint);
+        let cause = match reason {
+            ApprovalReason::Always => "it needs your approval".to_owned(),
+            ApprovalReason::Paths(paths) => format!("it needs your approval, because it changes {}", some_of(paths, 5)),
+            ApprovalReason::Changed => {
+                "it needs your approval, because it has changed since you approved it".to_owned()
+            }
+        };
+        let problem = Problem::new(cause, hint);
         Ok(JobExit::Block(problem, Some(BlockCause::Approval)))
     }
 }

@@ -82,7 +82,12 @@ impl Job {
             ..GuardBrief::new(state, base)
         };
         self.set_up_for_agent(&checkout).await?;
-        let brief = Brief { guard: Some(guard), feedback: Vec::new(), ..self.brief(None, CheckLevel::Gate)? };
+        let brief = Brief {
+            guard: Some(guard),
+            feedback: Vec::new(),
+            caveats: Vec::new(),
+            ..self.brief(None, CheckLevel::Gate)?
+        };
         self.run_agent(Task {
             stage: Stage::Audit,
             story: None,

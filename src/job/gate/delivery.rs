@@ -53,22 +53,8 @@ impl Job {
         }
     }
 
-    /// Where the work goes. A delivered branch that the owner has approved lands, whatever the config says.
     pub(in crate::job) fn merge_mode(&self) -> MergeMode {
-        let must_land = self.record.reopened.as_ref().is_some_and(|reopened| reopened.lands);
-        match self.config.merge.mode {
-            MergeMode::Branch | MergeMode::Pr if must_land => MergeMode::Merge,
-            mode => mode,
-        }
-    }
-
-    pub(super) fn is_stacked(&self) -> bool {
-        self.record.tips.prerequisite.is_some()
-    }
-
-    /// The name of the target, or of the prerequisite's branch.
-    pub(super) fn base_branch(&self) -> &str {
-        self.record.tips.prerequisite.as_ref().map_or(&self.context.target.name, |prerequisite| &prerequisite.branch)
+        self.record.merge_mode(self.config.merge.mode)
     }
 
     /// Pushes the branch or opens a pull request, for green work that does not land now. Returns `None` if the branch
@@ -76,8 +62,7 @@ impl Job {
     pub(super) async fn deliver(&mut self, head: Oid) -> StepResult<Option<Summary>> {
         let mode = self.merge_mode();
         if let Some(prerequisite) = self.record.tips.prerequisite.clone()
-            && mode != MergeMode::Branch
-            && !(mode == MergeMode::Pr && prerequisite.has_pull_request)
+            && !prerequisite.allows_delivery(mode)
         {
             self.record.waits_for_prerequisite = true;
             self.keep_for_owner(head)?;

@@ -26,7 +26,7 @@ use anyhow::Result;
 use restarts::Restarts;
 use tokio_util::sync::CancellationToken;
 
-use super::branch::merged_head;
+use super::branch::{Restacked, merged_head};
 use super::exit::{JobExit, StepResult};
 use super::workspace::{CachePolicy, FailedCheck};
 use super::{Context, Job};
@@ -70,18 +70,18 @@ impl Job {
         if let Some(summary) = self.nothing_to_land(target)? {
             return Ok(Some(summary));
         }
-        self.settle_dependencies(target).await?;
-        let target = if self.is_stacked() { self.branch().base_tip()? } else { context.target.known_tip()? };
-        let head = self.ready_head(target).await?;
-        let approval_reason = self.approval_reason(head, target)?;
+        if let Restacked::Conflicted { bridge, conflicts } = self.settle_dependencies(target).await? {
+            return self.resolve(bridge, conflicts).await.map(|()| None);
+        }
+        let first_base = self.branch().base_tip()?;
+        let head = self.ready_head(first_base).await?;
 
         // A branch that will not land depends on no other branch, so it gets a queue of its own.
-        let lands = matches!(self.merge_mode(), MergeMode::Merge | MergeMode::Squash)
-            && approval_reason.is_none()
-            && !self.is_stacked();
+        let is_merged_here = matches!(self.merge_mode(), MergeMode::Merge | MergeMode::Squash) && !self.is_stacked();
+        let lands = is_merged_here && self.approval_reason(head, first_base)?.is_none();
         let own_queue = MergeQueue::new(Events::default());
         let queue = if lands { &context.merge_queue } else { &own_queue };
-        let ticket = queue.join(self.entry.slug(), target);
+        let ticket = queue.join(self.entry.slug(), first_base);
         if ticket.is_front() && !self.is_stacked() {
             ticket.retarget(context.target.known_tip()?);
         }
@@ -92,7 +92,7 @@ impl Job {
                 self.events.info("The settings changed during the gate; testing again");
                 return Ok(None);
             }
-            let target_was_rewritten = !context.repo.is_ancestor(target, base)?;
+            let target_was_rewritten = !context.repo.is_ancestor(first_base, base)?;
             if target_was_rewritten {
                 let new_target = context.target.tip().await?;
                 self.branch().check_foreign_commits(head, new_target)?;
@@ -127,11 +127,15 @@ impl Job {
             if self.prd.quality_checks.is_none() && !self.checks(CheckLevel::Gate).is_empty() {
                 Verified::save(&context.store, &self.config)?;
             }
-            if let Some(reason) = &approval_reason {
-                return Err(self.hold_for_approval(head, reason)?);
+            if let Some(reason) = self.approval_reason(head, base)? {
+                return Err(self.hold_for_approval(head, &reason)?);
             }
-            if !lands {
+            if !is_merged_here {
                 return self.deliver(head).await;
+            }
+            // It seemed to need an approval, so it was tested outside the merge queue.
+            if !lands {
+                return Ok(None);
             }
             // A dependency may have been undone while the checks ran.
             self.settle_dependencies(base).await?;

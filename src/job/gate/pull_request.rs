@@ -21,7 +21,7 @@ impl Job {
             if reopened.delivered.prerequisite.is_some() && summary.prerequisite.is_none() {
                 pull.move_to(&target.name).await?;
             }
-            let since = self.record.tips.pushed.or(reopened.delivered.head).unwrap_or(head);
+            let since = self.record.tips.remote.unwrap_or(head);
             let mut commits = repo.commits(head, since)?;
             let base = summary.base.unwrap_or(since);
             commits.retain(|commit| !repo.is_ancestor(commit.id, base).unwrap_or(false));
