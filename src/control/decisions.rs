@@ -38,7 +38,8 @@ pub fn approve(repo: &Repo, layout: &Layout, found: &Found, seen: Option<Oid>) -
                 bail!(Problem::new(format!("{slug} is a pull request"), format!("merge it at {url}")));
             }
             // The owner may have added commits to the branch, and `ralphd diff` does not show those.
-            let hint = format!("merge the branch yourself, or have it checked again with `ralphd reject {slug}`");
+            let hint =
+                format!("merge the branch yourself, or have it checked again with `ralphd reject {slug} --note TEXT`");
             reopening.record.approved = Some(unchanged_head(repo, &delivered, seen, &hint)?);
             reopening.land();
             reopening.commit(&store)?;
@@ -97,14 +98,30 @@ pub(super) fn reconsider<'a>(layout: &Layout, entry: &Entry, mut note: Option<&'
     if let Some(note) = note.take_if(|note| has_passed_gate && !note.trim().is_empty()) {
         request_change(&mut record, note);
     }
+    if note.is_some_and(|note| note.trim().is_empty()) {
+        withdraw_rejection(&mut record);
+    }
     store.save(&record)?;
     Ok(note)
+}
+
+fn request_text(note: &str) -> String {
+    format!("The owner has read the change, and sends it back:\n\n{note}")
+}
+
+/// Takes back the last rejection, unless an agent has dealt with it.
+fn withdraw_rejection(record: &mut Record) {
+    let is_open = |note: &mut OwnerNote| record.requests.last() == Some(&request_text(&note.text));
+    if record.account.notes.pop_if(is_open).is_some() {
+        record.requests.pop();
+    }
 }
 
 fn request_change(record: &mut Record, note: &str) {
     record.withdraw_approval();
     record.waits_for_prerequisite = false;
-    let request = format!("The owner has read the change, and sends it back:\n\n{note}");
+    record.rejected = record.held.as_ref().and_then(|held| held.head);
+    let request = request_text(note);
     if !record.requests.contains(&request) {
         record.requests.push(request);
         record.account.notes.push(OwnerNote { question: None, text: note.to_owned(), is_rejection: true });
@@ -120,7 +137,11 @@ fn held_record(store: &Store, entry: &Entry) -> Result<(Record, Summary)> {
     }
     let slug = shell_word(entry.slug());
     let cause = format!("ralphd does not hold {slug} for your approval: it is {}", entry.state);
-    bail!(Problem::new(cause, format!("`ralphd show {slug}` says where it stands")))
+    let hint = match entry.state {
+        State::Ready | State::Running => format!("to stop it, or to take back an approval, run `ralphd cancel {slug}`"),
+        _ => format!("`ralphd show {slug}` says where it stands"),
+    };
+    bail!(Problem::new(cause, hint))
 }
 
 fn require_seen(work: &Summary, seen: Option<Oid>) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::git::Repo;
 use crate::guard::Finding;
 use crate::layout::Layout;
 use crate::queue::archive::Archived;
-use crate::queue::summary::Summary;
+use crate::queue::summary::{PullEnding, Summary};
 use crate::queue::{Entry, Queue};
 use crate::state::{BranchTips, Record, Reopened, Store};
 use crate::text::shell_word;
@@ -28,6 +28,9 @@ impl<'a> Reopening<'a> {
         let slug = shell_word(&archived.slug);
         let summary = match archived.summary() {
             Some(summary) if summary.is_open(repo)? => summary,
+            Some(summary) if summary.following.ending == Some(PullEnding::Closed) => {
+                bail!(Problem::new(format!("the pull request of {slug} was closed"), "to try again, queue a new PRD"));
+            }
             _ => {
                 let hint = format!("to take back work that has landed, run `ralphd undo {slug}`");
                 bail!(Problem::new(format!("{slug} is done, and no branch of it waits to be merged"), hint));

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::api::{Api, Post, RateLimited, RepoAddress};
 use super::feedback::{self, Feedback};
 use super::{Tracker, render};
-use crate::control::Reopening;
+use crate::control::{self, Reopening};
 use crate::failpoint;
 use crate::git::{Oid, branch_ref};
 use crate::layout::Layout;
@@ -109,15 +109,19 @@ impl Tracker<'_> {
     }
 
     async fn follow_one(&self, archived: &Archived, mut summary: Summary, pull: &Pull<'_>) -> Result<()> {
-        // While a PRD is back in the queue, its job looks after the pull request.
-        let is_queued =
-            || anyhow::Ok(Queue::new(self.layout).scan()?.entries.iter().any(|it| it.slug() == archived.slug));
-        if is_queued()? {
-            return Ok(());
-        }
+        let queued =
+            || anyhow::Ok(Queue::new(self.layout).scan()?.entries.into_iter().find(|it| it.slug() == archived.slug));
+        let entry = queued()?;
         let state = pull.read().await?;
         let events = self.events.about(&archived.slug, None);
         state.note_ending(&mut summary.following);
+        // While the PRD is back in the queue, its job looks after the pull request, and archives it once that has ended.
+        if let Some(entry) = entry {
+            if summary.following.ending.is_some() && entry.state.is_parked() && archived.prd_file().is_none() {
+                control::retry(self.layout, &entry, None)?;
+            }
+            return Ok(());
+        }
         let mut news = Vec::new();
         if summary.following.ending.is_some() {
             // PRDs that depend on this one need the merge in the target.
@@ -126,7 +130,7 @@ impl Tracker<'_> {
             news = self.news(&summary, &state, pull).await?;
         }
         // The owner may have sent it back while GitHub was asked.
-        if is_queued()? || archived.summary().is_none_or(|now| now.finished != summary.finished) {
+        if queued()?.is_some() || archived.summary().is_none_or(|now| now.finished != summary.finished) {
             return Ok(());
         }
         if let Some(ending) = summary.following.ending {
@@ -137,6 +141,7 @@ impl Tracker<'_> {
                 format!("ralphd has worked on this pull request {MAX_ROUNDS} more times, and now leaves it to you.");
             pull.comment_once(GAVE_UP, &text).await?;
             summary.following.handled.insert(GAVE_UP.to_owned());
+            summary.remarks.push(format!("it has had {MAX_ROUNDS} rounds, and what is new on it is left to you"));
             archived.save_summary(&summary)?;
             events.warn(format!("pull request #{} has had {MAX_ROUNDS} rounds, and needs a person", pull.number));
         } else if !news.is_empty() {

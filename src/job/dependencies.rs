@@ -7,12 +7,12 @@ use std::sync::Mutex;
 use anyhow::Result;
 
 use super::Context;
-use crate::git::{Change, Oid, Reverts};
+use crate::git::{Change, Merge, Oid, Reverts};
 use crate::github::pull_request::Pulls;
 use crate::prd::Prd;
 use crate::queue::archive::{self, Archived};
 use crate::queue::dependencies::DependencyName;
-use crate::queue::summary::{Delivery, Prerequisite, Summary};
+use crate::queue::summary::{Delivery, Prerequisite, PullEnding, Summary};
 use crate::queue::{Entry, State, branch_name};
 use crate::state::Record;
 use crate::status::{WaitReason, policy};
@@ -64,9 +64,7 @@ impl Dependencies {
         record: Option<&Record>,
         queue: &[Entry],
     ) -> Result<Option<Unmet>> {
-        // A branch holds the commits of its prerequisite, even if the PRD no longer names that.
-        let built_on = record.filter(|record| context.repo.tip(&record.branch).is_ok_and(|tip| tip.is_some()));
-        let built_on = built_on.and_then(|record| record.tips.prerequisite.as_ref());
+        let built_on = record.map_or(Ok(None), |record| unlanded_prerequisite(context, record))?;
         let names: Vec<&String> =
             prd.depends_on.iter().chain(built_on.map(|prerequisite| &prerequisite.slug)).collect();
         if names.is_empty() {
@@ -87,7 +85,13 @@ impl Dependencies {
                 && met.iter().all(|name| matches!(knowledge.unmet(context, one.head, entry, name, queue), Ok(None)))
         };
         let prerequisite = all.iter().filter_map(|unmet| unmet.prerequisite.as_ref()).find(&mut holds_all).cloned();
-        let reason = all.into_iter().min_by_key(|unmet| unmet.prerequisite.is_some()).map(|unmet| unmet.reason);
+        let mut reason = all.into_iter().min_by_key(|unmet| unmet.prerequisite.is_some()).map(|unmet| unmet.reason);
+        if let (Some(WaitReason::UnknownDependency { name }), Some(gone), Some(record)) = (&reason, built_on, record)
+            && DependencyName::new(name).matches(&gone.slug)
+        {
+            let rebase = format!("git rebase --onto {} {} {}", context.target.name, gone.head.short(), record.branch);
+            reason = Some(WaitReason::LostPrerequisite { slug: gone.slug.clone(), rebase });
+        }
         Ok(reason.map(|reason| Unmet { reason, prerequisite }))
     }
 
@@ -185,6 +189,13 @@ impl Knowledge {
         {
             return Ok(None);
         }
+        // A pull request that was merged into another one reaches the target in that one's squash.
+        if let [Some(head), Some(_merge_commit)] = delivered
+            && repo.has_commit(head)?
+            && matches!(repo.merge(target, head, target)?, Merge::Clean { tree } if tree == repo.tree_of(target)?)
+        {
+            return Ok(None);
+        }
         let pull_request = summary.and_then(|summary| summary.pull_request.clone());
         let open = summary
             .filter(|summary| summary.following.merge_commit.is_none() && summary.is_open(repo).unwrap_or(false));
@@ -195,6 +206,9 @@ impl Knowledge {
             delivery: summary.map(|summary| summary.result),
         });
         self.awaited.insert((branch.clone(), pull_request));
+        if summary.is_some_and(|summary| summary.following.ending == Some(PullEnding::Closed)) {
+            return Ok(Some(WaitReason::ClosedDependency { slug: archived.slug.clone() }.into()));
+        }
         let target = context.target.name.clone();
         Ok(Some(Unmet {
             reason: WaitReason::UnmergedDependency { slug: archived.slug.clone(), branch, target },
@@ -208,6 +222,15 @@ impl Knowledge {
         }
         Ok(self.landings.iter().flat_map(|(_, landings)| landings).find(|(_, slug)| name.matches(slug)).cloned())
     }
+}
+
+/// The prerequisite whose commits the branch has, and the target lacks. It counts even if the PRD no longer names it.
+fn unlanded_prerequisite<'a>(context: &Context, record: &'a Record) -> Result<Option<&'a Prerequisite>> {
+    let repo = &context.repo;
+    let Some(prerequisite) = &record.tips.prerequisite else { return Ok(None) };
+    let Some(tip) = repo.tip(&record.branch)? else { return Ok(None) };
+    let Some(shared) = repo.merge_base(tip, prerequisite.head)? else { return Ok(None) };
+    Ok((!repo.is_ancestor(shared, context.target.known_tip()?)?).then_some(prerequisite))
 }
 
 /// The branch of a queued PRD, if it has passed its checks and waits for its owner or for its own prerequisite.

@@ -56,6 +56,9 @@ pub struct Record {
     /// The work as it passed the checks, while it waits for its owner.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held: Option<Summary>,
+    /// The branch's tip that the owner last sent back. From then on the work needs their approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<Oid>,
     /// The branch's tip that the owner has approved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approved: Option<Oid>,
@@ -268,6 +271,7 @@ impl Record {
             question: None,
             requests: Vec::new(),
             held: None,
+            rejected: None,
             approved: None,
             reopened: None,
             waits_for_prerequisite: false,

@@ -39,6 +39,14 @@ pub enum WaitReason {
     UndoneDependency {
         slug: String,
     },
+    ClosedDependency {
+        slug: String,
+    },
+    /// The branch is built on a PRD that is gone. `rebase` is the command that takes that PRD's commits out.
+    LostPrerequisite {
+        slug: String,
+        rebase: String,
+    },
     /// The reason of the hold on the target.
     RedTarget(String),
     /// `limits.usd_per_day`, which is reached.
@@ -115,6 +123,17 @@ impl fmt::Display for WaitReason {
                 write!(f, "waits for {slug}, whose branch {branch} is not in {target} yet")
             }
             Self::UndoneDependency { slug } => write!(f, "depends on {slug}, whose work is undone"),
+            Self::ClosedDependency { slug } => {
+                write!(
+                    f,
+                    "depends on {slug}, whose pull request was closed; merge that, or queue a new PRD of that name"
+                )
+            }
+            Self::LostPrerequisite { slug, rebase } => write!(
+                f,
+                "is built on {slug}, which is gone; queue a new PRD of that name, or take it out of dependsOn and \
+                 run `{rebase}`"
+            ),
             Self::DailyCap(cap) => write!(f, "waits for tomorrow: limits.usd_per_day (${cap:.2}) is reached"),
             Self::Paused { scope, until: None, reason } => write!(f, "{scope} is paused: {reason}"),
             Self::Paused { scope, until: Some(until), reason } => {

@@ -75,6 +75,24 @@ fn a_new_prd_does_not_inherit_from_a_rejection_that_was_cut_short() {
 }
 
 #[test]
+fn rejected_work_comes_back_whatever_it_changes_then() {
+    let p = Project::new();
+    p.config("merge.approval_paths = ['a-S1.txt']");
+    p.agent("case $CALL in 1) finish_story;; 3) git rm -q a-S1.txt; work; commit;; esac");
+    p.prd("a", 1);
+    p.once().exits(1);
+    p.run(&["reject", "a", "--note", "A slip."]).exits(0);
+    p.run(&["retry", "a", "--note", ""]).exits(0);
+    p.once().exits(1);
+    assert_eq!(p.calls().len(), 1);
+    for words in ["has not changed since you sent it back", "needs your approval"] {
+        p.run(&["reject", "a", "--note", "Not in that file."]).exits(0);
+        p.once().exits(1).says(&[words]);
+    }
+    assert_eq!((p.files("ralph-a"), p.landed()), (["README.md", "a-fix.txt"].map(String::from).into(), vec![]));
+}
+
+#[test]
 fn a_checkout_on_an_older_branch_does_not_turn_approval_off() {
     let p = Project::new();
     p.sh("git add -f .ralph/config.toml && git commit -qm config && git branch older");

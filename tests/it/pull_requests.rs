@@ -284,7 +284,6 @@ fn a_round_is_checked_and_guarded_before_it_is_pushed() {
         assert_eq!((p.state("a"), hub.origin.rev("ralph-a")), (state.to_owned(), head.clone()));
 
         hub.github.edit("pulls.json", |pulls| pulls[0]["state"] = json!("CLOSED"));
-        p.run(&["retry", "a"]).exits(0);
         p.once().exits(0).says(&["closed before the last work was pushed"]);
         assert_eq!(hub.origin.rev("ralph-a"), head);
     }
@@ -316,4 +315,44 @@ fn stacked_pull_requests_move_to_the_target_after_a_squash() {
     assert_eq!(hub.pulls()[1]["baseRefName"], "main");
     hub.squash(1);
     assert_eq!((hub.origin.show("main", "list").unwrap().trim(), p.calls().len()), ("a\nb", 2));
+}
+
+#[test]
+fn a_chain_that_is_merged_from_its_top_or_closed_leaves_nothing_in_the_dark() {
+    let (p, hub) = project();
+    p.config("merge.stack = true");
+    p.prd("a", 1);
+    p.prd_with("b", 1, |prd| prd["dependsOn"] = json!(["a"]));
+    p.once().exits(0);
+    hub.push("ralph-a", "git merge -q --squash origin/ralph-b");
+    hub.github.edit("pulls.json", |pulls| {
+        pulls[1]["state"] = json!("MERGED");
+        pulls[1]["mergeCommit"] = json!({"oid": hub.origin.rev("ralph-a")});
+    });
+    hub.squash(0);
+    p.once().exits(0);
+    p.prd_with("c", 1, |prd| prd["dependsOn"] = json!(["b"]));
+    p.once().exits(0);
+    assert_eq!(hub.pulls()[2]["baseRefName"], "main");
+
+    hub.github.edit("pulls.json", |pulls| pulls[2]["state"] = json!("CLOSED"));
+    p.once().exits(0);
+    p.prd_with("d", 1, |prd| prd["dependsOn"] = json!(["c"]));
+    p.once().exits(1).says(&["c, whose pull request was closed"]);
+}
+
+#[test]
+fn a_prerequisite_that_is_written_anew_replaces_the_old_one_in_its_dependent() {
+    let (p, hub) = project();
+    p.config("merge.stack = true\nmerge.approval = 'always'");
+    p.agent("first run && touch dump.csv; finish_story");
+    p.prd("a", 1);
+    p.prd_with("b", 1, |prd| prd["dependsOn"] = json!(["a"]));
+    p.once().exits(1);
+    p.sh("rm .ralph/prd-a~blocked.json && git branch -q -D ralph-a");
+    p.prd("a", 1);
+    p.once().exits(1);
+    p.run(&["approve", "a", "b"]).exits(0);
+    p.once().exits(0);
+    assert_eq!(hub.origin.files("ralph-b"), ["README.md", "a-S1.txt", "b-S1.txt"]);
 }

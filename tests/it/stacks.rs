@@ -59,14 +59,24 @@ fn green_work_waits_for_a_held_prerequisite_and_follows_its_revision() {
 
 #[test]
 fn a_dependent_never_brings_unapproved_work_along() {
-    let p = chain("merge.approval = 'always'");
+    let p = Project::new();
+    p.config("merge = { stack = true, approval = 'always' }");
+    p.prd("a", 1);
+    p.prd_with("b", 1, |prd| prd["dependsOn"] = json!(["a"]));
+    p.once().exits(1);
     std::fs::remove_file(p.prd_path("a")).unwrap();
     let without_dependency = p.read(p.prd_path("b")).replace("\"a\"", "");
     p.write(p.prd_path("b"), without_dependency);
     p.run(&["approve", "b"]).exits(0);
     p.config("merge.stack = false");
-    p.once().exits(1).says(&["depends on `a`"]);
+    p.once().exits(1).says(&["is built on a, which is gone"]);
     assert!(p.landed().is_empty());
+
+    p.sh(&format!("{} && git switch -q main", p.await_reason("b").split('`').nth(1).unwrap()));
+    p.once().exits(1);
+    p.run(&["approve", "b"]).exits(0);
+    p.once().exits(0);
+    assert_eq!(p.files("main"), ["README.md", "b-S1.txt"]);
 }
 
 #[test]

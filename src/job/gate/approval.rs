@@ -21,13 +21,15 @@ pub(super) enum ApprovalReason {
     Paths(Vec<String>),
     /// It is no longer what the owner approved.
     Changed,
+    /// It is still what the owner rejected.
+    Unchanged,
 }
 
 impl Job {
     /// Why the owner has to approve the branch at `head`, if they have to.
     pub(super) fn approval_reason(&self, head: Oid, base: Oid) -> Result<Option<ApprovalReason>> {
         let (repo, merge) = (&self.context.repo, &self.config.merge);
-        let is_wanted = merge.approval == Approval::Always || self.record.must_land();
+        let is_wanted = merge.approval == Approval::Always || self.record.must_land() || self.record.rejected.is_some();
         if !is_wanted && merge.approval_paths.is_empty() || self.is_approved(head, base)? {
             return Ok(None);
         }
@@ -42,6 +44,7 @@ impl Job {
         Ok(match self.record.approved {
             _ if !is_wanted && named.is_empty() => None,
             Some(_) => Some(ApprovalReason::Changed),
+            None if self.record.rejected == Some(head) => Some(ApprovalReason::Unchanged),
             None if named.is_empty() => Some(ApprovalReason::Always),
             None => Some(ApprovalReason::Paths(named)),
         })
@@ -85,6 +88,9 @@ impl Job {
         );
         let cause = match reason {
             ApprovalReason::Always => "it needs your approval".to_owned(),
+            ApprovalReason::Unchanged => {
+                "it needs your approval, and has not changed since you sent it back".to_owned()
+            }
             ApprovalReason::Paths(paths) => format!("it needs your approval, because it changes {}", some_of(paths, 5)),
             ApprovalReason::Changed => {
                 "it needs your approval, because it has changed since you approved it".to_owned()

@@ -14,7 +14,7 @@ use crate::job::{Context, Job};
 use crate::prompt::{self, Brief, GuardBrief};
 use crate::state::{BlockCause, GuardState, Record};
 use crate::status::omissions;
-use crate::text::{count, shell_word};
+use crate::text::{count, one_line, shell_word, shorten};
 
 /// An agent that answers each question with a new short cut is asked this many times.
 const MAX_QUESTIONS: u32 = 2;
@@ -50,6 +50,9 @@ impl Job {
             },
         };
         self.keep_for_owner(state.head)?;
+        if let Some(held) = &mut self.record.held {
+            held.remarks.push(shorten(&one_line(verdict.trim_end_matches("RALPH_BLOCKED")), 600).into_owned());
+        }
         Err(hold(&self.record, &state, &verdict))
     }
 
