@@ -34,12 +34,13 @@ impl Job {
         let message = self.landing_message(head)?;
         let (_subject, description) = message.split_once("\n\n").unwrap_or_default();
         let pulls = Pulls::find(repo, target, &self.config).await?;
+        let body = pull_text::body(&summary, description);
         let new = NewPull {
             branch: &self.record.branch,
             head,
             base: if pulls.can_stack() { self.base_branch() } else { &target.name },
             title: &secrets.redact(&title),
-            body: &secrets.redact(&pull_text::body(&summary, description)).into_owned(),
+            body: &secrets.redact(&body),
         };
         summary.pull_request = Some(pulls.ensure(&new).await?);
         Ok(summary)
