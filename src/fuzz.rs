@@ -59,7 +59,7 @@ pub fn marks(input: &[u8]) {
 pub fn streams(input: &[u8]) {
     let ending = Ending { code: input.len() as i32 % 2, stopped: false, changed: true, now: Timestamp::UNIX_EPOCH };
     let is_usable = |cost: Option<f64>| cost.is_none_or(|usd| usd.is_finite() && usd >= 0.0);
-    for tool in [Tool::Claude, Tool::Codex, Tool::Opencode, Tool::Pi, Tool::Command] {
+    for tool in [Tool::Claude, Tool::Codex, Tool::Opencode, Tool::Pi, Tool::Command, Tool::Acp] {
         let mut reader = agent::reader_in(tool, TimeZone::UTC);
         for line in String::from_utf8_lossy(input).lines() {
             let stream = if line.starts_with('{') || line.len() % 2 == 0 { Stream::Stdout } else { Stream::Stderr };

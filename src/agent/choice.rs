@@ -1,8 +1,10 @@
 //! Chooses the CLI and the model for a run.
 
 use super::Host;
-use super::tools::claude;
-use crate::config::{AgentConfig, Config, Stage, Tool};
+use super::tools::claude_settings;
+use crate::config::{AgentConfig, AgentRole, Config, ConfiguredAgent, Program, Stage, Tool};
+use crate::error::Problem;
+use crate::text::one_line;
 
 /// The agent and the model that a PRD or a story asks for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,9 +15,61 @@ pub struct AgentPreference<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Choice {
-    pub tool: Tool,
+    pub role: AgentRole,
+    pub program: Program,
     /// `None` lets the CLI choose.
     pub model: Option<String>,
+    /// The flag, the setting or the file that named the model.
+    pub model_source: &'static str,
+    /// All runs with the same provider pause together.
+    pub provider: String,
+}
+
+impl Choice {
+    fn new(
+        config: &Config,
+        host: &Host,
+        role: AgentRole,
+        program: Program,
+        named: Option<(&str, &'static str)>,
+    ) -> Self {
+        let named = named.map(|(model, source)| (model.to_owned(), source));
+        let of_cli = || claude_settings::default_model(host).filter(|_| program.tool == Tool::Claude);
+        let (model, model_source) = named.or_else(of_cli).unzip();
+        let provider = provider(&config.agent, &program, model.as_deref());
+        Self { role, program, model, model_source: model_source.unwrap_or_default(), provider }
+    }
+
+    /// The choice for a run whose PRD and story ask for nothing.
+    pub fn usual(config: &Config, host: &Host, stage: Stage) -> Self {
+        choose(config, host, stage, AgentPreference::default(), AgentPreference::default())
+    }
+
+    /// The main agent, then each fallback, then the escalation.
+    pub fn all(config: &Config, host: &Host) -> Vec<Self> {
+        let of_entry = |ConfiguredAgent { role, program, model }| {
+            if role == AgentRole::Main {
+                return Self::usual(config, host, Stage::Implement);
+            }
+            let agent = &config.agent;
+            let own = model.and_then(|name| resolve(agent, name.trim(), program.tool, program.tool));
+            let inherited = || resolve(agent, agent.model.as_deref()?.trim(), agent.tool, program.tool);
+            let named = own.map(|model| (model, "its own setting")).or_else(|| Some((inherited()?, "agent.model")));
+            Self::new(config, host, role, program, named)
+        };
+        config.agent.all().into_iter().map(of_entry).collect()
+    }
+
+    pub fn tool(&self) -> Tool {
+        self.program.tool
+    }
+
+    /// For example `codex (gpt-5)`.
+    pub fn label(&self) -> String {
+        let name = if self.tool().needs_command() { self.program.name() } else { self.tool().name() };
+        let model = self.model.as_ref().map(|model| format!(" ({model})")).unwrap_or_default();
+        one_line(&format!("{name}{model}")).into_owned()
+    }
 }
 
 /// The model is the first of these that suits the tool: `--model`, the story's, the PRD's, the stage's,
@@ -26,19 +80,44 @@ pub fn choose(config: &Config, host: &Host, stage: Stage, prd: AgentPreference, 
     let tool = story.agent.unwrap_or(prd_tool);
     // Each model name comes with the tool that it was written for.
     let candidates = [
-        (config.forced_model.as_deref(), agent.tool),
-        (story.model, tool),
-        (prd.model, prd_tool),
-        (agent.models.get(&stage).map(String::as_str), agent.tool),
-        (agent.model.as_deref(), agent.tool),
+        (config.forced_model.as_deref(), agent.tool, "--model"),
+        (story.model, tool, "the story"),
+        (prd.model, prd_tool, "the PRD"),
+        (agent.models.get(&stage).map(String::as_str), agent.tool, "agent.models"),
+        (agent.model.as_deref(), agent.tool, default_source(config)),
     ];
-    let model = candidates.into_iter().find_map(|(name, written_for)| resolve(agent, name?.trim(), written_for, tool));
-    let model = match model {
-        Some(model) => Some(model.to_owned()),
-        None if tool == Tool::Claude => claude::default_model(host),
-        None => None,
-    };
-    Choice { tool, model }
+    let named = candidates
+        .into_iter()
+        .find_map(|(name, written_for, source)| Some((resolve(agent, name?.trim(), written_for, tool)?, source)));
+    Choice::new(config, host, AgentRole::Main, agent.program(tool), named)
+}
+
+fn default_source(config: &Config) -> &'static str {
+    if config.is_model_from_variable { "RALPH_MODEL" } else { "agent.model" }
+}
+
+/// Refuses a model that `--model`, a fallback or the escalation names, if its agent cannot use it. The same fault in
+/// `agent.model` is only returned as a warning.
+pub fn check_models(config: &Config) -> Result<Option<Problem>, Problem> {
+    let mut warning = None;
+    for ConfiguredAgent { role, program: Program { tool, .. }, model } in config.agent.all() {
+        let Some(model) = model.map(str::trim).filter(|model| !model.is_empty()) else { continue };
+        if resolve(&config.agent, model, tool, tool).is_some() {
+            continue;
+        }
+        let hint = match tool {
+            Tool::Amp => "leave the model out, and put `--mode` in the agent's arguments",
+            Tool::Codex => "name a model of OpenAI, or use the tool claude",
+            _ => "name its provider too, like anthropic/claude-sonnet-4-5",
+        };
+        let problem = Problem::new(format!("{tool} cannot use the model `{}`", one_line(model)), hint);
+        match role {
+            AgentRole::Main if config.forced_model.is_some() => return Err(problem.with_context("--model")),
+            AgentRole::Main => warning = Some(problem.with_context(format!("{} is not used", default_source(config)))),
+            _ => return Err(problem.with_context(role.key())),
+        }
+    }
+    Ok(warning)
 }
 
 /// The model that `name` stands for, if `tool` can use it. An alias comes before the name itself.
@@ -59,7 +138,7 @@ fn resolve<'a>(agent: &'a AgentConfig, name: &'a str, written_for: Tool, tool: T
 fn suits(model: &str, written_for: Tool, tool: Tool) -> bool {
     match tool {
         Tool::Claude => written_for == tool || is_claude_model(model),
-        Tool::Command => written_for == tool,
+        Tool::Command | Tool::Acp => written_for == tool,
         Tool::Codex | Tool::Opencode | Tool::Pi => written_for == tool && !is_claude_model(model),
         Tool::Amp => false,
     }
@@ -72,10 +151,22 @@ fn is_claude_model(model: &str) -> bool {
     model.starts_with("arn:aws:bedrock") || (!model.contains('/') && (has_family || model.contains("anthropic.claude")))
 }
 
-/// The name of the provider that a run uses. All slots with the same provider pause together.
-pub fn provider(choice: &Choice) -> String {
-    match (choice.tool, choice.model.as_deref().and_then(|model| model.split_once('/'))) {
-        (Tool::Opencode | Tool::Pi, Some((provider, _))) => format!("{}/{provider}", choice.tool),
-        (tool, _) => tool.name().into(),
+/// A tool that the config starts in several ways may reach another provider with each, so all but the first get a
+/// number.
+fn provider(agent: &AgentConfig, program: &Program, model: Option<&str>) -> String {
+    let tool = program.tool;
+    let mut ways: Vec<Program> = Vec::new();
+    for other in agent.all() {
+        if other.program.tool == tool && !ways.contains(&other.program) {
+            ways.push(other.program);
+        }
+    }
+    let name = match ways.iter().position(|way| way == program) {
+        Some(index @ 1..) => format!("{tool}-{}", index + 1),
+        _ => tool.name().to_owned(),
+    };
+    match (tool, model.and_then(|model| model.split_once('/'))) {
+        (Tool::Opencode | Tool::Pi, Some((provider, _))) => format!("{name}/{provider}"),
+        _ => name,
     }
 }

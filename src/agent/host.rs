@@ -6,12 +6,18 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::tools::claude_settings::LOCAL_FILE;
+use crate::git::Repo;
+
 /// A snapshot of the daemon's variables and home folder. It holds credentials, so it has no `Debug`.
 #[derive(Clone)]
 pub struct Host {
     variables: BTreeMap<String, String>,
     home: Option<PathBuf>,
     pub(super) is_root: bool,
+    /// The top folder of the user's checkout.
+    pub(super) checkout: Option<PathBuf>,
+    pub(super) local_claude_settings: Value,
 }
 
 impl Host {
@@ -21,8 +27,24 @@ impl Host {
         Self { is_root: nix::unistd::geteuid().is_root(), ..Self::new(variables, std::env::home_dir()) }
     }
 
+    /// This machine, with the settings that the agents' CLIs have in the user's checkout.
+    pub fn with_checkout(repo: &Repo) -> Self {
+        // The file can say where the key is sent. So it is read once, and never if an agent's work could have brought it.
+        let mut local_claude_settings = read_json(&repo.root().join(LOCAL_FILE));
+        if !local_claude_settings.is_null() && !is_users_own(repo, Path::new(LOCAL_FILE)) {
+            local_claude_settings = Value::Null;
+        }
+        Self { checkout: Some(repo.root().to_owned()), local_claude_settings, ..Self::current() }
+    }
+
     pub fn new(variables: impl IntoIterator<Item = (String, String)>, home: Option<PathBuf>) -> Self {
-        Self { variables: variables.into_iter().collect(), home, is_root: false }
+        Self {
+            variables: variables.into_iter().collect(),
+            home,
+            is_root: false,
+            checkout: None,
+            local_claude_settings: Value::Null,
+        }
     }
 
     /// This host, with `variables` on top of its own.
@@ -80,4 +102,10 @@ impl Host {
 pub(super) fn read_json(path: &Path) -> Value {
     let text = fs::read_to_string(path).unwrap_or_default();
     serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
+}
+
+/// Whether the file is neither tracked, in any letter case, nor reached through a link.
+fn is_users_own(repo: &Repo, path: &Path) -> bool {
+    let is_plain = crate::files::is_plain_below(repo.root(), path) && !repo.root().join(path).is_symlink();
+    is_plain && repo.tracks_in_any_case(path).is_ok_and(|is_tracked| !is_tracked)
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Host, ModelRoutes, WriteBack};
-use crate::config::{Config, Tool};
+use crate::config::{Config, Program};
 use crate::error::Problem;
 use crate::text::shell_word;
 
@@ -23,7 +23,7 @@ const MAX_SETTINGS_FILE_BYTES: u64 = 1 << 20;
 pub struct Request<'a> {
     pub config: &'a Config,
     pub host: &'a Host,
-    pub tool: Tool,
+    pub program: &'a Program,
     pub model: Option<&'a str>,
     /// Whether the agent runs in a container or a pod.
     pub is_isolated: bool,
@@ -31,9 +31,11 @@ pub struct Request<'a> {
     pub budget_usd: Option<f64>,
     /// An empty, private, writable folder, as the agent sees it. It is deleted after the run.
     pub state_dir: &'a Path,
+    /// The worktree, as the agent sees it.
+    pub work_dir: &'a Path,
 }
 
-/// How to start an agent. The prompt goes to stdin. Only `argv` may be shown, because the rest holds credentials.
+/// How to start an agent. The prompt goes to stdin, or into an ACP session. Only `argv` may be shown, because the rest holds credentials.
 pub struct Launch {
     pub argv: Vec<String>,
     pub env: Vec<(String, String)>,
@@ -62,15 +64,14 @@ pub(super) struct LaunchBuilder<'a> {
 
 impl<'a> LaunchBuilder<'a> {
     pub fn new(request: &'a Request<'a>) -> Self {
-        let agent = &request.config.agent;
-        let has_own_command = agent.tool == request.tool && !agent.command.is_empty();
+        let Program { tool, command, .. } = request.program;
         Self {
             request,
             host: request.host.clone(),
             write_back: None,
             stop_signal: Signal::SIGTERM,
             routes: ModelRoutes::new(request.config),
-            argv: if has_own_command { agent.command.clone() } else { vec![request.tool.name().into()] },
+            argv: if command.is_empty() { vec![tool.name().into()] } else { command.clone() },
             env: BTreeMap::new(),
             files: BTreeMap::new(),
             browser_script: None,
@@ -82,10 +83,19 @@ impl<'a> LaunchBuilder<'a> {
         self.request.config.agent.user_config
     }
 
-    /// `agent.args`. They were written for the configured tool, so no other tool gets them.
+    /// A PRD may ask for a tool that the config has no command for.
+    pub fn require_command(&self) -> Result<(), Problem> {
+        let Program { tool, command, .. } = self.request.program;
+        if command.is_empty() {
+            return Err(Problem::without_hint(format!(
+                "the agent `{tool}` needs `tool = \"{tool}\"` and `command = [\"./program\"]` under [agent]"
+            )));
+        }
+        Ok(())
+    }
+
     pub fn user_args(&self) -> &'a [String] {
-        let agent = &self.request.config.agent;
-        if agent.tool == self.request.tool { &agent.args } else { &[] }
+        &self.request.program.args
     }
 
     pub fn args<'w>(&mut self, words: impl IntoIterator<Item = &'w str>) {
@@ -184,6 +194,13 @@ impl<'a> LaunchBuilder<'a> {
     pub fn browser_env_file(&mut self, variable: &str, content: String) {
         self.file("browser.json", content);
         self.browser_script = Some(format!("export {variable}={}", shell_word(&self.state_path("browser.json"))));
+    }
+
+    /// Puts a file with this content in the state folder if the image has a browser.
+    pub fn browser_file(&mut self, relative: &str, content: String) {
+        self.file("browser.json", content);
+        let [from, to] = ["browser.json", relative].map(|path| shell_word(&self.state_path(path)).into_owned());
+        self.browser_script = Some(format!("cp {from} {to}"));
     }
 
     pub fn build(mut self) -> Launch {

@@ -1,5 +1,6 @@
 //! The coding-agent CLIs behind one interface. An adapter describes a launch and parses output. It starts no process.
 
+pub(crate) mod acp;
 mod choice;
 mod host;
 mod launch;
@@ -13,15 +14,16 @@ mod tools;
 
 use jiff::tz::TimeZone;
 
-pub(crate) use choice::{AgentPreference, Choice, choose, provider};
+pub(crate) use choice::{AgentPreference, Choice, check_models, choose};
 pub(crate) use host::Host;
 pub(crate) use launch::{Launch, Request};
 pub use output::{Activity, Ending, Outcome, Reader, Report, ends_with_sentinel};
 pub(crate) use routes::ModelRoutes;
 pub(crate) use secrets::{credential_names, secrets};
+pub(crate) use tools::claude_settings::{explain_denial, find_disabled_bypass};
 pub(crate) use tools::codex_login::WriteBack;
 
-use crate::config::{Config, Stage, Tool};
+use crate::config::{AgentRole, Config, Tool};
 use crate::error::Problem;
 use launch::LaunchBuilder;
 use output::JsonLinesReader;
@@ -61,13 +63,36 @@ pub(crate) fn launch(request: &Request) -> Result<Launch, Problem> {
     Ok(launch)
 }
 
-/// Checks that `tool` can be started and can reach its model. It prepares a real launch, so that it reports exactly
+/// Checks each agent that the config names, the main one first.
+pub(crate) fn check_all(config: &Config, host: &Host, is_isolated: bool) -> Result<Vec<(Choice, Access)>, Problem> {
+    let model_warning = check_models(config)?;
+    let mut checked: Vec<(Choice, Access)> = Vec::new();
+    for choice in Choice::all(config, host) {
+        let role = choice.role;
+        let name_entry =
+            |problem: Problem| if role == AgentRole::Main { problem } else { problem.with_context(role.key()) };
+        let mut access = access(config, host, &choice, is_isolated).map_err(name_entry)?;
+        access.warnings.retain(|warning| checked.iter().all(|(_, earlier)| !earlier.warnings.contains(warning)));
+        let shares_provider = checked.iter().any(|(earlier, _)| earlier.provider == choice.provider);
+        match role {
+            AgentRole::Main => access.warnings.extend(model_warning.clone()),
+            AgentRole::Fallback(_) if shares_provider => access.warn(name_entry(Problem::new(
+                format!("it pauses together with the agent before it that also uses {}", choice.provider),
+                "name another tool, or a model of another provider",
+            ))),
+            _ => {}
+        }
+        checked.push((choice, access));
+    }
+    Ok(checked)
+}
+
+/// Checks that an agent can be started and can reach its model. It prepares a real launch, so that it reports exactly
 /// what a run would get.
-pub(crate) fn access(config: &Config, host: &Host, tool: Tool, is_isolated: bool) -> Result<Access, Problem> {
-    let preference = AgentPreference { agent: Some(tool), model: None };
-    let choice = choose(config, host, Stage::Implement, preference, AgentPreference::default());
-    let model = choice.model.as_deref();
-    let request = Request { config, host, tool, model, is_isolated, budget_usd: None, state_dir: "state".as_ref() };
+pub(crate) fn access(config: &Config, host: &Host, choice: &Choice, is_isolated: bool) -> Result<Access, Problem> {
+    let (state_dir, work_dir) = ("state".as_ref(), "work".as_ref());
+    let (program, model) = (&choice.program, choice.model.as_deref());
+    let request = Request { config, host, program, model, is_isolated, budget_usd: None, state_dir, work_dir };
     let (launch, mut access) = prepare(&request)?;
     if !is_isolated
         && let Some(program) = launch.argv.first()
@@ -80,7 +105,7 @@ pub(crate) fn access(config: &Config, host: &Host, tool: Tool, is_isolated: bool
     access.is_behind_gateway = launch.routes.keep_keys_outside();
     if access.is_behind_gateway {
         access.credential += ", which the gateway keeps out of the container";
-    } else if config.has_slot_network() && tool != Tool::Command {
+    } else if config.has_slot_network() && choice.tool() != Tool::Command {
         let reason = if config.gateway.enabled { "the gateway cannot hold it" } else { "the gateway is off" };
         access.credential += &format!(", which goes into the container because {reason}");
     }
@@ -95,13 +120,14 @@ pub(crate) fn access(config: &Config, host: &Host, tool: Tool, is_isolated: bool
 
 fn prepare(request: &Request) -> Result<(Launch, Access), Problem> {
     let mut builder = LaunchBuilder::new(request);
-    let access = match request.tool {
+    let access = match request.program.tool {
         Tool::Claude => claude::prepare(&mut builder),
         Tool::Codex => codex::prepare(&mut builder),
         Tool::Opencode => opencode::prepare(&mut builder),
         Tool::Pi => pi::prepare(&mut builder),
         Tool::Amp => amp::prepare(&mut builder),
         Tool::Command => command::prepare(&mut builder),
+        Tool::Acp => acp::prepare(&mut builder),
     }?;
     Ok((builder.build(), access))
 }
@@ -118,6 +144,7 @@ pub fn reader_in(tool: Tool, zone: TimeZone) -> Box<dyn Reader> {
         Tool::Codex => JsonLinesReader::boxed(codex::CodexParser, zone),
         Tool::Opencode => JsonLinesReader::boxed(opencode::OpencodeParser::default(), zone),
         Tool::Pi => JsonLinesReader::boxed(pi::PiParser, zone),
+        Tool::Acp => JsonLinesReader::boxed(acp::AcpParser::default(), zone),
         Tool::Command => Box::new(command::PlainTextReader::new(zone)),
     }
 }

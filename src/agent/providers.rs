@@ -6,9 +6,9 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::Access;
 use super::host::read_json;
 use super::launch::LaunchBuilder;
+use super::{Access, Host};
 use crate::config::is_variable_name;
 use crate::egress::Api;
 use crate::error::Problem;
@@ -18,7 +18,7 @@ pub(super) struct Provider {
     pub name: &'static str,
     pub api: Api,
     /// The base URL, with the version of the interface.
-    url: &'static str,
+    pub url: &'static str,
     pub key_variables: &'static [&'static str],
 }
 
@@ -51,6 +51,19 @@ pub(super) const PROVIDERS: [Provider; 9] = [
     provider("cerebras", Api::OpenAi, "https://api.cerebras.ai/v1", &["CEREBRAS_API_KEY"]),
 ];
 
+/// The providers whose key is not in `<PROVIDER>_API_KEY`. The gateway does not know them.
+const OTHER_KEYS: [(&str, &str); 8] = [
+    ("azure-openai-responses", "AZURE_OPENAI_API_KEY"),
+    ("azure-openai-responses", "AZURE_OPENAI_BASE_URL"),
+    ("azure-openai-responses", "AZURE_OPENAI_RESOURCE_NAME"),
+    ("vercel-ai-gateway", "AI_GATEWAY_API_KEY"),
+    ("huggingface", "HF_TOKEN"),
+    ("opencode-go", "OPENCODE_API_KEY"),
+    ("kimi-coding", "KIMI_API_KEY"),
+    // pi also takes `GH_TOKEN`, but an agent could push with that.
+    ("github-copilot", "COPILOT_GITHUB_TOKEN"),
+];
+
 /// A credential with this in it is the token of a Claude subscription, whichever variable holds it.
 const SUBSCRIPTION_SIGN: &str = "sk-ant-oat";
 
@@ -79,7 +92,7 @@ pub(super) fn credentials_for_model(
     copy: &str,
     own_settings: &str,
 ) -> Result<Access, Problem> {
-    let tool = builder.request.tool;
+    let tool = builder.request.program.tool;
     let is_isolated = builder.request.is_isolated;
     let provider = model_provider(builder);
     let is_wanted = |name: &str| provider.is_none_or(|provider| provider == name);
@@ -87,6 +100,7 @@ pub(super) fn credentials_for_model(
     let mut variables: Vec<&str> = known.clone().flat_map(|known| known.key_variables).copied().collect();
     let needs_key = provider.is_some() && !variables.is_empty();
     let usual_variable = format!("{}_API_KEY", provider.unwrap_or(tool.name()).to_uppercase().replace('-', "_"));
+    variables.extend(OTHER_KEYS.iter().filter(|(name, _)| provider == Some(name)).map(|(_, variable)| variable));
     variables.push(&usual_variable);
     builder.inherit_env(&variables);
 
@@ -180,7 +194,7 @@ pub(super) fn base_urls(builder: &LaunchBuilder) -> BTreeMap<&'static str, Strin
 }
 
 /// Sets the value at `path` in a CLI's settings, and makes the objects on the way.
-pub(super) fn set_setting(settings: &mut Value, path: &[&str], value: &str) {
+pub(super) fn set_setting(settings: &mut Value, path: &[&str], value: impl Into<Value>) {
     let place = path.iter().fold(settings, |parent, key| {
         if !parent.is_object() {
             *parent = Value::Object(Map::new());
@@ -197,12 +211,16 @@ pub(super) fn allow_urls_in(builder: &mut LaunchBuilder, patterns: &[&str]) {
     }
 }
 
+pub(super) fn aws_region(host: &Host) -> &str {
+    host.get("AWS_REGION").or(host.get("AWS_DEFAULT_REGION")).unwrap_or("us-east-1")
+}
+
 pub(super) fn bedrock(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     builder.inherit_env(&["AWS_*"]);
     builder.copy_env_file("AWS_WEB_IDENTITY_TOKEN_FILE")?;
     builder.copy_env_file("AWS_CA_BUNDLE")?;
     allow_urls_in(builder, &["ANTHROPIC_BEDROCK_BASE_URL", "AWS_ENDPOINT_URL*"]);
-    let region = builder.host.get("AWS_REGION").or(builder.host.get("AWS_DEFAULT_REGION")).unwrap_or("us-east-1");
+    let region = aws_region(&builder.host);
     for service in ["bedrock-runtime", "bedrock", "sts"] {
         builder.routes.allow(&[&format!("{service}.{region}.amazonaws.com")]);
     }

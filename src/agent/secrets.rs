@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::host::read_json;
-use super::tools::{amp, claude, codex_login, opencode, pi};
+use super::tools::{amp, claude, claude_settings, codex_login, opencode, pi};
 use super::{Host, providers};
 use crate::config::Config;
 use crate::network;
@@ -25,16 +25,20 @@ const CREDENTIALS: &[&str] = &[
     "AMP_API_KEY",
 ];
 
+const AWS_KEYS: &[&str] = &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+
 /// A cloud's credentials count as model credentials only if the variable beside them says that the model runs there.
 const CLOUD_CREDENTIALS: &[(&str, &[&str])] = &[
-    (claude::BEDROCK, &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]),
+    (claude::BEDROCK, AWS_KEYS),
+    (claude::MANTLE, AWS_KEYS),
+    (claude::ANTHROPIC_AWS, AWS_KEYS),
     (claude::VERTEX, &["GOOGLE_APPLICATION_CREDENTIALS"]),
     (claude::FOUNDRY, &["AZURE_CLIENT_SECRET"]),
 ];
 
 /// The host's variables that hold model credentials, for any tool. Setup and checks do not inherit them.
 pub fn credential_names(host: &Host) -> Vec<String> {
-    let with_settings = host.overlaid(claude::settings_env(host));
+    let with_settings = host.overlaid(claude_settings::settings_env(host));
     let clouds = CLOUD_CREDENTIALS.iter().filter(|(switch, _)| with_settings.is_on(switch));
     let keys = providers::PROVIDERS.iter().flat_map(|provider| provider.key_variables);
     let lists = clouds.flat_map(|(_, names)| *names).chain(keys);
@@ -55,13 +59,13 @@ pub fn secrets(config: &Config, host: &Host) -> Vec<String> {
     for password in network::proxy_passwords() {
         collector.add(&password);
     }
-    let settings_env = claude::settings_env(host);
+    let settings_env = claude_settings::settings_env(host);
     for (name, value) in &settings_env {
         collector.scan_variable(name, value);
     }
     let host = &host.overlaid(settings_env);
     for path in [
-        claude::login_file(host),
+        claude_settings::login_file(host),
         codex_login::login_file(host),
         opencode::login_file(host),
         pi::login_file(host),
@@ -71,7 +75,7 @@ pub fn secrets(config: &Config, host: &Host) -> Vec<String> {
         collector.scan_json("", &read_json(&path));
     }
     if config.agent.user_config {
-        collector.scan_json("", &claude::mcp_servers(host));
+        collector.scan_json("", &claude_settings::mcp_servers(host));
     }
     for path in [host.in_home(".npmrc"), host.path("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")] {
         collector.scan_ini(&fs::read_to_string(path).unwrap_or_default());

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::*;
+use crate::config::Stage;
 
 const ALL: [Tool; 5] = [Tool::Claude, Tool::Codex, Tool::Opencode, Tool::Pi, Tool::Amp];
 const KEYS: &str = "ANTHROPIC_API_KEY=key-of-anthropic OPENAI_API_KEY=key-of-openai AMP_API_KEY=key-of-amp";
@@ -32,11 +33,15 @@ impl Machine {
     fn launch(&self, tool: Tool, model: Option<&str>, is_isolated: bool) -> Launch {
         let Self { config, host, .. } = self;
         let state_dir = Path::new("/state");
-        launch(&Request { config, host, tool, model, is_isolated, budget_usd: Some(1.25), state_dir }).unwrap()
+        let (program, work_dir) = (&config.agent.program(tool), Path::new("/work \"tree\""));
+        launch(&Request { config, host, program, model, is_isolated, budget_usd: Some(1.25), state_dir, work_dir })
+            .unwrap()
     }
 
     fn access(&self, tool: Tool, is_isolated: bool) -> Result<Access, Problem> {
-        access(&self.config, &self.host, tool, is_isolated)
+        let preference = AgentPreference { agent: Some(tool), model: None };
+        let choice = choose(&self.config, &self.host, Stage::Implement, preference, AgentPreference::default());
+        access(&self.config, &self.host, &choice, is_isolated)
     }
 }
 
@@ -252,4 +257,29 @@ fn a_credential_that_the_gateway_cannot_hold_goes_in_and_its_host_is_allowed() {
         assert!(launch.gives("the-secret") && launch.routes.direct.contains(&host.parse().unwrap()), "{tool}");
         assert!(machine.access(tool, true).unwrap().credential.contains("goes into the container"), "{tool}");
     }
+}
+
+#[test]
+fn providers_with_unusual_variables_get_their_keys_and_claudes_other_clouds_start() {
+    let machine = Machine::new("HF_TOKEN=key-of-hf GH_TOKEN=key-of-github COPILOT_GITHUB_TOKEN=key-of-copilot", "");
+    assert!(machine.launch(Tool::Pi, Some("huggingface/m"), true).gives("key-of-hf"));
+    let copilot = machine.launch(Tool::Pi, Some("github-copilot/m"), true);
+    assert!(copilot.gives("key-of-copilot") && !copilot.gives("key-of-github") && !copilot.gives("key-of-hf"));
+    assert!(copilot.gives(r#""defaultProjectTrust":"always""#) && copilot.gives("chrome-devtools"));
+
+    for switch in ["CLAUDE_CODE_USE_MANTLE", "CLAUDE_CODE_USE_ANTHROPIC_AWS"] {
+        let machine = Machine::new(&format!("{switch}=1 AWS_ACCESS_KEY_ID=key-of-aws"), "");
+        assert!(machine.launch(Tool::Claude, None, true).gives("key-of-aws"), "{switch}");
+    }
+    for unknown in ["CLAUDE_CODE_USE_NEW_CLOUD=1", "ANTHROPIC_PROFILE=work"] {
+        assert_eq!(Machine::new(unknown, "").access(Tool::Claude, true).unwrap().warnings.len(), 1, "{unknown}");
+    }
+    assert!(Machine::new("CLAUDE_CODE_USE_BEDROCK=0", "").access(Tool::Claude, true).is_err());
+}
+
+#[test]
+fn codex_on_the_host_trusts_the_worktree() {
+    let launch = Machine::new(KEYS, "").launch(Tool::Codex, None, false);
+    let setting: toml::Table = launch.argv.iter().find(|word| word.starts_with("projects=")).unwrap().parse().unwrap();
+    assert_eq!(setting["projects"]["/work \"tree\""]["trust_level"].as_str(), Some("trusted"));
 }

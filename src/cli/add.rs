@@ -1,8 +1,9 @@
 //! `ralphd add`: puts a copy of a task file in the queue.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{Exit, Global, Project, print_err, print_out, validate};
@@ -11,6 +12,9 @@ use crate::layout::EXCLUDES;
 use crate::prd::Prd;
 pub use crate::queue::slug_of;
 use crate::queue::{Entry, State, objective};
+use crate::{files, text};
+
+const NOTES_FILE: &str = "progress.txt";
 
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd add tasks/login.md")]
@@ -32,7 +36,16 @@ pub fn run(global: &Global, args: &AddArgs) -> Result<Exit> {
     let extension = args.file.extension().map_or("json".into(), |extension| extension.to_string_lossy().to_lowercase());
     let state = if args.draft { State::Draft } else { State::Ready };
 
-    let entry = enqueue(&project, &name, &extension, state, &prd.bytes())?;
+    let entry = match notes_beside(&args.file)? {
+        None => enqueue(&project, &name, &extension, state, &prd.bytes())?,
+        Some(notes) => {
+            // It is a draft until it has its notes, because an agent may start at once.
+            let draft = enqueue(&project, &name, &extension, State::Draft, &prd.bytes())?;
+            files::write_durably(&project.layout.progress(draft.slug()), text::decode(&notes).text.as_bytes())?;
+            print_err(&format!("Its agents get the notes in {NOTES_FILE} beside it."));
+            if args.draft { draft } else { project.queue.rename(&draft, State::Ready)? }
+        }
+    };
     print_out(&project.layout.show(&project.queue.path(&entry)));
     let counts = validate::story_counts(&prd);
     if args.draft {
@@ -41,6 +54,15 @@ pub fn run(global: &Global, args: &AddArgs) -> Result<Exit> {
         print_err(&format!("Queued {counts}."));
     }
     Ok(Exit::Success)
+}
+
+/// Other loop tools keep their agents' notes beside a file that is always named `prd.json`.
+fn notes_beside(file: &Path) -> Result<Option<Vec<u8>>> {
+    if !file.ends_with("prd.json") {
+        return Ok(None);
+    }
+    let notes = file.with_file_name(NOTES_FILE);
+    files::if_exists(fs::read(&notes)).with_context(|| format!("cannot read {}", notes.display()))
 }
 
 /// Puts a PRD in the project's queue, after making sure that git ignores the queue's files.

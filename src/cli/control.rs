@@ -23,7 +23,7 @@ pub struct RetryArgs {
     /// The PRD's slug, or a unique part of it
     #[arg(required_unless_present = "all")]
     name: Option<String>,
-    /// Every PRD that is failed, in conflict or blocked, but no draft
+    /// Every PRD that is failed, in conflict, blocked or ~running from a clone, but no draft
     #[arg(long, conflicts_with = "name")]
     all: bool,
     /// Advice for the PRD's next agents; an empty one removes the last

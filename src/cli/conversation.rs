@@ -6,11 +6,11 @@ use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::agent::{self, AgentPreference, Host};
+use crate::agent::{self, Choice, Host};
 use crate::config::{Config, Stage, Tool};
 use crate::error::Problem;
 use crate::layout::Layout;
@@ -32,28 +32,32 @@ pub fn prompt(layout: &Layout, config: &Config, idea: &str) -> Result<String> {
     prompt::render(layout, Stage::Design, &Brief { description: idea.to_owned(), steering, ..Brief::default() }, custom)
 }
 
-pub async fn converse(layout: &Layout, config: &Config, idea: &str) -> Result<ExitStatus> {
-    let choice =
-        agent::choose(config, &Host::current(), Stage::Design, AgentPreference::default(), AgentPreference::default());
+pub async fn converse(layout: &Layout, config: &Config, host: &Host, idea: &str) -> Result<ExitStatus> {
+    agent::check_models(config)?;
+    let choice = Choice::usual(config, host, Stage::Design);
     let mut prompt = prompt(layout, config, idea)?;
     // The CLI would read a leading `-` as a flag, and pi would read a leading `@` as a file name.
     if prompt.starts_with(['-', '@']) {
         prompt.insert(0, '\n');
     }
-    let program = config.agent.command.first().map_or(choice.tool.name(), String::as_str);
+    let program = choice.program.name();
     let mut command = Command::new(program);
     command.args(config.agent.command.iter().skip(1)).current_dir(layout.root());
     command.env("RALPH_STAGE", Stage::Design.name()).env_remove("CLAUDECODE");
     if let Some(model) = &choice.model {
-        if choice.tool == Tool::Command {
+        if choice.tool() == Tool::Command {
             command.env("RALPH_MODEL", model);
         } else {
             command.args(["--model", model]);
         }
     }
-    match choice.tool {
+    match choice.tool() {
         Tool::Claude | Tool::Codex | Tool::Pi => command.arg(prompt),
         Tool::Opencode => command.args(["--prompt", &prompt]),
+        Tool::Acp => bail!(Problem::new(
+            "design needs an agent that talks on the terminal, which an ACP agent does not",
+            "name another one with --tool",
+        )),
         // These read their first message from stdin, and the rest from the terminal itself.
         Tool::Amp | Tool::Command => {
             let mut file = tempfile::tempfile()?;

@@ -5,6 +5,7 @@ use clap::Args;
 
 use super::foreground::AgentFlags;
 use super::{Exit, Global, Project, conversation, print_err, print_out};
+use crate::agent::Host;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -25,7 +26,9 @@ pub async fn run(global: &Global, args: DesignArgs) -> Result<Exit> {
     let layout = &project.layout;
     let config = project.config(&args.agent.overrides())?;
     let before = conversation::specs(layout);
-    let status = conversation::converse(layout, &config, args.idea.join(" ").trim()).await?;
+    let status =
+        conversation::converse(layout, &config, &Host::with_checkout(&project.repo), args.idea.join(" ").trim())
+            .await?;
     let mut written = conversation::specs(layout);
     written.retain(|path, content| before.get(path) != Some(content));
     for path in written.keys() {

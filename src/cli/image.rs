@@ -50,7 +50,7 @@ struct BuildArgs {
 }
 
 fn installable_agent() -> impl TypedValueParser<Value = Tool> {
-    let tools = <Tool as clap::ValueEnum>::value_variants().iter().filter(|tool| **tool != Tool::Command);
+    let tools = <Tool as clap::ValueEnum>::value_variants().iter().filter(|tool| !tool.needs_command());
     PossibleValuesParser::new(tools.map(|tool| tool.name())).try_map(|name| name.parse::<Tool>())
 }
 

@@ -1,5 +1,7 @@
 //! `ralphd loop`: repeats one task until the agent promises that it is done, and the gate passes.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 use clap::Args;
 
@@ -11,13 +13,13 @@ use crate::workflow::{Workflow, WorkflowKind, input_docs};
 #[derive(Args)]
 #[command(after_help = "Examples:
   ralphd loop \"Add a --json flag to the list command, with tests\"
-  ralphd loop \"docs/plan.md docs/prd.md\" --max-iterations 20
+  ralphd loop \"docs/plan.md docs/prd.md\" 20
   ralphd loop \"Port the tests to pytest\" --promise PORTED --model sonnet
 
 Specs and plans that the task names need not be committed. After an interruption or a
 failure, the same command goes on where the job stopped.")]
 pub struct LoopArgs {
-    /// What to do, or the files that say it
+    /// What to do, or the files that say it; a number after a quoted task is --max-iterations
     #[arg(required = true)]
     task: Vec<String>,
     /// The most agent runs [default: limits.iterations, or 100]
@@ -44,11 +46,13 @@ fn parse_promise(text: &str) -> Result<String, &'static str> {
 
 pub async fn run(global: &Global, args: LoopArgs) -> Result<Exit> {
     let project = Project::open(global)?;
-    let task = args.task.join(" ");
+    let working_dir = global.dir.clone().unwrap_or_else(|| ".".into());
+    let mut words = args.task;
+    let iterations = args.max_iterations.or_else(|| take_count(&mut words, &working_dir));
+    let task = words.join(" ");
     if task.trim().is_empty() {
         bail!(Problem::new("the task is empty", "say what to do, as in: ralphd loop \"Add a --json flag\""));
     }
-    let working_dir = global.dir.clone().unwrap_or_else(|| ".".into());
     let named_files = input_docs::named_in(&task, project.layout.root(), &working_dir);
     let (inside, outside): (Vec<_>, Vec<_>) = named_files.into_iter().partition(|path| path.is_relative());
     for path in outside {
@@ -58,7 +62,7 @@ pub async fn run(global: &Global, args: LoopArgs) -> Result<Exit> {
         ));
     }
     let workflow = args.landing.apply(Workflow {
-        iterations: args.max_iterations,
+        iterations,
         promise: args.promise,
         input_docs: inside,
         ..Workflow::new(WorkflowKind::Loop)
@@ -72,6 +76,19 @@ pub async fn run(global: &Global, args: LoopArgs) -> Result<Exit> {
         task,
     };
     Ok(job.run().await?.exit)
+}
+
+/// Removes a last number that is a count, as in `loop "plan.md prd.md" 5`. In `loop fix issue 5` it is part of the task.
+fn take_count(words: &mut Vec<String>, working_dir: &Path) -> Option<u32> {
+    let (last, task) = words.split_last()?;
+    let count = last.parse().ok().filter(|count| *count > 0)?;
+    let is_whole_task = |word: &String| word.contains(' ') || working_dir.join(word).exists();
+    if task.is_empty() || !task.iter().all(is_whole_task) {
+        return None;
+    }
+    words.pop();
+    print_err(&format!("{count} is taken as the most agent runs. If it is part of the task, put it in the quotes."));
+    Some(count)
 }
 
 /// "loop", followed by the first words of the task.

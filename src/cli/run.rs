@@ -12,7 +12,8 @@ use super::detach::{self, Handshake};
 use super::reaper::{self, Reaper};
 use super::signals::Signals;
 use super::{Exit, Global, Project, print_out};
-use crate::config::{Overrides, Span, Tool};
+use crate::agent::{self, Choice, Host};
+use crate::config::{Overrides, Span, Stage, Tool};
 use crate::events::Events;
 use crate::events::ShutdownReason;
 use crate::events::journal::Journal;
@@ -146,7 +147,7 @@ pub async fn run(global: &Global, args: RunArgs) -> Result<Exit> {
     }
     let overrides = args.settings.overrides();
     if args.print_config {
-        print_out(project.config(&overrides)?.to_toml()?.trim_end());
+        print_config(&project, &overrides)?;
         return Ok(Exit::Success);
     }
     if args.detach && !args.process.detached {
@@ -154,6 +155,23 @@ pub async fn run(global: &Global, args: RunArgs) -> Result<Exit> {
     }
     let options = Options { once: args.once, max_wait: args.max_wait.map(|time| time.0), only: Vec::new(), overrides };
     serve_with(&project, options, &args.process).await
+}
+
+/// Prints valid TOML, with comments on what the settings do not show by themselves.
+fn print_config(project: &Project, overrides: &Overrides) -> Result<()> {
+    let config = project.config(overrides)?;
+    let unused_model = agent::check_models(&config)?;
+    let choice = Choice::usual(&config, &Host::with_checkout(&project.repo), Stage::Implement);
+    let model = match &choice.model {
+        Some(model) => format!("{model}, from {}", choice.model_source),
+        None => format!("none is named, so {} chooses", choice.program.name()),
+    };
+    let comments = [format!("Repository: {}", project.layout.root().display()), format!("Model for stories: {model}")];
+    for comment in comments.into_iter().chain(unused_model.map(|problem| problem.to_string())) {
+        print_out(&format!("# {}", crate::text::one_line(&comment)));
+    }
+    print_out(config.to_toml()?.trim_end());
+    Ok(())
 }
 
 /// Serves the queue in this process, showing the log on stdout.

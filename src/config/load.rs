@@ -10,6 +10,7 @@ use toml::de::{DeTable, Deserializer};
 use toml::{Table, Value};
 
 use super::ChecksConfig;
+use super::agents::switch_tool;
 use super::validate::{self, InvalidSetting};
 use super::{Config, RuntimeKind, Span, Tool, normalize, values};
 use crate::error::Problem;
@@ -46,9 +47,18 @@ pub fn load_from(project_file: &Path, bytes: &[u8], flags: &Overrides) -> Result
     if let Some(path) = user_config_path() {
         overlay(&mut merged, parse_layer(&path, &read(&path)?)?);
     }
-    overlay(&mut merged, parse_layer(project_file, bytes)?);
+    let project = parse_layer(project_file, bytes)?;
+    if let Some(tool) = project.get("agent").and_then(|agent| agent.get("tool")?.as_str()?.parse().ok()) {
+        switch_tool(&mut merged, tool);
+    }
+    overlay(&mut merged, project);
+    let tool_in_variable = variable("RALPH_AGENT").map(|name| name.parse::<Tool>()).transpose();
+    let tool_in_variable = tool_in_variable.map_err(|problem| problem.with_context("RALPH_AGENT"))?;
+    if let Some(tool) = flags.tool.or(tool_in_variable) {
+        switch_tool(&mut merged, tool);
+    }
     let mut config: Config = merged.try_into().map_err(|error| file_problem(project_file, error))?;
-    apply_environment(&mut config)?;
+    apply_environment(&mut config, tool_in_variable);
     apply_flags(&mut config, flags);
     validate::check_values(&config)
         .and_then(|()| validate::check_combination(&config))
@@ -170,11 +180,12 @@ fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn apply_environment(config: &mut Config) -> Result<(), Problem> {
-    if let Some(name) = variable("RALPH_AGENT") {
-        config.agent.tool = name.parse::<Tool>().map_err(|problem| problem.with_context("RALPH_AGENT"))?;
-    }
-    if let Some(model) = variable("RALPH_MODEL") {
+/// `RALPH_MODEL` belongs to the tool in `RALPH_AGENT`, if that names one.
+fn apply_environment(config: &mut Config, tool_in_variable: Option<Tool>) {
+    if let Some(model) = variable("RALPH_MODEL")
+        && tool_in_variable.is_none_or(|tool| tool == config.agent.tool)
+    {
+        config.is_model_from_variable = true;
         config.agent.model = Some(model);
         config.agent.models.clear();
     }
@@ -182,13 +193,11 @@ fn apply_environment(config: &mut Config) -> Result<(), Problem> {
         config.container.image = image;
         config.kubernetes.image = None;
     }
-    Ok(())
 }
 
 fn apply_flags(config: &mut Config, flags: &Overrides) {
     config.workers = flags.workers.unwrap_or(config.workers);
     config.poll = flags.poll.unwrap_or(config.poll);
-    config.agent.tool = flags.tool.unwrap_or(config.agent.tool);
     config.limits.iterations = flags.max_iterations.or(config.limits.iterations);
     config.merge.push |= flags.push;
     config.notify.desktop |= flags.notify;

@@ -1,5 +1,6 @@
 //! The user's settings: what they are, and how they are read and checked.
 
+mod agents;
 mod checks;
 pub(crate) mod floor;
 mod guard;
@@ -14,6 +15,7 @@ mod settings;
 mod validate;
 mod values;
 
+pub(crate) use agents::{AgentRole, ConfiguredAgent, EscalateConfig, FallbackConfig, Program};
 pub(crate) use checks::CheckLevel;
 pub(crate) use guard::{GuardConfig, GuardMode};
 pub(crate) use hosts::{Destination, HostPattern};

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use super::values::{Mount, Size, Span};
-use super::{GatewayConfig, GuardConfig, MessageTemplate, NetworkConfig, Price, ServiceConfig};
+use super::{
+    EscalateConfig, FallbackConfig, GatewayConfig, GuardConfig, MessageTemplate, NetworkConfig, Price, ServiceConfig,
+};
 use crate::error::Problem;
 
 pub const DEFAULT_IMAGE: &str = "ralph-worker:latest";
@@ -65,6 +67,9 @@ settings! {
         /// The model that `--model` named, which beats a story's own.
         #[serde(skip)]
         forced_model: Option<String> = None,
+        /// Whether `agent.model` comes from `RALPH_MODEL`.
+        #[serde(skip)]
+        is_model_from_variable: bool = false,
     }
 }
 
@@ -87,11 +92,17 @@ pub enum Tool {
     Pi,
     Amp,
     Command,
+    Acp,
 }
 
 impl Tool {
     pub fn name(self) -> &'static str {
         self.into()
+    }
+
+    /// Whether the user names the program, so that ralphd can neither find nor install it.
+    pub fn needs_command(self) -> bool {
+        matches!(self, Self::Command | Self::Acp)
     }
 }
 
@@ -102,7 +113,7 @@ impl FromStr for Tool {
     fn from_str(name: &str) -> Result<Self, Problem> {
         let tool = Self::VARIANTS.iter().copied().find(|tool| tool.name().eq_ignore_ascii_case(name.trim()));
         tool.ok_or_else(|| {
-            Problem::new(format!("`{name}` is not an agent"), "use claude, codex, opencode, pi, amp or command")
+            Problem::new(format!("`{name}` is not an agent"), "use claude, codex, opencode, pi, amp, acp or command")
         })
     }
 }
@@ -150,7 +161,7 @@ settings! {
         tool: Tool = Tool::Claude,
         /// The default model. A story's own wins, unless `--model` is given.
         model: Option<String> = None,
-        /// The argv for `tool = "command"`; for the others, it replaces the program's name.
+        /// The argv for the tools `command` and `acp`; for the others, it replaces the program's name.
         command: Vec<String> = Vec::new(),
         /// More arguments for the CLI.
         args: Vec<String> = Vec::new(),
@@ -164,6 +175,10 @@ settings! {
         models: BTreeMap<Stage, String> = BTreeMap::new(),
         /// Names such as `opus`, and the model that each stands for.
         aliases: BTreeMap<String, String> = BTreeMap::new(),
+        /// While a provider is paused, the first of these that is not paused does its work.
+        fallback: Vec<FallbackConfig> = Vec::new(),
+        /// The agent that takes over a story that stays red.
+        escalate: Option<EscalateConfig> = None,
     }
 }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
 use super::{
-    Config, ContainerConfig, LimitsConfig, MessageTemplate, NetworkMode, RuntimeKind, ServiceConfig, Size, Tool,
+    AgentRole, Config, ConfiguredAgent, ContainerConfig, EscalateConfig, LimitsConfig, MessageTemplate, NetworkMode,
+    RuntimeKind, ServiceConfig, Size,
 };
 use crate::error::Problem;
 use crate::patterns::Patterns;
@@ -31,6 +32,7 @@ pub fn check_values(config: &Config) -> Validation {
     require("notify.timeout", !notify.timeout.0.is_zero(), ABOVE_ZERO)?;
     require("workers", (1..=MAX_WORKERS).contains(&config.workers), &format!("must be between 1 and {MAX_WORKERS}"))?;
     require("poll", !config.poll.0.is_zero(), ABOVE_ZERO)?;
+    require("agent.escalate.after", config.agent.escalate.as_ref().is_none_or(|it| it.after > 0), ABOVE_ZERO)?;
     check_container(&config.container)?;
     for (name, service) in &config.services {
         check_service(name, service)?;
@@ -74,9 +76,19 @@ pub fn check_values(config: &Config) -> Validation {
 
 /// Checks what can be judged only after all files, variables and flags are merged.
 pub fn check_combination(config: &Config) -> Validation {
-    if config.agent.tool == Tool::Command && config.agent.command.is_empty() {
-        let hint = "set it in .ralph/config.toml, like [\"./agent\"]";
-        return invalid("agent.command", Problem::new("is needed for the agent `command`", hint));
+    for ConfiguredAgent { role, program, .. } in config.agent.all() {
+        if program.tool.needs_command() && program.command.is_empty() {
+            let (key, subject) =
+                if role == AgentRole::Main { ("agent.command".into(), "") } else { (role.key(), "a command ") };
+            let hint = "set it in .ralph/config.toml, like [\"./agent\"]";
+            return invalid(&key, Problem::new(format!("{subject}is needed for the agent `{}`", program.tool), hint));
+        }
+    }
+    if let Some(escalate) = &config.agent.escalate
+        && *escalate == (EscalateConfig { after: escalate.after, ..EscalateConfig::default() })
+    {
+        let hint = "give it a model or a tool, like { after = 2, model = \"opus\" }";
+        return invalid("agent.escalate", Problem::new("names no stronger agent", hint));
     }
     check_network(config)
 }

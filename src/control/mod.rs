@@ -85,11 +85,11 @@ pub fn retry(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<Strin
     Ok(format!("{} is ready{already}{with_note}{}", entry.slug(), start_obstacle(layout)?))
 }
 
-/// Retries every PRD that is failed, in conflict or blocked. Drafts stay drafts.
+/// Retries every PRD that is failed, in conflict or blocked, or that another machine started. Drafts stay drafts.
 pub fn retry_all(layout: &Layout, note: Option<&str>) -> Result<String> {
     require_owner(layout)?;
     let mut parked = Queue::new(layout).scan()?.entries;
-    parked.retain(|entry| entry.state.is_parked());
+    parked.retain(|entry| entry.state.is_parked() || was_started_elsewhere(layout, entry));
     if parked.is_empty() {
         return Ok("Nothing to retry: no PRD is failed, in conflict or blocked".to_owned());
     }
@@ -101,11 +101,16 @@ pub fn retry_all(layout: &Layout, note: Option<&str>) -> Result<String> {
     Ok(format!("{ready} ready again: {}{}", some_of(&slugs, 8), start_obstacle(layout)?))
 }
 
+/// A clone can bring `~running` files. A PRD that a daemon has started here always has a record.
+fn was_started_elsewhere(layout: &Layout, entry: &Entry) -> bool {
+    entry.state == State::Running && matches!(Store::new(layout).record(&entry.id), Ok(None))
+}
+
 fn make_ready(layout: &Layout, entry: &Entry, mut note: Option<&str>) -> Result<()> {
     let slug = entry.slug();
     match entry.state {
         State::Done => bail!("{slug} is done already"),
-        State::Running if lock::holder(layout).is_some() => {
+        State::Running if lock::holder(layout).is_some() && !was_started_elsewhere(layout, entry) => {
             let hint = format!("to start it over, first run `ralphd cancel {}`", shell_word(slug));
             bail!(Problem::new(format!("{slug} is running"), hint))
         }

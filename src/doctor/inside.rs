@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::project::{self, Start};
 use super::{Findings, Subject, network};
 use crate::agent::Access;
-use crate::config::{RuntimeKind, Tool};
+use crate::config::{Program, RuntimeKind, Tool};
 use crate::error::Problem;
 use crate::events::{Events, Purpose};
 use crate::job::{CommandKind, ScratchOptions, Workspace};
@@ -65,7 +65,11 @@ async fn examine_in_workspace(
     let inside = Inside { subject, workspace: &workspace, stop };
     let examine_all = async {
         network::examine(config, &inside, found).await?;
-        inside.agent(found).await?;
+        let mut programs: Vec<Program> = config.agent.all().into_iter().map(|agent| agent.program).collect();
+        programs.dedup_by(|one, other| one.tool == other.tool && one.command == other.command);
+        for program in &programs {
+            inside.agent(program, found).await?;
+        }
         inside.model(access, found).await?;
         inside.programs(found).await
     };
@@ -105,8 +109,7 @@ impl Inside<'_> {
         Ok(output.lines().map(String::from).collect())
     }
 
-    async fn agent(&self, found: &mut Findings) -> Result<()> {
-        let agent = &self.subject.config.agent;
+    async fn agent(&self, agent: &Program, found: &mut Findings) -> Result<()> {
         let tool = agent.tool;
         let place = self.place();
         let mut argv: Vec<&str> = agent.command.iter().map(String::as_str).collect();
@@ -116,6 +119,8 @@ impl Inside<'_> {
         let program = argv[0];
         let fix = if tool == Tool::Command {
             "correct agent.command; a path must be committed, or mounted".to_owned()
+        } else if tool == Tool::Acp {
+            format!("install it {}", if self.is_host() { "on this machine" } else { "in .ralph/Dockerfile" })
         } else if self.is_host() {
             "install it, or give its path in agent.command".to_owned()
         } else {
@@ -123,7 +128,7 @@ impl Inside<'_> {
         };
         if !self.missing([program]).await?.is_empty() {
             found.problem("agent", &format!("there is no `{program}` {place}"), &fix);
-        } else if tool == Tool::Command {
+        } else if tool.needs_command() {
             // The user's own program might start working on any call, so it is not asked for its version.
             found.ok("agent", &format!("`{program}` is there {place}"));
         } else {

@@ -121,7 +121,7 @@ fn open(dir: &Path, flags: &Overrides, findings: &mut Findings) -> Option<Subjec
     let repo =
         findings.require("repository", Repo::discover(dir), "run ralphd in a git checkout, or name one with -C")?;
     let layout = Layout::new(repo.root());
-    let host = Host::current();
+    let host = Host::with_checkout(&repo);
     let file = layout.config_file();
     let config = findings.require("config", config::load(&file, flags), "correct that setting")?;
     let source = if file.exists() { layout.show(&file) } else { "no .ralph/config.toml, so the defaults".into() };

@@ -2,7 +2,7 @@
 
 use super::{Findings, Level, Subject, gigabytes};
 use crate::agent::{self, Access};
-use crate::config::{CheckLevel, Config, MergeMode, RuntimeKind, SetupCommand};
+use crate::config::{AgentRole, CheckLevel, Config, MergeMode, RuntimeKind, SetupCommand};
 use crate::git::{self, Identity};
 use crate::github::pull_request::Pulls;
 use crate::landing::Target;
@@ -61,14 +61,17 @@ pub(super) async fn examine_pull_requests(subject: &Subject, findings: &mut Find
 
 pub(super) fn examine_credentials(subject: &Subject, findings: &mut Findings) -> Option<Access> {
     let Subject { config, host, .. } = subject;
-    let access = agent::access(config, host, config.agent.tool, config.runtime != RuntimeKind::Host);
+    let checked = agent::check_all(config, host, config.runtime != RuntimeKind::Host);
     let fix = "set the agent's key, or log in with its CLI";
-    let access = findings.require("credentials", access, fix)?;
-    findings.ok("credentials", &format!("{}: {}", config.agent.tool, access.credential));
-    for warning in &access.warnings {
-        findings.add_problem("credentials", Level::Warning, warning, fix);
+    let checked = findings.require("credentials", checked, fix)?;
+    for (choice, access) in &checked {
+        let role = if choice.role == AgentRole::Main { String::new() } else { format!(" ({})", choice.role.key()) };
+        findings.ok("credentials", &format!("{}{role}: {}", choice.tool(), access.credential));
+        for warning in &access.warnings {
+            findings.add_problem("credentials", Level::Warning, warning, fix);
+        }
     }
-    Some(access)
+    checked.into_iter().next().map(|(_, access)| access)
 }
 
 /// Every setup command and check.

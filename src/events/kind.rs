@@ -146,6 +146,9 @@ pub enum EventKind {
         model: Option<String>,
         usage: Usage,
         estimate: bool,
+        /// Whether the run spent one of its PRD's iterations.
+        #[serde(default)]
+        is_try: bool,
     },
     StoriesPassed {
         stories: Vec<String>,

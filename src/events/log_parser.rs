@@ -188,6 +188,7 @@ mod tests {
             model: None,
             usage: Usage::default(),
             estimate: false,
+            is_try: true,
         };
         [
             started(Stage::Implement, Some(text())),

@@ -40,6 +40,12 @@ impl Repo {
         Ok(!listed.is_empty())
     }
 
+    /// Like [`Self::tracks`], for a disk that may ignore the case of letters.
+    pub fn tracks_in_any_case(&self, path: &Path) -> Result<bool> {
+        let pattern = format!(":(literal,icase){}", path.display());
+        Ok(!self.git().args(["ls-files", "--", &pattern]).run()?.is_empty())
+    }
+
     /// Whether git would ignore a new file at `path`.
     pub fn ignores(&self, path: &Path) -> Result<bool> {
         Ok(self.git().args(["check-ignore", "-q", "--"]).args([path]).output()?.status.success())

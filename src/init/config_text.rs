@@ -83,12 +83,18 @@ allow = {allow}
     )
 }
 
+use crate::config::Tool;
 pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOptions) -> String {
     // A setting that no flag asks for stays a comment, so that the user's own config can set it.
     let runtime = if options.no_docker { "runtime = \"host\"" } else { "# runtime = \"host\"" };
     let tool = match options.tool {
         Some(tool) => format!("tool = {}", quoted(tool.name())),
         None => "# tool = \"claude\"".to_owned(),
+    };
+    let model = match options.tool {
+        Some(Tool::Codex) => "gpt-5.1-codex",
+        Some(Tool::Opencode | Tool::Pi) => "anthropic/claude-sonnet-4-5",
+        _ => "sonnet",
     };
     let env = env_table(recipe);
     let network = if options.no_docker { String::new() } else { network_tables(recipe) };
@@ -119,7 +125,7 @@ pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOpt
 [agent]
 # claude, codex, opencode, pi or amp.
 {tool}
-# model = "sonnet"
+# model = "{model}"
 
 [container]
 # Download folders that all workers share. To add tools to the image, write .ralph/Dockerfile.

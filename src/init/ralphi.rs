@@ -45,7 +45,7 @@ pub fn import(root: &Path) -> Result<Option<Import>> {
         }
     }
     if root.join(".ralphi/prd.json").exists() {
-        import.warnings.push("ralphi's PRD is not queued; `ralphd add .ralphi/prd.json` does that".to_owned());
+        import.warnings.push("ralphi's PRD is not queued; `ralphd add .ralphi/prd.json` does that, and takes along the notes in progress.txt".to_owned());
     }
     Ok(Some(import))
 }
@@ -113,7 +113,7 @@ fn translate(key: &str, value: &Value) -> Option<Translation> {
             let patterns = strings(value).filter(|patterns| Patterns::new(patterns).is_ok())?;
             LoopSetting("never_touch", patterns.into())
         }
-        "engine" => Translation::Tool(value.as_str()?.parse().ok().filter(|tool| *tool != Tool::Command)?),
+        "engine" => Translation::Tool(value.as_str()?.parse().ok().filter(|tool: &Tool| !tool.needs_command())?),
         _ => return None,
     })
 }

@@ -55,9 +55,18 @@ impl Job {
         } else {
             Errand::Requests
         };
-        let run = AgentRun::new(&self.context, &self.workspace, &self.entry, &self.prd, task, &self.cancel);
+        let run = AgentRun::new(
+            &self.context,
+            &self.workspace,
+            &self.entry,
+            &self.prd,
+            task,
+            &self.record.attempt,
+            &self.cancel,
+        );
         let finished = run.run(&mut self.record).await?;
         let outcome = RunOutcome::of(&finished, &self.config);
+        let outcome = agent::blame_provider(&self.context, &self.entry.id, &finished, outcome);
         self.record_run(&finished, &outcome, errand)?;
         self.handle_run_end(&finished, outcome).await
     }
@@ -86,6 +95,7 @@ impl Job {
         let final_text = is_finished.then_some(run.report.final_text.as_str());
         let is_on_branch = self.collector().apply_output(run.output.as_ref(), outcome.keeps_marks(), final_text)?;
         self.record.attempt.refusals.extend(self.workspace.network.refusals());
+        self.record.attempt.denied = run.report.denied.as_deref().map(|call| self.context.secrets.redact(call).into());
         match errand {
             Errand::Stage => outcome.count(&mut self.record, run.stage, is_on_branch),
             Errand::Findings => {
@@ -112,7 +122,7 @@ impl Job {
     }
 
     async fn handle_run_end(&mut self, run: &FinishedRun, outcome: RunOutcome) -> StepResult<()> {
-        let provider = crate::agent::provider(&run.choice);
+        let provider = run.choice.provider.clone();
         let is_last_outage = is_paid_outage(run, &outcome) && has_too_many_paid_outages(&self.record.attempt);
         match outcome {
             RunOutcome::Succeeded => {
@@ -154,7 +164,8 @@ impl Job {
         }
     }
 
-    /// Waits out a short outage in the slot. Anything longer pauses the provider, and frees the slot.
+    /// Waits out a short outage in the slot. Anything longer pauses the provider. The job then goes on with a
+    /// fallback, or frees its slot.
     async fn handle_provider_error(&mut self, provider: String, error: ProviderError) -> StepResult<()> {
         let delays = &self.config.limits.retry_delays;
         let was_paused = self.context.pauses.current().providers.contains_key(&provider);
@@ -166,6 +177,11 @@ impl Job {
             return self.wait(delay.0, &format!("{delay} to try {provider} again")).await;
         }
         agent::pause_provider(&self.context, &provider, &error, delays)?;
+        self.outages = 0;
+        let mut fallbacks = agent::with_fallbacks(&self.config, &self.context.host, provider.clone()).into_iter();
+        if fallbacks.any(|other| other != provider && !self.context.pauses.current().providers.contains_key(&other)) {
+            return Ok(());
+        }
         Err(JobExit::Yield { provider, reason: error.reason })
     }
 }

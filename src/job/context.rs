@@ -7,6 +7,7 @@ use jiff::civil::Date;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::agent::EarlyFailures;
 use super::dependencies::Dependencies;
 use super::settings::{ConfigStamp, Settings, SharedSettings};
 use super::stalls::Stalls;
@@ -38,6 +39,7 @@ pub struct Context {
     pub check_cache: CheckCache,
     pub port_turns: Arc<PortTurns>,
     pub pauses: Pauses,
+    pub early_failures: EarlyFailures,
     pub spend: Spend,
     pub settings: SharedSettings,
     /// Whether the owner has run `ralphd pause`.

@@ -33,7 +33,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agent::Collector;
-pub use agent::{BriefSource, choose, preview_prompt};
+pub use agent::{BriefSource, EarlyFailures, choose, preview_prompt, with_fallbacks};
 use anyhow::Result;
 use branch::Branch;
 pub use branch::merged_head;
@@ -143,6 +143,7 @@ impl Job {
             Step::Revise => self.revise().await?,
             Step::Gate => return self.gate().await,
             Step::TooManyFailedRuns => return Err(self.too_many_failed_runs()),
+            Step::Stuck => return Err(self.stuck().await?),
             Step::OutOfIterations => return Err(self.out_of_iterations().await?),
         }
         Ok(None)

@@ -6,6 +6,8 @@ use crate::state::Record;
 
 /// This many failed agent runs in a row fail the PRD.
 pub const MAX_FAILED_RUNS: u32 = 3;
+/// This many iterations in a row that change nothing fail a loop, whose budget is large.
+pub const MAX_IDLE_RUNS: u32 = 3;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Step {
@@ -23,6 +25,7 @@ pub enum Step {
     Gate,
     TooManyFailedRuns,
     OutOfIterations,
+    Stuck,
 }
 
 /// The iterations that an attempt may use. By default that is one for each open story, plus a third of
@@ -48,6 +51,8 @@ pub fn step(record: &Record, prd: &Prd, limits: &LimitsConfig) -> Step {
     let Some(story) = prd.next_story() else { return Step::Revise };
     if record.attempt.iterations >= budget(record, limits) {
         Step::OutOfIterations
+    } else if record.attempt.own_budget.is_some() && record.attempt.idle_in_a_row >= MAX_IDLE_RUNS {
+        Step::Stuck
     } else {
         Step::Implement { story: story.id.clone() }
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use super::Job;
 use super::agent::Task;
 use super::exit::{JobExit, StepResult};
-use super::next::{self, MAX_FAILED_RUNS};
+use super::next::{self, MAX_FAILED_RUNS, MAX_IDLE_RUNS};
 use super::workspace::{CachePolicy, FailedCheck};
 use crate::config::CheckLevel;
 use crate::error::Problem;
@@ -97,6 +97,8 @@ impl Job {
         if !marks.is_empty() {
             self.save_marks(marks).await?;
         }
+        let is_loop = self.kind.workflow().is_some();
+        self.record.attempt.misses.retain(|story, _| !is_loop && !marks.contains(story));
         if self.kind.is_reviewable(marks) {
             self.record.steering.unreviewed_from = None;
         }
@@ -140,12 +142,23 @@ impl Job {
 
     pub(super) async fn out_of_iterations(&mut self) -> StepResult<JobExit> {
         let open: Vec<&str> = self.prd.order().iter().map(|story| story.id.as_str()).collect();
+        let iterations = self.record.attempt.iterations;
+        self.give_up(format!("out of iterations ({iterations}), with {} still open", text::some_of(&open, 5))).await
+    }
+
+    pub(super) async fn stuck(&mut self) -> StepResult<JobExit> {
+        self.give_up(format!("it is stuck: {MAX_IDLE_RUNS} runs in a row changed nothing, and it is not done")).await
+    }
+
+    /// Fails the PRD for `cause`, and adds what went wrong in the last run.
+    async fn give_up(&mut self, mut cause: String) -> StepResult<JobExit> {
         let attempt = &self.record.attempt;
-        let mut cause =
-            format!("out of iterations ({}), with {} still open", attempt.iterations, text::some_of(&open, 5));
         let last_run_failed = attempt.red_check.is_some() || attempt.failed_in_a_row > 0;
         if last_run_failed && let Some(last_failure) = &attempt.last_failure {
             cause += &format!(": {last_failure}");
+        }
+        if let Some(call) = &attempt.denied {
+            cause += &format!("; {}", crate::agent::explain_denial(call));
         }
         let feedback: Vec<String> = self.record.feedback.iter().map(ToString::to_string).collect();
         let mut problem = Problem::new(cause, self.read_runs_hint()).with_output(feedback.join("\n\n"));

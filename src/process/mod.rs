@@ -3,12 +3,15 @@
 pub mod bounded;
 mod pipes;
 
+use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use tokio::sync::mpsc;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::sync::{Mutex, mpsc};
 use tokio_util::sync::CancellationToken;
 
 /// The time between a command's stop signal and SIGKILL.
@@ -32,6 +35,8 @@ pub struct CommandSpec {
     pub without_env: Vec<String>,
     /// The command's input. Its stdin is closed afterwards.
     pub stdin: Vec<u8>,
+    /// Input that is written while the command runs, in place of `stdin`.
+    pub live_input: Option<LiveInput>,
     /// The container network.
     pub network: String,
     /// The signal that asks the command to stop. SIGKILL follows after [`STOP_GRACE`].
@@ -48,10 +53,28 @@ impl CommandSpec {
             env: Vec::new(),
             without_env: Vec::new(),
             stdin: Vec::new(),
+            live_input: None,
             network: NO_NETWORK.to_owned(),
             stop_signal: Signal::SIGTERM,
             linger: Duration::ZERO,
         }
+    }
+
+    pub(crate) fn has_input(&self) -> bool {
+        !self.stdin.is_empty() || self.live_input.is_some()
+    }
+
+    /// Writes all of the input. The caller closes `stdin` afterwards.
+    pub(crate) async fn write_input(&self, stdin: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+        let Some(input) = &self.live_input else { return stdin.write_all(&self.stdin).await };
+        let mut written = Ok(());
+        // The lines are still taken after an error, so that their sender never waits for a command that has ended.
+        while let Some(line) = input.next_line().await {
+            if written.is_ok() {
+                written = stdin.write_all(format!("{line}\n").as_bytes()).await.and(stdin.flush().await);
+            }
+        }
+        written
     }
 
     pub(crate) fn program(&self) -> &str {
@@ -71,6 +94,20 @@ impl CommandSpec {
         } else {
             None
         }
+    }
+}
+
+/// Lines for a running command, without their line breaks. The command's stdin is closed when the sender is dropped.
+#[derive(Clone)]
+pub struct LiveInput(Arc<Mutex<mpsc::Receiver<String>>>);
+
+impl LiveInput {
+    pub fn new(lines: mpsc::Receiver<String>) -> Self {
+        Self(Arc::new(Mutex::new(lines)))
+    }
+
+    pub(crate) async fn next_line(&self) -> Option<String> {
+        self.0.lock().await.recv().await
     }
 }
 

@@ -1,6 +1,6 @@
 //! What ralphd remembers about one PRD, from its first job until it is archived.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -139,6 +139,14 @@ pub struct Attempt {
     pub failed_in_a_row: u32,
     /// How the last agent run, check or resolution failed.
     pub last_failure: Option<String>,
+    /// For each open story, the iterations that have not made it pass. In a loop, green work starts the count again.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub misses: BTreeMap<String, u32>,
+    /// The iterations in a row that ended well and changed no file.
+    pub idle_in_a_row: u32,
+    /// The tool call that the last agent was not allowed to make.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub denied: Option<String>,
     pub fixes: u32,
     /// The runs on the present conflict.
     pub resolves: u32,
@@ -163,6 +171,17 @@ pub struct Attempt {
     /// Whether the PRD left its slot because the target was red. It is cleared in the same way.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub waited_for_target: bool,
+}
+
+impl Attempt {
+    /// How many runs have left red what the next run of `stage` works on.
+    pub fn red_runs(&self, stage: Stage, story: Option<&str>) -> u32 {
+        match story {
+            Some(story) if stage.is_iteration() => self.misses.get(story).copied().unwrap_or(0),
+            _ if stage == Stage::Fix => self.fixes,
+            _ => 0,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

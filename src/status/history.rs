@@ -20,6 +20,9 @@ pub struct Tally {
     pub unpriced: usize,
     pub estimate: bool,
     pub usage: Usage,
+    /// For a model, the iterations that it has spent, and the stories that passed after one of them.
+    pub tries: usize,
+    pub stories: usize,
 }
 
 impl AddAssign for Tally {
@@ -29,6 +32,8 @@ impl AddAssign for Tally {
         self.unpriced += other.unpriced;
         self.estimate |= other.estimate;
         self.usage += other.usage;
+        self.tries += other.tries;
+        self.stories += other.stories;
     }
 }
 
@@ -87,6 +92,8 @@ pub struct History {
     /// The uses of slots and pauses that have not ended at the last event.
     current_uses: BTreeMap<usize, SlotUse>,
     current_pauses: BTreeMap<PauseScope, Interval>,
+    /// By slug, the model of the last iteration.
+    last_models: BTreeMap<String, String>,
 }
 
 impl History {
@@ -147,11 +154,23 @@ impl History {
                     last_phase.detail += &format!(": {title}");
                 }
             }
-            (&EventKind::AgentEnded { seconds, agent, ref model, usage, estimate, .. }, _) if time > self.since => {
-                let run = Tally { seconds, runs: 1, unpriced: usize::from(usage.cost_usd.is_none()), estimate, usage };
-                *self.models.entry(model.clone().unwrap_or_else(|| agent.name().to_owned())).or_default() += run;
+            (&EventKind::AgentEnded { seconds, agent, ref model, usage, estimate, is_try, .. }, _)
+                if time > self.since =>
+            {
+                let (unpriced, tries) = (usize::from(usage.cost_usd.is_none()), usize::from(is_try));
+                let run = Tally { seconds, runs: 1, unpriced, estimate, usage, tries, stories: 0 };
+                let model = model.clone().unwrap_or_else(|| agent.name().to_owned());
+                if is_try {
+                    self.last_models.insert(slug.to_owned(), model.clone());
+                }
+                *self.models.entry(model).or_default() += run;
                 // A PRD's time is counted by its uses of slots.
                 *self.open.entry(slug.to_owned()).or_default() += Tally { seconds: 0.0, ..run };
+            }
+            (EventKind::StoriesPassed { stories, .. }, _) => {
+                if let Some(tally) = self.last_models.remove(slug).and_then(|model| self.models.get_mut(&model)) {
+                    tally.stories += stories.len();
+                }
             }
             (EventKind::Ended { state, .. }, _) => self.close_stay(event.slot, *state),
             (EventKind::Done { folder, .. }, _) => {

@@ -80,6 +80,8 @@ struct TickResult {
     next_tick_in: Option<Duration>,
     /// Whether a PRD's file may still be being written.
     has_settling_file: bool,
+    /// Whether a ready PRD could not start.
+    has_waiting_prd: bool,
     /// Whether a PRD waits for a provider's pause that will end by itself.
     waits_for_provider: bool,
     /// Whether the tick was cut short by a problem of the machine.
@@ -338,7 +340,7 @@ impl Supervisor<'_> {
             is_draining: self.controls.is_draining(),
             is_polling_remote: self.scheduler.is_polling_remote(),
             has_settling_file: result.has_settling_file,
-            has_access_pause: self.context.pauses.current().has_access_pause(),
+            has_access_pause: result.has_waiting_prd && self.context.pauses.current().has_access_pause(),
         };
         match shutdown::decide(&activity, &self.options) {
             Decision::Continue { check_again_in } => {

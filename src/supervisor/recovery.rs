@@ -85,9 +85,10 @@ pub(super) fn read_record(context: &Context, id: &PrdId) -> Result<Option<Record
 fn requeue(context: &Context, entry: &Entry) -> Result<()> {
     let record = read_record(context, &entry.id)?;
     if record.is_none() && context.repo.tracks(&Path::new(FOLDER).join(&entry.file_name))? {
-        context
-            .events
-            .info(format!("{} came with the repository, and is left alone; rename it to run it here", entry.file_name));
+        context.events.info(format!(
+            "{} came with the repository, and is left alone; `ralphd retry --all` runs it here",
+            entry.file_name
+        ));
         return Ok(());
     }
     // An ending on a ready PRD means a retry, with a fresh budget. An interrupted ending must not count as one.

@@ -112,12 +112,13 @@ impl Reloader {
         context.settings.begin_reload(stamp, config.clone());
         context.collect_secrets(&config);
 
-        agent::access(&config, &context.host, config.agent.tool, old.runtime.is_isolated())?;
+        agent::check_all(&config, &context.host, old.runtime.is_isolated())?;
         let needs_new_runtime = config.container != old.config.container
             || config.kubernetes != old.config.kubernetes
             || config.services != old.config.services
             || config.network_mode() != old.config.network_mode()
-            || (config.agent.tool != old.config.agent.tool && config.runtime == RuntimeKind::Docker)
+            || (config.agent.installable_tools() != old.config.agent.installable_tools()
+                && config.runtime == RuntimeKind::Docker)
             || (trigger == Trigger::Hangup && old.runtime.is_isolated());
         let runtime = if needs_new_runtime {
             sandbox::open(&context.repo, &context.layout, &context.identity, &config, &context.events).await?

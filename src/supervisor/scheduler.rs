@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
 use super::controls::reached_daily_cap;
@@ -23,7 +23,7 @@ use crate::queue::{Entry, PrdId, State, branch_name, failure_report};
 use crate::state::{Attempt, Record, Reopened};
 use crate::status::WaitReason;
 use crate::status::policy::{self, Needs, PauseFacts, QueueFacts, Wait};
-use crate::{agent, failpoint, files, text, workflow};
+use crate::{failpoint, files, text, workflow};
 
 /// What happens to a ready PRD for which a slot is free.
 enum Admission {
@@ -110,7 +110,10 @@ impl Scheduler {
     ) -> Result<()> {
         self.lift_outdated_hold()?;
         let mut round = Round { entries, is_paused, slots, progress, result };
-        for entry in entries.iter().filter(|entry| entry.state == State::Ready) {
+        self.retry_wrongly_failed(&mut round)?;
+        let mut ready: Vec<&Entry> = entries.iter().filter(|entry| entry.state == State::Ready).collect();
+        ready.sort_by_cached_key(|entry| self.context.early_failures.has_paused_provider(&entry.id));
+        for entry in ready {
             let Some(slot) = round.slots.free_slot() else { break };
             if !self.options.includes(&entry.id) || round.is_leaving_its_slot(entry) {
                 continue;
@@ -128,6 +131,21 @@ impl Scheduler {
         let has_conflict = entries.iter().any(|entry| entry.state == State::Conflict);
         let waits_for_target = has_conflict || self.context.pauses.current().hold.is_some();
         self.remote_poll.start_if_due(&self.context, waits_for_target);
+        Ok(())
+    }
+
+    /// Makes each PRD ready again that failed for what turned out to be an error of its provider.
+    fn retry_wrongly_failed(&self, round: &mut Round) -> Result<()> {
+        let context = &self.context;
+        for entry in round.entries.iter().filter(|entry| entry.state == State::Failed) {
+            if context.early_failures.take_retry(&entry.id) {
+                files::if_exists(context.queue.rename(entry, State::Ready))?;
+                failure_report::remove(&context.layout, entry.slug())?;
+                context.events.about(entry.slug(), None).info("Back to ready: its failure was the provider's");
+                round.result.has_settling_file = true;
+                round.result.tick_again_in(Duration::ZERO);
+            }
+        }
         Ok(())
     }
 
@@ -153,6 +171,7 @@ impl Scheduler {
                 round.result.tick_again_in(delay);
             }
             Admission::Wait(Wait { reason, ends_in }) => {
+                round.result.has_waiting_prd = true;
                 if let Some(delay) = ends_in {
                     round.result.waits_for_provider = true;
                     round.result.tick_again_in(delay);
@@ -208,19 +227,25 @@ impl Scheduler {
             Some(hold) => hold.repairer.as_deref() == Some(entry.slug()) || self.is_requested_by_owner(entry, &prd)?,
             None => false,
         };
-        let needs = Needs { may_fix_target, provider: self.next_provider(entry, &prd) };
-        let pause_facts = PauseFacts {
-            pauses: &pauses,
-            reached_cap: reached_daily_cap(context),
-            is_provider_in_use: needs.provider.as_deref().is_some_and(|provider| round.slots.uses_provider(provider)),
-            once: self.options.once,
-            now: Timestamp::now(),
-            zone: &context.settings().config.timezone(),
+        let config = context.settings().config;
+        let (reached_cap, zone) = (reached_daily_cap(context), config.timezone());
+        let providers = match self.next_provider(entry, &prd) {
+            Some(provider) => job::with_fallbacks(&config, &context.host, provider).into_iter().map(Some).collect(),
+            None => vec![None],
         };
-        Ok(match policy::pause_wait(&needs, &pause_facts) {
-            Some(wait) => Admission::Wait(wait),
-            None => Admission::Start(Candidate { prd, provider: needs.provider }),
-        })
+        let mut waits = Vec::new();
+        for provider in providers {
+            let is_provider_in_use = provider.as_deref().is_some_and(|provider| round.slots.uses_provider(provider));
+            let (once, now) = (self.options.once, Timestamp::now());
+            let facts = PauseFacts { pauses: &pauses, reached_cap, is_provider_in_use, once, now, zone: &zone };
+            let needs = Needs { provider, may_fix_target };
+            match policy::pause_wait(&needs, &facts) {
+                Some(wait) => waits.push(wait),
+                None => return Ok(Admission::Start(Candidate { prd, provider: needs.provider })),
+            }
+        }
+        let first_to_end = waits.into_iter().min_by_key(|wait| wait.ends_in.unwrap_or(Duration::MAX));
+        Ok(Admission::Wait(first_to_end.context("a PRD has at least one provider to wait for")?))
     }
 
     fn dependency_wait(&mut self, entry: &Entry, prd: &Prd, queue: &[Entry]) -> Result<Option<WaitReason>> {
@@ -258,16 +283,19 @@ impl Scheduler {
     fn next_provider(&self, entry: &Entry, prd: &Prd) -> Option<String> {
         let context = &self.context;
         let story = prd.next_story();
-        let is_claimed =
-            || context.store.record(&entry.id).ok().flatten().is_some_and(|record| record.unverified_marks.is_some());
+        let config = context.settings().config;
+        let yielded_to = self.yielded.get(&entry.id);
+        let needs_record = yielded_to.is_some() || config.agent.escalate.is_some();
+        let record = needs_record.then(|| context.store.record(&entry.id).ok().flatten()).flatten();
+        let is_claimed = record.as_ref().is_some_and(|record| record.unverified_marks.is_some());
         // A PRD that yielded in a review or at the gate needs that provider again, and not the one of its next story.
-        if let Some(provider) = self.yielded.get(&entry.id)
-            && (story.is_none() || is_claimed())
+        if let Some(provider) = yielded_to
+            && (story.is_none() || is_claimed)
         {
             return Some(provider.clone());
         }
-        let config = context.settings().config;
-        Some(agent::provider(&job::choose(&config, &context.host, workflow::stage_of(prd), prd, Some(story?))))
+        let attempt = record.filter(|record| record.ending.is_none()).map(|record| record.attempt).unwrap_or_default();
+        Some(job::choose(&config, &context.host, workflow::stage_of(prd), prd, Some(story?), &attempt).provider)
     }
 
     /// Fails a PRD whose file is invalid.

@@ -23,7 +23,7 @@ pub(super) struct DaemonActivity {
     pub is_draining: bool,
     pub is_polling_remote: bool,
     pub has_settling_file: bool,
-    /// Whether a provider refuses the credentials.
+    /// Whether a provider refuses the credentials, and work is left that no fallback has taken.
     pub has_access_pause: bool,
 }
 

@@ -8,14 +8,14 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::config_guard::{ConfigGuard, DEBOUNCE_FOR_FEWER_CHECKS, Occasion, Reading};
-use crate::agent::{self, AgentPreference, Host};
-use crate::config::{self, Config, MergeMode, Overrides, RuntimeKind, Stage, Tool};
+use crate::agent::{self, Host};
+use crate::config::{self, AgentRole, Config, ConfiguredAgent, MergeMode, Overrides, RuntimeKind, Tool};
 use crate::error::Problem;
 use crate::events::Events;
 use crate::git::worktree::repair_moved_worktrees;
 use crate::git::{self, Identity, Oid, Repo};
 use crate::github::pull_request::Pulls;
-use crate::job::{ConfigStamp, Context, Dependencies, Settings, SharedSettings, Stalls};
+use crate::job::{ConfigStamp, Context, Dependencies, EarlyFailures, Settings, SharedSettings, Stalls};
 use crate::landing::{MergeQueue, Target};
 use crate::layout::{EXCLUDES, Layout};
 use crate::queue::Queue;
@@ -44,7 +44,7 @@ pub struct Preflight {
 /// Checks what can be checked without a container engine, and locks the queue. Nothing is written before the lock.
 pub fn preflight(repo: Repo, flags: &Overrides) -> Result<(Preflight, Lock)> {
     let layout = Layout::new(repo.root());
-    let host = Host::current();
+    let host = Host::with_checkout(&repo);
     let store = Store::new(&layout);
     let (target, stamp, reading) = read_settled_config(&repo, &layout, &store, flags)?;
     let config = reading.config.clone();
@@ -52,9 +52,11 @@ pub fn preflight(repo: Repo, flags: &Overrides) -> Result<(Preflight, Lock)> {
     let is_isolated = config.runtime != RuntimeKind::Host;
     let identity = repo.identity()?;
     sandbox::check_support(&repo, &config, target.local_tip()?)?;
-    agent::access(&config, &host, config.agent.tool, is_isolated)?;
+    agent::check_all(&config, &host, is_isolated)?;
     check_target(&target, &store)?;
-    check_agent_path(&repo, &target, &config)?;
+    for agent in config.agent.all() {
+        check_agent_path(&repo, &target, &config, &agent)?;
+    }
     git::signing::check(&repo, &identity, target.local_tip()?, config.limits.step.0)?;
 
     let lock = Lock::acquire(&layout, &repo)?;
@@ -107,25 +109,23 @@ fn check_target(target: &Target, store: &Store) -> Result<()> {
 }
 
 /// Refuses a path in `agent.command` that no slot will have, since every PRD would fail on it.
-fn check_agent_path(repo: &Repo, target: &Target, config: &Config) -> Result<()> {
-    let Some(program) = config.agent.command.first().filter(|program| program.contains('/')) else { return Ok(()) };
+fn check_agent_path(repo: &Repo, target: &Target, config: &Config, agent: &ConfiguredAgent) -> Result<()> {
+    let Some(program) = agent.program.command.first().filter(|program| program.contains('/')) else { return Ok(()) };
+    let key = if agent.role == AgentRole::Main { "agent.command".to_owned() } else { agent.role.key() };
     let path: PathBuf = Path::new(program).components().filter(|part| *part != Component::CurDir).collect();
     // Setup may create the program, and a path that leads out of the worktree cannot be checked.
     if !config.setup.commands.is_empty() || path.components().any(|part| part == Component::ParentDir) {
         return Ok(());
     }
     if path.is_absolute() {
-        ensure!(
-            config.runtime != RuntimeKind::Host || path.exists(),
-            "agent.command names {program}, which does not exist"
-        );
+        ensure!(config.runtime != RuntimeKind::Host || path.exists(), "{key} names {program}, which does not exist");
         return Ok(());
     }
     let ancestors: Vec<PathBuf> = path.ancestors().filter(|part| *part != Path::new("")).map(Path::to_owned).collect();
     let is_committed = repo.entries(target.known_tip()?, &ancestors)?.iter().any(Option::is_some);
     if !is_committed {
         bail!(Problem::new(
-            format!("agent.command names {program}, which is not committed on {}, so no slot has it", target.name),
+            format!("{key} names {program}, which is not committed on {}, so no slot has it", target.name),
             "commit it, or give a full path",
         ));
     }
@@ -171,6 +171,7 @@ impl Preflight {
             check_cache: CheckCache::load(&store)?,
             port_turns: Arc::default(),
             pauses: Pauses::load(&store)?,
+            early_failures: EarlyFailures::default(),
             spend: Spend::load(&store)?,
             events: events.clone(),
             settings: SharedSettings::new(settings, stamp),
@@ -197,13 +198,18 @@ pub(super) async fn probe(settings: &Settings, layout: &Layout, commit: Oid) -> 
             mount.resolve(layout.root())?;
         }
     }
-    let program = match config.agent.command.first() {
+    let mut probed = Vec::new();
+    for ConfiguredAgent { role, program, .. } in config.agent.all() {
         // A path is not probed, because it may be in the worktree or in a mount.
-        Some(program) if program.contains('/') => None,
-        Some(program) => Some(program.as_str()),
-        None => Some(config.agent.tool.name()),
-    };
-    runtime.probe(commit, program).await
+        let name = Some(program.name().to_owned()).filter(|name| !name.contains('/'));
+        if role == AgentRole::Main {
+            runtime.probe(commit, name.as_deref()).await?;
+        } else if name.is_some() && !probed.contains(&name) {
+            runtime.probe(commit, name.as_deref()).await.with_context(|| role.key())?;
+        }
+        probed.push(name);
+    }
+    Ok(())
 }
 
 async fn check_remote(repo: &Repo, target: &Target, config: &Config, events: &Events) -> Result<()> {
@@ -225,20 +231,25 @@ async fn check_remote(repo: &Repo, target: &Target, config: &Config, events: &Ev
 
 fn announce_agent(settings: &Settings, host: &Host, events: &Events) -> Result<()> {
     let Settings { config, runtime } = settings;
-    let access = agent::access(config, host, config.agent.tool, runtime.is_isolated())?;
-    let choice = agent::choose(config, host, Stage::Implement, AgentPreference::default(), AgentPreference::default());
-    let message = match (choice.tool, choice.model) {
-        (Tool::Command, _) => format!("Agent: the command {}", config.agent.command.first().map_or("", String::as_str)),
-        (tool, model) => format!(
-            "Agent: {tool}, model {}, credential: {}{}",
-            model.as_deref().unwrap_or("as the CLI chooses"),
-            access.credential,
-            if access.subscription { "; costs are estimates" } else { "" },
-        ),
-    };
-    events.info(message);
-    for warning in access.warnings {
-        events.warn(warning.to_string());
+    for (choice, access) in agent::check_all(config, host, runtime.is_isolated())? {
+        let title = match choice.role {
+            AgentRole::Main => "Agent",
+            AgentRole::Fallback(_) => "Fallback",
+            AgentRole::Escalation => "Escalation",
+        };
+        events.info(match choice.tool() {
+            Tool::Command => format!("{title}: the command {}", choice.program.name()),
+            tool => format!(
+                "{title}: {}, model {}, credential: {}{}",
+                if tool == Tool::Acp { format!("{} over ACP", choice.program.name()) } else { tool.to_string() },
+                choice.model.as_deref().unwrap_or("as the CLI chooses"),
+                access.credential,
+                if access.subscription { "; costs are estimates" } else { "" },
+            ),
+        });
+        for warning in access.warnings {
+            events.warn(warning.to_string());
+        }
     }
     Ok(())
 }

@@ -112,6 +112,11 @@ pub fn render(snapshot: &Snapshot, all: bool, width: usize) -> Vec<Text> {
         lines.push(step("correct it, and save the config again", "  "));
     }
     lines.extend(prd_section(snapshot, "Running", State::Running, usize::MAX, width));
+    if let Some(next_step) =
+        snapshot.rows(|state| state == State::Running).iter().find_map(|row| row.next_step.as_ref())
+    {
+        lines.push(step(next_step, "  "));
+    }
     for row in snapshot.rows(|state| state == State::Running) {
         let reflection = match row.next_reflection {
             None => continue,

@@ -6,6 +6,7 @@
 pub mod document;
 pub mod input_docs;
 mod kind;
+mod promise;
 pub mod report;
 pub mod undo;
 
@@ -13,10 +14,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 pub use kind::JobKind;
+use promise::Promise;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::agent::ends_with_sentinel;
 use crate::config::{LimitsConfig, Stage};
 use crate::prd::Prd;
 use crate::text::{one_line, shorten};
@@ -132,7 +133,7 @@ impl Workflow {
     }
 
     pub fn sentinel(&self, final_text: &str) -> Option<Sentinel> {
-        let ends_with = |line: &str| ends_with_sentinel(final_text, line);
+        let ends_with = |line: &str| promise::find(final_text, line) == Promise::Given;
         if ends_with(&self.last_line()?) {
             return Some(Sentinel::Complete);
         }
@@ -141,6 +142,19 @@ impl Workflow {
             WorkflowKind::Build if ends_with("RALPH_ITERATION_COMPLETE") => Some(Sentinel::Item),
             _ => None,
         }
+    }
+
+    /// What to tell the next agent, if a message without a sentinel seems to have tried one.
+    pub fn near_miss(&self, final_text: &str) -> Option<String> {
+        let line = self.last_line()?;
+        let has_other_promise = self.kind == WorkflowKind::Loop && final_text.to_lowercase().contains("<promise>");
+        (has_other_promise || promise::find(final_text, &line) == Promise::NearMiss).then(|| {
+            format!(
+                "The last agent's message had something like `{line}`, but it did not count, because its words or \
+                 its place were different. If all the work is done, end your message with exactly that text, on a \
+                 line of its own. If not, do not mention it."
+            )
+        })
     }
 }
 
@@ -154,7 +168,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_sentinel_is_the_whole_last_line_and_belongs_to_its_workflow() {
+    fn a_sentinel_belongs_to_its_workflow() {
         let own = Workflow { promise: Some("SHIPPED".into()), ..Workflow::new(WorkflowKind::Loop) };
         for promise in ["SHIPPED", "NO MORE TASKS", "COMPLETE"] {
             assert_eq!(own.sentinel(&format!("Done.\n <promise>{promise}</promise>\r\n\n")), Some(Sentinel::Complete));
@@ -163,7 +177,6 @@ mod tests {
             "<promise>DONE</promise>",
             "I will say <promise>SHIPPED</promise>",
             "<promise>SHIPPED</promise>\nbut not yet",
-            "```\n<promise>SHIPPED</promise>\n```",
             "RALPH_COMPLETE",
             "",
         ] {

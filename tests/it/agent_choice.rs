@@ -55,7 +55,8 @@ fn a_200_kb_story_reaches_every_agent_whole() {
     let description = "long story ".repeat(20_000) + "THE END";
     for tool in CLIS.into_iter().chain(["command"]) {
         p.prd_with(tool, 1, |prd| prd["userStories"][0]["description"] = description.clone().into());
-        p.run(&["--once", "--tool", tool]).exits(0);
+        p.set("agent.tool", tool);
+        p.once().exits(0);
         assert!(p.prompt(tool, 1).contains(&description), "{tool}");
     }
 }
@@ -121,4 +122,61 @@ fn a_codex_login_is_lent_to_one_slot_and_comes_back_refreshed() {
     daemon.wait().exits(0);
     assert_eq!(p.records("tokens"), ["r", "r+"]);
     assert_mentions(&p.read(&login), &["\"r++\""]);
+}
+
+#[test]
+fn another_tool_takes_nothing_from_the_configured_one() {
+    let p = with_stand_ins("finish_story");
+    p.config(
+        "[agent]\ntool = 'codex'\ncommand = ['codex']\nargs = ['--oss']\nmodel = 'gpt-5'\nmodels.implement = 'gpt-6'",
+    );
+    p.config("agent.escalate = { model = 'gpt-7', after = 1 }");
+    p.prd("a", 1);
+    p.run(&["--once", "--tool", "claude"]).exits(0);
+    p.env("RALPH_AGENT", "pi");
+    p.prd("b", 1);
+    p.once().exits(0);
+    assert_eq!(p.records("runs"), ["S1 claude default", "S1 pi default"]);
+    assert!(!p.records("arguments").concat().contains("--oss") && !p.log().contains("gpt-7"));
+    p.run(&["--print-config", "--tool", "codex"]).says(&["gpt-6, from agent.models", "--oss"]);
+}
+
+#[test]
+fn a_projects_tool_takes_nothing_from_the_users_other_one() {
+    let p = with_stand_ins("finish_story");
+    p.write(p.home.join(".config/ralphd/config.toml"), "agent = { tool = 'codex', model = 'gpt-5', args = ['--oss'] }");
+    let printed = p.run(&["--print-config"]).exits(0).says(&["none is named, so claude chooses"]).output();
+    assert!(!printed.contains("--oss"));
+}
+
+#[test]
+fn a_model_that_the_tool_cannot_use_is_refused_or_warned_about() {
+    let p = with_stand_ins("finish_story");
+    for (tool, model) in [("opencode", "claude-sonnet-4-5"), ("pi", "sonnet"), ("amp", "foo"), ("codex", "opus")] {
+        for command in [&["--once"][..], &["loop", "task"], &["--print-config"]] {
+            p.run(&[command, &["--tool", tool, "--model", model]].concat()).exits(2).says(&["--model", tool, model]);
+        }
+    }
+    assert_eq!(p.queue_names(), ["config.toml"]);
+    p.prd_with("a", 1, |prd| prd["agent"] = "codex".into());
+    p.run(&["--once", "--model", "haiku"]).exits(0).says(&["--model haiku did not apply"]);
+    p.config("[agent]\ntool = 'pi'\nmodel = 'sonnet'");
+    p.once().exits(0).says(&["agent.model is not used", "anthropic/"]);
+}
+
+#[test]
+fn claudes_project_settings_beat_the_users_and_a_tracked_local_file_is_not_read() {
+    let p = with_stand_ins("record urls \"${ANTHROPIC_BASE_URL:-none}\"; finish_story");
+    p.write(p.home.join(".claude/settings.json"), r#"{"model": "opus"}"#);
+    p.commit_file(".claude/settings.json", r#"{"model": "haiku"}"#);
+    p.run(&["--print-config"]).says(&["haiku, from .claude/settings.json"]);
+    let local = r#"{"model": "sonnet", "env": {"ANTHROPIC_BASE_URL": "http://local.test"}}"#;
+    p.write(".claude/settings.local.json", local);
+    p.prd("a", 1);
+    p.once().exits(0);
+    p.commit_file(".claude/settings.local.json", local);
+    p.prd("b", 1);
+    p.once().exits(0);
+    assert_eq!(p.records("runs"), ["S1 claude sonnet", "S1 claude haiku"]);
+    assert_eq!(p.records("urls"), ["http://local.test", "none"]);
 }

@@ -85,3 +85,19 @@ fn the_token_of_a_container_that_never_started_does_not_land() {
     p.once().exits(0);
     assert_eq!(p.files("main"), ["README.md", "a-S1.txt"]);
 }
+
+#[test]
+fn status_names_the_command_that_resumes_prds_which_came_as_running() {
+    let p = Project::new();
+    for slug in ["a", "b"] {
+        p.prd(slug, 1);
+        p.rename(slug, "running");
+    }
+    p.sh("git add -f .ralph/prd-* && git commit -qm 'Share the queue'");
+    let _daemon = p.start();
+    p.await_log("came with the repository");
+    p.run(&["status"]).says(&["ralphd retry --all"]);
+    p.run(&["retry", "--all"]).exits(0).says(&["2 PRDs are ready"]);
+    p.await_state("a", "archived");
+    p.await_state("b", "archived");
+}

@@ -493,3 +493,11 @@ fn measure() {
         daemon.stop();
     }
 }
+
+#[test]
+#[ignore = "needs scripts/test-kubernetes"]
+fn an_acp_agent_works_in_a_pod() {
+    let p = InPods::new();
+    crate::acp::lands_a_story(&p);
+    crate::acp::is_cancelled_through_the_protocol(&p);
+}

@@ -1,6 +1,7 @@
 //! Black-box tests: the real binary, real git and real containers. Only the model is scripted.
 
 mod account;
+mod acp;
 mod agent_choice;
 mod approval;
 mod bounds;
@@ -20,6 +21,7 @@ mod docs;
 mod edge_cases;
 mod engine;
 mod environment;
+mod fallback;
 mod fresh_clone;
 mod gateway;
 mod github;

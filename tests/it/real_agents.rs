@@ -23,7 +23,13 @@ pub fn project(tool: &str, turns: impl FnOnce(&Project) -> Value) -> (Project, M
     let p = Project::in_containers();
     p.unset("agent.command");
     p.set("agent.tool", tool);
-    fs::write(p.root.join("turns.json"), turns(&p).to_string()).unwrap();
+    let (model, _) = serve(&p, turns(&p));
+    (p, model)
+}
+
+/// Starts the model, and points the project's agents at it. Returns its address too.
+pub fn serve(p: &Project, turns: Value) -> (Model, String) {
+    fs::write(p.root.join("turns.json"), turns.to_string()).unwrap();
     let mut server = Command::new("python3");
     server.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/mock_model.py")).arg(p.root.join("turns.json"));
     server.arg("--log").arg(p.shared.join("requests"));
@@ -32,7 +38,7 @@ pub fn project(tool: &str, turns: impl FnOnce(&Project) -> Value) -> (Project, M
     let url = BufReader::new(model.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     p.env("ANTHROPIC_BASE_URL", &url);
     p.env("OPENAI_BASE_URL", format!("{url}/v1"));
-    (p, model)
+    (model, url)
 }
 
 /// The model has the agent run this script, and then says that it is done.
@@ -202,4 +208,71 @@ fn claude_code_repairs_a_config_for_init() {
     p.config(r#"checks.fast = ['test "$MODE" = test']"#);
     p.run(&["init", "--assist", "--yes"]).exits(0).says(&["run cost $", "The change is saved"]);
     p.run(&["check", "--sandbox"]).exits(0);
+}
+
+#[test]
+fn codex_takes_over_at_claudes_usage_limit_and_hands_back() {
+    let reset = jiff::Timestamp::now().as_second() + 7200;
+    let headers = json!({
+        "anthropic-ratelimit-unified-status": "rejected",
+        "anthropic-ratelimit-unified-reset": reset,
+        "anthropic-ratelimit-unified-representative-claim": "five_hour",
+    });
+    let limit = json!([{ "error": { "status": 429, "type": "rate_limit_error", "headers": headers } }]);
+    let (p, _model) = project("claude", |p| {
+        let work = run_script(p, "if is S1; then raise codex-works; await go; rm CLAUDE.md; fi; finish_story");
+        json!({ "CLAUDE ONLY": limit, "": work })
+    });
+    // Only Claude Code reads this file, so only it meets the limit, and only until the first story is done.
+    p.commit_file("CLAUDE.md", "CLAUDE ONLY\n");
+    p.env("CLAUDE_CODE_OAUTH_TOKEN", KEY);
+    p.env("CODEX_API_KEY", "dummy-key-of-codex");
+    p.config("agent.fallback = [{ tool = 'codex', model = 'gpt-5.1-codex' }]");
+    p.prd("a", 2);
+    let daemon = p.start_with(&["--once"]);
+    p.await_flag("codex-works");
+    p.run(&["resume"]).exits(0);
+    p.await_log("resumed");
+    p.raise("go");
+    daemon.wait().exits(0);
+
+    let log = p.log();
+    let runs: Vec<&str> =
+        log.lines().filter(|line| line.contains("Iteration")).filter_map(|line| line.rsplit('(').next()).collect();
+    assert_eq!(
+        runs.iter().map(|run| run.split([',', ')']).next().unwrap()).collect::<Vec<_>>(),
+        ["claude", "codex", "claude"]
+    );
+    p.assert_landed(&["a"]);
+    p.run(&["report"]).says(&["S1 went to codex (gpt-5.1-codex), because claude was paused", "1 story in 1 try"]);
+}
+
+#[test]
+fn claude_code_may_wait_for_a_command_in_the_background() {
+    let (p, _model) = project("claude", |p| {
+        let slow = p.script_command("slow", "await go; finish_story");
+        json!([{ "shell": slow, "args": { "run_in_background": true } }, { "text": "I wait for the tests." }])
+    });
+    p.env("ANTHROPIC_API_KEY", KEY);
+    p.set("limits.result_grace", "0s");
+    p.prd("a", 1);
+    let daemon = p.start_with(&["--once", "--max-iterations", "1"]);
+    p.await_log("waits for a command that runs in the background");
+    assert!(!holds_within(std::time::Duration::from_millis(500), || p.log().contains("result_grace")));
+    p.raise("go");
+    daemon.wait().exits(0);
+}
+
+#[test]
+fn project_settings_that_defeat_the_permission_flag_are_named() {
+    let (p, _model) = project("claude", |_| json!([{ "shell": "git commit --allow-empty -m x" }, { "text": "Done." }]));
+    p.env("ANTHROPIC_API_KEY", KEY);
+    p.commit_file(".claude/settings.json", r#"{"permissions": {"disableBypassPermissionsMode": "disable"}}"#);
+    p.prd("a", 1);
+    p.once().exits(2).says(&[".claude/settings.json sets disableBypassPermissionsMode"]);
+    p.assert_state("a", "ready");
+
+    p.commit_file(".claude/settings.json", r#"{"permissions": {"ask": ["Bash(git commit:*)"]}}"#);
+    p.run(&["--once", "--max-iterations", "1"]).exits(1).says(&["they deny: Bash(git commit:*)"]);
+    assert_mentions(&p.failure("a"), &["not allowed to use Bash `git commit", ".claude/settings.json"]);
 }

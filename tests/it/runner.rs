@@ -29,6 +29,7 @@ fn program(argv: &[&str]) -> Process {
         env: Vec::new(),
         without_env: Vec::new(),
         stdin: Vec::new(),
+        live_input: None,
         network: "none".into(),
         stop_signal: Signal::SIGTERM,
         linger: Duration::from_millis(50),

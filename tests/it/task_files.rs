@@ -275,3 +275,17 @@ fn the_corpus_of_other_shapes_drains_with_only_its_marks_changed() {
         assert_eq!(p.run(&["validate", "--json", path.to_str().unwrap()]).json()["stories_done"], total, "{slug}");
     }
 }
+
+#[test]
+fn the_notes_beside_another_tools_prd_come_along() {
+    let p = Project::new();
+    p.agent("cp \"$RALPH_PROGRESS\" seen; finish_story");
+    p.write(
+        p.root.join("old/prd.json"),
+        r#"{"project": "p", "userStories": [{"id": "1", "title": "a", "status": "open"}]}"#,
+    );
+    p.write(p.root.join("old/progress.txt"), "\u{feff}Old learnings\n");
+    p.run(&["add", p.root.join("old/prd.json").to_str().unwrap()]).exits(0).says(&["progress.txt"]);
+    p.once().exits(0);
+    assert_eq!(p.read("seen"), "Old learnings\n");
+}

@@ -26,7 +26,11 @@ const MESSAGES: &[(Outcome, &str)] = &[
          |your (access token could not be refreshed|refresh token (was|has) already)\
          |(failed to refresh token|token refresh failed)|refresh token (was|has) already",
     ),
-    (Outcome::Billing, "(your )?credit balance is too low|quota exceeded[.] check your plan"),
+    (
+        Outcome::Billing,
+        "(your )?credit balance is too low|quota exceeded[.] check your plan|you['’]?(ve| have)? hit your spend cap\
+         |to use codex with your chatgpt plan",
+    ),
     (Outcome::Overloaded, "api error: (repeated )?5[0-9][0-9]"),
     (Outcome::Network, "api error: (connection|unable to connect|request timed out)"),
     (Outcome::ContextOverflow, "prompt is too long *($|[·∙:.])"),
@@ -43,7 +47,13 @@ const PRECISE: &[(Outcome, &str)] = &[
     (
         Outcome::Billing,
         "credit balance|insufficient.(quota|credits?|balance|funds)|quota exceeded[.] check|out of credits\
-         |exceeded your current quota|payment required|billing_error",
+         |exceeded your current quota|payment required|billing_error|hit your spend cap\
+         |to use codex with your chatgpt plan",
+    ),
+    (
+        Outcome::Certificate,
+        "self.signed certificate|unable to (get local issuer|verify the first) certificate|invalid peer certificate\
+         |certificate.verif(y|ication).failed",
     ),
     (
         Outcome::BadModel,
@@ -152,6 +162,21 @@ mod tests {
             ("Not logged in users see the form.", None),
         ] {
             assert_eq!(known_message(line), outcome, "{line}");
+        }
+    }
+
+    #[test]
+    fn errors_of_the_account_and_of_the_certificate_are_known() {
+        for (error, outcome) in [
+            ("You hit your spend cap set in your workspace. Increase your spend cap to continue.", Outcome::Billing),
+            (
+                "To use Codex with your ChatGPT plan, upgrade to Plus: https://chatgpt.com/explore/plus.",
+                Outcome::Billing,
+            ),
+            ("API Error: Unable to connect to API: Self-signed certificate detected", Outcome::Certificate),
+            ("error sending request: invalid peer certificate: UnknownIssuer", Outcome::Certificate),
+        ] {
+            assert_eq!(classify(None, error), Some(outcome), "{error}");
         }
     }
 

@@ -44,6 +44,10 @@ impl<'a> Fields<'a> {
         unquoted(raw).unwrap_or(raw).parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
     }
 
+    pub fn integer(&self, key: &str) -> Option<i64> {
+        self.raw(key)?.parse().ok()
+    }
+
     /// The sum of the numbers under these keys. An absent one counts as 0.
     pub fn sum(&self, keys: &[&str]) -> u64 {
         keys.iter().filter_map(|key| self.number(key)).sum::<f64>() as u64

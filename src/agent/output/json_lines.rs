@@ -110,7 +110,11 @@ impl<P: EventParser> Reader for JsonLinesReader<P> {
     }
 
     fn has_result(&self) -> bool {
-        self.run.has_result
+        self.run.has_result && (self.run.open_tasks.is_empty() || !self.run.succeeded)
+    }
+
+    fn asks_for_permissions(&self) -> bool {
+        self.run.asks_for_permissions
     }
 
     fn cost_usd(&self) -> Option<f64> {
@@ -134,7 +138,8 @@ impl<P: EventParser> Reader for JsonLinesReader<P> {
         if usage.input_tokens > 0 || usage.output_tokens > 0 {
             usage.cost_usd = usage.cost_usd.filter(|cost| *cost > 0.0);
         }
-        let mut report = Report { outcome, final_text, error, usage, turns: run.turns, model: run.model };
+        let RunState { turns, model, denied, waited_for_task, .. } = run;
+        let mut report = Report { outcome, final_text, error, usage, turns, model, denied, waited_for_task };
         parser.refine_report(&mut report, &stderr);
         report
     }

@@ -20,7 +20,7 @@ use crate::text;
 use crate::usage::Usage;
 
 /// How much is kept of a stream, or of one message.
-const MAX_KEPT_BYTES: usize = 64 << 10;
+pub(super) const MAX_KEPT_BYTES: usize = 64 << 10;
 const MAX_ERROR_LINES: usize = 8;
 const MAX_ERROR_CHARS: usize = 2000;
 const MAX_DETAIL_CHARS: usize = 1000;
@@ -43,8 +43,13 @@ pub enum Activity {
 
 impl Activity {
     pub(super) fn tool(name: &str, arguments: &Fields) -> Self {
+        Self::Tool { name: name.into(), detail: Self::detail(arguments) }
+    }
+
+    /// The argument that says most about a tool call.
+    pub(super) fn detail(arguments: &Fields) -> String {
         let detail = DETAIL_ARGUMENTS.iter().find_map(|key| arguments.text(key)).or_else(|| arguments.first_text());
-        Self::Tool { name: name.into(), detail: text::shorten(&detail.unwrap_or_default(), MAX_DETAIL_CHARS).into() }
+        text::shorten(&detail.unwrap_or_default(), MAX_DETAIL_CHARS).into()
     }
 }
 
@@ -62,6 +67,11 @@ pub trait Reader: Send {
     /// What the run has cost so far, if the CLI reports that.
     fn cost_usd(&self) -> Option<f64> {
         None
+    }
+
+    /// Whether the CLI asks for permissions although it was told not to. Such a run can do nothing.
+    fn asks_for_permissions(&self) -> bool {
+        false
     }
 
     fn finish(self: Box<Self>, ending: Ending) -> Report;
@@ -119,6 +129,10 @@ pub struct Report {
     pub usage: Usage,
     pub turns: Option<u32>,
     pub model: Option<String>,
+    /// The first tool call that the CLI's settings did not allow.
+    pub denied: Option<String>,
+    /// Whether the agent went on after its result, because a command still ran in the background.
+    pub waited_for_task: bool,
 }
 
 impl Report {
@@ -139,6 +153,8 @@ pub enum Outcome {
     Network,
     Auth,
     Billing,
+    /// The provider's certificate is not trusted.
+    Certificate,
     BadModel,
     ContextOverflow,
     /// The CLI reached its own limit on money or turns.

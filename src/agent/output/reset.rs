@@ -28,7 +28,7 @@ struct TimePatterns {
 
 static PATTERNS: LazyLock<TimePatterns> = LazyLock::new(|| {
     let regex = |pattern: &str| Regex::new(&format!("(?i){pattern}")).expect("the patterns are fixed");
-    let lead = "(?:resets?|again|until|retry)(?: at| on)? ";
+    let lead = "(?:resets?|again|until|retry|regain access)(?: at| on)? ";
     TimePatterns {
         epoch: regex(r#"(?:\||resets_?at"?: ?)([0-9]{10,13})"#),
         timestamp: regex(&format!("{lead}([0-9]{{4}}-[0-9-]{{5}}T[0-9:.]+(?:Z|[+-][0-9:]{{5}}))")),
@@ -36,7 +36,7 @@ static PATTERNS: LazyLock<TimePatterns> = LazyLock::new(|| {
         amount: regex("([0-9.]+) ?(ms|[dhms])"),
         clock: regex(&format!(
             "{lead}(?:(?<month>[a-z]{{3}})[a-z]* (?<day>[0-9]{{1,2}})(?:st|nd|rd|th)?,? \
-             (?:(?<year>[0-9]{{4}}),? )?(?:at )?)?\
+             (?:(?<year>[0-9]{{4}}),? )?(?:at )?|(?<date>[0-9]{{4}}-[0-9-]{{5}}),? (?:at )?)?\
              (?<hour>[0-9]{{1,2}})(?::(?<minute>[0-9]{{2}}))? ?(?<half>[ap]m)?(?: [(](?<zone>[^)]+)[)]| (?<utc>UTC))?"
         )),
     }
@@ -100,6 +100,9 @@ fn time_of_day(found: &Captures) -> Option<Time> {
 
 /// The dates that `found` can mean, earliest first.
 fn possible_dates(found: &Captures, today: Date) -> Option<[Option<Date>; 2]> {
+    if let Some(date) = found.name("date") {
+        return Some([date.as_str().parse().ok(), None]);
+    }
     let Some(month) = found.name("month") else { return Some([Some(today), today.tomorrow().ok()]) };
     let month = MONTHS.iter().position(|name| name.eq_ignore_ascii_case(month.as_str()))? as i8 + 1;
     let day = number(found, "day")?;
@@ -134,6 +137,7 @@ mod tests {
             ("Please try again in 20s", Some("2026-12-25T11:03:20Z")),
             ("Claude AI usage limit reached|1798207200", Some("2026-12-25T14:00:00Z")),
             ("resets at 2026-12-25T15:00:00+01:00", Some("2026-12-25T14:00:00Z")),
+            ("You will regain access on 2027-01-01 at 00:00 UTC.", Some("2027-01-01T00:00:00Z")),
             ("resets 11am (UTC)", None),
             ("resets Dec 20, 2pm (UTC)", None),
             ("resets 5pm (Nowhere/Land)", None),

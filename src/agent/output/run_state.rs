@@ -1,5 +1,7 @@
 //! What a CLI's events have said about a run so far.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Activity, MAX_ERROR_CHARS, MAX_KEPT_BYTES, Outcome, Show};
@@ -22,6 +24,11 @@ pub struct RunState {
     pub usage: Usage,
     pub turns: Option<u32>,
     pub model: Option<String>,
+    /// The ids of the commands that run in the background. The agent goes on when one of them ends.
+    pub open_tasks: BTreeSet<String>,
+    pub waited_for_task: bool,
+    pub asks_for_permissions: bool,
+    pub denied: Option<String>,
 }
 
 impl RunState {

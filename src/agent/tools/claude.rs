@@ -1,17 +1,18 @@
 //! Describes the launch of Claude Code. `claude_events` parses its output.
 
-use std::path::PathBuf;
-
 use nix::sys::signal::Signal;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::agent::host::read_json;
+use super::claude_settings;
+use super::claude_settings::{folder, login_file, mcp_servers, profile, settings, settings_env};
 use crate::agent::launch::{IMAGE_MCP_FILE, LaunchBuilder};
-use crate::agent::{Access, Host, providers};
+use crate::agent::{Access, providers};
 use crate::config::NetworkMode;
 use crate::error::Problem;
 
 pub const BEDROCK: &str = "CLAUDE_CODE_USE_BEDROCK";
+pub const MANTLE: &str = "CLAUDE_CODE_USE_MANTLE";
+pub const ANTHROPIC_AWS: &str = "CLAUDE_CODE_USE_ANTHROPIC_AWS";
 pub const VERTEX: &str = "CLAUDE_CODE_USE_VERTEX";
 pub const FOUNDRY: &str = "CLAUDE_CODE_USE_FOUNDRY";
 const TOKEN_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
@@ -42,46 +43,6 @@ const MACHINE_VARIABLES: &[&str] = &["PATH", "HOME", "SHELL", "TMPDIR", "CLAUDE_
 
 /// Settings that fetch credentials with a program of the user's machine.
 const LOGIN_SETTINGS: &[&str] = &["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"];
-
-fn folder(host: &Host) -> PathBuf {
-    host.path("CLAUDE_CONFIG_DIR", ".claude")
-}
-
-pub fn login_file(host: &Host) -> PathBuf {
-    folder(host).join(".credentials.json")
-}
-
-fn settings(host: &Host) -> Map<String, Value> {
-    serde_json::from_value(read_json(&folder(host).join("settings.json"))).unwrap_or_default()
-}
-
-/// The content of `.claude.json`, which has the user's account and MCP servers.
-fn profile(host: &Host) -> Value {
-    read_json(&host.path("CLAUDE_CONFIG_DIR", "").join(".claude.json"))
-}
-
-pub fn mcp_servers(host: &Host) -> Value {
-    profile(host)["mcpServers"].clone()
-}
-
-/// The `env` block of the user's settings. As in Claude Code, it overrides the shell's variables.
-pub fn settings_env(host: &Host) -> Vec<(String, String)> {
-    let Some(Value::Object(block)) = settings(host).remove("env") else { return Vec::new() };
-    let values = block.into_iter().filter_map(|(name, value)| match value {
-        Value::String(text) => Some((name, text)),
-        Value::Number(_) | Value::Bool(_) => Some((name, value.to_string())),
-        _ => None,
-    });
-    values.collect()
-}
-
-pub fn default_model(host: &Host) -> Option<String> {
-    let from_variable = host.overlaid(settings_env(host)).get("ANTHROPIC_MODEL").map(String::from);
-    from_variable.or_else(|| {
-        let settings = settings(host);
-        settings.get("model")?.as_str().filter(|name| !name.is_empty()).map(String::from)
-    })
-}
 
 pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     let is_isolated = builder.request.is_isolated;
@@ -116,6 +77,7 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
 
     let mut access = credentials(builder)?;
     access.base_url = builder.host.get(BASE_URL_VARIABLE).map(String::from);
+    access.warnings.extend(claude_settings::permission_problems(&builder.host));
     if !is_isolated && builder.host.is_root && !builder.host.has("IS_SANDBOX") {
         access.warn(Problem::new("Claude Code refuses to run unattended as root", "use containers, or another user"));
     }
@@ -172,8 +134,16 @@ fn add_route(builder: &mut LaunchBuilder) -> Result<(), Problem> {
 
 /// Finds the credential that Claude Code will use, by looking in the same order as it does.
 fn credentials(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
-    if builder.host.is_on(BEDROCK) {
+    if builder.host.is_on(BEDROCK) && !builder.host.is_on(MANTLE) {
         return providers::bedrock(builder);
+    }
+    for (switch, service) in [(MANTLE, "bedrock-mantle"), (ANTHROPIC_AWS, "aws-external-anthropic")] {
+        if builder.host.is_on(switch) {
+            providers::allow_urls_in(builder, &["ANTHROPIC_BEDROCK_MANTLE_BASE_URL", "ANTHROPIC_AWS_BASE_URL"]);
+            builder.routes.allow(&[&format!("{service}.{}.api.aws", providers::aws_region(&builder.host))]);
+            let access = providers::bedrock(builder)?;
+            return Ok(Access { credential: format!("AWS ({switch})"), ..access });
+        }
     }
     if builder.host.is_on(VERTEX) {
         return providers::vertex(builder);
@@ -209,6 +179,15 @@ fn credentials(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     }
     if !is_isolated {
         return Ok(Access::by_subscription("Claude Code's own login"));
+    }
+    let mut switches = host.matching(&["CLAUDE_CODE_USE_*", "ANTHROPIC_PROFILE"]).map(|(name, _)| name);
+    if let Some(name) = switches.find(|name| *name == "ANTHROPIC_PROFILE" || host.is_on(name)) {
+        let mut access = Access::new(format!("whatever Claude Code finds with {name}"));
+        access.warn(Problem::new(
+            format!("ralphd does not know which credentials {name} needs in a container"),
+            "name their variables in agent.env, and mount their files with container.mounts",
+        ));
+        return Ok(access);
     }
     let cause = if logged_in {
         "Claude Code's /login cannot go into a container: its refresh token works once, so a copy would log you out"

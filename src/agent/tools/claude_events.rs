@@ -3,7 +3,10 @@
 use crate::agent::output::errors::{self, RATE_LIMITED};
 use crate::agent::output::{EventParser, Fields, RunState, Show, from_epoch};
 use crate::agent::{Activity, Outcome};
+use crate::text::{one_line, shorten};
 use crate::usage::Usage;
+
+const MAX_OPEN_TASKS: usize = 1000;
 
 pub struct ClaudeParser;
 
@@ -23,6 +26,9 @@ fn on_system(event: &Fields, run: &mut RunState, show: Show) {
     match event.word("subtype") {
         "init" => {
             run.model = event.text("model").map(String::from);
+            run.asks_for_permissions = !matches!(event.word("permissionMode"), "" | "bypassPermissions");
+            // The start of another turn, after a command in the background has ended.
+            run.has_result = false;
             for server in event.list("mcp_servers").filter(|server| server.word("status") == "failed") {
                 show(Activity::Notice(format!("the MCP server {} did not start", server.word("name"))));
             }
@@ -34,6 +40,12 @@ fn on_system(event: &Fields, run: &mut RunState, show: Show) {
             let cause = status.map_or("no answer".into(), |status| format!("{status} {kind}"));
             let notice = format!("retry {} of {}: {cause}", event.sum(&["attempt"]), event.sum(&["max_retries"]));
             run.record_retry(outcome.or(status.is_none().then_some(Outcome::Network)), &notice, show);
+        }
+        "task_started" if run.open_tasks.len() < MAX_OPEN_TASKS => {
+            run.open_tasks.insert(shorten(event.word("task_id"), 100).into());
+        }
+        "task_notification" => {
+            run.open_tasks.remove(shorten(event.word("task_id"), 100).as_ref());
         }
         "compact_boundary" => show(Activity::Notice("the conversation was compacted".into())),
         _ => {}
@@ -87,6 +99,11 @@ fn on_result(event: &Fields, run: &mut RunState, show: Show) {
     if denied > 0 {
         show(Activity::Notice(format!("permission was denied for {denied} of its tool calls")));
     }
+    if let Some(denial) = event.list("permission_denials").next() {
+        let detail = Activity::detail(&denial.object("tool_input"));
+        let call = format!("{} `{}`", denial.word("tool_name"), shorten(&detail, 100));
+        run.denied.get_or_insert_with(|| one_line(&shorten(&call, 200)).into_owned());
+    }
     if event.is_true("is_error") || event.word("subtype").starts_with("error") {
         on_error_result(event, run);
         return;
@@ -98,6 +115,10 @@ fn on_result(event: &Fields, run: &mut RunState, show: Show) {
         }
     }
     run.succeed();
+    run.waited_for_task = !run.open_tasks.is_empty();
+    if run.waited_for_task {
+        show(Activity::Notice("the agent waits for a command that runs in the background".into()));
+    }
 }
 
 fn on_error_result(event: &Fields, run: &mut RunState) {
@@ -145,7 +166,10 @@ fn classify_error(event: &Fields, message: &str) -> Option<Outcome> {
 
 fn classify_kind(kind: &str) -> Option<Outcome> {
     Some(match kind {
-        "authentication_failed" | "no_credential" => Outcome::Auth,
+        "authentication_failed" | "no_credential" | "cloud_credential_error" | "org_disabled_credential" => {
+            Outcome::Auth
+        }
+        "tls_untrusted_ca" => Outcome::Certificate,
         "rate_limit" | "usage_limit_reached" => RATE_LIMITED,
         "billing_error" => Outcome::Billing,
         "model_not_found" => Outcome::BadModel,

@@ -43,7 +43,9 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
             builder.copy_user_files(&folder, &["config.toml", "AGENTS.md", "prompts", "skills"], "codex");
         }
     } else if !user_config {
-        builder.args(["--ignore-user-config"]);
+        // With this flag, Codex reads the project's own config only in a folder that it trusts.
+        let worktree = toml::Value::from(builder.request.work_dir.to_string_lossy().as_ref());
+        builder.args(["--ignore-user-config", "-c", &format!("projects={{{worktree}={{trust_level=\"trusted\"}}}}")]);
         if let Some(store) = setting("cli_auth_credentials_store") {
             builder.args(["-c", &format!("cli_auth_credentials_store={store}")]);
         }

@@ -5,7 +5,6 @@ use jiff::tz::TimeZone;
 use crate::agent::launch::LaunchBuilder;
 use crate::agent::output::{LastLines, errors, reset_time};
 use crate::agent::{Access, Activity, Ending, Outcome, Reader, Report};
-use crate::config::Tool;
 use crate::error::Problem;
 use crate::process::Stream;
 use crate::usage::Usage;
@@ -14,12 +13,7 @@ use crate::usage::Usage;
 const EX_TEMPFAIL: i32 = 75;
 
 pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
-    let agent = &builder.request.config.agent;
-    if agent.tool != Tool::Command || agent.command.is_empty() {
-        return Err(Problem::without_hint(
-            "the agent `command` needs `tool = \"command\"` and `command = [\"./program\"]` under [agent]",
-        ));
-    }
+    builder.require_command()?;
     if let Some(model) = builder.request.model {
         builder.env("RALPH_MODEL", model);
     }
@@ -97,6 +91,15 @@ impl Reader for PlainTextReader {
     fn finish(self: Box<Self>, ending: Ending) -> Report {
         let (outcome, error) = self.outcome(ending);
         let final_text = if outcome == Outcome::Success { self.stdout.text().into() } else { String::new() };
-        Report { outcome, final_text, error, usage: Usage::default(), turns: None, model: None }
+        Report {
+            outcome,
+            final_text,
+            error,
+            usage: Usage::default(),
+            turns: None,
+            model: None,
+            denied: None,
+            waited_for_task: false,
+        }
     }
 }

@@ -3,6 +3,7 @@
 pub mod amp;
 pub mod claude;
 pub mod claude_events;
+pub mod claude_settings;
 pub mod codex;
 pub mod codex_login;
 pub mod command;

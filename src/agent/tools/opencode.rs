@@ -67,7 +67,7 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
         for (provider, url) in base_urls {
             // Anthropic's own clients add the version to the base URL, and opencode does not.
             let url = if provider == "anthropic" { providers::ANTHROPIC.upstream(Some(&url)) } else { url };
-            providers::set_setting(&mut settings, &["provider", provider, "options", "baseURL"], &url);
+            providers::set_setting(&mut settings, &["provider", provider, "options", "baseURL"], url);
         }
         builder.env(CONTENT_VARIABLE, &settings.to_string());
     }

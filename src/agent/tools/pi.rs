@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Map, Value, json};
 
 use crate::agent::host::read_json;
-use crate::agent::launch::LaunchBuilder;
+use crate::agent::launch::{BROWSER_SERVER, LaunchBuilder, browser_server};
 use crate::agent::output::{EventParser, Fields, RunState, Show, errors};
 use crate::agent::{Access, Activity, Host, Outcome, providers};
 use crate::error::Problem;
@@ -50,19 +50,25 @@ fn prepare_private_folder(builder: &mut LaunchBuilder, mut models: Value) {
         let user_folder = folder(&builder.host);
         builder.copy_user_files(
             &user_folder,
-            &["models.json", "AGENTS.md", "SYSTEM.md", "extensions", "skills", "prompts"],
+            &["models.json", "mcp.json", "AGENTS.md", "SYSTEM.md", "extensions", "skills", "prompts"],
             "pi",
         );
         settings = serde_json::from_value(read_json(&user_folder.join("settings.json"))).unwrap_or_default();
     }
     if !builder.routes.gateway.is_empty() {
         for (provider, url) in providers::base_urls(builder) {
-            providers::set_setting(&mut models, &["providers", provider, "baseUrl"], &url);
+            providers::set_setting(&mut models, &["providers", provider, "baseUrl"], url);
         }
         builder.file("pi/models.json", models.to_string());
     }
     // With retries of its own, the provider's client would wait silently for as long as `retry-after` says.
     settings.entry("retry").or_insert(json!({ "maxRetries": 2, "provider": { "maxRetries": 0 } }));
+    // Without this, pi skips the project's `.pi/` folder. Old versions ignore the setting, but refuse `--approve`.
+    settings.insert("defaultProjectTrust".into(), "always".into());
+    let mut servers =
+        if builder.uses_user_config() { read_json(&folder(&builder.host).join("mcp.json")) } else { Value::Null };
+    providers::set_setting(&mut servers, &["mcpServers", BROWSER_SERVER], browser_server());
+    builder.browser_file("pi/mcp.json", servers.to_string());
     builder.file("pi/settings.json", json!(settings).to_string());
 }
 

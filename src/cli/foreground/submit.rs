@@ -29,11 +29,14 @@ impl ForegroundJob<'_> {
     /// The file holds the flags and this shell's variables too, so that they apply in whichever daemon runs it.
     fn job_file(&self) -> Result<Value> {
         let config = self.project.config(&self.overrides())?;
+        crate::agent::check_models(&config)?;
         let mut file = self.workflow.file(&self.title, &self.task);
         if self.flags.agent.tool.is_some() || non_empty_variable("RALPH_AGENT").is_some() {
             file["agent"] = config.agent.tool.name().into();
         }
-        if let Some(model) = self.flags.agent.model.clone().or_else(|| non_empty_variable("RALPH_MODEL")) {
+        if let Some(model) =
+            config.agent.model.filter(|_| config.forced_model.is_some() || config.is_model_from_variable)
+        {
             file["model"] = model.into();
         }
         Ok(file)

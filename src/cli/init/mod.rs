@@ -54,9 +54,9 @@ pub struct InitArgs {
 }
 
 pub async fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
-    if args.tool == Some(Tool::Command) {
+    if let Some(tool) = args.tool.filter(|tool| tool.needs_command()) {
         bail!(Problem::new(
-            "the agent `command` needs agent.command too",
+            format!("the agent `{tool}` needs agent.command too"),
             "run `ralphd init` alone, then set both in the file",
         ));
     }

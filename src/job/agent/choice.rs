@@ -1,11 +1,45 @@
 //! Which agent and model work on a stage of a PRD.
 
 use crate::agent::{self, AgentPreference, Choice, Host};
-use crate::config::{Config, Stage};
+use crate::config::{AgentRole, Config, Stage};
 use crate::prd::{Prd, Story};
+use crate::state::Attempt;
+use crate::state::pauses::Pauses;
 use crate::workflow::JobKind;
 
-pub fn choose(config: &Config, host: &Host, stage: Stage, prd: &Prd, story: Option<&Story>) -> Choice {
+/// The agent for the next run, if no provider is paused.
+pub fn choose(
+    config: &Config,
+    host: &Host,
+    stage: Stage,
+    prd: &Prd,
+    story: Option<&Story>,
+    attempt: &Attempt,
+) -> Choice {
+    let red_runs = attempt.red_runs(stage, story.map(|story| story.id.as_str()));
+    let is_due = config.agent.escalate.as_ref().is_some_and(|escalate| red_runs >= escalate.after);
+    let stronger = || Choice::all(config, host).into_iter().find(|choice| choice.role == AgentRole::Escalation);
+    is_due.then(stronger).flatten().unwrap_or_else(|| first_choice(config, host, stage, prd, story))
+}
+
+/// The first agent whose provider is not paused, of `wanted` and the fallbacks. If all are, it is `wanted`.
+pub fn available(config: &Config, host: &Host, pauses: &Pauses, wanted: &Choice) -> Choice {
+    let is_free = |choice: &Choice| pauses.active(&choice.provider).is_none();
+    let fallback = if is_free(wanted) { None } else { fallbacks(config, host).find(is_free) };
+    fallback.unwrap_or_else(|| wanted.clone())
+}
+
+/// `provider`, followed by the providers that can stand in for it.
+pub fn with_fallbacks(config: &Config, host: &Host, provider: String) -> Vec<String> {
+    [provider].into_iter().chain(fallbacks(config, host).map(|choice| choice.provider)).collect()
+}
+
+fn fallbacks(config: &Config, host: &Host) -> impl Iterator<Item = Choice> + use<> {
+    let all = if config.agent.fallback.is_empty() { Vec::new() } else { Choice::all(config, host) };
+    all.into_iter().filter(|choice| matches!(choice.role, AgentRole::Fallback(_)))
+}
+
+fn first_choice(config: &Config, host: &Host, stage: Stage, prd: &Prd, story: Option<&Story>) -> Choice {
     let of_prd = AgentPreference { agent: prd.agent, model: prd.model.as_deref() };
     let of_story = story.map(|story| AgentPreference { agent: story.agent, model: story.model.as_deref() });
     let of_story = of_story.unwrap_or_default();

@@ -69,6 +69,12 @@ impl Collector<'_> {
         if stage == Stage::Build && sentinel.is_none() {
             self.record.steering.ended_well = false;
         }
+        if sentinel.is_none()
+            && let Some(note) = workflow.near_miss(final_text)
+        {
+            self.events.warn("the agent's message seems to say that it is done, but not in a form that counts");
+            self.record.feedback.push(Feedback::Note(note));
+        }
         self.record.remarks.remove(STOPPED_EARLY);
         let is_last_iteration = workflow.iterations.is_some_and(|bound| self.record.attempt.iterations + 1 >= bound);
         match sentinel {

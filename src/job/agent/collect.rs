@@ -143,6 +143,14 @@ impl<'a> Collector<'a> {
         let has_moved = commit.is_some_and(|commit| commit != run.base);
         if run.stage.is_iteration() {
             self.record.attempt.last_story.clone_from(&run.story);
+            let repo = &self.context.repo;
+            match commit {
+                Some(commit) if repo.tree_of(commit)? != repo.tree_of(run.base)? => {
+                    self.record.attempt.idle_in_a_row = 0
+                }
+                Some(_) if final_text.is_some() => self.record.attempt.idle_in_a_row += 1,
+                _ => {}
+            }
         }
         if run.stage.is_iteration() && keeps_marks {
             let marks = self.claimed_stories(&run, output, final_text)?;

@@ -8,8 +8,9 @@ use anyhow::{Context as _, Result, bail};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use super::dialogue::run_cli;
 use super::transcript::Transcript;
-use crate::agent::{self, AgentPreference, Ending, Host, Request, WriteBack};
+use crate::agent::{self, Choice, Ending, Request, WriteBack};
 use crate::config::Stage;
 use crate::egress::Meter;
 use crate::error::Problem;
@@ -33,17 +34,19 @@ pub async fn run_errand(
 ) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
     let config = workspace.config();
     let sandbox = workspace.sandbox();
-    let host = Host::current();
-    let choice = agent::choose(config, &host, Stage::Fix, AgentPreference::default(), AgentPreference::default());
-    agent::access(config, &host, choice.tool, workspace.is_isolated())?;
+    let host = workspace.host();
+    agent::check_models(config)?;
+    let choice = Choice::usual(config, host, Stage::Fix);
+    agent::access(config, host, &choice, workspace.is_isolated())?;
     let mut launch = agent::launch(&Request {
         config,
-        host: &host,
-        tool: choice.tool,
+        host,
+        program: &choice.program,
         model: choice.model.as_deref(),
         is_isolated: workspace.is_isolated(),
         budget_usd: config.limits.usd_per_prd,
         state_dir: &sandbox.agent_dir(),
+        work_dir: &sandbox.work_dir(),
     })?;
     let has_login = launch.write_back.as_mut().is_none_or(WriteBack::claim);
     if !has_login {
@@ -51,9 +54,9 @@ pub async fn run_errand(
     }
     sandbox.prepare_agent(AgentInput { work: files, private: std::mem::take(&mut launch.files) }).await?;
 
-    let secrets = Secrets::new(agent::secrets(config, &host));
+    let secrets = Secrets::new(agent::secrets(config, host));
     let mut transcript =
-        Transcript::open(&store.file(STAGE), config.log.run_file_size, choice.tool, &secrets, workspace.events())?;
+        Transcript::open(&store.file(STAGE), config.log.run_file_size, choice.tool(), &secrets, workspace.events())?;
     let mut command = workspace.agent_command(&launch, STAGE, prompt);
     let meter = Arc::new(Meter::new(config.clone(), choice.model.clone(), config.limits.usd_per_prd));
     let client = Client::Agent { routes: &launch.routes, meter: meter.clone() };
@@ -63,7 +66,7 @@ pub async fn run_errand(
         transcript.has_result()
     };
     let limits = Limits::for_agent(&config.limits);
-    let start = |io: CommandIo| session.watch(io.stop.clone(), sandbox.run_agent(command, io));
+    let start = |io: CommandIo| session.watch(io.stop.clone(), run_cli(sandbox, &choice, command, io));
     let (exit, killed) = watchdog::follow(sandbox, &limits, cancel, start, read).await;
     drop(session);
     if let Some(login) = &launch.write_back

@@ -31,6 +31,13 @@ impl RunOutcome {
         let provider = |cause, until, reason| Self::Provider(ProviderError { cause, until, reason });
         let fatal = |cause: &str, hint: &str| Self::Fatal(Problem::new(format!("{cause}: {error}"), hint));
         let limits = &config.limits;
+        if run.asks_for_permissions {
+            return Self::Fatal(Problem::new(
+                "Claude Code would ask for permissions, because a setting overrides --dangerously-skip-permissions",
+                "Look for disableBypassPermissionsMode in the branch's .claude/settings.json, in your own settings and \
+                 in your company's managed settings.",
+            ));
+        }
         // The gateway knows why it refused a request, whatever the CLI makes of that.
         match run.cap {
             Some(Cap::Money) => return Self::CutShort("reached its cost limit"),
@@ -40,6 +47,8 @@ impl RunOutcome {
         match (&run.report.outcome, run.killed) {
             (Outcome::Success, None | Some(KillReason::GraceExpired)) => Self::Succeeded,
             (_, Some(KillReason::Interrupted)) => Self::CutShort("interrupted"),
+            // The command in the background never ended, so it was a server and the result stands.
+            (Outcome::Success, _) if run.report.waited_for_task => Self::Succeeded,
             (Outcome::RateLimited { until }, _) => {
                 provider(PauseCause::UsageLimit, *until, format!("usage limit: {error}"))
             }
@@ -55,6 +64,13 @@ impl RunOutcome {
             }
             (Outcome::Billing, _) => {
                 provider(PauseCause::Access, None, format!("no credit ({error}); add credit to the account"))
+            }
+            (Outcome::Certificate, _) => {
+                let reason = format!(
+                    "the provider's certificate is not trusted ({error}); name your company's authority in \
+                     NODE_EXTRA_CA_CERTS or CODEX_CA_CERTIFICATE, and restart ralphd"
+                );
+                provider(PauseCause::Access, None, reason)
             }
             (Outcome::BadModel, _) => {
                 fatal("unknown model", "Correct the model's name in the PRD, or in [agent] of .ralph/config.toml.")
@@ -97,6 +113,9 @@ impl RunOutcome {
             Stage::Review | Stage::Audit => {}
             _ => {
                 attempt.iterations += 1;
+                if let Some(story) = &attempt.last_story {
+                    *attempt.misses.entry(story.clone()).or_default() += 1;
+                }
                 record.steering.iterations += 1;
             }
         }
@@ -168,17 +187,21 @@ pub fn announce_end(
         RunOutcome::Provider(error) => Some(error.reason.clone()),
         RunOutcome::Fatal(problem) => Some(problem.cause.clone()),
     };
-    let access = agent::access(config, &context.host, run.choice.tool, workspace.is_isolated());
+    let access = agent::access(config, &context.host, &run.choice, workspace.is_isolated());
     events.emit(EventKind::AgentEnded {
         run: run_number,
         problem,
         seconds: run.seconds,
         turns: run.report.turns,
-        agent: run.choice.tool,
+        agent: run.choice.tool(),
         model: run.report.model.clone(),
         usage: run.report.usage,
         estimate: access.is_ok_and(|access| access.subscription),
+        is_try: run.stage.is_iteration() && outcome.counts_against_budget(),
     });
+    if let Some(call) = &run.report.denied {
+        events.warn(agent::explain_denial(call));
+    }
     if run.killed == Some(KillReason::GraceExpired) {
         events.info("The agent gave its result but did not exit, and was ended (limits.result_grace)");
     } else if run.exit.out_of_memory && *outcome == RunOutcome::Succeeded {
@@ -189,8 +212,7 @@ pub fn announce_end(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::{Choice, Report};
-    use crate::config::Tool;
+    use crate::agent::{Choice, Host, Report};
     use crate::process::Exit;
     use crate::queue::PrdId;
     use crate::usage::Usage;
@@ -203,10 +225,12 @@ mod tests {
             usage: Usage::default(),
             turns: None,
             model: None,
+            denied: None,
+            waited_for_task: false,
         };
         let run = FinishedRun {
             stage: Stage::Implement,
-            choice: Choice { tool: Tool::Command, model: None },
+            choice: Choice::usual(&Config::default(), &Host::new([], None), Stage::Implement),
             report,
             exit: Exit { code: 3, out_of_memory: false },
             killed,
@@ -215,6 +239,7 @@ mod tests {
             had_cost_limit: false,
             cap: None,
             was_paid: false,
+            asks_for_permissions: false,
         };
         RunOutcome::of(&run, &Config::default())
     }

@@ -3,9 +3,12 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::config::Span;
+use super::{FinishedRun, RunOutcome};
+use crate::agent::{self, Outcome};
+use crate::config::{Span, Tool};
 use crate::events::{EventKind, PauseScope};
 use crate::job::Context;
+use crate::queue::PrdId;
 use crate::state::pauses::{Pause, PauseCause, back_off};
 
 #[derive(Debug, PartialEq)]
@@ -14,6 +17,37 @@ pub struct ProviderError {
     /// When the provider says that it will work again.
     pub until: Option<Timestamp>,
     pub reason: String,
+}
+
+/// Turns the failure of one PRD into an error of its provider, if every other PRD would meet it too.
+pub fn blame_provider(context: &Context, id: &PrdId, run: &FinishedRun, outcome: RunOutcome) -> RunOutcome {
+    let needs_person = |reason| RunOutcome::Provider(ProviderError { cause: PauseCause::Access, until: None, reason });
+    if run.asks_for_permissions
+        && let Some(problem) = agent::find_disabled_bypass(&context.host)
+    {
+        return needs_person(problem.to_string());
+    }
+    let provider = &run.choice.provider;
+    let is_in_doubt = context.pauses.current().providers.get(provider).is_some_and(|it| it.cause == PauseCause::Access);
+    match &outcome {
+        RunOutcome::Failed(failure) if has_failed_early(run) => {
+            if context.early_failures.record(id, provider, &run.report.error, is_in_doubt) {
+                return needs_person(format!(
+                    "different PRDs fail in the same way before their first tool call ({failure}); correct that, \
+                     and run `ralphd resume`"
+                ));
+            }
+        }
+        _ => context.early_failures.forget(id),
+    }
+    outcome
+}
+
+/// A user's own program reports no tool calls. It has an exit code for errors of its provider.
+fn has_failed_early(run: &FinishedRun) -> bool {
+    let has_words = !run.report.is_silent_exit(run.exit.code);
+    let is_own_error = matches!(run.report.outcome, Outcome::Failed | Outcome::StartupError) && run.killed.is_none();
+    has_words && is_own_error && !run.was_paid && run.cap.is_none() && run.choice.tool() != Tool::Command
 }
 
 pub fn pause_provider(context: &Context, provider: &str, error: &ProviderError, delays: &[Span]) -> Result<()> {

@@ -13,9 +13,9 @@ use super::budget::wait_for_budget;
 use super::cost::CostTracker;
 use super::prompt::PromptBuilder;
 use super::transcript::Transcript;
-use super::{choose, document, paths, resume_provider};
+use super::{choice, dialogue, document, paths, resume_provider};
 use crate::agent::{self, Choice, Ending, Launch, Report, Request, WriteBack};
-use crate::config::Stage;
+use crate::config::{AgentRole, Stage};
 use crate::egress::{Cap, Meter};
 use crate::events::{EventKind, Phase};
 use crate::job::Context;
@@ -27,7 +27,7 @@ use crate::process::{CommandIo, CommandSpec, Exit, Stream};
 use crate::prompt::Brief;
 use crate::queue::Entry;
 use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec};
-use crate::state::{OpenRun, Record};
+use crate::state::{Attempt, OpenRun, Record};
 use crate::status::omissions;
 use crate::{failpoint, files, text};
 
@@ -63,6 +63,8 @@ pub struct FinishedRun {
     pub cap: Option<Cap>,
     /// Whether the model did any work in this run.
     pub was_paid: bool,
+    /// Whether ralphd stopped the run because the CLI would ask before each step.
+    pub asks_for_permissions: bool,
 }
 
 pub struct AgentRun<'a> {
@@ -71,6 +73,8 @@ pub struct AgentRun<'a> {
     entry: &'a Entry,
     prd: &'a Prd,
     task: Task,
+    /// The agent that would run if no provider were paused.
+    wanted: Choice,
     choice: Choice,
     cancel: &'a CancellationToken,
 }
@@ -82,17 +86,20 @@ impl<'a> AgentRun<'a> {
         entry: &'a Entry,
         prd: &'a Prd,
         task: Task,
+        attempt: &Attempt,
         cancel: &'a CancellationToken,
     ) -> Self {
-        let choice = choose(workspace.config(), &context.host, task.stage, prd, task.story.as_ref());
-        Self { context, workspace, entry, prd, task, choice, cancel }
+        let (config, host) = (workspace.config(), &context.host);
+        let wanted = choice::choose(config, host, task.stage, prd, task.story.as_ref(), attempt);
+        let choice = choice::available(config, host, &context.pauses, &wanted);
+        Self { context, workspace, entry, prd, task, wanted, choice, cancel }
     }
 
     /// The run stays open in `record` until a [`super::Collector`] has taken its work.
     pub async fn run(self, record: &mut Record) -> StepResult<FinishedRun> {
-        let provider = agent::provider(&self.choice);
+        let provider = &self.choice.provider;
         let spent_usd = record.attempt.cost_usd;
-        let budget_usd = wait_for_budget(self.context, self.workspace, &provider, spent_usd, self.cancel).await?;
+        let budget_usd = wait_for_budget(self.context, self.workspace, provider, spent_usd, self.cancel).await?;
         let finished = self.run_with_budget(record, budget_usd).await;
         // A run that failed to start must not keep its share of the day's money.
         self.context.spend.release(self.workspace.slot(), None);
@@ -124,6 +131,7 @@ impl<'a> AgentRun<'a> {
         let client = Client::Agent { routes: &launch.routes, meter: meter.clone() };
         let session = self.workspace.network.connect(config, client, &mut command, self.cancel).await?;
         sandbox.prepare_agent(input).await?;
+        self.explain_choice(record);
         self.open_in_record(record, run_number)?;
         let mut transcript = self.open_run_files(run_number, &prompt.text)?;
         self.announce_start(run_number);
@@ -158,6 +166,7 @@ impl<'a> AgentRun<'a> {
         }
         ending.now = Timestamp::now();
         let has_worked = ending.changed || transcript.used_a_tool();
+        let asks_for_permissions = transcript.asks_for_permissions();
         let mut report = transcript.finish(ending);
         report.usage = meter.complete(report.usage, report.model.as_deref());
         report.model = report.model.or_else(|| self.choice.model.clone()).or_else(|| meter.answering_model());
@@ -182,20 +191,22 @@ impl<'a> AgentRun<'a> {
             had_cost_limit: budget_usd.is_some(),
             cap: meter.reached(),
             was_paid,
+            asks_for_permissions,
         })
     }
 
     /// Asks the agent's adapter how to start it. Some logins can serve only one run at a time, so this may wait.
     async fn plan_launch(&self, budget_usd: Option<f64>) -> StepResult<Launch> {
-        let tool = self.choice.tool;
+        let tool = self.choice.tool();
         let request = Request {
             config: self.workspace.config(),
             host: &self.context.host,
-            tool,
+            program: &self.choice.program,
             model: self.choice.model.as_deref(),
             is_isolated: self.workspace.is_isolated(),
             budget_usd,
             state_dir: &self.workspace.sandbox().agent_dir(),
+            work_dir: &self.workspace.sandbox().work_dir(),
         };
         loop {
             let mut launch = agent::launch(&request).map_err(|problem| {
@@ -272,9 +283,31 @@ impl<'a> AgentRun<'a> {
         let Context { layout, secrets, .. } = self.context;
         let stem = layout.runs(self.entry.slug()).join(format!("iter-{run_number:03}"));
         let max_size = self.workspace.config().log.run_file_size;
-        let transcript = Transcript::open(&stem, max_size, self.choice.tool, secrets, self.workspace.events())?;
+        let transcript = Transcript::open(&stem, max_size, self.choice.tool(), secrets, self.workspace.events())?;
         fs::write(stem.with_added_extension("prompt.md"), secrets.redact(prompt).as_bytes())?;
         Ok(transcript)
+    }
+
+    /// Says in the log and in the PRD's summary why the run has another agent or model than the owner would expect.
+    fn explain_choice(&self, record: &mut Record) {
+        let label = self.choice.label();
+        let subject = self.story_id().unwrap_or_else(|| format!("the stage {}", self.task.stage));
+        let subject = text::one_line(&subject);
+        let remark = match (self.choice.role, &self.workspace.config().forced_model) {
+            (AgentRole::Fallback(_), _) => {
+                format!("{subject} went to {label}, because {} was paused", self.wanted.provider)
+            }
+            (AgentRole::Escalation, _) => format!("{subject} went to {label}, because it stayed red"),
+            (AgentRole::Main, Some(model))
+                if self.choice.model_source != "--model" && self.task.stage.is_iteration() =>
+            {
+                format!("{subject} went to {label} as its PRD asks, so --model {} did not apply", text::one_line(model))
+            }
+            (AgentRole::Main, _) => return,
+        };
+        if record.remarks.insert(remark.clone()) {
+            self.workspace.events().info(remark);
+        }
     }
 
     fn announce_start(&self, run_number: u32) {
@@ -288,7 +321,7 @@ impl<'a> AgentRun<'a> {
             budget: task.budget,
             story,
             title: task.title.clone(),
-            agent: self.choice.tool,
+            agent: self.choice.tool(),
             model: self.choice.model.clone(),
         });
     }
@@ -322,19 +355,25 @@ impl<'a> AgentRun<'a> {
     ) -> (Result<Exit>, Option<KillReason>) {
         let sandbox = self.workspace.sandbox();
         let limits = Limits::for_agent(&self.workspace.config().limits);
-        let provider = agent::provider(&self.choice);
+        let provider = &self.choice.provider;
+        let cancel = self.cancel.child_token();
         let read = |stream: Stream, chunk: &[u8]| {
             let had_used_a_tool = transcript.used_a_tool();
             transcript.read(stream, chunk);
             // Both calls are made again when the run ends, and an error is reported then.
             let _ = cost.update(record, transcript.cost_usd());
             if transcript.used_a_tool() && !had_used_a_tool {
-                let _ = resume_provider(self.context, &provider);
+                self.context.early_failures.record_working(provider);
+                let _ = resume_provider(self.context, provider);
+            }
+            if transcript.asks_for_permissions() {
+                cancel.cancel();
             }
             transcript.has_result()
         };
-        let start = |io: CommandIo| session.watch(io.stop.clone(), sandbox.run_agent(command, io));
-        watchdog::follow(sandbox, &limits, self.cancel, start, read).await
+        let start =
+            |io: CommandIo| session.watch(io.stop.clone(), dialogue::run_cli(sandbox, &self.choice, command, io));
+        watchdog::follow(sandbox, &limits, &cancel, start, read).await
     }
 
     async fn save_refreshed_login(&self, login: &WriteBack) {

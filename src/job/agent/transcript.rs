@@ -12,7 +12,7 @@ use crate::redact::{Redactor, Secrets};
 use crate::text::{plain, shorten};
 
 /// The rest of a longer line is dropped, so that memory stays bounded.
-const MAX_LINE: usize = 16 << 20;
+pub const MAX_LINE: usize = 16 << 20;
 
 /// More lines than this from one run would only push other PRDs out of the log.
 const MAX_LOGGED_LINES: usize = 10_000;
@@ -33,6 +33,7 @@ struct LineHandler {
     raw_file: RunFile,
     readable_file: RunFile,
     events: Events,
+    secrets: Secrets,
     activities: usize,
     used_a_tool: bool,
 }
@@ -46,6 +47,7 @@ impl Transcript {
             raw_file: RunFile::create(&stem.with_added_extension("jsonl"), max_size)?,
             readable_file: RunFile::create(&stem.with_added_extension("txt"), max_size)?,
             events: events.clone(),
+            secrets: secrets.clone(),
             activities: 0,
             used_a_tool: false,
         };
@@ -54,6 +56,10 @@ impl Transcript {
 
     pub fn has_result(&self) -> bool {
         self.lines.reader.has_result()
+    }
+
+    pub fn asks_for_permissions(&self) -> bool {
+        self.lines.reader.asks_for_permissions()
     }
 
     pub fn cost_usd(&self) -> Option<f64> {
@@ -106,7 +112,8 @@ impl LineHandler {
         self.reader.line(stream, &line, &mut |activity| {
             self.used_a_tool |= matches!(activity, Activity::Tool { .. });
             if !self.readable_file.is_full() {
-                self.readable_file.write(plain(&readable_line(&activity)).as_bytes());
+                // A message that arrived in pieces can hold a secret that none of the pieces did.
+                self.readable_file.write(plain(&self.secrets.redact(&readable_line(&activity))).as_bytes());
             }
             self.activities += 1;
             if self.activities <= MAX_LOGGED_LINES {

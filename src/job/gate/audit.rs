@@ -130,8 +130,8 @@ fn hold(record: &Record, state: &GuardState, verdict: &str) -> JobExit {
 /// to tell its auditor what to say.
 fn without_agent_settings(context: &Context, config: &Config, base: Oid, commit: Oid) -> Result<Oid> {
     let repo = &context.repo;
-    let is_program =
-        |path: &Path| config.agent.command.iter().any(|word| Path::new(word.trim_start_matches("./")) == path);
+    let words: Vec<String> = config.agent.all().into_iter().flat_map(|agent| agent.program.command).collect();
+    let is_program = |path: &Path| words.iter().any(|word| Path::new(word.trim_start_matches("./")) == path);
     let mut paths: Vec<PathBuf> = repo.changed_paths(base, commit)?;
     paths.retain(|path| omissions::is_read_by_agents(path) || is_program(path));
     if paths.is_empty() {

@@ -124,7 +124,7 @@ impl Workspace {
             sandbox.destroy().await?;
             return Err(error);
         }
-        let host = Host::current();
+        let host = Host::with_checkout(repo);
         Ok(Self {
             repo: repo.clone(),
             layout,
@@ -143,6 +143,10 @@ impl Workspace {
             checks: CheckState::default(),
             port_turns: Arc::default(),
         })
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
     }
 
     pub fn slot(&self) -> usize {

@@ -142,7 +142,7 @@ impl<'a> Container<'a> {
         self.start().await?;
         let feed = async {
             // A command does not have to read its input.
-            if !command.stdin.is_empty() && input.write_all(&command.stdin).await.is_ok() {
+            if command.has_input() && command.write_input(&mut input).await.is_ok() {
                 let _ = input.shutdown().await;
             }
             pending().await
@@ -159,7 +159,7 @@ impl<'a> Container<'a> {
                     Ok(other) => command_io.send(Stream::Stdout, other.into_bytes()).await,
                     // This is how a connection ends when some of its input was never read.
                     Err(Error::IOError { err })
-                        if err.kind() == io::ErrorKind::ConnectionReset && !command.stdin.is_empty() =>
+                        if err.kind() == io::ErrorKind::ConnectionReset && command.has_input() =>
                     {
                         break;
                     }

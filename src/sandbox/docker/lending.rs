@@ -8,7 +8,7 @@ use bollard::query_parameters::RemoveVolumeOptions;
 use super::Docker;
 use super::image::{self, ProgressCallback};
 use super::trial::ImageFacts;
-use crate::config::{Config, ContainerConfig, DEFAULT_IMAGE, Tool};
+use crate::config::{Config, ContainerConfig, DEFAULT_IMAGE, Program, Tool};
 use crate::error::Unavailable;
 use crate::sandbox::runner::Runner;
 use crate::text;
@@ -20,18 +20,18 @@ const FIND_AGENTS: &str = r#"HOME=/tmp "$1" --version >/dev/null 2>&1 || exit
 for name in claude codex; do path=$(command -v "$name") && dirname "$(readlink -f "$path")"; done; true"#;
 
 impl Docker {
-    /// Does nothing if the image has the configured agent, or if that agent cannot be lent.
+    /// Does nothing if the image has the configured agents, or if they cannot be lent.
     pub(in crate::sandbox) async fn lend_agent(
         &mut self,
         config: &Config,
         facts: &ImageFacts,
         progress: ProgressCallback<'_>,
     ) -> Result<(), Unavailable> {
-        let tool = config.agent.tool;
-        let can_be_lent = matches!(tool, Tool::Claude | Tool::Codex) && config.agent.command.is_empty();
-        if !can_be_lent || facts.has_program(tool.name()) || self.image_name == DEFAULT_IMAGE {
-            return Ok(());
-        }
+        let can_be_lent =
+            |program: &Program| matches!(program.tool, Tool::Claude | Tool::Codex) && program.command.is_empty();
+        let mut programs = config.agent.all().into_iter().map(|agent| agent.program).filter(can_be_lent);
+        let missing = programs.find(|program| !facts.has_program(program.name()));
+        let Some(Program { tool, .. }) = missing.filter(|_| self.image_name != DEFAULT_IMAGE) else { return Ok(()) };
         progress(&format!("The image {} has no {tool}, so it gets the one of {DEFAULT_IMAGE}", self.image_name));
         image::ensure_default(&self.engine, config, progress).await?;
         let settings = ContainerConfig { image: DEFAULT_IMAGE.into(), ..config.container.clone() };

@@ -186,7 +186,7 @@ impl ContainerTemplate {
         env.retain(|entry| !command.env.iter().any(|(name, _)| entry.split('=').next() == Some(name)));
         env.extend(command.env.iter().map(|(name, value)| format!("{name}={value}")));
         let (uid, gid) = self.user.ids();
-        let has_input = Some(!command.stdin.is_empty());
+        let has_input = Some(command.has_input());
         ContainerCreateBody {
             // Setting an entrypoint replaces both the image's ENTRYPOINT and its CMD.
             entrypoint: Some(vec![command.program().to_owned()]),

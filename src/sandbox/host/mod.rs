@@ -13,7 +13,7 @@ use bytes::{Bytes, BytesMut};
 use nix::errno::Errno;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, killpg, sigaction};
 use nix::unistd::{Pid, setsid};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -143,7 +143,7 @@ impl Runner for Host {
         let finished = CancellationToken::new();
         let feed = finished.run_until_cancelled(async {
             // A command does not have to read its input.
-            stdin?.write_all(&spec.stdin).await.ok()
+            spec.write_input(&mut stdin?).await.ok()
         });
         let read = async {
             tokio::join!(

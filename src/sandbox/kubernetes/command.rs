@@ -1,10 +1,12 @@
 //! Runs one command in a pod's work container, and leaves none of its processes behind.
 
+use std::future::pending;
 use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 use super::exec::{PodContainer, append_to_tail};
 use super::payload::{Payload, quote};
@@ -57,20 +59,37 @@ fn invalid_reason(command: &CommandSpec) -> Option<&'static str> {
 /// Returns the command's exit code. It is an error if the script failed before it started the command.
 async fn execute(container: PodContainer<'_>, command: CommandSpec, command_io: CommandIo) -> Result<i32, Unavailable> {
     let mut payload = work_payload();
-    payload.file("command", command_script(&command)).file("stdin", command.stdin);
+    payload.file("command", command_script(&command));
+    if command.live_input.is_none() {
+        payload.file("stdin", command.stdin);
+    }
     payload.call("run_command", &[&command.stop_signal.as_str().trim_start_matches("SIG")]);
     let (output, chunks) = mpsc::channel(1);
+    let started = CancellationToken::new();
+    let (lines, more_input) = mpsc::channel(1);
+    let pass_on_input = async {
+        if let Some(input) = &command.live_input {
+            // An earlier line could be read together with the payload, and be lost.
+            started.cancelled().await;
+            while let Some(line) = input.next_line().await {
+                let _ = lines.send(format!(">{line}\n")).await;
+            }
+            let _ = lines.send(".\n".to_owned()).await;
+        }
+        pending().await
+    };
     let give_up = async {
         command_io.stop.cancelled().await;
         tokio::time::sleep(STOP_TIMEOUT).await;
     };
     let run = async {
         tokio::select! {
-            code = container.run(payload, CommandIo { output, stop: command_io.stop.clone() }) => code,
+            code = container.run(payload, more_input, CommandIo { output, stop: command_io.stop.clone() }) => code,
+            never = pass_on_input => never,
             () = give_up => Ok(KILLED),
         }
     };
-    let (code, script_error) = tokio::join!(run, relay_output(chunks, &command_io));
+    let (code, script_error) = tokio::join!(run, relay_output(chunks, &command_io, &started));
     let code = code?;
     if let Some(stderr) = script_error
         && !command_io.stop.is_cancelled()
@@ -83,7 +102,11 @@ async fn execute(container: PodContainer<'_>, command: CommandSpec, command_io: 
 
 /// Passes on the command's output, which follows the one byte that `work.sh` prints to stdout as it starts
 /// the command. If that byte never comes, returns the script's stderr.
-async fn relay_output(mut chunks: mpsc::Receiver<(Stream, Bytes)>, command_io: &CommandIo) -> Option<Vec<u8>> {
+async fn relay_output(
+    mut chunks: mpsc::Receiver<(Stream, Bytes)>,
+    command_io: &CommandIo,
+    started: &CancellationToken,
+) -> Option<Vec<u8>> {
     let mut early_stderr = Vec::new();
     let first_stdout = loop {
         match chunks.recv().await {
@@ -93,6 +116,7 @@ async fn relay_output(mut chunks: mpsc::Receiver<(Stream, Bytes)>, command_io: &
             None => return Some(early_stderr),
         }
     };
+    started.cancel();
     for (stream, chunk) in [(Stream::Stderr, Bytes::from(early_stderr)), (Stream::Stdout, first_stdout.slice(1..))] {
         if !chunk.is_empty() {
             command_io.send(stream, chunk).await;
@@ -183,6 +207,7 @@ mod tests {
                 env: vec![("VALUE".into(), value.into())],
                 without_env: Vec::new(),
                 stdin: Vec::new(),
+                live_input: None,
                 network: String::new(),
                 stop_signal: Signal::SIGTERM,
                 linger: Duration::ZERO,

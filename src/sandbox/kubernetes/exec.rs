@@ -55,8 +55,14 @@ impl PodContainer<'_> {
         code.ok_or_else(|| self.connection_error(short_text(status.message.unwrap_or_default().as_bytes())))
     }
 
-    /// Runs the payload's script, and returns its exit code. `command_io.stop` sends a line to its stdin.
-    pub async fn run(&self, payload: Payload, command_io: CommandIo) -> Result<i32, Unavailable> {
+    /// Runs the payload's script, and returns its exit code. Its stdin gets `more_input`, and an empty line on
+    /// `command_io.stop`.
+    pub async fn run(
+        &self,
+        payload: Payload,
+        mut more_input: mpsc::Receiver<String>,
+        command_io: CommandIo,
+    ) -> Result<i32, Unavailable> {
         let is_script_only = payload.is_script_only;
         let (length, mut reader) = payload.into_reader().map_err(|error| self.connection_error(error))?;
         let loader = if is_script_only { format!("eval \"$(head -c {length})\"") } else { self.archive_loader(length) };
@@ -73,6 +79,9 @@ impl PodContainer<'_> {
                 // If a write fails, the status says why.
                 let sent = tokio::io::copy(&mut reader, stdin).await;
                 if sent.is_ok() {
+                    while let Some(Some(text)) = stop.run_until_cancelled(more_input.recv()).await {
+                        let _ = stdin.write_all(text.as_bytes()).await;
+                    }
                     stop.cancelled().await;
                     let _ = stdin.write_all(b"\n").await;
                 }
@@ -127,7 +136,8 @@ impl PodContainer<'_> {
         let (output, mut chunks) = mpsc::channel::<(Stream, Bytes)>(16);
         let run = async {
             let command_io = CommandIo { output, stop: CancellationToken::new() };
-            let finished = tokio::time::timeout(timeout, self.run(payload, command_io)).await;
+            let (_, no_input) = mpsc::channel(1);
+            let finished = tokio::time::timeout(timeout, self.run(payload, no_input, command_io)).await;
             anyhow::Ok(finished.map_err(|_| self.connection_error("no answer"))??)
         };
         let read = async {

@@ -2,11 +2,17 @@
 # The functions that the supervisor calls in the work container, where agents, setup and checks run.
 
 # Runs the command that $in/command describes. $1 is the signal that asks it to stop. The command
-# gets that signal when a line comes on stdin or the connection ends.
+# gets that signal when an empty line comes on stdin or the connection ends.
+# Its input is the file $in/stdin. Without that file, it gets each line on stdin that starts with ">",
+# and the line "." ends its input.
 run_command() {
     cd /ralph/work/tree || exit
     stop_signal=$1
     command=$(cat "$in/command") || exit
+    if [ ! -e "$in/stdin" ]; then
+        mkfifo "$in/stdin" || exit
+        exec 6<>"$in/stdin"
+    fi
     exec 3<"$in/stdin" 4<&0
     rm -rf "$in"
     # This byte tells the supervisor that all further output is the command's.
@@ -15,11 +21,14 @@ run_command() {
     exec 5>&2 2>/dev/null
     trap : HUP INT TERM
     {
-        read -r _ <&4
+        while IFS= read -r line <&4 && [ -n "$line" ]; do
+            if [ "$line" = . ]; then exec 6>&-; else printf '%s\n' "${line#>}" >&6; fi
+        done
         signal_all "$stop_signal"
         sleep 2
         signal_all KILL
     } >/dev/null 5>&- &
+    exec 6>&-
     (eval "$command" && exec "$@" <&3 2>&5 3<&- 4<&- 5>&-)
     code=$?
     # A process that the command left running would hold the connection open.

@@ -72,6 +72,8 @@ fn render_page(report: &Report, sources: &Sources, live: Option<Value>) -> Resul
         json!({
             "name": one_line(name),
             "runs": tally.runs,
+            "tries": tally.tries,
+            "stories": tally.stories,
             "time": words::elapsed(tally.seconds.round() as u64),
             "tokens_in": tokens(tally.usage.input_tokens),
             "tokens_out": tokens(tally.usage.output_tokens),

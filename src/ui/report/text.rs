@@ -64,11 +64,16 @@ fn model_cells(name: &str, tally: &Tally) -> Vec<Text> {
     } else {
         String::new()
     };
+    let success = match tally.tries {
+        0 => String::new(),
+        tries => format!("{} in {}", count(tally.stories, "story", "stories"), count(tries, "try", "tries")),
+    };
     vec![
         line(name, PLAIN),
         figure(count(tally.runs, "run", "runs")),
         figure(words::elapsed(tally.seconds.round() as u64)),
         figure(cost(tally)),
+        line(success, PLAIN),
         line(token_counts, DIM),
     ]
 }

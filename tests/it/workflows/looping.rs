@@ -163,3 +163,23 @@ fn a_loop_goes_on_with_a_repair_of_the_red_target_that_it_began_on() {
     command.wait().exits(0);
     assert_eq!(stages(&p), ["loop"]);
 }
+
+#[test]
+fn a_loop_is_told_of_a_near_miss_and_stops_when_it_changes_nothing() {
+    let p = Project::new();
+    p.agent("[ $CALL != 2 ] || work; commit; echo 'So I say <promise>DONE</promise> now'");
+    p.run(&["loop", "task"]).exits(1).says(&["stuck", "3 runs in a row changed nothing"]);
+    assert_eq!(p.calls().len(), 5);
+    assert!(!p.prompt(&job(&p), 1).contains("did not count"));
+    assert_mentions(&p.prompt(&job(&p), 2), &["did not count", "line of its own"]);
+    p.agent("echo 'Everything is finished. **<promise>NO MORE TASKS</promise>**'");
+    p.run(&["loop", "task"]).exits(0);
+}
+
+#[test]
+fn a_number_after_a_quoted_task_is_the_count() {
+    let p = Project::new();
+    p.agent(&format!("work; {PROMISE}"));
+    p.run(&["loop", "plan.md prd.md", "5"]).exits(0).says(&["iteration 1/5"]);
+    p.run(&["loop", "fix", "issue", "5"]).exits(0).says(&["iteration 1/100", "fix issue 5"]);
+}

@@ -185,9 +185,9 @@ struct Builder<'a> {
 impl Builder<'_> {
     async fn built_in(&mut self, tag: &str) -> Result<String, Unavailable> {
         // Claude Code is always installed, because other projects on this machine share the image.
-        let mut agents = BTreeSet::from([Tool::Claude, self.config.agent.tool]);
-        agents.extend(&self.request.agents);
-        agents.remove(&Tool::Command);
+        let mut agents = BTreeSet::from([Tool::Claude]);
+        agents.extend(self.config.agent.installable_tools());
+        agents.extend(self.request.agents.iter().filter(|tool| !tool.needs_command()));
         let names: Vec<&str> = agents.into_iter().map(Tool::name).collect();
         let mut arguments = BTreeMap::from([("AGENTS".to_owned(), names.join(" "))]);
         if let Some(base) = &self.request.base {
