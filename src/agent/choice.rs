@@ -53,7 +53,8 @@ impl Choice {
             }
             let agent = &config.agent;
             let own = model.and_then(|name| resolve(agent, name.trim(), program.tool, program.tool));
-            let inherited = || resolve(agent, agent.model.as_deref()?.trim(), agent.tool, program.tool);
+            let main_model = agent.model.as_deref().filter(|_| program.command == agent.program(program.tool).command);
+            let inherited = || resolve(agent, main_model?.trim(), agent.tool, program.tool);
             let named = own.map(|model| (model, "its own setting")).or_else(|| Some((inherited()?, "agent.model")));
             Self::new(config, host, role, program, named)
         };
@@ -155,7 +156,9 @@ fn is_claude_model(model: &str) -> bool {
 /// number.
 fn provider(agent: &AgentConfig, program: &Program, model: Option<&str>) -> String {
     let tool = program.tool;
-    let mut ways: Vec<Program> = Vec::new();
+    // A story may name the tool, and then gets its usual program.
+    let mut ways = vec![agent.program(tool)];
+    ways.retain(|usual| !(tool.needs_command() && usual.command.is_empty()));
     for other in agent.all() {
         if other.program.tool == tool && !ways.contains(&other.program) {
             ways.push(other.program);

@@ -30,10 +30,9 @@ impl Host {
     /// This machine, with the settings that the agents' CLIs have in the user's checkout.
     pub fn with_checkout(repo: &Repo) -> Self {
         // The file can say where the key is sent. So it is read once, and never if an agent's work could have brought it.
-        let mut local_claude_settings = read_json(&repo.root().join(LOCAL_FILE));
-        if !local_claude_settings.is_null() && !is_users_own(repo, Path::new(LOCAL_FILE)) {
-            local_claude_settings = Value::Null;
-        }
+        let path = repo.root().join(LOCAL_FILE);
+        let is_readable = path.is_file() && is_users_own(repo, Path::new(LOCAL_FILE));
+        let local_claude_settings = if is_readable { read_json(&path) } else { Value::Null };
         Self { checkout: Some(repo.root().to_owned()), local_claude_settings, ..Self::current() }
     }
 

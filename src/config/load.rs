@@ -94,7 +94,12 @@ fn parse_layer(path: &Path, bytes: &[u8]) -> Result<Table, Problem> {
     let source = &*decoded.text;
     let toml_problem = |error: toml::de::Error| {
         let offset = error.span().map(|span| span.start);
-        explain(error.message()).with_context(location(path, source, offset))
+        let mut problem = explain(error.message());
+        let line = offset.and_then(|offset| source.lines().nth(source.get(..offset)?.matches('\n').count()));
+        if error.message().starts_with("invalid type") && line.is_some_and(|line| line.contains("fallback")) {
+            problem.hint = Some(r#"write it like fallback = [{ tool = "codex" }]"#.to_owned());
+        }
+        problem.with_context(location(path, source, offset))
     };
     let mut document = DeTable::parse(source).map_err(toml_problem)?;
     normalize::document(document.get_mut(), source);

@@ -159,16 +159,17 @@ impl Job {
                     "Their work is on the branch. Retry the PRD when the provider works again.",
                 ))
             }
-            RunOutcome::Provider(error) => self.handle_provider_error(provider, error).await,
+            RunOutcome::Provider(error) => self.handle_provider_error(run, error).await,
             RunOutcome::Fatal(problem) => Err(JobExit::Fail(problem)),
         }
     }
 
     /// Waits out a short outage in the slot. Anything longer pauses the provider. The job then goes on with a
     /// fallback, or frees its slot.
-    async fn handle_provider_error(&mut self, provider: String, error: ProviderError) -> StepResult<()> {
+    async fn handle_provider_error(&mut self, run: &FinishedRun, error: ProviderError) -> StepResult<()> {
+        let provider = &run.choice.provider;
         let delays = &self.config.limits.retry_delays;
-        let was_paused = self.context.pauses.current().providers.contains_key(&provider);
+        let was_paused = self.context.pauses.current().providers.contains_key(provider);
         if error.cause == PauseCause::Outage
             && !was_paused
             && let Some(delay) = delays.get(self.outages)
@@ -176,13 +177,14 @@ impl Job {
             self.outages += 1;
             return self.wait(delay.0, &format!("{delay} to try {provider} again")).await;
         }
-        agent::pause_provider(&self.context, &provider, &error, delays)?;
+        agent::pause_provider(&self.context, provider, &error, delays)?;
         self.outages = 0;
-        let mut fallbacks = agent::with_fallbacks(&self.config, &self.context.host, provider.clone()).into_iter();
-        if fallbacks.any(|other| other != provider && !self.context.pauses.current().providers.contains_key(&other)) {
+        let candidates = agent::with_fallbacks(&self.config, &self.context.host, run.wanted_provider.clone());
+        let paused = self.context.pauses.current().providers;
+        if candidates.iter().any(|candidate| !paused.contains_key(candidate)) {
             return Ok(());
         }
-        Err(JobExit::Yield { provider, reason: error.reason })
+        Err(JobExit::Yield { provider: run.wanted_provider.clone(), reason: error.reason })
     }
 }
 

@@ -12,7 +12,7 @@ use crate::state::BlockCause;
 pub enum JobExit {
     /// The daemon is stopping, or the PRD was cancelled.
     Interrupted,
-    /// The PRD goes back to ready until agents can run on `provider` again.
+    /// The PRD goes back to ready until agents can run on `provider` again, or on a fallback.
     Yield {
         provider: String,
         reason: String,

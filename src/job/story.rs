@@ -157,6 +157,11 @@ impl Job {
         if last_run_failed && let Some(last_failure) = &attempt.last_failure {
             cause += &format!(": {last_failure}");
         }
+        if let Some(escalate) = &self.config.agent.escalate
+            && attempt.misses.values().max() == Some(&escalate.after)
+        {
+            cause += "; no try was left for agent.escalate, so lower its `after` or raise limits.iterations";
+        }
         if let Some(call) = &attempt.denied {
             cause += &format!("; {}", crate::agent::explain_denial(call));
         }

@@ -12,7 +12,7 @@ pub use super::docker::Docker;
 pub use super::docker::engine::Engine;
 pub use super::host::Host;
 use super::network::SlotNetwork;
-use crate::config::{Config, Mount};
+use crate::config::{Config, Mount, Tool};
 pub use crate::error::Unavailable;
 use crate::process::{CommandIo, CommandSpec};
 pub use crate::process::{Exit, Stream};
@@ -75,6 +75,14 @@ pub trait Runner: Send + Sync {
 
     /// Ends this repository's containers or processes, in one slot or in all, and returns their number.
     async fn sweep(&self, slot: Option<usize>) -> Result<usize, Unavailable>;
+}
+
+/// What to do if the image lacks an agent's `program`.
+pub(super) fn how_to_install(program: &str) -> String {
+    match program.parse::<Tool>() {
+        Ok(tool) if !tool.needs_command() => format!("add it with `ralphd image build --agent {tool}`"),
+        _ => "install it in .ralph/Dockerfile".to_owned(),
+    }
 }
 
 /// Runs a short command, and returns its exit with all that it printed.

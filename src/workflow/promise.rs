@@ -18,9 +18,20 @@ pub enum Promise {
 /// Words with which a text denies, postpones or only reports something.
 static DOUBT: LazyLock<Regex> = LazyLock::new(|| {
     let words = "not|cannot|never|unable|yet|until|once|when|if|unless|before|after|will|would|should|must|instead|but\
-        |however|still|next|remaining|remains?|left|todo|incomplete|unfinished|failing|blocked|says?|asks?|example";
+        |however|still|next|remaining|remains?|left|todo|incomplete|unfinished|failing|blocked|says?|asks?|told|example\
+        |fails?|failed|broken|open|pending|more|needs?|partly|partial|partially";
     Regex::new(&format!(r"(?i)\b({words})\b|n['’]t\b|['’]ll\b")).expect("the pattern is fixed")
 });
+
+/// Ways to say that nothing is left. They have words of doubt, but mean the opposite.
+static NOTHING_LEFT: LazyLock<Regex> = LazyLock::new(|| {
+    let phrase = r"(?i)\b(nothing|no(?: \w+){0,2}) (?:is |are )?(left|remaining|remains?|open|more|pending)\b";
+    Regex::new(phrase).expect("the pattern is fixed")
+});
+
+fn has_doubt(text: &str) -> bool {
+    DOUBT.is_match(&NOTHING_LEFT.replace_all(text, ""))
+}
 
 pub fn find(message: &str, sentinel: &str) -> Promise {
     let Some(found) = pattern(sentinel).and_then(|pattern| pattern.find_iter(message).last()) else {
@@ -35,16 +46,17 @@ pub fn find(message: &str, sentinel: &str) -> Promise {
     let has_summary = summary.contains(char::is_alphanumeric);
 
     let before = before.trim_matches(is_decoration);
-    let starts_sentence = before.is_empty() || (before.ends_with(['.', '!']) && !DOUBT.is_match(before));
+    let starts_sentence = before.is_empty() || (before.ends_with(['.', '!']) && !has_doubt(before));
     let after = after.trim_matches(is_decoration);
     let ends_sentence = after.is_empty() || after.starts_with(['.', '!']);
-    let is_introduced = line_above.trim_matches(is_decoration).ends_with(':');
-    let is_quoted = (is_introduced && DOUBT.is_match(line_above)) || (has_summary && (is_introduced || is_fenced));
-    if starts_sentence && ends_sentence && !is_quoted && !DOUBT.is_match(&summary) {
-        Promise::Given
+    let line_above = line_above.trim_matches(is_decoration);
+    let is_quoted = if has_summary {
+        let follows_sentence = line_above.is_empty() || line_above.ends_with(['.', '!']);
+        is_fenced || !follows_sentence || has_doubt(line_above) || has_doubt(&summary)
     } else {
-        Promise::NearMiss
-    }
+        line_above.ends_with(':') && has_doubt(line_above)
+    };
+    if starts_sentence && ends_sentence && !is_quoted { Promise::Given } else { Promise::NearMiss }
 }
 
 fn split_last_line(text: &str) -> (&str, &str) {
@@ -85,6 +97,8 @@ mod tests {
             "✅ @",
             "Everything is finished. @",
             "No tasks are open! **@**",
+            "Nothing left to do. @",
+            "There are no more tasks remaining. @",
             "Status:\n@",
             "@\n\nI added the flag and its tests.",
             "<promise> done </promise>",
@@ -112,6 +126,8 @@ mod tests {
             "The prompt asks for this line:\n```\n@\n```",
             "```\n@\n```\nThat is the format.",
             "@?",
+            "The task ends with\n@\nSo I am leaving it out.",
+            "@\nTwo tests fail.",
         ] {
             assert_eq!(find(&message.replace('@', DONE), DONE), Promise::NearMiss, "{message}");
         }

@@ -64,6 +64,12 @@ fn errors_of_the_provider_pause_it_and_others_fail_the_prd() {
     for (turn, code, state, words) in [
         ("fail -32000 'Please sign in'", 2, "ready", "credentials were refused"),
         ("fail -32603 'Error 429: too many requests'", 1, "ready", "usage limit"),
+        (
+            r#"echo '{"jsonrpc":"2.0","method":"_session/retrying","params":{"detail":"HTTP 429"}}'; exit 1"#,
+            1,
+            "ready",
+            "retrying: HTTP 429",
+        ),
         ("say 'Credit balance is too low'; end_turn", 2, "ready", "no credit"),
         ("tool_call x; fail -32603 'It broke'", 1, "failed", "It broke"),
         ("finish_story; exit 0", 1, "failed", "in a row failed"),
@@ -117,7 +123,10 @@ fn with_real_agent(name: &str, turns: impl FnOnce(&Project) -> Value) -> (Projec
     } else {
         p.set("agent.command", vec![program("fast-agent-mcp/bin/fast-agent-acp")]);
         let home = p.home.join("fast-agent").display().to_string();
-        p.set("agent.args", vec!["--shell", "--home", &home, "--model", "anthropic.claude-sonnet-4-5"]);
+        p.set(
+            "agent.args",
+            vec!["--shell", "--workspace", ".", "--home", &home, "--model", "anthropic.claude-sonnet-4-5"],
+        );
     }
     p.prd("a", 1);
     (p, model)

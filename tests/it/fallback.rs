@@ -65,6 +65,8 @@ fn each_entry_is_checked_at_the_start_and_by_the_doctor() {
         ("fallback = [{ tool = 'codex', command = ['no-such-codex'] }]", ["agent.fallback, entry 1", "no-such-codex"]),
         ("fallback = [{ tool = 'acp' }]", ["agent.fallback, entry 1", "command is needed"]),
         ("escalate = { tool = 'codex', model = 'opus' }", ["agent.escalate", "cannot use the model `opus`"]),
+        ("fallback = { tool = 'codex' }", ["config.toml", "[{ tool = \"codex\" }]"]),
+        ("fallback = ['codex']", ["config.toml", "[{ tool = \"codex\" }]"]),
         ("escalate = { after = 3 }", ["agent.escalate", "names no stronger agent"]),
     ] {
         let p = Project::new();
@@ -83,11 +85,7 @@ fn a_story_that_stays_red_goes_to_the_stronger_model_and_the_next_one_does_not()
     p.prd("a", 2);
     p.once().exits(0);
     assert_eq!(p.records("runs"), ["S1 small", "S1 small", "S1 large", "S2 small"]);
-    p.run(&["report"]).says(&[
-        "S1 went to sh (large), because it stayed red",
-        "1 story in 3 tries",
-        "1 story in 1 try",
-    ]);
+    p.run(&["report"]).says(&["S1 went to sh (large), because earlier runs", "1 story in 3 tries", "1 story in 1 try"]);
 }
 
 #[test]
@@ -138,4 +136,46 @@ fn a_server_that_claude_code_leaves_in_the_background_does_not_void_its_result()
     p.config("limits.idle = '1s'\nlimits.iterations = 1");
     p.prd("a", 1);
     p.once().exits(0);
+}
+
+#[test]
+fn a_fallback_with_an_unknown_model_fails_no_prd() {
+    let p = Project::new();
+    p.claude(&format!("case $* in *typo*) api_error model_not_found 404 'No such model'; exit 1 ;; esac; {LIMIT}"));
+    p.config("agent.fallback = [{ model = 'typo', args = ['--other'] }]");
+    p.prd("a", 1);
+    p.run(&["--once", "--max-wait", "0"]).exits(1).says(&["unknown model", "correct agent.fallback, entry 1"]);
+    p.assert_state("a", "ready");
+}
+
+#[test]
+fn a_review_that_found_every_agent_paused_goes_to_the_one_that_is_back_first() {
+    let p = Project::new();
+    p.claude("if is review && first limit; then usage_limit $(($(date +%s) + 3)); exit 1; fi; is review || finish_story; result 0");
+    let limited = entry(&p, "limited", "echo \"You've hit your limit, try again in 2 hours\"; exit 75");
+    p.config(&format!("loop.review_passes = 1\nagent.fallback = [{limited}]"));
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_eq!(p.records("runs"), ["limited S1"]);
+}
+
+#[test]
+fn claude_code_that_hangs_after_its_background_command_has_failed() {
+    let p = Project::new();
+    p.claude(
+        r#"finish_story; echo '{"type":"system","subtype":"task_started","task_id":"t"}'; result 0.1
+        echo '{"type":"system","subtype":"task_notification","task_id":"t"}'; init; say 'I look at the output.'; hang"#,
+    );
+    p.config("limits.idle = '1s'\nlimits.iterations = 1");
+    p.prd("a", 1);
+    p.once().exits(1).says(&["timed out"]);
+}
+
+#[test]
+fn a_failure_says_that_the_escalation_came_too_late() {
+    let p = Project::new();
+    p.agent("work");
+    p.config("agent.escalate = { after = 3, model = 'large' }");
+    p.prd("a", 1);
+    p.once().exits(1).says(&["no try was left for agent.escalate"]);
 }

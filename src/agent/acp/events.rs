@@ -21,6 +21,10 @@ impl EventParser for AcpParser {
         let (error, result) = (event.object("error"), event.object("result"));
         if event.word("method") == "session/update" {
             self.on_update(&event.object("params").object("update"), run, show);
+        } else if event.word("method") == "_session/retrying" {
+            // Mistral Vibe's own extension. Without it, an outage would be minutes of silence.
+            let detail = event.object("params").text("detail").unwrap_or_default();
+            run.record_retry(errors::classify(None, &detail), &format!("retrying: {detail}"), show);
         } else if let Some(message) = error.text("message") {
             self.flush(run, show);
             on_error(&error, &message, run);
@@ -37,6 +41,7 @@ impl AcpParser {
     fn on_update(&mut self, update: &Fields, run: &mut RunState, show: Show) {
         match update.word("sessionUpdate") {
             "agent_message_chunk" => {
+                run.retrying = None;
                 self.show_call(show);
                 self.message += &update.object("content").text("text").unwrap_or_default();
                 if self.message.len() > 2 * MAX_KEPT_BYTES {
@@ -45,6 +50,7 @@ impl AcpParser {
             }
             "tool_call" => {
                 self.flush(run, show);
+                run.retrying = None;
                 self.used_a_tool = true;
                 run.count_turn();
                 let name = if update.word("kind").is_empty() { "tool" } else { update.word("kind") };

@@ -12,6 +12,7 @@ use super::Access;
 use super::launch::LaunchBuilder;
 use super::providers::PROVIDERS;
 use crate::error::Problem;
+use crate::text::some_of;
 
 pub(super) fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     builder.require_command()?;
@@ -22,7 +23,16 @@ pub(super) fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     {
         builder.routes.allow_url(provider.url);
     }
-    let source =
-        if builder.request.is_isolated { "what agent.env names" } else { "whatever the agent finds by itself" };
-    Ok(Access::new(source))
+    if !builder.request.is_isolated {
+        return Ok(Access::new("whatever the agent finds by itself"));
+    }
+    if !passed_on.is_empty() {
+        return Ok(Access::new(format!("what agent.env passes on ({})", some_of(&passed_on, 5))));
+    }
+    let mut access = Access::new("none");
+    access.warn(Problem::new(
+        format!("{} gets no key, because no variable that agent.env names is set", builder.request.program.name()),
+        "if it needs one, export the key and name its variable in agent.env",
+    ));
+    Ok(access)
 }

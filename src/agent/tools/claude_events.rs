@@ -29,6 +29,7 @@ fn on_system(event: &Fields, run: &mut RunState, show: Show) {
             run.asks_for_permissions = !matches!(event.word("permissionMode"), "" | "bypassPermissions");
             // The start of another turn, after a command in the background has ended.
             run.has_result = false;
+            run.waited_for_task = false;
             for server in event.list("mcp_servers").filter(|server| server.word("status") == "failed") {
                 show(Activity::Notice(format!("the MCP server {} did not start", server.word("name"))));
             }

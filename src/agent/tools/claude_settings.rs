@@ -7,10 +7,12 @@ use serde_json::{Map, Value};
 use crate::agent::Host;
 use crate::agent::host::read_json;
 use crate::error::Problem;
-use crate::text::{one_line, some_of};
+use crate::files;
+use crate::text::{self, one_line, some_of};
 
 const PROJECT_FILE: &str = ".claude/settings.json";
 pub const LOCAL_FILE: &str = ".claude/settings.local.json";
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub fn folder(host: &Host) -> PathBuf {
     host.path("CLAUDE_CONFIG_DIR", ".claude")
@@ -25,8 +27,11 @@ pub fn settings(host: &Host) -> Map<String, Value> {
     serde_json::from_value(read_json(&folder(host).join("settings.json"))).unwrap_or_default()
 }
 
-fn project_settings(host: &Host, file: &str) -> Value {
-    host.checkout.as_ref().map(|root| read_json(&root.join(file))).unwrap_or_default()
+/// An agent's work may have brought this file, so it is not followed if it is a link.
+fn project_settings(host: &Host) -> Value {
+    let bytes =
+        host.checkout.as_ref().and_then(|root| files::read_untrusted(root, PROJECT_FILE.as_ref(), MAX_FILE_BYTES));
+    serde_json::from_str(&text::decode(&bytes.unwrap_or_default()).text).unwrap_or_default()
 }
 
 /// The content of `.claude.json`, which has the user's account and MCP servers.
@@ -53,7 +58,7 @@ pub fn settings_env(host: &Host) -> Vec<(String, String)> {
 
 /// The model that Claude Code would take by itself, and where that is set.
 pub fn default_model(host: &Host) -> Option<(String, &'static str)> {
-    let project = project_settings(host, PROJECT_FILE);
+    let project = project_settings(host);
     let user = Value::Object(settings(host));
     let with_settings = host.overlaid(settings_env(host));
     let candidates = [
@@ -68,7 +73,7 @@ pub fn default_model(host: &Host) -> Option<(String, &'static str)> {
 
 /// The project's setting that makes Claude Code ignore `--dangerously-skip-permissions`, if it has one.
 pub fn find_disabled_bypass(host: &Host) -> Option<Problem> {
-    let settings = project_settings(host, PROJECT_FILE);
+    let settings = project_settings(host);
     (settings["permissions"]["disableBypassPermissionsMode"] == "disable").then(|| {
         Problem::new(
             format!("{PROJECT_FILE} sets disableBypassPermissionsMode, so Claude Code cannot work unattended"),
@@ -79,7 +84,7 @@ pub fn find_disabled_bypass(host: &Host) -> Option<Problem> {
 
 /// What the project's settings keep an unattended agent from doing.
 pub fn permission_problems(host: &Host) -> Vec<Problem> {
-    let settings = project_settings(host, PROJECT_FILE);
+    let settings = project_settings(host);
     let rules = settings["permissions"]["ask"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let rules: Vec<&str> = rules.collect();
     let asks = (!rules.is_empty()).then(|| {

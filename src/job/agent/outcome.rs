@@ -231,6 +231,7 @@ mod tests {
         let run = FinishedRun {
             stage: Stage::Implement,
             choice: Choice::usual(&Config::default(), &Host::new([], None), Stage::Implement),
+            wanted_provider: String::new(),
             report,
             exit: Exit { code: 3, out_of_memory: false },
             killed,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::{FinishedRun, RunOutcome};
 use crate::agent::{self, Outcome};
-use crate::config::{Span, Tool};
+use crate::config::{AgentRole, Span, Tool};
 use crate::events::{EventKind, PauseScope};
 use crate::job::Context;
 use crate::queue::PrdId;
@@ -27,20 +27,29 @@ pub fn blame_provider(context: &Context, id: &PrdId, run: &FinishedRun, outcome:
     {
         return needs_person(problem.to_string());
     }
+    // No PRD has asked for the model of a fallback.
+    if let (RunOutcome::Fatal(problem), AgentRole::Fallback(_)) = (&outcome, run.choice.role)
+        && run.report.outcome == Outcome::BadModel
+    {
+        return needs_person(format!("{}; correct {}", problem.cause, run.choice.role.key()));
+    }
+    let failure = match &outcome {
+        RunOutcome::Fatal(problem) if run.asks_for_permissions => &problem.cause,
+        RunOutcome::Failed(failure) if has_failed_early(run) => failure,
+        _ => {
+            context.early_failures.forget(id);
+            return outcome;
+        }
+    };
     let provider = &run.choice.provider;
     let is_in_doubt = context.pauses.current().providers.get(provider).is_some_and(|it| it.cause == PauseCause::Access);
-    match &outcome {
-        RunOutcome::Failed(failure) if has_failed_early(run) => {
-            if context.early_failures.record(id, provider, &run.report.error, is_in_doubt) {
-                return needs_person(format!(
-                    "different PRDs fail in the same way before their first tool call ({failure}); correct that, \
-                     and run `ralphd resume`"
-                ));
-            }
-        }
-        _ => context.early_failures.forget(id),
+    if !context.early_failures.record(id, provider, failure, is_in_doubt) {
+        return outcome;
     }
-    outcome
+    needs_person(format!(
+        "different PRDs fail in the same way before their first tool call ({failure}); correct that, and run \
+         `ralphd resume`"
+    ))
 }
 
 /// A user's own program reports no tool calls. It has an exit code for errors of its provider.

@@ -51,6 +51,8 @@ pub struct Task {
 pub struct FinishedRun {
     pub stage: Stage,
     pub choice: Choice,
+    /// The provider that the run would have used if none were paused.
+    pub wanted_provider: String,
     pub report: Report,
     pub exit: Exit,
     pub killed: Option<KillReason>,
@@ -99,7 +101,12 @@ impl<'a> AgentRun<'a> {
     pub async fn run(self, record: &mut Record) -> StepResult<FinishedRun> {
         let provider = &self.choice.provider;
         let spent_usd = record.attempt.cost_usd;
-        let budget_usd = wait_for_budget(self.context, self.workspace, provider, spent_usd, self.cancel).await?;
+        let budget_usd = match wait_for_budget(self.context, self.workspace, provider, spent_usd, self.cancel).await {
+            Err(JobExit::Yield { reason, .. }) => {
+                return Err(JobExit::Yield { provider: self.wanted.provider, reason });
+            }
+            granted => granted?,
+        };
         let finished = self.run_with_budget(record, budget_usd).await;
         // A run that failed to start must not keep its share of the day's money.
         self.context.spend.release(self.workspace.slot(), None);
@@ -183,6 +190,7 @@ impl<'a> AgentRun<'a> {
         Ok(FinishedRun {
             stage: self.task.stage,
             choice: self.choice.clone(),
+            wanted_provider: self.wanted.provider.clone(),
             report,
             exit,
             killed,
@@ -297,7 +305,9 @@ impl<'a> AgentRun<'a> {
             (AgentRole::Fallback(_), _) => {
                 format!("{subject} went to {label}, because {} was paused", self.wanted.provider)
             }
-            (AgentRole::Escalation, _) => format!("{subject} went to {label}, because it stayed red"),
+            (AgentRole::Escalation, _) => {
+                format!("{subject} went to {label}, because earlier runs did not get it to pass")
+            }
             (AgentRole::Main, Some(model))
                 if self.choice.model_source != "--model" && self.task.stage.is_iteration() =>
             {

@@ -12,6 +12,7 @@ use super::pod_state::{PodState, image_id};
 use super::{WORK, WorkerPods};
 use crate::config::NetworkMode;
 use crate::error::{Problem, Unavailable};
+use crate::sandbox::runner::how_to_install;
 
 /// The exit code of `probe` in `work.sh` if a program is missing. Its stdout names the program.
 const NO_PROGRAM: i32 = 42;
@@ -70,7 +71,7 @@ async fn probe_pod(container: PodContainer<'_>, program: Option<&str>, needs_nod
         0 => Ok(ProbeResult::Works { image_id: image_id(&pod).map(str::to_owned) }),
         NO_PROGRAM if Some(missing.as_str()) == program => bail!(Problem::new(
             format!("the agent's program `{missing}` is not in the image"),
-            "add it with `ralphd image build --agent NAME`, and push that"
+            format!("{}, and push that image", how_to_install(&missing))
         )),
         NO_PROGRAM => bail!("the image lacks `{missing}`, which ralphd needs in a pod"),
         _ => bail!(Problem::new(

@@ -10,7 +10,7 @@ use crate::error::Problem;
 use crate::files;
 use crate::git::Oid;
 use crate::process::CommandSpec;
-use crate::sandbox::runner::{RunLocation, run_for_output};
+use crate::sandbox::runner::{RunLocation, how_to_install, run_for_output};
 
 /// Higher than any real slot, so that a probe after a reload collides with no job.
 const PROBE_SLOT: usize = 999;
@@ -69,10 +69,9 @@ pub async fn probe_container(runtime: &LocalRuntime, commit: Oid, program: Optio
             format!("the engine does not share {} with its containers", runtime.layout.root().display()),
             "add it to the engine's file sharing"
         )),
-        NO_PROGRAM => bail!(Problem::new(
-            format!("the agent's program `{program}` is not in the image"),
-            "add it with `ralphd image build --agent NAME`"
-        )),
+        NO_PROGRAM => {
+            bail!(Problem::new(format!("the agent's program `{program}` is not in the image"), how_to_install(program)))
+        }
         NO_GIT => bail!(Problem::new("the image has no git, so agents cannot commit", "install it in the image")),
         NO_BASH => bail!(Problem::new(
             "the image has no bash, which Claude Code needs to run commands",
