@@ -1,6 +1,7 @@
 //! The agents that a config names: the main one, its fallbacks, and the one that takes over a story that stays red.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -122,6 +123,10 @@ pub(super) fn switch_tool(settings: &mut Table, tool: Tool) {
     let replaced = agent.insert("tool".into(), tool.name().into());
     let stale_keys: &[&str] = match &replaced {
         Some(replaced) if replaced.as_str() == Some(tool.name()) => return,
+        // `--tool command` has no program without `agent.command`, so it keeps one that does not start the other CLI.
+        Some(replaced) if tool == Tool::Command && !starts_cli(agent, replaced) => {
+            &["model", "models", "aliases", "args"]
+        }
         Some(_) => &["model", "models", "aliases", "command", "args"],
         // Settings that name no tool are for the default one, or for the program that they name.
         None if tool == AgentConfig::default().tool || tool.needs_command() => return,
@@ -135,4 +140,11 @@ pub(super) fn switch_tool(settings: &mut Table, tool: Tool) {
     if let Some(Value::Array(fallbacks)) = agent.get_mut("fallback") {
         fallbacks.retain(is_independent);
     }
+}
+
+/// Whether `command` in the table `agent` starts the CLI of `tool`. With `acp`, it always does.
+fn starts_cli(agent: &Table, tool: &Value) -> bool {
+    let name = tool.as_str().unwrap_or_default();
+    let mut words = agent.get("command").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+    name == Tool::Acp.name() || words.any(|word| Path::new(word).ends_with(name))
 }

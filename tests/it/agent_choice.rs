@@ -138,6 +138,7 @@ fn another_tool_takes_nothing_from_the_configured_one() {
     p.once().exits(0);
     assert_eq!(p.records("runs"), ["S1 claude default", "S1 pi default"]);
     assert!(!p.records("arguments").concat().contains("--oss") && !p.log().contains("gpt-7"));
+    p.run(&["--once", "--tool", "command"]).exits(2).says(&["agent.command", "is needed"]);
     p.run(&["--print-config", "--tool", "codex"]).says(&["gpt-6, from agent.models", "--oss"]);
 }
 
