@@ -6,6 +6,8 @@ use crate::config::{AgentConfig, AgentRole, Config, ConfiguredAgent, Program, St
 use crate::error::Problem;
 use crate::text::one_line;
 
+pub const MODEL_FLAG: &str = "--model";
+
 /// The agent and the model that a PRD or a story asks for.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AgentPreference<'a> {
@@ -81,7 +83,7 @@ pub fn choose(config: &Config, host: &Host, stage: Stage, prd: AgentPreference, 
     let tool = story.agent.unwrap_or(prd_tool);
     // Each model name comes with the tool that it was written for.
     let candidates = [
-        (config.forced_model.as_deref(), agent.tool, "--model"),
+        (config.forced_model.as_deref(), agent.tool, MODEL_FLAG),
         (story.model, tool, "the story"),
         (prd.model, prd_tool, "the PRD"),
         (agent.models.get(&stage).map(String::as_str), agent.tool, "agent.models"),
@@ -113,7 +115,7 @@ pub fn check_models(config: &Config) -> Result<Option<Problem>, Problem> {
         };
         let problem = Problem::new(format!("{tool} cannot use the model `{}`", one_line(model)), hint);
         match role {
-            AgentRole::Main if config.forced_model.is_some() => return Err(problem.with_context("--model")),
+            AgentRole::Main if config.forced_model.is_some() => return Err(problem.with_context(MODEL_FLAG)),
             AgentRole::Main => warning = Some(problem.with_context(format!("{} is not used", default_source(config)))),
             _ => return Err(problem.with_context(role.key())),
         }

@@ -14,7 +14,7 @@ mod tools;
 
 use jiff::tz::TimeZone;
 
-pub(crate) use choice::{AgentPreference, Choice, check_models, choose};
+pub(crate) use choice::{AgentPreference, Choice, MODEL_FLAG, check_models, choose};
 pub(crate) use host::Host;
 pub(crate) use launch::{Launch, Request};
 pub use output::{Activity, Ending, Outcome, Reader, Report, ends_with_sentinel};

@@ -137,7 +137,7 @@ fn with_real_agent(name: &str, turns: impl FnOnce(&Project) -> Value) -> (Projec
 fn real_agents_land_a_story() {
     for name in ["vibe", "fast-agent"] {
         let (p, _model) = with_real_agent(name, |p| real_agents::run_script(p, "finish_story"));
-        p.once().exits(0).says(&["I will do the story.", "tool.sh", "The story is done."]);
+        p.once().exits(0).says(&["I will do the story.", "▸ execute", "The story is done."]);
         p.assert_landed(&["a"]);
         assert_eq!(p.git(&["diff", "--name-only", "main~", "main"]).trim(), "a-S1.txt", "{name}");
     }

@@ -301,23 +301,24 @@ impl<'a> AgentRun<'a> {
         let label = self.choice.label();
         let subject = self.story_id().unwrap_or_else(|| format!("the stage {}", self.task.stage));
         let subject = text::one_line(&subject);
-        let remark = match (self.choice.role, &self.workspace.config().forced_model) {
-            (AgentRole::Fallback(_), _) => {
-                format!("{subject} went to {label}, because {} was paused", self.wanted.provider)
-            }
-            (AgentRole::Escalation, _) => {
-                format!("{subject} went to {label}, because earlier runs did not get it to pass")
-            }
-            (AgentRole::Main, Some(model))
-                if self.choice.model_source != "--model" && self.task.stage.is_iteration() =>
-            {
+        let remark = match self.choice.role {
+            AgentRole::Fallback(_) => format!("{subject} went to {label}, because {} was paused", self.wanted.provider),
+            AgentRole::Escalation => format!("{subject} went to {label}, because earlier runs did not get it to pass"),
+            AgentRole::Main => {
+                let Some(model) = self.unused_model_flag() else { return };
                 format!("{subject} went to {label} as its PRD asks, so --model {} did not apply", text::one_line(model))
             }
-            (AgentRole::Main, _) => return,
         };
         if record.remarks.insert(remark.clone()) {
             self.workspace.events().info(remark);
         }
+    }
+
+    /// The value of `--model`, if this iteration does not use it. A workflow's command puts the same value in its PRD.
+    fn unused_model_flag(&self) -> Option<&str> {
+        let model = self.workspace.config().forced_model.as_deref().filter(|model| !model.trim().is_empty())?;
+        let is_used = self.choice.model_source == agent::MODEL_FLAG || self.prd.model.as_deref() == Some(model);
+        (self.task.stage.is_iteration() && !is_used).then_some(model)
     }
 
     fn announce_start(&self, run_number: u32) {

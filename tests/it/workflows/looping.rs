@@ -180,6 +180,7 @@ fn a_loop_is_told_of_a_near_miss_and_stops_when_it_changes_nothing() {
 fn a_number_after_a_quoted_task_is_the_count() {
     let p = Project::new();
     p.agent(&format!("work; {PROMISE}"));
-    p.run(&["loop", "plan.md prd.md", "5"]).exits(0).says(&["iteration 1/5"]);
+    let run = p.run(&["loop", "plan.md prd.md", "5", "--model", "mine"]).exits(0).says(&["iteration 1/5", "mine"]);
+    assert!(!run.output().contains("did not apply"));
     p.run(&["loop", "fix", "issue", "5"]).exits(0).says(&["iteration 1/100", "fix issue 5"]);
 }
