@@ -36,7 +36,7 @@ impl Choice {
         named: Option<(&str, &'static str)>,
     ) -> Self {
         let named = named.map(|(model, source)| (model.to_owned(), source));
-        let of_cli = || claude_settings::default_model(host).filter(|_| program.tool == Tool::Claude);
+        let of_cli = || if program.tool == Tool::Claude { claude_settings::default_model(host) } else { None };
         let (model, model_source) = named.or_else(of_cli).unzip();
         let provider = provider(&config.agent, &program, model.as_deref());
         Self { role, program, model, model_source: model_source.unwrap_or_default(), provider }
@@ -61,6 +61,18 @@ impl Choice {
             Self::new(config, host, role, program, named)
         };
         config.agent.all().into_iter().map(of_entry).collect()
+    }
+
+    pub fn fallbacks(config: &Config, host: &Host) -> impl Iterator<Item = Self> + use<> {
+        let all = if config.agent.fallback.is_empty() { Vec::new() } else { Self::all(config, host) };
+        all.into_iter().filter(|choice| matches!(choice.role, AgentRole::Fallback(_)))
+    }
+
+    /// The first agent whose provider is not paused, of this one and the fallbacks. If all are, it is this one.
+    pub fn or_fallback(&self, config: &Config, host: &Host, is_paused: impl Fn(&str) -> bool) -> Self {
+        let is_free = |choice: &Self| !is_paused(&choice.provider);
+        let fallback = if is_free(self) { None } else { Self::fallbacks(config, host).find(is_free) };
+        fallback.unwrap_or_else(|| self.clone())
     }
 
     pub fn tool(&self) -> Tool {

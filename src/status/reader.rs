@@ -12,8 +12,8 @@ use jiff::tz::TimeZone;
 use super::policy::{self, DaemonActivity, Needs, ObservedQueue};
 use super::snapshot::{Action, Daemon, Row, Snapshot};
 use super::words;
-use crate::agent::{self, AgentPreference, Choice, Host};
-use crate::config::{self, AgentRole, Config, Stage};
+use crate::agent::{self, AgentPreference, Host};
+use crate::config::{self, Config, Stage};
 use crate::events::PauseScope;
 use crate::events::live_status::{Finished, LiveStatus, PauseInfo};
 use crate::git::{Repo, Reverts};
@@ -297,9 +297,8 @@ impl RowBuilder<'_> {
         let of_story =
             prd.next_story().map(|story| AgentPreference { agent: story.agent, model: story.model.as_deref() });
         let choice = agent::choose(config, host, Stage::Implement, of_prd, of_story.unwrap_or_default());
-        let is_free = |other: &Choice| !self.queue.pauses.contains_key(&PauseScope::Provider(other.provider.clone()));
-        let fallbacks = Choice::all(config, host).into_iter().filter(|it| matches!(it.role, AgentRole::Fallback(_)));
-        [choice.clone()].into_iter().chain(fallbacks).find(is_free).unwrap_or(choice).provider
+        let is_paused = |provider: &str| self.queue.pauses.contains_key(&PauseScope::Provider(provider.to_owned()));
+        choice.or_fallback(config, host, is_paused).provider
     }
 }
 

@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::text;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Promise {
     Given,
@@ -20,13 +22,13 @@ static DOUBT: LazyLock<Regex> = LazyLock::new(|| {
     let words = "not|cannot|never|unable|yet|until|once|when|if|unless|before|after|will|would|should|must|instead|but\
         |however|still|next|remaining|remains?|left|todo|incomplete|unfinished|failing|blocked|says?|asks?|told|example\
         |fails?|failed|broken|open|pending|more|needs?|partly|partial|partially";
-    Regex::new(&format!(r"(?i)\b({words})\b|n['’]t\b|['’]ll\b")).expect("the pattern is fixed")
+    text::pattern(&format!(r"(?i)\b({words})\b|n['’]t\b|['’]ll\b"))
 });
 
 /// Ways to say that nothing is left. They have words of doubt, but mean the opposite.
 static NOTHING_LEFT: LazyLock<Regex> = LazyLock::new(|| {
     let phrase = r"(?i)\b(nothing|no(?: \w+){0,2}) (?:is |are )?(left|remaining|remains?|open|more|pending)\b";
-    Regex::new(phrase).expect("the pattern is fixed")
+    text::pattern(phrase)
 });
 
 fn has_doubt(text: &str) -> bool {

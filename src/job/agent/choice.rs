@@ -4,7 +4,6 @@ use crate::agent::{self, AgentPreference, Choice, Host};
 use crate::config::{AgentRole, Config, Stage};
 use crate::prd::{Prd, Story};
 use crate::state::Attempt;
-use crate::state::pauses::Pauses;
 use crate::workflow::JobKind;
 
 /// The agent for the next run, if no provider is paused.
@@ -22,21 +21,9 @@ pub fn choose(
     is_due.then(stronger).flatten().unwrap_or_else(|| first_choice(config, host, stage, prd, story))
 }
 
-/// The first agent whose provider is not paused, of `wanted` and the fallbacks. If all are, it is `wanted`.
-pub fn available(config: &Config, host: &Host, pauses: &Pauses, wanted: &Choice) -> Choice {
-    let is_free = |choice: &Choice| pauses.active(&choice.provider).is_none();
-    let fallback = if is_free(wanted) { None } else { fallbacks(config, host).find(is_free) };
-    fallback.unwrap_or_else(|| wanted.clone())
-}
-
 /// `provider`, followed by the providers that can stand in for it.
 pub fn with_fallbacks(config: &Config, host: &Host, provider: String) -> Vec<String> {
-    [provider].into_iter().chain(fallbacks(config, host).map(|choice| choice.provider)).collect()
-}
-
-fn fallbacks(config: &Config, host: &Host) -> impl Iterator<Item = Choice> + use<> {
-    let all = if config.agent.fallback.is_empty() { Vec::new() } else { Choice::all(config, host) };
-    all.into_iter().filter(|choice| matches!(choice.role, AgentRole::Fallback(_)))
+    [provider].into_iter().chain(Choice::fallbacks(config, host).map(|choice| choice.provider)).collect()
 }
 
 fn first_choice(config: &Config, host: &Host, stage: Stage, prd: &Prd, story: Option<&Story>) -> Choice {

@@ -9,6 +9,7 @@ use regex::Regex;
 
 use crate::queue::PrdId;
 use crate::sync::lock;
+use crate::text::pattern;
 
 #[derive(Default)]
 pub struct EarlyFailures(Mutex<HashMap<PrdId, EarlyFailure>>);
@@ -80,6 +81,6 @@ impl EarlyFailures {
 
 /// `error` without its request ids, times and other words that have a digit.
 fn without_ids(error: &str) -> String {
-    static ID: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\w-]*[0-9][\w-]*").expect("the pattern is fixed"));
+    static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w-]*[0-9][\w-]*"));
     ID.replace_all(error, "#").into_owned()
 }

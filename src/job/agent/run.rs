@@ -93,7 +93,7 @@ impl<'a> AgentRun<'a> {
     ) -> Self {
         let (config, host) = (workspace.config(), &context.host);
         let wanted = choice::choose(config, host, task.stage, prd, task.story.as_ref(), attempt);
-        let choice = choice::available(config, host, &context.pauses, &wanted);
+        let choice = wanted.or_fallback(config, host, |provider| context.pauses.active(provider).is_some());
         Self { context, workspace, entry, prd, task, wanted, choice, cancel }
     }
 
