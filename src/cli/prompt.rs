@@ -131,7 +131,7 @@ async fn print_prompt(
 
     let exit = match preview {
         Ok(prompt) => {
-            let secrets = Secrets::new(agent::secrets(config, &Host::current()));
+            let secrets = Secrets::new(agent::secrets(config, &Host::with_checkout(&project.repo)));
             print_out(text::plain(&secrets.redact(&prompt.text)).trim_end());
             for (path, bytes) in &prompt.files {
                 print_err(&format!("{} holds {} bytes", path.display(), bytes.len()));

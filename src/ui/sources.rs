@@ -31,7 +31,7 @@ impl Sources {
         let Some(Change { from, to }) = self.change(row)? else { return Ok(Vec::new()) };
         // A branch that holds a secret does not land, and a report that shows it may be passed on.
         let config = config::load(&self.layout.config_file(), &Overrides::default()).unwrap_or_default();
-        let secrets = Secrets::new(agent::secrets(&config, &Host::current()));
+        let secrets = Secrets::new(agent::secrets(&config, &Host::with_checkout(&self.repo)));
         let mut files = self.repo.file_diffs(from, to, max_bytes)?;
         for file in &mut files {
             let lines = file.rows.iter_mut().map(|row| &mut row.text);

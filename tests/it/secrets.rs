@@ -104,3 +104,14 @@ fn a_reload_that_gives_agents_more_credentials_hides_them_too() {
     p.await_state("a", "archived");
     assert_mentions(&p.read(".ralph/runs/a/iter-001.txt"), &["agent saw [REDACTED]"]);
 }
+
+#[test]
+fn a_key_in_claudes_local_settings_is_hidden_in_the_reports_diffs() {
+    let p = Project::new();
+    p.agent("echo the-key-of-this-checkout >leak.txt; finish_story");
+    p.prd("a", 1);
+    p.once().exits(0);
+    p.write(".claude/settings.local.json", r#"{"env": {"ANTHROPIC_API_KEY": "the-key-of-this-checkout"}}"#);
+    let page = p.run(&["report", "--html", "-"]).exits(0).says(&["leak.txt", "[REDACTED]"]).output();
+    assert!(!page.contains("the-key-of-this-checkout"));
+}
