@@ -21,6 +21,8 @@ pub const STOP_GRACE: Duration = Duration::from_secs(2);
 pub const NOT_FOUND: i32 = 127;
 /// The shell's exit code for a program that cannot be run.
 pub const CANNOT_RUN: i32 = 126;
+/// The shell's exit code after SIGKILL.
+pub const KILLED: i32 = 137;
 
 /// The container network that reaches nothing.
 pub const NO_NETWORK: &str = "none";
@@ -143,6 +145,7 @@ impl CommandIo {
 pub struct Exit {
     /// The exit code as a shell reports it: 128 + n after signal n, or [`NOT_FOUND`] or [`CANNOT_RUN`].
     pub code: i32,
+    /// Whether a process seems to have been killed at the memory limit.
     pub out_of_memory: bool,
 }
 

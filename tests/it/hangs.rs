@@ -130,4 +130,10 @@ fn running_out_of_memory_is_named_with_the_setting_in_containers() {
     p.prd("a", 1);
     p.once().exits(1);
     assert_mentions(&p.failure("a"), &["container.memory"]);
+
+    // This is all that an engine reports when it has missed the kernel's notice.
+    p.agent("exit 137");
+    p.prd("b", 1);
+    p.once().exits(1);
+    assert_mentions(&p.failure("b"), &["container.memory"]);
 }

@@ -23,7 +23,7 @@ use crate::job::exit::{JobExit, StepResult};
 use crate::job::workspace::watchdog::{self, Limits};
 use crate::job::workspace::{Client, KillReason, Session, Workspace, run_file};
 use crate::prd::{Prd, Story};
-use crate::process::{CommandIo, CommandSpec, Exit, Stream};
+use crate::process::{CommandIo, CommandSpec, Exit, KILLED, Stream};
 use crate::prompt::Brief;
 use crate::queue::Entry;
 use crate::sandbox::{AgentInput, AgentOutput, CheckoutSpec};
@@ -32,8 +32,6 @@ use crate::status::omissions;
 use crate::{failpoint, files, text};
 
 const LOGIN_POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// The exit code after SIGKILL. It stands in for that of a run whose end was not seen.
-const KILLED: i32 = 137;
 
 /// What an agent is to do.
 pub struct Task {
@@ -154,6 +152,7 @@ impl<'a> AgentRun<'a> {
         self.context.collect_secrets(self.workspace.config());
 
         // An error is returned only after the cost is saved, since the run was paid for either way.
+        // A run whose end was not seen counts as killed.
         let mut ending = Ending { code: KILLED, stopped: true, changed: true, now: Timestamp::now() };
         let collected = match exit {
             Ok(exit) => {

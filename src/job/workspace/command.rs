@@ -94,7 +94,10 @@ pub struct CommandEnd {
 
 pub fn explain_exit(exit: Exit, config: &Config) -> String {
     if exit.out_of_memory {
-        format!("killed for running out of memory; raise container.memory, now {}", config.container.memory)
+        format!(
+            "killed, most likely for running out of memory; raise container.memory, now {}",
+            config.container.memory
+        )
     } else {
         format!("exit {}", exit.code)
     }

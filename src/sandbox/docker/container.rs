@@ -18,7 +18,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::error::{Problem, Unavailable};
-use crate::process::{CANNOT_RUN, CommandIo, CommandSpec, Exit, NOT_FOUND, STOP_GRACE, Stream};
+use crate::process::{CANNOT_RUN, CommandIo, CommandSpec, Exit, KILLED, NOT_FOUND, STOP_GRACE, Stream};
 use crate::sandbox::docker::engine::{http_status, retry_unknown_state};
 use crate::sandbox::runner::Engine;
 
@@ -181,7 +181,7 @@ impl<'a> Container<'a> {
                 Ok(command_io.fail_to_start(NOT_FOUND, &program_not_found(command.program(), image).to_string()).await)
             }
             Some(code) => Ok(Exit { code, out_of_memory: false }),
-            None => self.confirm_failure(code).await,
+            None => self.confirm_failure(code, command_io.stop.is_cancelled()).await,
         }
     }
 
@@ -221,12 +221,14 @@ impl<'a> Container<'a> {
 
     /// Checks that the failure `code` is the command's own. An engine that shuts down or removes the
     /// container reports such a code too.
-    async fn confirm_failure(&self, code: i32) -> Result<Exit, Unavailable> {
+    async fn confirm_failure(&self, code: i32, was_stopped: bool) -> Result<Exit, Unavailable> {
         let state = self.inspect().await?.state.unwrap_or_default();
         if matches!(state.status, Some(Status::REMOVING | Status::DEAD)) {
             return Err(Unavailable::new("something else removed a container while it ran"));
         }
-        Ok(Exit { code, out_of_memory: state.oom_killed == Some(true) })
+        // Engines sometimes miss the kernel's notice, so a SIGKILL that ralphd did not send counts too.
+        let is_unexplained_kill = code == KILLED && !was_stopped;
+        Ok(Exit { code, out_of_memory: state.oom_killed == Some(true) || is_unexplained_kill })
     }
 }
 

@@ -13,15 +13,13 @@ use super::payload::{Payload, quote};
 use super::slot::PodSandbox;
 use super::{WORK, short_text};
 use crate::error::Unavailable;
-use crate::process::{CANNOT_RUN, CommandIo, CommandSpec, Exit, Stream};
+use crate::process::{CANNOT_RUN, CommandIo, CommandSpec, Exit, KILLED, Stream};
 use crate::sandbox::runner::CONTAINER_HOME;
 
 /// How long to wait for a command that is told to stop. `work.sh` kills it after two seconds, unless the
 /// command has killed the process that would do so.
 const STOP_TIMEOUT: Duration = Duration::from_secs(8);
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(300);
-/// The exit code after SIGKILL.
-const KILLED: i32 = 137;
 
 pub fn work_payload() -> Payload {
     Payload::new(include_str!("work.sh"))
