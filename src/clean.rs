@@ -83,7 +83,7 @@ pub fn plan(repo: &Repo, layout: &Layout, target: &Target, runs_age: Duration, d
     // branch that is seen here has its job seen below.
     let branches = repo.refs(&branch_ref("ralph-*"))?;
     let records = Store::new(layout).records()?.into_iter().collect::<Result<Vec<Record>>>()?;
-    let entries = Queue::new(layout).scan()?.entries;
+    let entries = Queue::new(layout).scan()?;
 
     let mut plan = CleanPlan::default();
     plan.garbage.extend(old_runs(layout, &entries, runs_age)?.into_iter().map(Garbage::Runs));

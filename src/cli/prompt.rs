@@ -173,7 +173,7 @@ fn subject_for_prd(project: &Project, name: &str, stage: Option<Stage>) -> Resul
 
 /// Takes the first queued PRD that has `stage`. If there is none, or the user gave a task, an example stands in.
 fn subject_for_stage(project: &Project, stage: Stage, task: Option<&str>) -> Result<PromptSubject> {
-    let entries = project.queue.scan()?.entries;
+    let entries = project.queue.scan()?;
     if task.is_none() && stage != Stage::Design {
         let own_stage = if stage.is_iteration() { stage } else { Stage::Implement };
         for entry in entries {

@@ -19,7 +19,7 @@ pub struct PublishArgs {
 
 pub fn run(global: &Global, args: &PublishArgs) -> Result<Exit> {
     let Project { queue, layout, .. } = Project::open(global)?;
-    let entries = queue.scan().context("cannot read the queue")?.entries;
+    let entries = queue.scan().context("cannot read the queue")?;
     let draft = find_draft(&entries, &args.name)?;
     if validate::read_and_report(&queue.path(draft)).is_none() {
         return Ok(Exit::Failure);

@@ -7,11 +7,11 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::{Exit, Global, Project, print_err, print_out};
-use crate::config::{CheckLevel, Config, Overrides};
+use crate::config::{self, CheckLevel, Config, Overrides};
 use crate::error::Problem;
 use crate::prd::{Prd, PrdError, Story};
 use crate::queue::dependencies::{self, DependencyError};
-use crate::queue::{Entry, archive, objective};
+use crate::queue::{Entry, archive, misnamed, objective};
 use crate::text;
 use crate::workflow::Workflow;
 
@@ -55,11 +55,11 @@ pub fn run(global: &Global, args: &ValidateArgs) -> Result<Exit> {
 fn validate_queue(global: &Global, as_json: bool) -> Result<Exit> {
     let project = Project::open(global)?;
     let config = project.config(&Overrides::default())?;
-    let scan = project.queue.scan().context("cannot read the queue")?;
+    let entries = project.queue.scan().context("cannot read the queue")?;
     let read = |entry: &Entry| FileReport::read(entry.file_name.clone(), &project.queue.path(entry));
-    let mut reports: Vec<FileReport> = scan.entries.iter().map(read).collect();
+    let mut reports: Vec<FileReport> = entries.iter().map(read).collect();
     if reports.iter().any(|report| !report.depends_on().is_empty()) {
-        check_dependencies(&scan.entries, &mut reports, &finished_slugs(&project, &config)?);
+        check_dependencies(&entries, &mut reports, &finished_slugs(&project, &config)?);
     }
 
     let invalid = reports.iter().filter(|report| !report.is_valid()).count();
@@ -69,18 +69,19 @@ fn validate_queue(global: &Global, as_json: bool) -> Result<Exit> {
     for problem in crate::prompt::tags::problems(&project.layout) {
         print_err(&format!("warning: {problem}"));
     }
-    for name in &scan.misnamed {
-        print_err(&format!(
-            "warning: {} is not in the queue; `ralphd add` it, or name it like prd-<name>.json",
-            text::one_line(name)
-        ));
+    let misnamed = misnamed::find(&project.layout);
+    let slips = config::slips(&project.layout.config_file());
+    for problem in slips.into_iter().chain(misnamed.iter().map(|name| misnamed::explain(name))) {
+        print_err(&format!("warning: {problem}"));
     }
     if as_json {
         let prds: Value = reports.iter().map(FileReport::to_json).collect();
-        print_out(&format!("{:#}", json!({"valid": invalid == 0, "prds": prds, "misnamed": scan.misnamed})));
+        print_out(&format!("{:#}", json!({"valid": invalid == 0, "prds": prds, "misnamed": misnamed})));
     } else {
         let prds = text::count(reports.len(), "PRD", "PRDs");
-        print_out(&format!("The config is valid. The queue has {prds}, {invalid} invalid."));
+        let has_config = project.layout.config_file().exists();
+        let verdict = if has_config { "The config is valid" } else { "There is no config file, so the defaults apply" };
+        print_out(&format!("{verdict}. The queue has {prds}, {invalid} invalid."));
     }
     Ok(Exit::from_success(invalid == 0))
 }

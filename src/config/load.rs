@@ -12,7 +12,7 @@ use toml::{Table, Value};
 use super::ChecksConfig;
 use super::agents::switch_tool;
 use super::validate::{self, InvalidSetting};
-use super::{Config, RuntimeKind, Span, Tool, normalize, values};
+use super::{Config, RuntimeKind, Span, Tool, explain, normalize};
 use crate::error::Problem;
 use crate::{files, text};
 
@@ -66,6 +66,24 @@ pub fn load_from(project_file: &Path, bytes: &[u8], flags: &Overrides) -> Result
     Ok(config)
 }
 
+/// The settings in the project's file and the user's that are valid, but probably not what was meant.
+pub fn slips(project_file: &Path) -> Vec<Problem> {
+    let files = user_config_path().into_iter().chain([project_file.to_owned()]);
+    files.filter_map(|path| iteration_slip(&path)).collect()
+}
+
+/// `limits.iteration = 20` means 20 seconds, and is one letter away from `limits.iterations`.
+fn iteration_slip(path: &Path) -> Option<Problem> {
+    const MIN_LIKELY_SECONDS: u32 = 600;
+    let layer = parse_layer(path, &read(path).ok()?).ok()?;
+    let written = layer.get("limits")?.get("iteration")?.to_string();
+    let number = written.trim_matches(['"', '\'']).parse::<u32>().ok().filter(|number| *number < MIN_LIKELY_SECONDS)?;
+    let cause = format!("limits.iteration = {number} ends every agent run after {number} seconds");
+    let hint =
+        format!("for a number of runs, write `iterations = {number}`; for a time, add a unit, like \"{number}m\"");
+    Some(Problem::new(cause, hint).with_context(path.display()))
+}
+
 /// The bytes of a config file. A file that does not exist is empty.
 pub fn read(path: &Path) -> Result<Vec<u8>, Problem> {
     Ok(files::if_exists(fs::read(path)).map_err(|error| file_problem(path, error))?.unwrap_or_default())
@@ -94,12 +112,7 @@ fn parse_layer(path: &Path, bytes: &[u8]) -> Result<Table, Problem> {
     let source = &*decoded.text;
     let toml_problem = |error: toml::de::Error| {
         let offset = error.span().map(|span| span.start);
-        let mut problem = explain(error.message());
-        let line = offset.and_then(|offset| source.lines().nth(source.get(..offset)?.matches('\n').count()));
-        if error.message().starts_with("invalid type") && line.is_some_and(|line| line.contains("fallback")) {
-            problem.hint = Some(r#"write it like fallback = [{ tool = "codex" }]"#.to_owned());
-        }
-        problem.with_context(location(path, source, offset))
+        explain::error(&error, source).with_context(location(path, source, offset))
     };
     let mut document = DeTable::parse(source).map_err(toml_problem)?;
     normalize::document(document.get_mut(), source);
@@ -130,43 +143,6 @@ fn offset_of(table: &DeTable, dotted_key: &str) -> Option<usize> {
     match dotted_key.split_once('.') {
         Some((first, rest)) => offset_of(table.get(first)?.get_ref().as_table()?, rest),
         None => Some(table.get(dotted_key)?.span().start),
-    }
-}
-
-/// Turns a message from serde into a problem. "unknown field `x`, expected one of `a`, `b`" gets a suggestion.
-fn explain(message: &str) -> Problem {
-    if let Some(problem) = values::problem_from_serde(message) {
-        return problem;
-    }
-    let kind = match message.split('`').next() {
-        Some("unknown field ") => "key",
-        Some("unknown variant ") => "value",
-        _ => return explain_wrong_type(message.trim()),
-    };
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    let word = quoted.next().unwrap_or_default();
-    let known: Vec<&str> = quoted.collect();
-    let hint = match text::closest(word, known.iter().copied()) {
-        // `[prices.gpt-5.1]` has the key `1`.
-        _ if kind == "key" && word.starts_with(|c: char| c.is_ascii_digit()) => {
-            "put a name that has a dot in quotes, like [prices.\"gpt-5.1\"]".to_owned()
-        }
-        Some(suggestion) => format!("did you mean `{suggestion}`?"),
-        None => format!("here you can use {}", known.join(", ")),
-    };
-    Problem::new(format!("unknown {kind} `{word}`"), hint)
-}
-
-/// Replaces the name of a Rust type with the word that TOML has for it.
-fn explain_wrong_type(message: &str) -> Problem {
-    match message.rsplit_once(", expected ") {
-        Some((found, "a sequence")) => Problem::new(format!("{found}, expected a list"), r#"write it like ["a", "b"]"#),
-        Some((found, "f64")) => Problem::without_hint(format!("{found}, expected a number")),
-        Some((found, "u32" | "u64" | "usize")) => Problem::without_hint(format!("{found}, expected a whole number")),
-        Some((found, name)) if name.starts_with("struct ") => {
-            Problem::without_hint(format!("{found}, expected a table"))
-        }
-        _ => Problem::without_hint(message),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod agents;
 mod checks;
+mod explain;
 pub(crate) mod floor;
 mod guard;
 pub(crate) mod guidance;
@@ -19,7 +20,7 @@ pub(crate) use agents::{AgentRole, ConfiguredAgent, EscalateConfig, FallbackConf
 pub(crate) use checks::CheckLevel;
 pub(crate) use guard::{GuardConfig, GuardMode};
 pub(crate) use hosts::{Destination, HostPattern};
-pub(crate) use load::{Overrides, checks_in, load, load_from, never_touch_in, read, user_config_path};
+pub(crate) use load::{Overrides, checks_in, load, load_from, never_touch_in, read, slips, user_config_path};
 pub use message::MessageTemplate;
 pub(crate) use network::{GatewayConfig, NetworkConfig, NetworkMode, ServiceConfig, SetupReach};
 pub(crate) use prices::Price;

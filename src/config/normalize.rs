@@ -20,8 +20,18 @@ pub fn document<'a>(root: &mut DeTable<'a>, source: &'a str) {
     normalize_table(root, &[&SCHEMA], source);
 }
 
+/// The tables at the top of the file that have the setting `key`. The top itself has the empty name.
+pub fn tables_with(key: &str) -> Vec<&'static str> {
+    let has_key = |table: &Value| {
+        let mut names = alternatives(table).into_iter().filter_map(|schema| schema["properties"].as_object()).flatten();
+        names.any(|(name, _)| fold(name) == fold(key))
+    };
+    let tables = SCHEMA["properties"].as_object().into_iter().flatten().map(|(name, table)| (name.as_str(), table));
+    [("", &*SCHEMA)].into_iter().chain(tables).filter(|(_, table)| has_key(table)).map(|(name, _)| name).collect()
+}
+
 /// `word` without its letter case and separators.
-fn fold(word: &str) -> String {
+pub fn fold(word: &str) -> String {
     word.trim().replace(['_', '-'], "").to_lowercase()
 }
 

@@ -23,7 +23,7 @@ pub async fn until_idle(layout: &Layout, on_first_prd: impl Future<Output = ()>)
     let mut last_busy = Instant::now();
     let mut was_empty = false;
     let live = loop {
-        let mut unfinished = Queue::new(layout).scan()?.entries;
+        let mut unfinished = Queue::new(layout).scan()?;
         unfinished.retain(|entry| matches!(entry.state, State::Ready | State::Running | State::Done));
         let has_seen_prd = !seen.is_empty();
         seen.extend(unfinished.iter().map(|entry| entry.id.clone()));

@@ -88,7 +88,7 @@ pub fn retry(layout: &Layout, entry: &Entry, note: Option<&str>) -> Result<Strin
 /// Retries every PRD that is failed, in conflict or blocked, or that another machine started. Drafts stay drafts.
 pub fn retry_all(layout: &Layout, note: Option<&str>) -> Result<String> {
     require_owner(layout)?;
-    let mut parked = Queue::new(layout).scan()?.entries;
+    let mut parked = Queue::new(layout).scan()?;
     parked.retain(|entry| entry.state.is_parked() || was_started_elsewhere(layout, entry));
     if parked.is_empty() {
         return Ok("Nothing to retry: no PRD is failed, in conflict or blocked".to_owned());

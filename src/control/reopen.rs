@@ -38,7 +38,7 @@ impl<'a> Reopening<'a> {
         };
         let file = archived.prd_file().with_context(|| format!("the archive has no PRD file of {slug}"))?;
         let entry = file.file_name().and_then(|name| Entry::parse(name.to_str()?)).context("the PRD has no name")?;
-        if let Some(other) = Queue::new(layout).scan()?.entries.iter().find(|other| other.id.key() == entry.id.key()) {
+        if let Some(other) = Queue::new(layout).scan()?.iter().find(|other| other.id.key() == entry.id.key()) {
             bail!(Problem::new(
                 format!("{} is in the queue, and uses its branch", other.file_name),
                 "finish that first"

@@ -51,7 +51,7 @@ pub async fn until_stuck(layout: &Layout, id: &PrdId) -> Result<PrdOutcome> {
 
 fn obstacle(layout: &Layout, id: &PrdId, prds: &mut PrdCache) -> Result<Option<String>> {
     let queue = Queue::new(layout);
-    let entries = queue.scan()?.entries;
+    let entries = queue.scan()?;
     let Some(entry) = entries.iter().find(|entry| entry.id == *id && entry.state == State::Ready) else {
         return Ok(None);
     };

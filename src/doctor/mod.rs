@@ -102,6 +102,7 @@ pub async fn examine(
     let mut findings = Findings { all: Vec::new(), secrets: Secrets::default(), on_finding };
     if let Some(subject) = open(dir, flags, &mut findings) {
         let start = project::examine_repository(&subject, &mut findings);
+        project::examine_files(&subject, &mut findings);
         let access = project::examine_credentials(&subject, &mut findings);
         project::examine_pull_requests(&subject, &mut findings).await;
         project::examine_checks(&subject, &mut findings);

@@ -2,12 +2,12 @@
 
 use super::{Findings, Level, Subject, gigabytes};
 use crate::agent::{self, Access};
-use crate::config::{AgentRole, CheckLevel, Config, MergeMode, RuntimeKind, SetupCommand};
+use crate::config::{self, AgentRole, CheckLevel, Config, MergeMode, RuntimeKind, SetupCommand};
 use crate::git::{self, Identity};
 use crate::github::pull_request::Pulls;
 use crate::landing::Target;
 use crate::process::bounded::quick_output;
-use crate::queue::lock;
+use crate::queue::{lock, misnamed};
 use crate::sandbox::{self, CheckoutSpec};
 use crate::state::{Store, Verified};
 use crate::status::omissions;
@@ -42,6 +42,15 @@ pub(super) fn examine_repository(subject: &Subject, findings: &mut Findings) -> 
     }
     let view = CheckoutSpec::detached(commit, &target.name, commit);
     Some(Start { identity: identity?, view })
+}
+
+pub(super) fn examine_files(subject: &Subject, findings: &mut Findings) {
+    for problem in config::slips(&subject.layout.config_file()) {
+        findings.add_problem("config", Level::Warning, &problem, "");
+    }
+    for name in misnamed::find(&subject.layout) {
+        findings.add_problem("queue", Level::Warning, &misnamed::explain(&name), "");
+    }
 }
 
 pub(super) async fn examine_pull_requests(subject: &Subject, findings: &mut Findings) {

@@ -109,8 +109,7 @@ impl Tracker<'_> {
     }
 
     async fn follow_one(&self, archived: &Archived, mut summary: Summary, pull: &Pull<'_>) -> Result<()> {
-        let queued =
-            || anyhow::Ok(Queue::new(self.layout).scan()?.entries.into_iter().find(|it| it.slug() == archived.slug));
+        let queued = || anyhow::Ok(Queue::new(self.layout).scan()?.into_iter().find(|it| it.slug() == archived.slug));
         let entry = queued()?;
         let state = pull.read().await?;
         let events = self.events.about(&archived.slug, None);

@@ -209,7 +209,7 @@ impl Intake<'_> {
 impl KnownSlugs {
     fn read(Tracker { layout, repo, target, .. }: &Tracker<'_>) -> Result<Self> {
         Ok(Self {
-            queued: Queue::new(layout).scan()?.entries.into_iter().map(|entry| entry.id.slug).collect(),
+            queued: Queue::new(layout).scan()?.into_iter().map(|entry| entry.id.slug).collect(),
             archived: archive::list(layout)?.into_iter().rev().map(|archived| archived.slug).collect(),
             landed: repo.landed_slugs(target.known_tip()?)?,
         })

@@ -45,7 +45,7 @@ impl Tracker<'_> {
     /// The issues' PRDs that are ready or running.
     pub async fn under_way(&self) -> Result<Vec<Entry>> {
         let records = Ledger::open(self.layout).await?.records;
-        let mut entries = Queue::new(self.layout).scan()?.entries;
+        let mut entries = Queue::new(self.layout).scan()?;
         entries.retain(|entry| {
             let is_from_issue = records.iter().any(|record| record.slug == entry.id.slug);
             is_from_issue && matches!(entry.state, State::Ready | State::Running)

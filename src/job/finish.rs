@@ -123,7 +123,7 @@ fn mark_done(queue: &Queue, entry: &Entry) -> io::Result<Option<Entry>> {
         // An earlier try has renamed it, or the user cancelled it just as it landed.
         Err(error) if error.kind() == ErrorKind::NotFound => {
             let is_renamed = |other: &Entry| other.id == entry.id && matches!(other.state, State::Done | State::Draft);
-            Ok(queue.scan()?.entries.into_iter().filter(is_renamed).max_by_key(|other| other.state))
+            Ok(queue.scan()?.into_iter().filter(is_renamed).max_by_key(|other| other.state))
         }
         renamed => renamed.map(Some),
     }

@@ -52,7 +52,7 @@ impl Job {
 
     fn unmet_dependency(&self) -> anyhow::Result<Option<Unmet>> {
         let context = &self.context;
-        let queue = context.queue.scan()?.entries;
+        let queue = context.queue.scan()?;
         context.dependencies.unmet(context, &self.entry, &self.prd, Some(&self.record), &queue)
     }
 }

@@ -14,7 +14,7 @@ const MAX_NAME_BYTES: usize = 100;
 impl Queue {
     /// Writes a PRD into the queue in one step, as `prd-<date>-<time>-<name>`, under a slug that is not taken.
     pub fn enqueue(&self, name: &str, extension: &str, state: State, bytes: &[u8], zone: &TimeZone) -> Result<Entry> {
-        let queued = self.scan().context("cannot read the queue")?.entries;
+        let queued = self.scan().context("cannot read the queue")?;
         let name = slug_of(name);
         let mut time = Timestamp::now();
         loop {

@@ -76,7 +76,7 @@ impl Found {
 impl Queue {
     /// The queued PRD with that file name or slug, else with that objective, else with `name` in its slug.
     pub fn find(&self, name: &str) -> Result<Entry> {
-        let queued: Vec<Found> = self.scan()?.entries.into_iter().map(Found::Queued).collect();
+        let queued: Vec<Found> = self.scan()?.into_iter().map(Found::Queued).collect();
         if !queued.iter().any(|found| found.match_for(name).is_some()) {
             let archived = self.archived()?;
             if let Some(done) = archived.iter().rfind(|found| found.match_for(name).is_some()) {
@@ -92,7 +92,7 @@ impl Queue {
 
     /// Like [`Queue::find`], but searches the archive too. Of two that match equally well, the queued one wins.
     pub fn find_anywhere(&self, name: &str) -> Result<Found> {
-        let queued = self.scan()?.entries.into_iter().map(Found::Queued);
+        let queued = self.scan()?.into_iter().map(Found::Queued);
         let all: Vec<Found> = queued.chain(self.archived()?).collect();
         best_match(name, &all)
     }

@@ -8,6 +8,7 @@ mod enqueue;
 pub mod failure_report;
 mod find;
 pub mod lock;
+pub mod misnamed;
 mod name;
 pub mod summary;
 pub mod watch;
@@ -28,14 +29,6 @@ pub struct Queue {
     layout: Layout,
 }
 
-#[derive(Debug, Default)]
-pub struct Scan {
-    /// In the order in which the scheduler takes them.
-    pub entries: Vec<Entry>,
-    /// Files that look meant for the queue but are not in it.
-    pub misnamed: Vec<String>,
-}
-
 impl Queue {
     pub fn new(layout: &Layout) -> Self {
         Self { layout: layout.clone() }
@@ -45,37 +38,30 @@ impl Queue {
         self.layout.ralph().join(&entry.file_name)
     }
 
-    pub fn scan(&self) -> io::Result<Scan> {
-        let mut scan = Scan::default();
+    /// The PRDs, in the order in which the scheduler takes them.
+    pub fn scan(&self) -> io::Result<Vec<Entry>> {
+        let mut entries = Vec::new();
         for item in files::if_exists(fs::read_dir(self.layout.ralph()))?.into_iter().flatten() {
             let item = item?;
             let Some(file_type) = files::if_exists(item.file_type())? else { continue };
-            if file_type.is_dir() {
-                continue;
-            }
-            let name = item.file_name();
-            if file_type.is_file()
-                && let Some(entry) = name.to_str().and_then(Entry::parse)
-            {
-                scan.entries.push(entry);
-            } else if name::looks_misnamed(&name.to_string_lossy()) {
-                scan.misnamed.push(name.to_string_lossy().into_owned());
+            if file_type.is_file() {
+                entries.extend(item.file_name().to_str().and_then(Entry::parse));
             }
         }
         // A PRD that was made ready beside a newer one of the same name has a suffix, such as `~ready-2`.
         // It owns the branch, so it goes first.
-        scan.entries.sort_by_cached_key(|entry| {
+        entries.sort_by_cached_key(|entry| {
             let plain_name = entry.id.file_name(State::Ready, 1);
             let is_newer = plain_name == entry.file_name;
             (plain_name, is_newer, entry.file_name.clone())
         });
-        Ok(scan)
+        Ok(entries)
     }
 
     /// The current file of a PRD. Of several files with its name, the running or ready one is preferred.
     pub fn current(&self, id: &PrdId) -> io::Result<Option<Entry>> {
         let rank = |entry: &Entry| (entry.state == State::Running, entry.state == State::Ready, entry.state);
-        Ok(self.scan()?.entries.into_iter().filter(|entry| entry.id == *id).max_by_key(rank))
+        Ok(self.scan()?.into_iter().filter(|entry| entry.id == *id).max_by_key(rank))
     }
 
     /// Moves a PRD to another state. No file is overwritten: a taken name gets a number.

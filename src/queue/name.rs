@@ -5,7 +5,7 @@ use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use crate::{git, text};
 
-const EXTENSIONS: [&str; 4] = ["json", "md", "yaml", "yml"];
+const EXTENSIONS: [&str; 5] = ["json", "jsonl", "md", "yaml", "yml"];
 
 #[derive(
     Clone,
@@ -81,7 +81,7 @@ pub struct Entry {
 impl Entry {
     pub fn parse(file_name: &str) -> Option<Self> {
         let (stem, extension) = file_name.strip_prefix("prd-")?.rsplit_once('.')?;
-        if !EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension)) {
+        if !has_prd_extension(file_name) {
             return None;
         }
         let (slug, state) = stem
@@ -111,16 +111,9 @@ fn parse_state(suffix: &str) -> Option<State> {
     word.parse().ok()
 }
 
-/// Whether a file whose name is not that of a PRD was probably meant to be one.
-pub(super) fn looks_misnamed(file_name: &str) -> bool {
-    let lower = file_name.to_lowercase();
-    let is_note = [".failure.txt", ".merge-conflict.txt"].iter().any(|ending| lower.ends_with(ending));
-    let is_temporary = ["~", ".tmp", ".swp", ".bak", ".part", ".orig"].iter().any(|ending| lower.ends_with(ending));
-    let is_task_file = lower.rsplit_once('.').is_some_and(|(stem, extension)| {
-        EXTENSIONS.contains(&extension)
-            && ["prd", "task", "stories", "plan", "feature"].iter().any(|word| stem.contains(word))
-    });
-    !is_note && !is_temporary && !lower.starts_with('.') && (lower.starts_with("prd") || is_task_file)
+/// Whether the name ends like that of a file that ralphd can read as a PRD.
+pub(super) fn has_prd_extension(file_name: &str) -> bool {
+    file_name.rsplit_once('.').is_some_and(|(_, end)| EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(end)))
 }
 
 /// Whether `text` starts with `pattern`, in which `0` stands for any digit.
@@ -165,7 +158,6 @@ mod tests {
         assert_eq!(read("prd-a~b.json"), Some(("a~b".into(), State::Ready)));
         for other in ["prd.json", "prd-.json", "prd-a.txt", "prd-a~draft copy.json"] {
             assert_eq!(read(other), None);
-            assert!(looks_misnamed(other));
         }
     }
 

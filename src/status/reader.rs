@@ -124,7 +124,7 @@ impl StatusReader {
     pub fn take(&mut self, done: DoneRows) -> Result<Snapshot> {
         let layout = &self.layout;
         let store = Store::new(layout);
-        let entries = Queue::new(layout).scan()?.entries;
+        let entries = Queue::new(layout).scan()?;
         self.prds.retain(&entries);
         let pid = lock::holder(layout);
         let stored = LiveStatus::read(layout).unwrap_or_default();
@@ -151,7 +151,9 @@ impl StatusReader {
             }
         }
 
-        let mut snapshot = Snapshot { daemon, prds, pauses, merge_queue: live.merge_queue, zone: self.zone.clone() };
+        let misnamed = crate::queue::misnamed::find(&self.layout);
+        let zone = self.zone.clone();
+        let mut snapshot = Snapshot { daemon, prds, pauses, merge_queue: live.merge_queue, misnamed, zone };
         snapshot.shorten_names();
         Ok(snapshot)
     }

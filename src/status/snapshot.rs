@@ -26,6 +26,8 @@ pub struct Snapshot {
     pub prds: Vec<Row>,
     pub pauses: BTreeMap<PauseScope, PauseInfo>,
     pub merge_queue: Vec<String>,
+    /// The files in `.ralph/` that are not read because of their name.
+    pub misnamed: Vec<String>,
     #[serde(skip)]
     pub zone: TimeZone,
 }

@@ -207,22 +207,22 @@ impl Supervisor<'_> {
         }
         self.last_scan = Instant::now();
         self.retry_pending_exits(result);
-        let mut scan = self.context.queue.scan()?;
-        self.slots.cancel_withdrawn(&self.context.queue, &scan.entries, result);
+        let mut entries = self.context.queue.scan()?;
+        self.slots.cancel_withdrawn(&self.context.queue, &entries, result);
         controls?;
-        let has_queue_changed = self.reconcile(&scan.entries)?;
+        let has_queue_changed = self.reconcile(&entries)?;
         if has_queue_changed {
-            scan = self.context.queue.scan()?;
+            entries = self.context.queue.scan()?;
         }
-        self.reconciler.warn_about_misnamed(&self.context.events, scan.misnamed);
-        self.scheduler.retain(&scan.entries);
+        self.reconciler.warn_about_misnamed(&self.context);
+        self.scheduler.retain(&entries);
         if !self.controls.is_draining() && !self.context.shutdown.is_cancelled() {
             let is_paused = self.controls.is_paused();
-            self.scheduler.dispatch(&scan.entries, is_paused, &mut self.slots, &mut self.progress, result)?;
+            self.scheduler.dispatch(&entries, is_paused, &mut self.slots, &mut self.progress, result)?;
         }
         if self.last_run_expiry.is_none_or(|last| last.elapsed() > RUN_EXPIRY_INTERVAL) {
             self.last_run_expiry = Some(Instant::now());
-            recovery::expire_runs(&self.context, &scan.entries)?;
+            recovery::expire_runs(&self.context, &entries)?;
         }
         Ok(())
     }
@@ -381,7 +381,7 @@ impl Supervisor<'_> {
         if let Err(error) = self.destroy_sandboxes().await {
             context.events.warn(format!("cannot remove the worktrees: {error:#}"));
         }
-        let entries = context.queue.scan().unwrap_or_default().entries;
+        let entries = context.queue.scan().unwrap_or_default();
         let ready = entries.iter().filter(|entry| entry.state == State::Ready && self.options.includes(&entry.id));
         let not_done = self.progress.count_not_done(ready.map(|entry| &entry.id));
         context.events.emit(EventKind::Stopped { reason: reason.clone(), done: self.progress.done(), not_done });

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::events::{EventKind, Events};
+use crate::events::EventKind;
 use crate::git::Oid;
 use crate::job::{self, Context};
 use crate::prd::Prd;
 use crate::queue::archive::{self, Archived, Delivery};
-use crate::queue::{Entry, State, failure_report};
+use crate::queue::{Entry, State, failure_report, misnamed};
 use crate::state::{BlockCause, Record};
 
 /// While jobs run, the parked PRDs are checked at this interval, or at `poll` if that is shorter.
@@ -36,13 +36,12 @@ impl Reconciler {
         self.last_run = None;
     }
 
-    pub fn warn_about_misnamed(&mut self, events: &Events, names: Vec<String>) {
-        let names: HashSet<String> = names.into_iter().collect();
-        for name in names.difference(&self.misnamed) {
-            let rule = "a PRD is a regular file named prd-<name>.json, .md or .yaml; `ralphd add FILE` queues any";
-            events.warn(format!("{name} looks meant for the queue, but is not taken: {rule}"));
+    pub fn warn_about_misnamed(&mut self, context: &Context) {
+        let names = misnamed::find(&context.layout);
+        for name in names.iter().filter(|name| !self.misnamed.contains(*name)) {
+            context.events.warn(misnamed::explain(name).to_string());
         }
-        self.misnamed = names;
+        self.misnamed = names.into_iter().collect();
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) async fn recover(context: &Arc<Context>) -> Result<()> {
     if let Some(obstacle) = context.target.recover()? {
         context.events.warn(format!("a landing was cut short, and has to wait because {obstacle}"));
     }
-    let entries = context.queue.scan()?.entries;
+    let entries = context.queue.scan()?;
     adopt_opentabs_worktrees(context, &entries)?;
     // A running PRD always has a record, unless it came with the repository.
     let is_unrecorded =
@@ -38,7 +38,7 @@ pub(super) async fn recover(context: &Arc<Context>) -> Result<()> {
     for slot in context.settings().runtime.used_slots() {
         job::rescue_slot(context, slot, has_lost_record).await?;
     }
-    for entry in context.queue.scan()?.entries.iter().filter(|entry| entry.state == State::Running) {
+    for entry in context.queue.scan()?.iter().filter(|entry| entry.state == State::Running) {
         requeue(context, entry)?;
     }
     for item in fs::read_dir(context.layout.ralph())?.flatten() {

@@ -104,6 +104,7 @@ impl Reloader {
         let context = self.context.clone();
         let old = context.settings();
         let mut warnings = reading.warnings();
+        warnings.extend(crate::config::slips(&context.layout.config_file()).iter().map(ToString::to_string));
         let deferred = keep_restart_only_settings(&mut reading.config, &old.config);
         if !deferred.is_empty() {
             warnings.push(format!("a change to {} takes effect at the next start", deferred.join(", ")));

@@ -262,6 +262,9 @@ fn warn_about_project(layout: &Layout, config: &Config, events: &Events) {
              config/examples/opentabs.toml in ralphd's source has that script's setup, checks and model",
         );
     }
+    for problem in crate::config::slips(&layout.config_file()) {
+        events.warn(problem.to_string());
+    }
     for problem in crate::prompt::tags::problems(layout) {
         events.warn(problem);
     }

@@ -92,7 +92,7 @@ fn header(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
 
 /// The row's next step, without the advice to run `ralphd show`, since this view is what that prints.
 fn next_step(layout: &Layout, row: &Row) -> Option<String> {
-    let entries = Queue::new(layout).scan().unwrap_or_default().entries;
+    let entries = Queue::new(layout).scan().unwrap_or_default();
     let name = row.entry.as_ref().map_or_else(|| row.slug.clone(), |entry| unique_name(entry, &entries));
     let name = shell_word(&name);
     match (row.actions.first(), row.state) {

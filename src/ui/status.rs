@@ -6,7 +6,7 @@ use ratatui::text::Span;
 use super::account;
 use super::paint::{self, BOLD, CYAN, DIM, GREEN, PLAIN, Text, YELLOW, figure, line, span};
 use crate::events::Phase;
-use crate::queue::{State, objective};
+use crate::queue::{State, misnamed, objective};
 use crate::status::snapshot::{Row, Snapshot};
 use crate::status::words;
 use crate::text::count;
@@ -110,6 +110,10 @@ pub fn render(snapshot: &Snapshot, all: bool, width: usize) -> Vec<Text> {
     if let Some(problem) = snapshot.config_problem() {
         lines.extend(paint::wrap("! ", &problem, YELLOW, width));
         lines.push(step("correct it, and save the config again", "  "));
+    }
+    for problem in snapshot.misnamed.iter().map(|name| misnamed::explain(name)) {
+        lines.extend(paint::wrap("! ", &problem.cause, YELLOW, width));
+        lines.extend(problem.hint.map(|hint| step(&hint, "  ")));
     }
     lines.extend(prd_section(snapshot, "Running", State::Running, usize::MAX, width));
     if let Some(next_step) =

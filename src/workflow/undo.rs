@@ -49,7 +49,7 @@ pub fn queue(repo: &Repo, layout: &Layout, config: &Config, found: &Found) -> Re
         bail!(Problem::new(format!("{slug} has not landed"), format!("to stop it, run `ralphd cancel {slug}`")));
     };
     let queue = Queue::new(layout);
-    if let Some(undo) = under_way(repo, &queue, &queue.scan()?.entries, &archive::list(layout)?, &archived.slug) {
+    if let Some(undo) = under_way(repo, &queue, &queue.scan()?, &archive::list(layout)?, &archived.slug) {
         bail!("{slug} is being undone already, by {undo}");
     }
     let Some((summary, change)) = landed_change(repo, archived)? else {

@@ -289,3 +289,47 @@ fn the_notes_beside_another_tools_prd_come_along() {
     p.once().exits(0);
     assert_eq!(p.read("seen"), "Old learnings\n");
 }
+
+#[test]
+fn slips_in_the_config_are_named() {
+    let p = Project::new();
+    for (config, words) in [
+        ("checks.fast = [“npm test”]", &["config.toml:1", "curly quotes"][..]),
+        ("workers\u{a0}= 2", &["no-break space"]),
+        ("```toml\nworkers = 2\n```", &["Markdown fence"]),
+        ("[agent]\nworkers = 2", &["config.toml:2", "above the first table"]),
+        ("[limits]\nfast = ['make']", &["under [checks]"]),
+        ("[checks]\nfast = ['a']\n[checks]\nfull = ['b']", &["config.toml:3", "[checks] is there twice"]),
+        ("workers = 1\nworkers = 2", &["`workers` is there twice"]),
+    ] {
+        p.drop_file("config.toml", config);
+        p.run(&["validate"]).exits(2).says(words);
+    }
+}
+
+#[test]
+fn a_small_number_for_the_time_of_a_run_gets_a_warning() {
+    let p = Project::new();
+    p.config("limits.iteration = 20");
+    let words = ["after 20 seconds", "iterations = 20"];
+    p.run(&["validate"]).exits(0).says(&words);
+    p.run(&["doctor"]).says(&words);
+    p.once().exits(0).says(&words);
+    p.config("limits.iteration = '20s'");
+    assert!(!p.run(&["validate"]).exits(0).output().contains("iterations"));
+}
+
+#[test]
+fn a_file_under_another_name_is_shown_with_what_to_do() {
+    let p = Project::new();
+    let misnamed = ["TODO.md", "config.toml.txt", "dark mode.json", "prd-a.json.txt", "prds/sub.yaml"];
+    for name in misnamed.iter().chain(&["README.md", "RALPH.md", "specs/api.md", "prd-a.md.bak", "progress-a.txt"]) {
+        p.drop_file(name, "- [ ] Add a toggle\n");
+    }
+    let words = ["ralphd add .ralph/TODO.md", "ralphd add '.ralph/dark mode.json'", "config.toml.txt is not read"];
+    for command in ["--once", "status", "doctor", "validate"] {
+        p.run(&[command]).says(&words);
+    }
+    assert_eq!(p.run(&["status", "--json"]).json()["misnamed"], json!(misnamed));
+    p.run(&["add", ".ralph/TODO.md"]).exits(0);
+}

@@ -46,7 +46,7 @@ impl ForegroundJob<'_> {
     fn find_unfinished(&self) -> Result<Option<(Entry, Prd)>> {
         let queue = &self.project.queue;
         let name = add::slug_of(&self.name);
-        for entry in queue.scan()?.entries {
+        for entry in queue.scan()? {
             let is_unfinished = !matches!(entry.state, State::Draft | State::Done);
             if is_unfinished
                 && objective(entry.slug()) == name
