@@ -15,7 +15,7 @@ use crate::process::Stream;
 use crate::prompt::tags::{self, Template};
 
 fn readings(input: &[u8]) -> impl Iterator<Item = (&'static str, Prd)> {
-    let names = ["prd-a.json", "prd-a.md", "prd-a.yaml"];
+    let names = ["prd-a.json", "prd-a.jsonl", "prd-a.md", "prd-a.yaml"];
     names.into_iter().filter_map(|name| Some((name, Prd::parse(name, input).ok()?)))
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::{Exit, Global, Project, print_err, print_out, validate};
+use super::{Exit, Global, Project, print_err, print_out, reading, validate};
 use crate::config::Overrides;
 use crate::layout::EXCLUDES;
 use crate::prd::Prd;
@@ -27,11 +27,14 @@ pub struct AddArgs {
     /// What to call it [default: the file's name]
     #[arg(long)]
     name: Option<String>,
+    /// The tag to work on, in a Task Master file that has several with open tasks
+    #[arg(long)]
+    tag: Option<String>,
 }
 
 pub fn run(global: &Global, args: &AddArgs) -> Result<Exit> {
     let project = Project::open(global)?;
-    let Some(prd) = validate::read_and_report(&args.file) else { return Ok(Exit::Failure) };
+    let Some(prd) = validate::read_and_report(&args.file, args.tag.as_deref()) else { return Ok(Exit::Failure) };
     let name = args.name.clone().unwrap_or_else(|| default_name(&args.file, &prd));
     let extension = args.file.extension().map_or("json".into(), |extension| extension.to_string_lossy().to_lowercase());
     let state = if args.draft { State::Draft } else { State::Ready };
@@ -47,7 +50,7 @@ pub fn run(global: &Global, args: &AddArgs) -> Result<Exit> {
         }
     };
     print_out(&project.layout.show(&project.queue.path(&entry)));
-    let counts = validate::story_counts(&prd);
+    let counts = reading::story_counts(&prd);
     if args.draft {
         print_err(&format!("Added a draft with {counts}. `ralphd publish {}` readies it.", entry.slug()));
     } else {

@@ -29,6 +29,7 @@ mod progress;
 mod project;
 mod prompt;
 mod publish;
+mod reading;
 mod reaper;
 mod report;
 mod run;

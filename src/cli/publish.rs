@@ -21,7 +21,7 @@ pub fn run(global: &Global, args: &PublishArgs) -> Result<Exit> {
     let Project { queue, layout, .. } = Project::open(global)?;
     let entries = queue.scan().context("cannot read the queue")?;
     let draft = find_draft(&entries, &args.name)?;
-    if validate::read_and_report(&queue.path(draft)).is_none() {
+    if validate::read_and_report(&queue.path(draft), None).is_none() {
         return Ok(Exit::Failure);
     }
     let ready = layout.ralph().join(draft.id.file_name(State::Ready, 1));

@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::{Exit, Global, Project, print_err, print_out};
-use crate::config::{self, CheckLevel, Config, Overrides};
+use super::{Exit, Global, Project, print_err, print_out, reading};
+use crate::config::{self, Config, Overrides};
 use crate::error::Problem;
-use crate::prd::{Prd, PrdError, Story};
+use crate::prd::{Prd, PrdError};
 use crate::queue::dependencies::{self, DependencyError};
 use crate::queue::{Entry, archive, misnamed, objective};
 use crate::text;
@@ -21,6 +21,9 @@ pub struct ValidateArgs {
     /// Task files [default: the config and the whole queue]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// The tag to read in a Task Master file that has several with open tasks
+    #[arg(long, requires = "files")]
+    tag: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -38,7 +41,8 @@ pub fn run(global: &Global, args: &ValidateArgs) -> Result<Exit> {
     if args.files.is_empty() {
         return validate_queue(global, args.json);
     }
-    let reports: Vec<_> = args.files.iter().map(|file| FileReport::read(file.display().to_string(), file)).collect();
+    let read = |file: &PathBuf| FileReport::read(file.display().to_string(), file, args.tag.as_deref());
+    let reports: Vec<FileReport> = args.files.iter().map(read).collect();
     if args.json {
         let json = match &reports[..] {
             [only] => only.to_json(),
@@ -56,7 +60,7 @@ fn validate_queue(global: &Global, as_json: bool) -> Result<Exit> {
     let project = Project::open(global)?;
     let config = project.config(&Overrides::default())?;
     let entries = project.queue.scan().context("cannot read the queue")?;
-    let read = |entry: &Entry| FileReport::read(entry.file_name.clone(), &project.queue.path(entry));
+    let read = |entry: &Entry| FileReport::read(entry.file_name.clone(), &project.queue.path(entry), None);
     let mut reports: Vec<FileReport> = entries.iter().map(read).collect();
     if reports.iter().any(|report| !report.depends_on().is_empty()) {
         check_dependencies(&entries, &mut reports, &finished_slugs(&project, &config)?);
@@ -120,8 +124,8 @@ fn check_dependencies(entries: &[Entry], reports: &mut [FileReport], finished: &
 }
 
 impl FileReport {
-    fn read(file: String, path: &Path) -> Self {
-        let prd = Prd::read(path);
+    fn read(file: String, path: &Path, tag: Option<&str>) -> Self {
+        let prd = Prd::read_with_tag(path, tag);
         let workflow_error = prd.as_ref().ok().and_then(|prd| Workflow::read(prd).err());
         Self { file, prd, problem: workflow_error.as_ref().map(Problem::from_error) }
     }
@@ -152,6 +156,7 @@ impl FileReport {
                 "depends_on": prd.depends_on, "agent": prd.agent, "model": prd.model,
                 "order": prd.order().iter().map(|story| &story.id).collect::<Vec<_>>(),
                 "stories": prd.stories, "warnings": prd.warnings,
+                "reader": prd.reader, "guess": prd.is_guess, "items": prd.items(),
             }),
             Err(error) => {
                 let (line, column) = error.place().unzip();
@@ -164,7 +169,7 @@ impl FileReport {
     fn print(&self, config: Option<&Config>, as_json: bool) {
         if let Ok(prd) = &self.prd {
             if !as_json {
-                for line in describe(&self.file, prd, config) {
+                for line in reading::describe(&self.file, prd, config) {
                     print_out(&line);
                 }
             }
@@ -176,57 +181,6 @@ impl FileReport {
     }
 }
 
-fn describe(file: &str, prd: &Prd, config: Option<&Config>) -> Vec<String> {
-    let mut lines = vec![format!("{}: {}", text::one_line(file), story_counts(prd))];
-    let facts = [
-        ("project", prd.project.clone()),
-        ("checks", Some(describe_checks(prd, config))),
-        ("folder", prd.working_directory.clone()),
-        ("after", (!prd.depends_on.is_empty()).then(|| prd.depends_on.join(", "))),
-        ("agent", prd.agent.map(|agent| agent.to_string())),
-        ("model", prd.model.clone()),
-    ];
-    let row = |label: &str, value: &str| format!("  {label:<8}{}", text::one_line(value));
-    for (label, fact) in facts {
-        if let Some(fact) = fact {
-            lines.push(row(label, &fact));
-        }
-    }
-    for story in prd.stories.iter().filter(|story| story.passes) {
-        lines.push(row("done", &describe_story(story)));
-    }
-    for (index, story) in prd.order().into_iter().enumerate() {
-        lines.push(row(&format!("{}.", index + 1), &describe_story(story)));
-    }
-    lines
-}
-
-fn describe_checks(prd: &Prd, config: Option<&Config>) -> String {
-    let Some(Config { checks, .. }) = config else {
-        return prd.quality_checks.clone().unwrap_or_else(|| "those of the project's config".into());
-    };
-    let commands = checks.commands(CheckLevel::Gate, prd.quality_checks.as_deref());
-    if commands.is_empty() { "none: its work would land unchecked".into() } else { commands.join("; ") }
-}
-
-fn describe_story(story: &Story) -> String {
-    let details = [
-        (!story.passes && !story.depends_on.is_empty())
-            .then(|| format!("after {}", text::some_of(&story.depends_on, 4))),
-        story.agent.map(|agent| agent.to_string()),
-        story.model.clone(),
-        story.e2e_checkpoint.then(|| "checkpoint".to_owned()),
-    ];
-    let details: Vec<String> = details.into_iter().flatten().collect();
-    let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join("; ")) };
-    format!("{}  {}{details}", story.id, text::shorten(&story.title, 80))
-}
-
-/// For example, "3 stories, 1 done".
-pub fn story_counts(prd: &Prd) -> String {
-    format!("{}, {} done", text::count(prd.stories.len(), "story", "stories"), prd.done_count())
-}
-
 fn print_warnings(prd: &Prd) {
     for warning in &prd.warnings {
         print_err(&format!("warning: {warning}"));
@@ -234,8 +188,8 @@ fn print_warnings(prd: &Prd) {
 }
 
 /// Reads a PRD and prints its warnings. If it is invalid, prints the error and returns `None`.
-pub fn read_and_report(path: &Path) -> Option<Prd> {
-    match Prd::read(path) {
+pub fn read_and_report(path: &Path, tag: Option<&str>) -> Option<Prd> {
+    match Prd::read_with_tag(path, tag) {
         Ok(prd) => {
             print_warnings(&prd);
             Some(prd)

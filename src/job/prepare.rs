@@ -39,6 +39,7 @@ impl Job {
         } else {
             self.check_branch_not_reset(target)?;
             if is_complete {
+                self.check_reading_is_sure()?;
                 return Ok(Some(self.summary(Delivery::NothingToDo, None)));
             }
             self.branch().start_at(target)?;
@@ -67,6 +68,15 @@ impl Job {
             self.save()?;
         }
         Ok(())
+    }
+
+    /// Blocks a PRD that only seems to be done, because its open work may be in the lines that were set aside.
+    fn check_reading_is_sure(&self) -> StepResult<()> {
+        if !self.prd.is_guess {
+            return Ok(());
+        }
+        let hint = "`ralphd validate` shows the lines in doubt. Settle them and retry, or remove the file if its work is done.";
+        Err(JobExit::block("every story in it is done, but that reading of the file is a guess", hint))
     }
 
     /// Blocks a PRD whose stories are marked as passed while the commits that passed them are gone.

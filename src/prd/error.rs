@@ -47,16 +47,23 @@ pub(super) struct Diagnostic {
     offset: Option<usize>,
     cause: String,
     hint: String,
+    /// Whether it says that the file can be read in another way too.
+    pub is_guess: bool,
 }
 
 impl Diagnostic {
     /// A diagnostic about the whole file.
     pub fn new(cause: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { offset: None, cause: cause.into(), hint: hint.into() }
+        Self { offset: None, cause: cause.into(), hint: hint.into(), is_guess: false }
     }
 
     pub fn at(offset: usize, cause: impl Into<String>, hint: impl Into<String>) -> Self {
         Self { offset: Some(offset), ..Self::new(cause, hint) }
+    }
+
+    /// A warning that the file can be read in another way too. `hint` says how the author can settle it.
+    pub fn guess(offset: usize, cause: &str, hint: impl Into<String>) -> Self {
+        Self { is_guess: true, ..Self::at(offset, format!("the reading is a guess: {cause}"), hint) }
     }
 
     /// Adds the file's name, and turns the offset into a line and a column of `source`.

@@ -1,10 +1,12 @@
-//! Task files. Each format has its own parser, all of them give a [`Prd`], and done marks are written back in place.
+//! Task files. Each tool's format has a reader, all of them give a [`Prd`], and done marks are written back in place.
 
 mod agent_copy;
 mod error;
+mod items;
 mod markdown;
 mod order;
 mod parsed;
+mod readers;
 mod schema;
 mod source;
 mod structured;
@@ -26,10 +28,10 @@ use serde_json::{Map, Value};
 use crate::config::Tool;
 use error::Diagnostic;
 pub use error::PrdError;
-use parsed::ParsedPrd;
+pub use items::{Item, ItemKind, Role};
+pub use readers::PROSE;
 pub use schema::schema;
 use source::{Edit, Source};
-use structured::Syntax;
 
 const MAX_BYTES: u64 = 4 << 20;
 const MAX_STORIES: usize = 5000;
@@ -56,6 +58,10 @@ pub struct Prd {
     pub options: Option<Value>,
     /// What was ignored although the author may have meant it to count, each as `file:line:column: text`.
     pub warnings: Vec<String>,
+    /// The name of the reader that read the file, such as `spec-kit`.
+    pub reader: &'static str,
+    /// Whether the file can be read in another way too. A warning then says where.
+    pub is_guess: bool,
     original: Arc<OriginalFile>,
 }
 
@@ -90,30 +96,31 @@ struct OriginalFile {
     extras: Vec<Map<String, Value>>,
     /// For each story, the edits that mark it done.
     marks: Vec<Vec<Edit>>,
+    final_marks: Vec<Edit>,
+    items: Vec<Item>,
 }
 
 impl Prd {
     pub fn read(path: &Path) -> Result<Prd, PrdError> {
+        Self::read_with_tag(path, None)
+    }
+
+    /// Reads one `tag` of a Task Master file. The choice is written into [`Prd::bytes`], so that a copy keeps it.
+    pub fn read_with_tag(path: &Path, tag: Option<&str>) -> Result<Prd, PrdError> {
         let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
-        let unreadable = |error| PrdError::io(&name, &error);
-        // Without `O_NONBLOCK`, opening a named pipe would wait for a writer.
-        let file = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path);
-        let file = file.map_err(unreadable)?;
-        let meta = file.metadata().map_err(unreadable)?;
-        if !meta.is_file() {
-            return Err(Diagnostic::new("this is not a regular file", "save the PRD as a plain file").locate(&name, ""));
-        }
-        check_size(meta.len()).map_err(|diagnostic| diagnostic.locate(&name, ""))?;
-        let mut bytes = Vec::new();
-        file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-        Self::parse(&name, &bytes)
+        let bytes = read_file(path, &name)?;
+        let Some(tag) = tag else { return Self::parse(&name, &bytes) };
+        let source = decode(&name, &bytes)?;
+        let text = source.normalized_text();
+        let edits = readers::choose_tag(&text, tag).map_err(|diagnostic| diagnostic.locate(&name, &text))?;
+        Self::parse(&name, &source.edited(edits.iter().collect()))
     }
 
     pub fn parse(file_name: &str, bytes: &[u8]) -> Result<Prd, PrdError> {
         let source = decode(file_name, bytes)?;
         let text = source.normalized_text();
         let locate = |diagnostic: Diagnostic| diagnostic.locate(file_name, &text);
-        let mut prd = parse_by_extension(file_name, &text).map_err(locate)?;
+        let (reader, mut prd) = readers::read(file_name, &text).map_err(locate)?;
         prd.finalize().map_err(locate)?;
 
         let mut stories = Vec::new();
@@ -124,6 +131,8 @@ impl Prd {
             extras.push(parsed.extra);
             marks.push(parsed.marks);
         }
+        let is_guess = prd.warnings.iter().any(|warning| warning.is_guess);
+        prd.warnings.sort_by_key(|warning| !warning.is_guess);
         let warnings = prd.warnings.into_iter().take(MAX_WARNINGS);
         Ok(Prd {
             project: prd.project,
@@ -136,12 +145,16 @@ impl Prd {
             stories,
             options: prd.options,
             warnings: warnings.map(|warning| locate(warning).to_string()).collect(),
+            reader,
+            is_guess,
             original: Arc::new(OriginalFile {
                 file_name: file_name.to_owned(),
                 source,
                 context: prd.context,
                 extras,
                 marks,
+                final_marks: prd.final_marks,
+                items: prd.items,
             }),
         })
     }
@@ -149,6 +162,11 @@ impl Prd {
     /// The file, exactly as it was read.
     pub fn bytes(&self) -> Vec<u8> {
         self.original.source.edited(Vec::new())
+    }
+
+    /// What became of each line of a Markdown file that could be a task, in file order.
+    pub fn items(&self) -> &[Item] {
+        &self.original.items
     }
 
     pub fn story(&self, id: &str) -> Option<&Story> {
@@ -172,10 +190,14 @@ impl Prd {
     /// The user's file with these stories marked done, and every other byte kept.
     /// Ids that are unknown or done already are ignored.
     pub fn with_marks(&self, ids: &[String]) -> Result<Vec<u8>, PrdError> {
-        let OriginalFile { file_name, source, marks, .. } = &*self.original;
+        let OriginalFile { file_name, source, marks, final_marks, .. } = &*self.original;
         let ids: HashSet<&String> = ids.iter().collect();
         let chosen = self.stories.iter().zip(marks).filter(|(story, _)| !story.passes && ids.contains(&story.id));
-        let bytes = source.edited(chosen.flat_map(|(_, edits)| edits).collect());
+        let mut edits: Vec<&Edit> = chosen.flat_map(|(_, edits)| edits).collect();
+        if !edits.is_empty() && self.stories.iter().all(|story| story.passes || ids.contains(&story.id)) {
+            edits.extend(final_marks);
+        }
+        let bytes = source.edited(edits);
 
         // The result is parsed again, to make sure that the edits changed these marks and no others.
         let expected = self.stories.iter().map(|story| (&story.id, story.passes || ids.contains(&story.id)));
@@ -190,6 +212,21 @@ impl Prd {
     }
 }
 
+fn read_file(path: &Path, name: &str) -> Result<Vec<u8>, PrdError> {
+    let unreadable = |error| PrdError::io(name, &error);
+    // Without `O_NONBLOCK`, opening a named pipe would wait for a writer.
+    let file = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path);
+    let file = file.map_err(unreadable)?;
+    let meta = file.metadata().map_err(unreadable)?;
+    if !meta.is_file() {
+        return Err(Diagnostic::new("this is not a regular file", "save the PRD as a plain file").locate(name, ""));
+    }
+    check_size(meta.len()).map_err(|diagnostic| diagnostic.locate(name, ""))?;
+    let mut bytes = Vec::new();
+    file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    Ok(bytes)
+}
+
 fn check_size(bytes: u64) -> Result<(), Diagnostic> {
     if bytes > MAX_BYTES {
         let cause = format!("the file is larger than the limit of {} MiB", MAX_BYTES >> 20);
@@ -201,18 +238,4 @@ fn check_size(bytes: u64) -> Result<(), Diagnostic> {
 fn decode(file_name: &str, bytes: &[u8]) -> Result<Source, PrdError> {
     check_size(bytes.len() as u64).map_err(|diagnostic| diagnostic.locate(file_name, ""))?;
     Source::decode(file_name, bytes)
-}
-
-fn parse_by_extension(file_name: &str, text: &str) -> Result<ParsedPrd, Diagnostic> {
-    let extension = file_name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
-    let parse: fn(&str) -> Result<ParsedPrd, Diagnostic> = match extension.as_deref() {
-        Some("json") => |text| structured::read(text, Syntax::Json),
-        Some("yaml" | "yml") => |text| structured::read(text, Syntax::Yaml),
-        Some("md") => markdown::read,
-        _ => return Err(Diagnostic::new("the name does not tell the format", "end it in .json, .yaml, .yml or .md")),
-    };
-    if text.trim().is_empty() {
-        return Err(Diagnostic::new("the file is empty", "write at least one story in it"));
-    }
-    parse(text)
 }

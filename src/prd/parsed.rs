@@ -1,10 +1,12 @@
 //! What a parser found, and the steps that all formats share: ids, prerequisites and limits.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use serde_json::{Map, Value};
 
 use super::error::{Diagnostic, quoted};
+use super::items::Item;
 use super::source::Edit;
 use super::{MAX_STORIES, Story, order};
 use crate::config::Tool;
@@ -23,6 +25,9 @@ pub(super) struct ParsedPrd {
     pub stories: Vec<ParsedStory>,
     pub context: Map<String, Value>,
     pub warnings: Vec<Diagnostic>,
+    pub items: Vec<Item>,
+    /// The edits that are made when the last open story is marked, such as a status for the whole file.
+    pub final_marks: Vec<Edit>,
 }
 
 /// A story whose id may be empty, and whose prerequisites are still as the file wrote them.
@@ -31,6 +36,8 @@ pub(super) struct ParsedStory {
     pub story: Story,
     /// Where the story starts in the file.
     pub offset: usize,
+    /// In a Markdown file, the indexes of the story's lines.
+    pub lines: Vec<Range<usize>>,
     /// Another name by which other stories may refer to it.
     pub alias: Option<String>,
     /// Whether the story is skipped or cancelled. Other stories may still name it, but it is left out of the PRD.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use crate::config::Stage;
 use crate::files;
 use crate::layout::Layout;
-use crate::prd::Prd;
+use crate::prd::{PROSE, Prd};
 use crate::queue::{PrdId, State, objective};
 
 /// A story with more acceptance criteria than this is too much for one agent run.
@@ -26,6 +26,9 @@ pub fn problems(stage: Stage, text: &str, source: &str) -> Vec<String> {
         Err(error) => return vec![error.to_string()],
     };
     let mut problems = Vec::new();
+    if prd.reader == PROSE {
+        problems.push("the file has no stories; write each under a heading like `### US-1: Title`".to_owned());
+    }
     if prd.options.is_some() {
         problems.push("the key `ralphd` is reserved; remove it".to_owned());
     }

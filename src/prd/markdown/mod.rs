@@ -1,204 +1,175 @@
-//! Markdown task files: checklists, and plans with a heading per story.
+//! Markdown task files. A reader says which lines are stories, and this module reads those lines and the rest.
 
-mod headings;
+mod account;
+mod context;
+mod fences;
 mod label;
+mod mentions;
 mod non_tasks;
+mod numbering;
 mod outline;
-mod sections;
+mod parts;
 mod status;
 mod story;
+mod topics;
 
-use std::collections::HashMap;
 use std::ops::Range;
 
-use super::error::{Diagnostic, quoted};
-use super::parsed::{self, ParsedPrd, ParsedStory, StoryNames};
-use super::structured::{self, Syntax};
-use super::{source, words};
-use outline::{LineKind, MarkdownLine};
+use super::error::Diagnostic;
+use super::parsed::{self, ParsedPrd, ParsedStory};
+use super::structured::Structured;
+use super::words::is_one_of;
+pub(super) use numbering::Numbering;
+pub(super) use outline::{LineKind, MarkdownLine};
+pub(super) use parts::Parts;
+use status::StatusMark;
+pub(super) use topics::Topic;
 
-const MAX_LINES: usize = 100_000;
-
-pub(super) fn read(text: &str) -> Result<ParsedPrd, Diagnostic> {
-    if text.matches('\n').nth(MAX_LINES).is_some() {
-        return Err(Diagnostic::new(
-            format!("the file is longer than the limit of {MAX_LINES} lines"),
-            "split it into several PRDs",
-        ));
-    }
-    let content = without_outer_fence(text);
-    let (mut prd, body) = match front_matter(text, content.clone()) {
-        Some((yaml, body_start)) => {
-            (structured::read_front_matter(&source::padded_slice(text, yaml))?, body_start..content.end)
-        }
-        None => (ParsedPrd::default(), content),
-    };
-    // Text that was copied from a web page has no-break spaces. Each takes two bytes, so two spaces keep the offsets.
-    let body = source::padded_slice(text, body).replace('\u{a0}', "  ");
-    let mut lines = outline::lines(&body, &mut prd.warnings);
-    non_tasks::mark_ignored(&mut lines, &mut prd.warnings);
-    headings::promote_bold_labels(&mut lines);
-    let ranges = sections::stories(&lines, &mut prd.warnings);
-    if ranges.is_empty() {
-        return read_fenced_json(text);
-    }
-    parsed::check_count(ranges.len())?;
-
-    let other_lines = read_stories(&lines, ranges, &mut prd)?;
-    non_tasks::warn_of_unsupported_boxes(&other_lines, &mut prd.warnings);
-    read_prose(&mut prd, &other_lines);
-    move_repeated_ids_to_titles(&mut prd.stories, &body);
-    parsed::assign_ids(&mut prd.stories)?;
-    resolve_mentions(&mut prd);
-    Ok(prd)
+pub(super) struct Markdown<'a> {
+    /// The whole file.
+    pub text: &'a str,
+    pub front_matter: Option<&'a Structured<'a>>,
+    /// One for each line of the file. Those of the front matter are blank.
+    pub lines: Vec<MarkdownLine<'a>>,
+    /// Warnings of boxes that no reader sees, such as those in a fence that is never closed.
+    warnings: Vec<Diagnostic>,
 }
 
-/// A file without Markdown stories may be a chat's answer that was saved whole: a few words, and JSON in a fence.
-fn read_fenced_json(text: &str) -> Result<ParsedPrd, Diagnostic> {
-    if text.contains("```json")
-        && let Ok(prd) = structured::read(text, Syntax::Json)
-    {
-        return Ok(prd);
+impl<'a> Markdown<'a> {
+    pub fn new(parts: &'a Parts) -> Self {
+        let mut warnings = Vec::new();
+        let mut lines = outline::lines(&parts.body, &mut warnings);
+        non_tasks::mark_ignored(&mut lines, &mut warnings);
+        outline::promote_bold_labels(&mut lines);
+        topics::assign(&mut lines);
+        Self { text: parts.text, front_matter: parts.front_matter.as_ref(), lines, warnings }
     }
-    let hint = "write each as `- [ ] task` or under a heading like `### US-1: Title`, outside code blocks";
-    Err(Diagnostic::new("the file has no stories", hint))
-}
 
-/// Reads the story in each range of lines. Returns the lines that are in no story.
-fn read_stories<'a>(
-    lines: &'a [MarkdownLine<'a>],
-    ranges: Vec<Range<usize>>,
-    prd: &mut ParsedPrd,
-) -> Result<Vec<&'a MarkdownLine<'a>>, Diagnostic> {
-    let in_done_section = sections::in_done_section(lines);
-    let mut other_lines = Vec::new();
-    let mut position = 0;
-    let mut section = None;
-    for range in ranges {
-        let before = &lines[position..range.start];
-        section = before.iter().rfind(|line| line.level().is_some()).or(section);
-        other_lines.extend(before);
-        position = range.end;
-        let mut parsed = story::read(&lines[range.clone()], in_done_section[range.start], &mut prd.warnings)?;
-        if let Some(heading) = section {
-            parsed.extra.insert("section".to_owned(), crate::text::shorten(heading.text, 200).into());
-        }
-        prd.stories.push(parsed);
+    /// The text of the first heading.
+    pub fn title(&self) -> Option<&'a str> {
+        self.lines.iter().find(|line| line.level().is_some()).map(|line| line.text)
     }
-    other_lines.extend(&lines[position..]);
-    Ok(other_lines)
-}
 
-/// The range of the whole text, or of the inside of a `markdown` fence that is around all of it.
-fn without_outer_fence(text: &str) -> Range<usize> {
-    let mut lines = source::lines(text).filter(|(_, line)| !line.trim().is_empty());
-    match (lines.next(), lines.last()) {
-        (Some((start, first)), Some((end, last)))
-            if last.starts_with("```")
-                && matches!(first.trim_end().strip_prefix(last.trim()), Some("markdown" | "md")) =>
-        {
-            start + first.len()..end
-        }
-        _ => 0..text.len(),
+    /// The status that the file gives for itself, below its title.
+    pub fn status(&self) -> Option<StatusMark> {
+        status::of_file(&self.lines)
     }
-}
 
-/// The YAML between two `---` lines at the top, and where the rest starts.
-fn front_matter(text: &str, content: Range<usize>) -> Option<(Range<usize>, usize)> {
-    let lines = source::lines(&text[..content.end]);
-    let mut lines = lines.filter(|(start, line)| *start >= content.start && !line.trim().is_empty());
-    let (open, first) = lines.next().filter(|(_, line)| line.trim_end() == "---")?;
-    // Unless a YAML key follows, the `---` is only a horizontal rule above ordinary text.
-    let (_, setting) = lines.find(|(_, line)| !line.starts_with('#'))?;
-    let (key, _) = setting.split_once(':')?;
-    if !key.chars().all(|c| c.is_alphanumeric() || "_-\"'".contains(c)) {
-        return None;
+    /// Whether the section in `range` says in words that it is done or open.
+    pub fn has_status(&self, range: Range<usize>) -> bool {
+        let section = &self.lines[range];
+        status::of(section).is_some() || status::task_line(section).is_some()
     }
-    let (close, last) = lines.find(|(_, line)| matches!(line.trim_end(), "---" | "..."))?;
-    Some((open + first.len()..close, close + last.len()))
-}
 
-/// Takes the project and its description from the lines outside the stories, and keeps those lines for the agent.
-fn read_prose(prd: &mut ParsedPrd, lines: &[&MarkdownLine]) {
-    let title = lines.iter().find(|line| line.level().is_some()).filter(|line| line.level() == Some(1));
-    prd.project = prd.project.take().or(title.map(|line| line.text.to_owned()));
-    if prd.description.is_empty() {
-        let is_prose =
-            |line: &&&MarkdownLine| line.kind == LineKind::Prose && line.text.starts_with(char::is_alphanumeric);
-        let paragraph = lines.iter().skip_while(|line| !is_prose(line)).take_while(|line| line.kind == LineKind::Prose);
-        prd.description = paragraph.flat_map(|line| line.text.split_whitespace()).collect::<Vec<_>>().join(" ");
+    /// The lines of the section or the list item that starts at `index`.
+    pub fn block(&self, index: usize) -> Range<usize> {
+        let is_heading = self.lines[index].level().is_some();
+        index..if is_heading { outline::section_end(&self.lines, index) } else { outline::item_end(&self.lines, index) }
     }
-    let mut prose: Vec<&str> = without_empty_sections(lines).iter().map(|line| line.raw.trim_end()).collect();
-    prose.dedup_by(|a, b| a.is_empty() && b.is_empty());
-    prd.context.insert("document".into(), prose.join("\n").trim().into());
-}
 
-/// Leaves out a heading such as "Stories", which has nothing under it once the stories are taken away.
-fn without_empty_sections<'a>(lines: &[&'a MarkdownLine<'a>]) -> Vec<&'a MarkdownLine<'a>> {
-    let mut kept: Vec<&MarkdownLine> = Vec::new();
-    for (index, line) in lines.iter().enumerate().rev() {
-        let next = kept.iter().rfind(|next| !next.raw.trim().is_empty());
-        let is_empty =
-            line.level().is_some_and(|level| next.is_none_or(|next| next.level().is_some_and(|n| n <= level)));
-        // A heading such as "Never export card numbers" says something by itself.
-        let is_label = index > 0 && line.text.split_whitespace().count() <= 2;
-        if !(is_empty && is_label) {
-            kept.push(line);
-        }
-    }
-    kept.reverse();
-    kept
-}
-
-/// Several boxes may cite the same ticket, which is then part of their titles and not an id. Two headings with the
-/// same id are still an error.
-fn move_repeated_ids_to_titles(stories: &mut [ParsedStory], text: &str) {
-    let mut uses: HashMap<String, usize> = HashMap::new();
-    for parsed in stories.iter() {
-        *uses.entry(parsed.story.id.clone()).or_default() += 1;
-    }
-    for ParsedStory { story, offset, .. } in stories {
-        let is_heading = text[*offset..].starts_with('#');
-        if !story.id.is_empty() && uses[&story.id] > 1 && !is_heading {
-            story.title = format!("{} {}", story.id, story.title);
-            story.id.clear();
-        }
-    }
-}
-
-/// Turns the free text of each `Depends on:` into ids. A part that names no story is only advice for the agent.
-fn resolve_mentions(prd: &mut ParsedPrd) {
-    let names = story_names(&prd.stories);
-    for ParsedStory { story, offset, .. } in &mut prd.stories {
-        let written = std::mem::take(&mut story.depends_on).join(",").replace(" and ", ",");
-        for mention in written.split([',', ';', '&']).map(str::trim).filter(|mention| !words::is_nothing(mention)) {
-            let cited = label::of(mention).id_or_number();
-            let id = names.id_of(&name_key(mention)).or_else(|| names.id_of(&name_key(cited?)));
-            match id {
-                Some(id) if id != story.id => story.depends_on.push(id.to_owned()),
-                None if cited.is_some() => {
-                    let cause = format!("the prerequisite {} names no single story, and is ignored", quoted(mention));
-                    prd.warnings.push(Diagnostic::at(*offset, cause, "use the id or number of a story in this file"));
-                }
-                _ => {}
+    /// The outermost sections or list items whose first line matches.
+    pub fn blocks(&self, matches: impl Fn(&MarkdownLine<'a>) -> bool) -> Vec<Range<usize>> {
+        let mut blocks: Vec<Range<usize>> = Vec::new();
+        for (index, line) in self.lines.iter().enumerate() {
+            if blocks.last().is_none_or(|last| last.end <= index) && matches(line) {
+                blocks.push(self.block(index));
             }
         }
+        blocks
     }
-}
 
-/// A story is known by its id, its title and its number. If no story has a number, its position counts as one.
-fn story_names(stories: &[ParsedStory]) -> StoryNames {
-    let has_numbers = stories.iter().any(|parsed| parsed.alias.is_some() || parsed.story.id.starts_with('#'));
-    let mut names = StoryNames::default();
-    for (index, ParsedStory { story, alias, .. }) in stories.iter().enumerate() {
-        let number = if has_numbers { alias.clone() } else { Some((index + 1).to_string()) };
-        for name in [&story.id, &story.title].into_iter().chain(&number) {
-            names.insert(name_key(name), &story.id);
+    /// The sections whose heading is one of these space-separated words and a number, as in `Task 3`.
+    pub fn sections_labelled(&self, words: &str) -> Vec<Range<usize>> {
+        let is_labelled = |numbering: &Numbering| is_one_of(&numbering.word, words);
+        self.blocks(|line| line.level().is_some() && line.numbering.as_ref().is_some_and(is_labelled))
+    }
+
+    /// The outermost boxes that match. `2.1` belongs to a `2.` above it, even without indentation.
+    pub fn checklist(&self, matches: impl Fn(&MarkdownLine) -> bool) -> Vec<Range<usize>> {
+        let mut items: Vec<Range<usize>> = Vec::new();
+        let mut parent = None;
+        for item in self.blocks(|line| line.is_box_item() && matches(line)) {
+            let number = self.lines[item.start].number();
+            let is_subtask = number.zip(parent).is_some_and(|(number, parent)| {
+                number.strip_prefix::<&str>(parent).is_some_and(|rest| rest.starts_with('.'))
+            });
+            match items.last_mut() {
+                Some(last)
+                    if is_subtask && self.lines[last.end..item.start].iter().all(|line| line.level().is_none()) =>
+                {
+                    last.end = item.end;
+                }
+                _ => {
+                    items.push(item);
+                    parent = number;
+                }
+            }
         }
+        items
     }
-    names
+
+    /// The indexes of the lines that this range of bytes touches.
+    pub fn lines_at(&self, bytes: Range<usize>) -> Range<usize> {
+        let lines_up_to = |offset: usize| self.lines.partition_point(|line| line.start <= offset);
+        lines_up_to(bytes.start).saturating_sub(1)..lines_up_to(bytes.end)
+    }
+
+    /// A PRD with the settings of the front matter, and no stories yet.
+    pub fn read_front_matter(&self) -> Result<ParsedPrd, Diagnostic> {
+        self.front_matter.map_or_else(|| Ok(ParsedPrd::default()), Structured::read_header)
+    }
+
+    /// Reads a whole PRD that has one story in each range of lines.
+    pub fn read_stories(&self, ranges: Vec<Range<usize>>) -> Result<ParsedPrd, Diagnostic> {
+        parsed::check_count(ranges.len())?;
+        let mut prd = self.read_front_matter()?;
+        prd.warnings.extend(self.warnings.iter().cloned());
+        let mut section = None;
+        let mut position = 0;
+        for range in context::without_closing_parts(&self.lines, ranges) {
+            section = self.lines[position..range.start].iter().rfind(|line| line.level().is_some()).or(section);
+            position = range.end;
+            let mut parsed = self.story(range, &mut prd.warnings)?;
+            if let Some(heading) = section {
+                parsed.extra.insert("section".to_owned(), crate::text::shorten(heading.text, 200).into());
+            }
+            prd.stories.push(parsed);
+        }
+        let other_lines = account::other_lines(&self.lines, &prd.stories);
+        non_tasks::warn_of_unsupported_boxes(&other_lines, &mut prd.warnings);
+        self.finish(prd)
+    }
+
+    pub fn story(&self, range: Range<usize>, warnings: &mut Vec<Diagnostic>) -> Result<ParsedStory, Diagnostic> {
+        Ok(ParsedStory { lines: vec![range.clone()], ..story::read(&self.lines[range], warnings)? })
+    }
+
+    /// The whole body as one open story without a title.
+    pub fn as_one_story(&self) -> ParsedStory {
+        let whole_file = 0..self.lines.len();
+        ParsedStory { lines: vec![whole_file], ..story::of_whole_file(&self.lines) }
+    }
+
+    /// Finishes a PRD whose stories were read by [`Markdown::story`], and so name each other in free text.
+    pub fn finish(&self, mut prd: ParsedPrd) -> Result<ParsedPrd, Diagnostic> {
+        mentions::move_repeated_ids_to_titles(&mut prd.stories, self.text);
+        parsed::assign_ids(&mut prd.stories)?;
+        mentions::resolve(&mut prd);
+        self.add_context(prd)
+    }
+
+    /// Adds the text outside the stories, and the account of every line that could be a task.
+    pub fn add_context(&self, mut prd: ParsedPrd) -> Result<ParsedPrd, Diagnostic> {
+        parsed::check_count(prd.stories.len())?;
+        parsed::assign_ids(&mut prd.stories)?;
+        let other_lines = account::other_lines(&self.lines, &prd.stories);
+        context::read(&mut prd, &other_lines);
+        prd.items = account::items(&self.lines, &prd.stories);
+        Ok(prd)
+    }
 }
 
-fn name_key(name: &str) -> String {
-    name.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase()
+/// `text` without a label such as `Task 1:`.
+pub(super) fn title_of(text: &str) -> String {
+    label::of(text).title
 }

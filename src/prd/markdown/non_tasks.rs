@@ -35,7 +35,7 @@ pub fn warn_of_unsupported_boxes(lines: &[&MarkdownLine], warnings: &mut Vec<Dia
     for paragraph in lines.split(|line| line.kind == LineKind::Blank) {
         if let Some(line) = paragraph.iter().find(|line| has_box(line)) {
             let cause = "this kind of box is not read as a task";
-            warnings.push(Diagnostic::at(line.start, cause, "if it is work, write it as `- [ ] task`"));
+            warnings.push(Diagnostic::guess(line.start, cause, "if it is work, write it as `- [ ] task`"));
         }
     }
 }
@@ -57,7 +57,7 @@ pub fn mark_ignored(lines: &mut [MarkdownLine], warnings: &mut Vec<Diagnostic>) 
             ));
         }
         for line in block {
-            line.written_kind = std::mem::replace(&mut line.kind, LineKind::Ignored);
+            line.kind = LineKind::Ignored;
             line.checkbox = None;
         }
         index = end;

@@ -8,9 +8,13 @@ use std::sync::LazyLock;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use regex::Regex;
 
+use super::fences;
+use super::label::{self, Label};
+use super::numbering::Numbering;
+use super::topics::Topic;
 use crate::prd::error::Diagnostic;
 use crate::prd::source::{self, Edit};
-use crate::prd::words::{TICKS, fold};
+use crate::prd::words::{TICKS, fold, is_one_of};
 use crate::text::pattern;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,8 +54,20 @@ pub struct MarkdownLine<'a> {
     pub text: &'a str,
     pub text_start: usize,
     pub checkbox: Option<Checkbox>,
+    /// Whether it has a box, even one that is only an example.
+    pub has_written_box: bool,
+    pub numbering: Option<Numbering<'a>>,
+    pub topic: Option<Topic>,
+    /// Whether the line names its topic itself, as the heading "Tasks" does.
+    pub names_topic: bool,
 }
 
+/// The level of a bold line that acts as a heading. It is deeper than any real heading.
+const BOLD_LABEL_LEVEL: usize = 7;
+
+/// The hashes of a heading that CommonMark does not see: one without a space, or one that was copied with its colour.
+static LOOSE_HEADING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:\x1b\[[0-9;]*m)+(#{1,6})|^(#{2,6})[^#\s]|^(#)(?:Task|Story|US-)"));
 static BULLET: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[-*+•–]|[0-9]{1,4}[.)])\s+|^[-*+]\["));
 static BOX: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^\[(\s{0,2}[-xX~/>!?✅✓✔☑]?\x{FE0F}?\s?)\](?:\*?\s+|$|([^(\[:]))"));
@@ -61,8 +77,26 @@ impl<'a> MarkdownLine<'a> {
         let text = raw.trim_start();
         let indent = raw[..raw.len() - text.len()].chars().map(|c| if c == '\t' { 4 } else { 1 }).sum();
         let text_start = start + raw.len() - text.len();
-        let mut line =
-            Self { kind, written_kind: kind, start, raw, indent, text: text.trim_end(), text_start, checkbox: None };
+        let mut line = Self {
+            kind,
+            written_kind: kind,
+            start,
+            raw,
+            indent,
+            text: text.trim_end(),
+            text_start,
+            checkbox: None,
+            has_written_box: false,
+            numbering: None,
+            topic: None,
+            names_topic: false,
+        };
+        if kind == LineKind::Prose
+            && let Some(hashes) = LOOSE_HEADING.captures(raw).and_then(|found| found.iter().flatten().last())
+        {
+            line.skip(hashes.start());
+            line.kind = LineKind::Heading(hashes.len());
+        }
         if text.is_empty() {
             line.kind = LineKind::Blank;
         }
@@ -81,6 +115,11 @@ impl<'a> MarkdownLine<'a> {
                 }
             }
             _ => {}
+        }
+        line.written_kind = line.kind;
+        line.has_written_box = line.checkbox.is_some();
+        if matches!(line.kind, LineKind::Heading(_) | LineKind::Item) || line.text.starts_with("**") {
+            line.numbering = Numbering::of(line.text);
         }
         line
     }
@@ -104,8 +143,31 @@ impl<'a> MarkdownLine<'a> {
         if let LineKind::Heading(level) = self.kind { Some(level) } else { None }
     }
 
+    pub fn label(&self) -> Label<'a> {
+        label::of(self.text)
+    }
+
+    /// The number that the text starts with, as in `2.1 Login` or `Task 3`.
+    pub fn number(&self) -> Option<&'a str> {
+        self.numbering.as_ref().map(|numbering| numbering.number)
+    }
+
+    pub fn is_prose(&self) -> bool {
+        self.kind == LineKind::Prose
+    }
+
+    pub fn is_numbered_item(&self) -> bool {
+        self.written_kind == LineKind::Item && self.raw.trim_start().starts_with(|c: char| c.is_ascii_digit())
+    }
+
     pub fn is_box_item(&self) -> bool {
         self.kind == LineKind::Item && self.checkbox.is_some()
+    }
+
+    /// Whether it says "Acceptance criteria".
+    pub fn opens_criteria(&self) -> bool {
+        let name = self.text.split(':').next().unwrap_or_default();
+        self.checkbox.is_none() && is_one_of(&fold(name), "acceptancecriteria acceptance")
     }
 
     pub fn has_open_box(&self) -> bool {
@@ -145,8 +207,9 @@ pub fn lines<'a>(text: &'a str, warnings: &mut Vec<Diagnostic>) -> Vec<MarkdownL
 
 /// The ranges that CommonMark reads as headings, code or hidden HTML, in file order.
 fn heading_and_code_regions(text: &str, warnings: &mut Vec<Diagnostic>) -> Vec<(Range<usize>, LineKind)> {
+    let text = fences::without_inner_fences(text);
     let mut regions = Vec::new();
-    for (event, range) in Parser::new(text).into_offset_iter() {
+    for (event, range) in Parser::new(&text).into_offset_iter() {
         let source = text.get(range.clone()).unwrap_or_default().trim_start();
         let hidden = ["<!--", "<pre", "<template"].iter().any(|opening| source.starts_with(opening));
         match event {
@@ -167,16 +230,39 @@ fn heading_and_code_regions(text: &str, warnings: &mut Vec<Diagnostic>) -> Vec<(
     regions
 }
 
-/// A warning for a code block that holds open boxes, if the author may not have meant it as code.
+/// A warning for a code block that holds tasks, if the author may not have meant it as code.
 fn accidental_code(source: &str, kind: &CodeBlockKind, start: usize) -> Option<Diagnostic> {
-    let is_open = |raw| MarkdownLine::new(0, raw, LineKind::Prose).has_open_box();
-    let is_closed = || source.trim_end().lines().skip(1).last().is_some_and(|last| last.ends_with(['`', '~']));
+    let is_task = |raw: &str| {
+        let is_numbered_heading = raw.starts_with("##") && Numbering::of(raw).is_some();
+        is_numbered_heading || MarkdownLine::new(0, raw, LineKind::Prose).has_open_box()
+    };
     let (cause, hint) = match kind {
         CodeBlockKind::Indented => ("these boxes are indented as code, so they are not tasks", "indent them less"),
-        CodeBlockKind::Fenced(_) if is_closed() => return None,
-        CodeBlockKind::Fenced(_) => ("this fence is never closed, so the boxes below it are not tasks", "close it"),
+        CodeBlockKind::Fenced(_) if fences::is_closed(source) => return None,
+        CodeBlockKind::Fenced(_) => ("this fence is never closed, so the tasks below it are read as code", "close it"),
     };
-    source.lines().any(is_open).then(|| Diagnostic::at(start, cause, format!("if they are work, {hint}")))
+    source.lines().any(is_task).then(|| Diagnostic::guess(start, cause, format!("if they are work, {hint}")))
+}
+
+/// Turns lines like `**US-1: Title**` into headings, if each has boxes below it and no real heading names a story.
+pub fn promote_bold_labels(lines: &mut [MarkdownLine]) {
+    let names_a_story = |line: &MarkdownLine| {
+        let label = line.label();
+        label.id_or_number().is_some() && label.family.is_some_and(|name| is_one_of(&name, "us userstory story task"))
+    };
+    let is_label =
+        |line: &MarkdownLine| line.kind == LineKind::Prose && line.raw.starts_with("**") && names_a_story(line);
+    let has_boxes = |index: &usize| {
+        let mut own_lines = lines[index + 1..].iter().take_while(|line| line.level().is_none() && !is_label(line));
+        own_lines.any(MarkdownLine::is_box_item)
+    };
+    let labels: Vec<usize> = (0..lines.len()).filter(|index| is_label(&lines[*index])).collect();
+    let has_story_headings = lines.iter().any(|line| line.level().is_some() && names_a_story(line));
+    if labels.len() > 1 && !has_story_headings && labels.iter().all(has_boxes) {
+        for index in labels {
+            lines[index].kind = LineKind::Heading(BOLD_LABEL_LEVEL);
+        }
+    }
 }
 
 /// The end of the section that the heading at `index` opens.

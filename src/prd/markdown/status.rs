@@ -85,10 +85,27 @@ fn in_heading(section: &[MarkdownLine]) -> Option<StatusMark> {
     if let Some((_, status)) = tag(heading) {
         return Some(status);
     }
-    let is_marked = has_tick(heading.text) || heading.text.ends_with("~~");
+    let is_marked = has_tick(heading.text) || has_bare_done(heading) || heading.text.ends_with("~~");
     // If the section has boxes, they decide, because a tick in its heading may be only decoration.
     let has_no_boxes = section.iter().all(|line| line.checkbox.is_none());
     (is_marked && has_no_boxes).then(|| already_done(heading))
+}
+
+/// Whether a heading ends in `DONE` without brackets or a dash. The word could also be a part of the title.
+pub fn has_bare_done(heading: &MarkdownLine) -> bool {
+    let is_in_capitals = !heading.text.contains(char::is_lowercase);
+    let has_word = [" DONE", " COMPLETE", " COMPLETED"].iter().any(|word| heading.text.ends_with(word));
+    has_word && !is_in_capitals && tag(heading).is_none()
+}
+
+/// The status of a whole file: a `Status:` field below its title, or the first line of a section "Status".
+pub fn of_file(lines: &[MarkdownLine]) -> Option<StatusMark> {
+    let mut top = lines.iter().filter(|line| line.kind != LineKind::Blank).take(8);
+    let line = top.find(|line| is_field(line) || (line.level().is_some() && fold(line.text).starts_with("status")))?;
+    match line.text.split_once(':') {
+        Some((_, value)) if !value.trim().is_empty() => in_value(line, value),
+        _ => top.next().and_then(|line| in_value(line, line.text)),
+    }
 }
 
 /// Only a tag in square brackets counts here.
@@ -151,7 +168,11 @@ fn field_value<'a>(line: &MarkdownLine<'a>) -> Option<&'a str> {
 }
 
 fn in_field(line: &MarkdownLine) -> Option<StatusMark> {
-    let value = field_value(line)?;
+    in_value(line, field_value(line)?)
+}
+
+/// `value` is the end of the line's text.
+fn in_value(line: &MarkdownLine, value: &str) -> Option<StatusMark> {
     let start = line.text_end() - value.len();
     // The status is the longest known phrase, of up to three words, at the start of the value.
     let words: Vec<regex::Match> = WORD.find_iter(value).take(3).collect();

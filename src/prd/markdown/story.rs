@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::outline::{LineKind, MarkdownLine};
-use super::{headings, label, status};
+use super::topics::Topic;
+use super::{label, status};
 use crate::prd::error::{Diagnostic, quoted};
 use crate::prd::parsed::ParsedStory;
 use crate::prd::source::Edit;
@@ -18,18 +19,17 @@ static MODEL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^(?:[a-z0-9-]+/)?(?:opus|sonnet|haiku|claude|gpt|o[0-9]|codex|gemini)[A-Za-z0-9._:\[\]-]*$")
 });
 
-/// `in_done_section` says whether the story is below a heading like "Completed".
-pub fn read(
-    lines: &[MarkdownLine],
-    in_done_section: bool,
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<ParsedStory, Diagnostic> {
+/// A remark like `(depends on T002, T003)` in a title.
+static PREREQUISITES: LazyLock<Regex> = LazyLock::new(|| pattern(r"[(\[,;] ?[Dd]epends(?: on:?|:) ([^()\[\]]+)[)\]]"));
+
+pub fn read(lines: &[MarkdownLine], warnings: &mut Vec<Diagnostic>) -> Result<ParsedStory, Diagnostic> {
     let first = &lines[0];
     let body = &lines[1..];
     let is_heading = first.level().is_some();
     let text = if is_heading || first.checkbox.is_none() { status::untagged(first) } else { first.text.to_owned() };
     let label = label::of(&text);
     let mut story = Story { id: label.id.unwrap_or_default().to_owned(), title: label.title, ..Story::default() };
+    story.depends_on.extend(PREREQUISITES.captures(&text).map(|found| found[1].to_owned()));
 
     let mut description = Vec::new();
     // Below a list item, every nested item is a criterion. Below a heading, plain items need "Acceptance criteria".
@@ -40,9 +40,11 @@ pub fn read(
             None => false,
         };
         if is_heading && (line.level().is_some() || (line.kind == LineKind::Prose && line.indent == 0)) {
-            in_criteria = headings::opens_criteria(line);
+            in_criteria = line.opens_criteria();
         }
-        if line.is_box_item() || (line.kind == LineKind::Item && in_criteria && !is_setting) {
+        if (line.is_box_item() && !is_manual(line, first))
+            || (line.kind == LineKind::Item && in_criteria && !is_setting)
+        {
             story.acceptance_criteria.push(line.text.to_owned());
         } else if !status::is_field(line) || !is_heading {
             description.push(line.raw);
@@ -56,10 +58,37 @@ pub fn read(
         warnings.push(Diagnostic::at(first.start, cause, "if they are work, clear its tick"));
     }
     let dropped = !is_ticked && status::is_dropped(lines);
-    let (passes, marks) = if dropped { (false, Vec::new()) } else { marks(lines, in_done_section)? };
+    let (passes, marks) = if dropped { (false, Vec::new()) } else { marks(lines)? };
     story.passes = passes;
+    if is_heading && status::has_bare_done(first) {
+        let hint = "if it is done, write `(done)` there; if not, reword the heading";
+        warnings.push(Diagnostic::guess(first.start, "this heading ends in `DONE`, so the story counts as done", hint));
+    }
     let alias = label.number.map(str::to_owned);
     Ok(ParsedStory { story, offset: first.start, alias, dropped, marks, ..ParsedStory::default() })
+}
+
+/// A story whose text is the whole file, and whose criteria are the file's boxes.
+pub fn of_whole_file(lines: &[MarkdownLine]) -> ParsedStory {
+    let boxes = || {
+        lines
+            .iter()
+            .filter(|line| line.is_box_item() && matches!(line.topic, None | Some(Topic::Criteria | Topic::Tasks)))
+    };
+    let text: Vec<&str> = lines.iter().map(|line| line.raw).collect();
+    let story = Story {
+        description: text.join("\n").trim().to_owned(),
+        acceptance_criteria: boxes().map(|line| line.text.to_owned()).collect(),
+        ..Story::default()
+    };
+    let offset = lines.iter().find(|line| line.kind != LineKind::Blank).map_or(0, |line| line.text_start);
+    let marks = boxes().filter_map(|line| line.checkbox.as_ref()?.tick()).collect();
+    ParsedStory { story, offset, marks, ..ParsedStory::default() }
+}
+
+/// Whether `line` is a step for a person, in the story that starts with `first`. An agent cannot vouch for such a step.
+fn is_manual(line: &MarkdownLine, first: &MarkdownLine) -> bool {
+    line.topic == Some(Topic::Manual) && first.topic != line.topic
 }
 
 /// Applies a line like `Priority: high` to the story. Returns whether `name` is a known setting.
@@ -78,9 +107,9 @@ fn apply_setting(story: &mut Story, name: &str, value: &str) -> bool {
 
 /// Whether the story is done, and the edits that mark it done. Its own box decides first, then a status in words,
 /// and then the boxes of its criteria.
-fn marks(lines: &[MarkdownLine], in_done_section: bool) -> Result<(bool, Vec<Edit>), Diagnostic> {
+fn marks(lines: &[MarkdownLine]) -> Result<(bool, Vec<Edit>), Diagnostic> {
     let first = &lines[0];
-    let boxes = || lines.iter().filter_map(|line| line.checkbox.as_ref());
+    let boxes = || lines.iter().filter(|line| !is_manual(line, first)).filter_map(|line| line.checkbox.as_ref());
     let mut edits: Vec<Edit> = boxes().filter_map(|checkbox| checkbox.tick()).collect();
     if let Some(own) = &first.checkbox {
         return Ok((own.done, edits));
@@ -97,5 +126,5 @@ fn marks(lines: &[MarkdownLine], in_done_section: bool) -> Result<(bool, Vec<Edi
         return Err(Diagnostic::at(line.start, cause, "write `open`, `done` or `skipped`"));
     }
     let end = status::task_line(lines).unwrap_or(first).text_end();
-    Ok((in_done_section, vec![Edit::insert(end, " **[COMPLETE]**")]))
+    Ok((first.topic == Some(Topic::Done), vec![Edit::insert(end, " **[COMPLETE]**")]))
 }

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use strum::VariantArray;
 
-use super::checks;
 use super::list::StoryItem;
 use super::marks::{self, MarkWriter};
 use super::tree::{Node, NodeKind};
+use super::{checks, slips};
 use crate::config::Tool;
 use crate::prd::error::{Diagnostic, quoted};
 use crate::prd::parsed::{ParsedPrd, ParsedStory};
@@ -20,6 +20,7 @@ const CRITERIA: &str = "acceptancecriteria acceptance criteria successcriteria s
 
 /// Reads the settings of the whole PRD from `holder`. A value that an earlier holder gave is kept.
 pub fn read_header(holder: &Node, is_native: bool, prd: &mut ParsedPrd) -> Result<(), Diagnostic> {
+    slips::in_header(holder, &mut prd.warnings);
     let project = holder.get("project projectname name title")?.map(|entry| &entry.value);
     let name = project.and_then(|node| node.scalar().or_else(|| node.get("name").ok()??.value.scalar()));
     prd.project = prd.project.take().or(name.map(str::to_owned));
@@ -56,7 +57,7 @@ pub fn read_story(
         acceptance_criteria: criteria(node)?,
         priority: priority(node, warnings)?,
         phase: item.phase,
-        passes: !dropped && marks::is_done(&marks)?,
+        passes: !dropped && marks::is_story_done(node)?,
         e2e_checkpoint: node.get("e2echeckpoint")?.map_or(Ok(false), marks::says_done)?,
         model: scalar(node, "model")?,
         agent: agent(node, is_native, warnings)?,
@@ -80,11 +81,12 @@ pub fn read_story(
     }
     Ok(ParsedStory {
         dropped,
-        marks: if story.passes || dropped { Vec::new() } else { mark_writer.edits(node, &marks)? },
+        marks: if story.passes || dropped { Vec::new() } else { mark_writer.edits(node)? },
         alias: node.get("name")?.map(|entry| entry.value.prose()),
         offset: node.span.start,
         story,
         extra,
+        lines: Vec::new(),
     })
 }
 

@@ -8,7 +8,7 @@ use jsonc_parser::{CollectOptions, ParseOptions, Scanner, ScannerOptions, parse_
 
 use super::tree::{MapEntry, Node, NodeKind, too_deep, too_many_values};
 use crate::prd::error::Diagnostic;
-use crate::prd::{MAX_DEPTH, MAX_VALUES};
+use crate::prd::{MAX_DEPTH, MAX_VALUES, source};
 
 const OPTIONS: ParseOptions = ParseOptions {
     allow_comments: true,
@@ -26,6 +26,20 @@ const OPTIONS: ParseOptions = ParseOptions {
 
 pub fn parse(text: &str) -> Result<Node, Diagnostic> {
     check_value_count(text)?;
+    parse_value(text, 0)
+}
+
+/// Parses JSON Lines, as a list of the lines' values.
+pub fn parse_lines(text: &str) -> Result<Node, Diagnostic> {
+    check_value_count(text)?;
+    let values = source::lines(text).map(|(start, line)| parse_value(line, start));
+    let mut values: Vec<Node> = values.collect::<Result<_, _>>()?;
+    values.retain(|value| !value.is_blank());
+    Ok(Node::new(0..text.len(), NodeKind::List(values)))
+}
+
+/// `start` is the offset of `text` in the file.
+fn parse_value(text: &str, start: usize) -> Result<Node, Diagnostic> {
     let parsed = parse_to_ast(text, &CollectOptions::default(), &OPTIONS).map_err(|error| {
         let offset = error.range().start;
         let hint = match text.get(offset..).and_then(|rest| rest.chars().next()) {
@@ -34,11 +48,11 @@ pub fn parse(text: &str) -> Result<Node, Diagnostic> {
             _ => "correct the syntax there",
         };
         match error.kind() {
-            ParseErrorKind::NestingDepthExceeded => too_deep(offset),
-            kind => Diagnostic::at(offset, format!("invalid JSON: {kind}"), hint),
+            ParseErrorKind::NestingDepthExceeded => too_deep(start + offset),
+            kind => Diagnostic::at(start + offset, format!("invalid JSON: {kind}"), hint),
         }
     })?;
-    parsed.value.map_or(Ok(Node::new(0..0, NodeKind::Null)), |value| convert(value, 0))
+    parsed.value.map_or(Ok(Node::new(start..start, NodeKind::Null)), |value| convert(value, start, 0))
 }
 
 /// Checks the limit on values before a tree is built. Bad syntax is left for the parser to explain.
@@ -56,8 +70,8 @@ fn check_value_count(text: &str) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-fn convert(value: ast::Value<'_>, depth: usize) -> Result<Node, Diagnostic> {
-    let span = value.start()..value.end();
+fn convert(value: ast::Value<'_>, start: usize, depth: usize) -> Result<Node, Diagnostic> {
+    let span = start + value.start()..start + value.end();
     if depth > MAX_DEPTH {
         return Err(too_deep(span.start));
     }
@@ -66,13 +80,13 @@ fn convert(value: ast::Value<'_>, depth: usize) -> Result<Node, Diagnostic> {
         ast::Value::BooleanLit(flag) => NodeKind::Literal(flag.value.to_string()),
         ast::Value::NumberLit(number) => NodeKind::Literal(number.value.to_owned()),
         ast::Value::StringLit(text) => NodeKind::Text(text.value.into_owned()),
-        ast::Value::Array(list) => {
-            NodeKind::List(list.elements.into_iter().map(|item| convert(item, depth + 1)).collect::<Result<_, _>>()?)
-        }
+        ast::Value::Array(list) => NodeKind::List(
+            list.elements.into_iter().map(|item| convert(item, start, depth + 1)).collect::<Result<_, _>>()?,
+        ),
         ast::Value::Object(object) => {
             let entries = object.properties.into_iter().map(|property| {
-                let key_span = property.name.start()..property.name.end();
-                Ok(MapEntry::new(property.name.into_string(), key_span, convert(property.value, depth + 1)?))
+                let key_span = start + property.name.start()..start + property.name.end();
+                Ok(MapEntry::new(property.name.into_string(), key_span, convert(property.value, start, depth + 1)?))
             });
             NodeKind::Map { entries: entries.collect::<Result<_, Diagnostic>>()?, braces: true }
         }

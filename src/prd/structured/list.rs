@@ -49,13 +49,6 @@ pub fn find(root: &Node) -> Result<StoryList<'_>, Diagnostic> {
     } else {
         list.add(root, None)?;
     }
-    if let Some(item) = list.items.iter().find(|item| !item.node.is_map()) {
-        return Err(Diagnostic::at(
-            item.node.span.start,
-            "this story is not an object, so it has no place for a done mark",
-            r#"write it like {"title": "...", "passes": false}"#,
-        ));
-    }
     if list.items.is_empty() {
         return Err(explain_absence(root));
     }
@@ -63,6 +56,21 @@ pub fn find(root: &Node) -> Result<StoryList<'_>, Diagnostic> {
 }
 
 impl<'a> StoryList<'a> {
+    /// The list in `entry`, for a reader that knows where its tool keeps the stories.
+    pub fn at(holders: Vec<&'a Node>, entry: &'a MapEntry) -> Self {
+        let items = members(&entry.value).collect();
+        Self { items, holders, keys: HashSet::from([entry.key_span.start]), is_native: false }
+    }
+
+    pub fn check_items(&self) -> Result<(), Diagnostic> {
+        let Some(item) = self.items.iter().find(|item| !item.node.is_map()) else { return Ok(()) };
+        Err(Diagnostic::at(
+            item.node.span.start,
+            "this story is not an object, so it has no place for a done mark",
+            r#"write it like {"title": "...", "passes": false}"#,
+        ))
+    }
+
     /// Adds the stories of `list`, or of its groups. `entry` is the list's entry, unless the list is the whole file.
     fn add(&mut self, list: &'a Node, entry: Option<&MapEntry>) -> Result<(), Diagnostic> {
         let is_named = |names| entry.is_some_and(|entry| is_one_of(&entry.name, names));
@@ -118,8 +126,9 @@ pub fn warn_of_other_work(node: &Node, list: &StoryList, warnings: &mut Vec<Diag
         // Groups that hold no stories, such as `phases` beside `tasks`, only sum up the stories.
         let is_summary = is_one_of(&entry.name, GROUPS) && !has_groups(&entry.value);
         if !is_summary && entry.value.items().iter().any(is_open) {
+            let cause = format!("{} has open items, which are not read as stories", quoted(&entry.key));
             let hint = "if they are work, move them in among the stories";
-            warnings.push(entry.diagnostic("has open items, which are not read as stories", hint));
+            warnings.push(Diagnostic::guess(entry.key_span.start, &cause, hint));
         } else {
             warn_of_other_work(&entry.value, list, warnings);
         }
@@ -210,7 +219,7 @@ fn choose<'a, T>(mut lists: Vec<T>, entry: impl Fn(&T) -> &'a MapEntry) -> Resul
     }
     if let [first, second, ..] = &lists[..] {
         if entry(first).key == entry(second).key {
-            let cause = "stands in two parts of the file, such as two tags, which is ambiguous";
+            let cause = "stands in two parts of the file, which is ambiguous";
             return Err(entry(second).diagnostic(cause, "queue a copy that has only the part to work on"));
         }
         let cause = format!("and {} both hold stories, which is ambiguous", quoted(&entry(first).key));
@@ -229,6 +238,6 @@ fn explain_absence(root: &Node) -> Diagnostic {
             entry.diagnostic("holds no stories, which are objects", ADVICE)
         }
         Some(entry) => entry.diagnostic("holds no stories", ADVICE),
-        None => Diagnostic::new("the file has no stories", ADVICE),
+        None => Diagnostic::new("the file has no stories", format!("{ADVICE}, or let `ralphd convert` write them")),
     }
 }

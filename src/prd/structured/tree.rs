@@ -116,6 +116,15 @@ impl Node {
         Ok(self.all(names)?.into_iter().find(|entry| !entry.value.is_blank()))
     }
 
+    /// The value under the first of these names, if it is a single value.
+    pub fn text_of(&self, names: &str) -> Option<&str> {
+        self.get(names).ok()??.value.scalar()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.entries().iter().any(|entry| entry.name == name)
+    }
+
     /// This node as JSON, without the entries whose keys start at the offsets in `left_out`.
     pub fn to_json(&self, left_out: &HashSet<usize>) -> Value {
         match &self.kind {

@@ -1,0 +1,22 @@
+//! The `tasks.md` of an OpenSpec change. Headings like `## 1. Setup` group the stories, which are boxes like `1.1`.
+
+use super::Reading;
+use crate::prd::markdown::Markdown;
+
+pub fn read(file: &Markdown) -> Reading {
+    let mut group = None;
+    let mut in_their_group = 0;
+    for line in &file.lines {
+        if line.level().is_some() && line.label().family.as_deref() == Some("") {
+            group = line.number().and_then(|number| number.split('.').next());
+        } else if line.is_box_item()
+            && let Some((first, _)) = line.number().and_then(|number| number.split_once('.'))
+            && Some(first) == group
+        {
+            in_their_group += 1;
+        }
+    }
+    // OpenSpec counts every box as a task, also under a heading like "Verification".
+    let tasks = file.checklist(|_| true);
+    (in_their_group * 2 > tasks.len()).then(|| file.read_stories(tasks))
+}
