@@ -20,10 +20,9 @@ use super::parsed::{self, ParsedPrd, ParsedStory};
 use super::structured::Structured;
 use super::words::is_one_of;
 pub(super) use numbering::Numbering;
-pub(super) use outline::{LineKind, MarkdownLine};
+pub(super) use outline::{LineKind, MarkdownLine, Topic};
 pub(super) use parts::Parts;
 use status::StatusMark;
-pub(super) use topics::Topic;
 
 pub(super) struct Markdown<'a> {
     /// The whole file.
@@ -55,10 +54,15 @@ impl<'a> Markdown<'a> {
         status::of_file(&self.lines)
     }
 
-    /// Whether the section in `range` says in words that it is done or open.
+    /// Whether the section in `range` says in words that it is done or open. A mark that ralphd may have added does not
+    /// count, because the stories must stay the same while they are marked.
     pub fn has_status(&self, range: Range<usize>) -> bool {
-        let section = &self.lines[range];
-        status::of(section).is_some() || status::task_line(section).is_some()
+        let section = &self.lines[range.clone()];
+        (status::of(section).is_some() && !self.has_own_mark(range.start)) || status::task_line(section).is_some()
+    }
+
+    pub fn has_own_mark(&self, index: usize) -> bool {
+        self.lines[index].text.ends_with(status::OWN_MARK)
     }
 
     /// The lines of the section or the list item that starts at `index`.
@@ -87,22 +91,16 @@ impl<'a> Markdown<'a> {
     /// The outermost boxes that match. `2.1` belongs to a `2.` above it, even without indentation.
     pub fn checklist(&self, matches: impl Fn(&MarkdownLine) -> bool) -> Vec<Range<usize>> {
         let mut items: Vec<Range<usize>> = Vec::new();
-        let mut parent = None;
         for item in self.blocks(|line| line.is_box_item() && matches(line)) {
-            let number = self.lines[item.start].number();
-            let is_subtask = number.zip(parent).is_some_and(|(number, parent)| {
-                number.strip_prefix::<&str>(parent).is_some_and(|rest| rest.starts_with('.'))
-            });
+            let has_heading = |lines: &[MarkdownLine]| lines.iter().any(|line| line.level().is_some());
             match items.last_mut() {
                 Some(last)
-                    if is_subtask && self.lines[last.end..item.start].iter().all(|line| line.level().is_none()) =>
+                    if self.lines[item.start].is_subtask_of(&self.lines[last.start])
+                        && !has_heading(&self.lines[last.end..item.start]) =>
                 {
                     last.end = item.end;
                 }
-                _ => {
-                    items.push(item);
-                    parent = number;
-                }
+                _ => items.push(item),
             }
         }
         items

@@ -19,9 +19,10 @@ pub struct Numbering<'a> {
 
 static NUMBERING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?x) ^ [^0-9\pL]* (?:
+        r"(?x) ^ (?: \[ [A-Z]+ \] )?? [^0-9\pL]*? (?:
             (?<bare> [0-9]{1,3} (?:\.[0-9]+)+ [a-z]? ) \.? (?-u:\b)
           | (?<whole> [0-9]{1,3} ) \\? [.):、\x{FE0F}]
+          | \# (?<hash> [0-9]+ )
           | 第? \ ? (?<before> [0-9一二三四五六七八九十]+ ) \ ? (?<after> 阶段|階段|步|周|단계|\.\ ?(?:Phase|Schritt) )
           | (?: [A-Z][a-z]+ \ + (?<second> Phase|Step|Story|Task ) | (?<word> \pL{1,14} ) ) (?: [\ -]* \#?
               (?<number> [0-9]{1,4} [A-Za-z]? (?:[.-][0-9]+)* [a-z]? (?-u:\b) | [一二三四五六七八九十] )
@@ -36,7 +37,7 @@ impl<'a> Numbering<'a> {
         let first = |names: &[&str]| names.iter().find_map(|name| found.name(name)).map(|part| part.as_str());
         Some(Self {
             word: fold(first(&["word", "second", "after"]).unwrap_or_default()),
-            number: first(&["bare", "whole", "before", "number", "letter"])?,
+            number: first(&["bare", "whole", "hash", "before", "number", "letter"])?,
             title: &text[found[0].len()..],
         })
     }

@@ -11,7 +11,6 @@ use regex::Regex;
 use super::fences;
 use super::label::{self, Label};
 use super::numbering::Numbering;
-use super::topics::Topic;
 use crate::prd::error::Diagnostic;
 use crate::prd::source::{self, Edit};
 use crate::prd::words::{TICKS, fold, is_one_of};
@@ -25,6 +24,23 @@ pub enum LineKind {
     Heading(usize),
     Item,
     Prose,
+}
+
+/// What a part of a plan is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Tasks,
+    /// Things to do that may also just sum up a plan, or follow it.
+    NextSteps,
+    Done,
+    /// Tests, documents and the like. They are work in a list of tasks, and advice in a plan that has its own phases.
+    Supporting,
+    Criteria,
+    /// Background, prerequisites and open questions.
+    Notes,
+    /// What a person has to do.
+    Manual,
+    Future,
 }
 
 #[derive(Clone)]
@@ -150,6 +166,18 @@ impl<'a> MarkdownLine<'a> {
     /// The number that the text starts with, as in `2.1 Login` or `Task 3`.
     pub fn number(&self) -> Option<&'a str> {
         self.numbering.as_ref().map(|numbering| numbering.number)
+    }
+
+    /// Whether this is `2.1` and `parent` is `2`. A `2.0` is a parent only if it is indented less.
+    pub fn is_subtask_of(&self, parent: &MarkdownLine) -> bool {
+        let (Some(own), Some(above)) = (&self.numbering, &parent.numbering) else { return false };
+        let stem = if self.indent > parent.indent { above.number.trim_end_matches(".0") } else { above.number };
+        own.number.strip_prefix(stem).is_some_and(|rest| rest.starts_with('.'))
+    }
+
+    /// Whether it is in a part that holds no work, such as the criteria or the open questions.
+    pub fn is_never_work(&self) -> bool {
+        matches!(self.topic, Some(Topic::Criteria | Topic::Notes | Topic::Manual | Topic::Future))
     }
 
     pub fn is_prose(&self) -> bool {

@@ -10,6 +10,9 @@ use crate::prd::source::Edit;
 use crate::prd::words::{self, TICKS, fold, is_one_of};
 use crate::text::pattern;
 
+/// What ralphd adds to a story that has no box and no status.
+pub const OWN_MARK: &str = " **[COMPLETE]**";
+
 pub struct StatusMark {
     pub done: bool,
     /// The edit that changes the status to done.
@@ -19,7 +22,7 @@ pub struct StatusMark {
 /// A word in brackets (group 1), or at the end of the line after a dash or a tick (group 2).
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"\**[\[(]([A-Za-z][A-Za-z _-]{1,19}[A-Za-z])(?:[ ,:–—-]+[0-9][0-9/.:T -]*)?[\])]\**|(?:\s[-–—]|[✅✓✔☑]\x{FE0F}?)\s+\**([A-Za-z][A-Za-z _]{2,20}?)\**(?:\s+\([^()]*\))?$",
+        r"\**[\[(]([A-Za-z][A-Za-z _-]{1,19}[A-Za-z])(?:[ ,:–—-]+(?:[A-Z][a-z]{2,8} )?[0-9][0-9/.:,T -]*)?[\])]\**|(?:\s[-–—]|[✅✓✔☑]\x{FE0F}?)\s+\**([A-Za-z][A-Za-z _]{2,20}?)\**(?:\s+\([^()]*\))?$",
     )
 });
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z]+"));
@@ -131,8 +134,11 @@ fn has_tick(text: &str) -> bool {
 /// Whether a story is skipped or cancelled: by striking out its box, by a tag, or by a `Status:` field.
 pub fn is_dropped(section: &[MarkdownLine]) -> bool {
     let first = &section[0];
-    let is_struck_box = first.checkbox.is_some() && is_struck_out(first.text);
-    is_struck_box || has_dropped_tag(first) || own_lines(section).any(is_dropped_field)
+    // A heading that is struck out counts as done, unless a remark that is no status follows it.
+    let has_remark = first.level().is_some() && !first.text.ends_with("~~") && of(section).is_none();
+    let is_struck = (first.checkbox.is_some() || has_remark) && is_struck_out(first.text);
+    let is_skipped_heading = first.level().is_some() && first.text.trim_end_matches('*').ends_with("SKIPPED");
+    is_struck || is_skipped_heading || has_dropped_tag(first) || own_lines(section).any(is_dropped_field)
 }
 
 /// Whether all of `text` is struck out. A remark may follow, but not a replacement as in `~~old~~ new`.

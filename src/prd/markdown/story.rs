@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::outline::{LineKind, MarkdownLine};
-use super::topics::Topic;
+use super::outline::{LineKind, MarkdownLine, Topic};
 use super::{label, status};
 use crate::prd::error::{Diagnostic, quoted};
 use crate::prd::parsed::ParsedStory;
@@ -58,7 +57,7 @@ pub fn read(lines: &[MarkdownLine], warnings: &mut Vec<Diagnostic>) -> Result<Pa
         warnings.push(Diagnostic::at(first.start, cause, "if they are work, clear its tick"));
     }
     let dropped = !is_ticked && status::is_dropped(lines);
-    let (passes, marks) = if dropped { (false, Vec::new()) } else { marks(lines)? };
+    let (passes, marks) = if dropped { (false, Vec::new()) } else { marks(lines, warnings)? };
     story.passes = passes;
     if is_heading && status::has_bare_done(first) {
         let hint = "if it is done, write `(done)` there; if not, reword the heading";
@@ -107,7 +106,7 @@ fn apply_setting(story: &mut Story, name: &str, value: &str) -> bool {
 
 /// Whether the story is done, and the edits that mark it done. Its own box decides first, then a status in words,
 /// and then the boxes of its criteria.
-fn marks(lines: &[MarkdownLine]) -> Result<(bool, Vec<Edit>), Diagnostic> {
+fn marks(lines: &[MarkdownLine], warnings: &mut Vec<Diagnostic>) -> Result<(bool, Vec<Edit>), Diagnostic> {
     let first = &lines[0];
     let boxes = || lines.iter().filter(|line| !is_manual(line, first)).filter_map(|line| line.checkbox.as_ref());
     let mut edits: Vec<Edit> = boxes().filter_map(|checkbox| checkbox.tick()).collect();
@@ -123,8 +122,13 @@ fn marks(lines: &[MarkdownLine]) -> Result<(bool, Vec<Edit>), Diagnostic> {
     }
     if let Some(line) = status::own_lines(lines).find(|line| status::is_field(line)) {
         let cause = format!("{} could mean done or open", quoted(line.text));
-        return Err(Diagnostic::at(line.start, cause, "write `open`, `done` or `skipped`"));
+        let hint = "write `open`, `done` or `skipped`";
+        // A sentence tells how far the work has come. A single word, such as `archived`, may forbid it.
+        if line.text.split_whitespace().count() < 4 {
+            return Err(Diagnostic::at(line.start, cause, hint));
+        }
+        warnings.push(Diagnostic::guess(line.start, &format!("{cause}, and counts as open"), hint));
     }
     let end = status::task_line(lines).unwrap_or(first).text_end();
-    Ok((first.topic == Some(Topic::Done), vec![Edit::insert(end, " **[COMPLETE]**")]))
+    Ok((first.topic == Some(Topic::Done), vec![Edit::insert(end, status::OWN_MARK)]))
 }

@@ -2,31 +2,9 @@
 //!
 //! These names are only one sign. The structure of the file decides where a heading is not known.
 
-use super::numbering::Numbering;
-use super::outline::{LineKind, MarkdownLine, item_end};
+use super::outline::{LineKind, MarkdownLine, Topic, item_end};
+use super::status;
 use crate::prd::words::fold;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Topic {
-    Tasks,
-    /// Things to do that may also just sum up a plan, or follow it.
-    NextSteps,
-    Done,
-    /// Tests, documents and the like. They are work in a list of tasks, and advice in a plan that has its own phases.
-    Supporting,
-    Criteria,
-    /// Background, prerequisites and open questions.
-    Notes,
-    /// What a person has to do.
-    Manual,
-    Future,
-}
-
-impl Topic {
-    pub fn is_never_work(self) -> bool {
-        matches!(self, Self::Criteria | Self::Notes | Self::Manual | Self::Future)
-    }
-}
 
 /// The folded names of each topic. A `*` stands for any text, and the first match counts.
 const NAMES: [(Topic, &str); 8] = [
@@ -67,9 +45,12 @@ const NAMES: [(Topic, &str); 8] = [
         Topic::Notes,
         "*notes *questions *prerequisites prereqs *assumptions risks* *overview introduction *summary background context \
          *goals goal scope *requirements *architecture references resources problem problemstatement constraints \
-         *decisions *considerations *principles appendix* *contents currentstate* 背景 概述 概要 目标 前提条件 注意事项",
+         *decisions *considerations *principles appendix* *contents currentstate* 背景* *概述 *概要 *目标 *目標 개요 resumen objetivo* обзор 前提条件 注意事项",
     ),
-    (Topic::Supporting, "testing* *testing *tests documentation* *checklist deployment* rollout* rollback* *metrics"),
+    (
+        Topic::Supporting,
+        "testing* *testing *tests documentation* *checklist *检查清单 *チェックリスト *체크리스트 deployment* rollout* rollback* *metrics",
+    ),
 ];
 
 fn by_name(name: &str) -> Option<Topic> {
@@ -83,37 +64,48 @@ fn by_name(name: &str) -> Option<Topic> {
 }
 
 /// The topic that a heading or a label names by itself.
-pub fn named_by(line: &MarkdownLine) -> Option<Topic> {
+fn named_by(line: &MarkdownLine) -> Option<Topic> {
     let title = line.numbering.as_ref().map_or(line.text, |numbering| numbering.title);
+    let title = title.trim_end_matches(status::OWN_MARK);
+    if line.numbering.as_ref().is_some_and(|it| it.word == "checkpoint" && it.number.starts_with(char::is_alphabetic)) {
+        return Some(Topic::Criteria);
+    }
     let (name, remark) = title.split_once(['(', '（']).unwrap_or((title, ""));
-    let is_deferred = |topic: &Topic| matches!(topic, Topic::Manual | Topic::Future);
     if is_step(line) {
         // "Phase 4: Verification" is work, and "Phase 5 (future)" is not.
         return by_name(remark).or(by_name(name)).filter(|topic| *topic == Topic::Future);
     }
     let before_colon = name.split([':', '：', '—', '/', '&']).next().unwrap_or(name);
-    by_name(remark).filter(is_deferred).or_else(|| by_name(name)).or_else(|| by_name(before_colon))
+    let topic = by_name(name).or_else(|| by_name(before_colon));
+    // "Low priority (nice to have)" is still a list of tasks.
+    by_name(remark)
+        .filter(|remark| *remark == Topic::Manual || (*remark == Topic::Future && topic != Some(Topic::Tasks)))
+        .or(topic)
 }
 
 /// Whether the line is like `Phase 2` or `US-1`.
 fn is_step(line: &MarkdownLine) -> bool {
-    line.checkbox.is_some() || line.numbering.as_ref().is_some_and(|Numbering { word, .. }| !word.is_empty())
+    line.checkbox.is_some() || line.numbering.as_ref().is_some_and(|numbering| !numbering.word.is_empty())
 }
 
 /// Gives each line the topic of the nearest heading or label that has one.
 pub fn assign(lines: &mut [MarkdownLine]) {
-    // The level and the topic of each heading whose section is open.
-    let mut open: Vec<(usize, Option<Topic>)> = Vec::new();
-    let mut is_title = true;
-    for line in lines.iter_mut() {
-        if let Some(level) = line.level() {
-            open.retain(|(outer, _)| *outer < level);
-            let outer = open.last().and_then(|(_, topic)| *topic);
-            let own = if std::mem::take(&mut is_title) && level == 1 { None } else { named_by(line) };
-            line.names_topic = own.is_some();
-            open.push((level, nested(outer, own, is_step(line))));
-        }
-        line.topic = open.last().and_then(|(_, topic)| *topic);
+    // The headings whose sections are open.
+    let mut open: Vec<usize> = Vec::new();
+    for index in 0..lines.len() {
+        let Some(level) = lines[index].level() else {
+            lines[index].topic = open.last().and_then(|heading| lines[*heading].topic);
+            continue;
+        };
+        let is_title = open.is_empty() && level == 1;
+        open.retain(|heading| lines[*heading].level() < Some(level));
+        let line = &lines[index];
+        // In a phase, "3.2 Security requirements" is a step like its neighbours.
+        let is_in_step = line.numbering.is_some() && open.iter().any(|heading| is_step(&lines[*heading]));
+        let own = named_by(line).filter(|topic| !(is_title || (is_in_step && *topic == Topic::Notes)));
+        lines[index].topic = nested(open.last().and_then(|heading| lines[*heading].topic), own, is_step(line));
+        lines[index].names_topic = own.is_some() && own == lines[index].topic;
+        open.push(index);
     }
     for index in 0..lines.len() {
         if let Some((topic, end)) = labelled_list(lines, index) {
@@ -136,7 +128,8 @@ fn nested(outer: Option<Topic>, own: Option<Topic>, is_step: bool) -> Option<Top
 /// If the line at `index` is a label like `**Acceptance criteria:**`, its topic and the end of the list below it.
 fn labelled_list(lines: &[MarkdownLine], index: usize) -> Option<(Topic, usize)> {
     let line = &lines[index];
-    let is_label = line.checkbox.is_none() && line.text.len() < 60 && line.text.ends_with([':', '：', '*']);
+    let text = line.text.trim_end_matches(status::OWN_MARK);
+    let is_label = line.checkbox.is_none() && text.len() < 60 && text.ends_with([':', '：', '*']);
     if !is_label || !matches!(line.kind, LineKind::Prose | LineKind::Item) {
         return None;
     }

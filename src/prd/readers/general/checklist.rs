@@ -1,33 +1,58 @@
 //! A plan whose stories are its boxes.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
-use super::series::Series;
-use super::{Choice, is_inside};
-use crate::prd::markdown::{Markdown, MarkdownLine, Topic};
+use super::plan::{Blocks, Plan, Series, is_inside};
+use crate::prd::markdown::{Markdown, Topic};
+use crate::prd::words::fold;
+
+/// Where boxes are less of the text than this, the file is a document with some lists, and not a checklist.
+pub const CHECKLIST_SHARE: f64 = 0.3;
 
 /// The outermost boxes, without criteria, questions, manual steps and future work.
-pub fn work_boxes(file: &Markdown) -> Vec<Range<usize>> {
-    let is_question = |line: &MarkdownLine| line.topic != Some(Topic::Tasks) && line.text.ends_with(['?', '？']);
-    let mut boxes = file.checklist(|_| true);
-    boxes.retain(|item| {
-        !file.lines[item.start].topic.is_some_and(Topic::is_never_work) && !is_question(&file.lines[item.start])
-    });
-    boxes
+pub fn work_boxes(file: &Markdown) -> Blocks {
+    let is_question = |item: &Range<usize>| {
+        let line = &file.lines[item.start];
+        line.topic != Some(Topic::Tasks) && line.text.ends_with(['?', '？'])
+    };
+    let boxes = file.checklist(|_| true);
+    let lists = boxes.chunk_by(|above, below| above.end == below.start).filter(|list| !list.iter().all(is_question));
+    lists.flatten().filter(|item| !file.lines[item.start].is_never_work()).cloned().collect()
 }
 
-pub fn choose(file: &Markdown, all_series: &[Series], boxes: &[Range<usize>]) -> Option<Choice> {
-    if boxes.is_empty() {
-        return None;
-    }
-    let mut stories = boxes.to_vec();
-    // Where most boxes are in phases, other checklists only go with the plan.
-    let is_most = |series: &&Series| {
-        boxes.iter().filter(|item| is_inside(&series.sections, item.start)).count() * 3 > boxes.len()
+pub fn stories(plan: &Plan) -> Blocks {
+    let mut stories = plan.boxes.clone();
+    let topic = |item: &Range<usize>| plan.first_line(item).topic;
+    let is_document = plan.share_of(&stories) < CHECKLIST_SHARE;
+    let holds_many = |series: &&Series| {
+        let inside = plan.boxes.iter().filter(|item| is_inside(&series.sections, item.start)).count();
+        series.is_work && series.sections.len() > 1 && inside * 3 > plan.boxes.len()
     };
-    if let Some(phases) = all_series.iter().filter(|series| series.is_work && series.sections.len() > 1).find(is_most) {
-        let is_listed = |item: &Range<usize>| matches!(file.lines[item.start].topic, Some(Topic::Tasks | Topic::Done));
-        stories.retain(|item| is_inside(&phases.sections, item.start) || is_listed(item));
+    if let Some(phases) = plan.series.iter().find(holds_many) {
+        // Other checklists only go with such a plan, unless they are more tasks.
+        stories.retain(|item| match topic(item) {
+            _ if is_inside(&phases.sections, item.start) => true,
+            Some(Topic::Tasks | Topic::Done) => true,
+            None => !is_document,
+            Some(_) => false,
+        });
+    } else if is_document {
+        stories.retain(|item| topic(item) != Some(Topic::Supporting));
     }
-    Some(Choice { stories, doubts: Vec::new() })
+    without_log(plan, stories)
+}
+
+/// Leaves out a list "Completed" that repeats the boxes above it.
+fn without_log(plan: &Plan, mut boxes: Blocks) -> Blocks {
+    let is_logged = |item: &Range<usize>| plan.first_line(item).topic == Some(Topic::Done);
+    let opening = |item: &Range<usize>| fold(plan.first_line(item).text).chars().take(20).collect::<String>();
+    let tasks: HashSet<String> = boxes.iter().filter(|item| !is_logged(item)).map(opening).collect();
+    let log: Vec<String> = boxes.iter().filter(|item| is_logged(item)).map(opening).collect();
+    let is_repeat = log.iter().filter(|entry| tasks.contains(*entry)).count() * 3 > log.len();
+    let only_tasks_have_numbers = boxes.iter().all(|item| plan.first_line(item).number().is_none() == is_logged(item));
+    if is_repeat || (only_tasks_have_numbers && !tasks.is_empty()) {
+        boxes.retain(|item| !is_logged(item));
+    }
+    boxes
 }

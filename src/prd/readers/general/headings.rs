@@ -3,135 +3,130 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::{Choice, holds_any, is_inside};
+use super::plan::{Blocks, Plan, holds_any, is_inside};
 use crate::prd::markdown::{Markdown, MarkdownLine, Topic};
-use crate::prd::words::is_one_of;
+use crate::prd::words::{fold, is_one_of};
 
 /// Labels that name work, even where nothing below them has a mark.
-const TASK_LABELS: &str = "task t ticket";
+const TASK_LABELS: &str = "task ticket";
 /// Labels that may only tell what users wish for, in a plan whose work is its boxes.
 const STORY_LABELS: &str = "us userstory story";
 /// Labels that may name either a task or a group of tasks.
 const GROUP_LABELS: &str = "feature step phase stage milestone item issue";
+/// Headings of lists that hold more tasks beside such stories.
+const EXTRA_LISTS: &str = "tasks todo todos backlog bugs remaining remainingtasks othertasks extratasks followups";
 
-pub fn choose(file: &Markdown, boxes: &[Range<usize>]) -> Option<Choice> {
-    let mut stories = by_label(file, boxes);
+pub fn stories(plan: &Plan) -> Blocks {
+    let mut stories = by_label(plan);
     if stories.is_empty() {
-        stories = by_criteria(file);
+        stories = by_criteria(plan.file);
     }
-    let outside = boxes.iter().filter(|item| !is_inside(&stories, item.start)).count();
+    let outside = plan.boxes.iter().filter(|item| !is_inside(&stories, item.start)).count();
     // If only one heading looks like a story and most boxes are outside it, the file is a checklist.
-    if stories.is_empty() || (stories.len() == 1 && outside * 2 > boxes.len()) {
-        return None;
+    if stories.is_empty() || (stories.len() == 1 && outside * 2 > plan.boxes.len()) {
+        return Vec::new();
     }
-    Some(with_extra_tasks(file, stories, boxes))
+    stories.extend(extra_tasks(plan, &stories));
+    stories.sort_by_key(|story| story.start);
+    stories
 }
 
 /// The kind of a heading's label, such as `us` or `task`. A bare number or a group's label is none.
 fn family(line: &MarkdownLine) -> Option<String> {
-    line.level()?;
-    let is_task = || line.numbering.as_ref().map(|numbering| numbering.word.clone()).filter(|word| word == "task");
-    line.label().family.or_else(is_task).filter(|family| !family.is_empty() && !is_one_of(family, GROUP_LABELS))
+    let word = line.numbering.as_ref().map(|numbering| numbering.word.clone());
+    let family = line.label().family.or(word.filter(|word| word == "task" || is_one_of(word, STORY_LABELS)))?;
+    (!family.is_empty() && !is_one_of(&family, GROUP_LABELS)).then_some(family)
 }
 
-/// The indexes of the headings that could be stories.
-fn candidates(file: &Markdown) -> Vec<usize> {
-    let mut headings: Vec<usize> = (0..file.lines.len()).filter(|index| file.lines[*index].level().is_some()).collect();
+/// The sections that could be stories, also those inside others.
+fn all_sections(file: &Markdown) -> Vec<Range<usize>> {
+    let headings = file.lines.iter().enumerate().filter(|(_, line)| line.level().is_some());
+    let mut sections: Vec<Range<usize>> = headings.map(|(index, _)| file.block(index)).collect();
     // A title such as "# JIRA-12: Search" names the file, and not a story.
-    if headings
-        .first()
-        .is_some_and(|first| file.lines[*first].level() == Some(1) && file.block(*first).end == file.lines.len())
+    if sections.first().is_some_and(|first| file.lines[first.start].level() == Some(1) && first.end == file.lines.len())
     {
-        headings.remove(0);
+        sections.remove(0);
     }
-    headings.retain(|index| file.lines[*index].topic != Some(Topic::Future));
-    headings
+    sections.retain(|section| file.lines[section.start].topic != Some(Topic::Future));
+    sections
 }
 
-fn has_boxes(file: &Markdown, index: usize) -> bool {
-    file.lines[file.block(index)].iter().any(|line| line.checkbox.is_some())
+fn has_boxes(section: &[MarkdownLine]) -> bool {
+    section.iter().any(|line| line.checkbox.is_some())
 }
 
-fn by_label(file: &Markdown, boxes: &[Range<usize>]) -> Vec<Range<usize>> {
-    let headings: Vec<(usize, Option<String>)> =
-        candidates(file).into_iter().map(|index| (index, family(&file.lines[index]))).collect();
+fn by_label(plan: &Plan) -> Blocks {
+    let file = plan.file;
+    let tasks = file.sections_labelled("task");
+    let sections = all_sections(file);
+    let story_family = |section: &Range<usize>| {
+        // A label such as `PR-1` only groups the tasks below it.
+        family(plan.first_line(section))
+            .filter(|name| name == "task" || is_one_of(name, STORY_LABELS) || !holds_any(section, &tasks))
+    };
     // Another kind of label counts only if some heading with it has done marks. That tells the story `AUTH-1` from the
     // requirement `FR-1`.
-    let counts = |index: usize, family: &str| {
+    let counts = |section: &Range<usize>, family: &str| {
         is_one_of(family, TASK_LABELS)
-            || (boxes.is_empty() && is_one_of(family, STORY_LABELS))
-            || has_boxes(file, index)
-            || file.has_status(file.block(index))
+            || (plan.boxes.is_empty() && is_one_of(family, STORY_LABELS))
+            || has_boxes(&file.lines[section.clone()])
+            || file.has_status(section.clone())
     };
-    let families: HashSet<&str> =
-        headings.iter().filter_map(|(index, family)| family.as_deref().filter(|name| counts(*index, name))).collect();
-    let tasks = file.sections_labelled("task");
-    let is_story = |(index, family): &(usize, Option<String>)| match family.as_deref() {
-        _ if file.lines[*index].checkbox.is_some() => true,
-        // A label such as `PR-1` only groups the tasks below it.
-        Some(name) if families.contains(name) => {
-            is_one_of(name, STORY_LABELS) || name == "task" || !holds_any(&file.block(*index), &tasks)
-        }
-        _ => false,
+    let families: HashSet<String> =
+        sections.iter().filter_map(|section| story_family(section).filter(|name| counts(section, name))).collect();
+    let is_story = |section: &Range<usize>| {
+        plan.first_line(section).checkbox.is_some()
+            || story_family(section).is_some_and(|name| families.contains(&name))
     };
     // A story that was added later may lack the label that its neighbours have.
-    let level = headings.iter().find(|heading| is_story(heading)).and_then(|(index, _)| file.lines[*index].level());
-    let is_unlabelled = |index: usize| {
-        file.lines[index].level() == level && file.lines[index].label().family.is_none() && has_criteria(file, index)
+    let level = sections.iter().find(|section| is_story(section)).and_then(|first| plan.first_line(first).level());
+    let is_unlabelled = |section: &Range<usize>| {
+        let heading = plan.first_line(section);
+        heading.level() == level && heading.label().family.is_none() && has_criteria(&file.lines[section.clone()])
     };
-    let stories = headings.iter().filter(|heading| is_story(heading) || is_unlabelled(heading.0));
-    let starts: HashSet<usize> = stories.map(|(index, _)| file.lines[*index].start).collect();
-    file.blocks(|line| starts.contains(&line.start))
+    let mut stories: Blocks =
+        sections.iter().filter(|section| is_story(section) || is_unlabelled(section)).cloned().collect();
+    stories.dedup_by(|inner, outer| outer.contains(&inner.start));
+    stories
 }
 
 /// Whether "Acceptance criteria" is in the heading's own text before any box, or is its first subheading.
-fn has_criteria(file: &Markdown, index: usize) -> bool {
-    let body = &file.lines[file.block(index)][1..];
+fn has_criteria(section: &[MarkdownLine]) -> bool {
+    let body = &section[1..];
     let end = body.iter().position(|line| line.level().is_some()).map_or(body.len(), |subheading| subheading + 1);
     let mut before_boxes = body[..end].iter().take_while(|line| !line.is_box_item());
-    file.lines[index].level() > Some(1) && before_boxes.any(MarkdownLine::opens_criteria)
+    section[0].level() > Some(1) && before_boxes.any(MarkdownLine::opens_criteria)
 }
 
 /// The headings with acceptance criteria, if there are several, and their siblings that have boxes.
-fn by_criteria(file: &Markdown) -> Vec<Range<usize>> {
-    let mut headings = candidates(file);
-    let with_criteria = headings.iter().filter(|index| has_criteria(file, **index));
-    let level = with_criteria.filter_map(|index| file.lines[*index].level()).min();
-    headings.retain(|index| file.lines[*index].level() == level);
-    if headings.iter().filter(|index| has_criteria(file, **index)).count() < 2 {
+fn by_criteria(file: &Markdown) -> Blocks {
+    let lines = |section: &Range<usize>| &file.lines[section.clone()];
+    let mut sections = all_sections(file);
+    let level =
+        sections.iter().map(lines).filter(|lines| has_criteria(lines)).filter_map(|lines| lines[0].level()).min();
+    sections.retain(|section| lines(section)[0].level() == level);
+    if sections.iter().filter(|section| has_criteria(lines(section))).count() < 2 {
         return Vec::new();
     }
-    let is_work = |index: usize| has_boxes(file, index) && !file.lines[index].topic.is_some_and(Topic::is_never_work);
-    headings
-        .into_iter()
-        .filter(|index| has_criteria(file, *index) || is_work(*index))
-        .map(|index| file.block(index))
-        .collect()
+    let is_work = |lines: &[MarkdownLine]| has_criteria(lines) || (has_boxes(lines) && !lines[0].is_never_work());
+    sections.retain(|section| is_work(lines(section)));
+    sections
 }
 
-/// Adds the boxes outside the sections that are stories too: those in a list of tasks or in a phase that has no such
-/// sections, unless they only repeat a heading.
-fn with_extra_tasks(file: &Markdown, mut stories: Vec<Range<usize>>, boxes: &[Range<usize>]) -> Choice {
+/// The boxes outside the `stories` that are stories too: those in a list of tasks, or in a phase that has none of the
+/// `stories`. A box that only repeats a heading is not.
+fn extra_tasks(plan: &Plan, stories: &Blocks) -> Blocks {
     let name_of = |block: &Range<usize>| {
-        let label = file.lines[block.start].label();
+        let label = plan.first_line(block).label();
         label.id_or_number().map_or(label.title, str::to_owned)
     };
     let names: HashSet<String> = stories.iter().map(name_of).collect();
-    let is_task_list = |line: &MarkdownLine| {
-        let is_phase = line.label().family.is_some_and(|family| is_one_of(&family, "phase stage milestone"));
-        line.level().is_some()
-            && (is_phase
-                || is_one_of(
-                    &crate::prd::words::fold(line.text),
-                    "tasks todo todos backlog bugs remaining remainingtasks othertasks extratasks followups",
-                ))
-    };
-    let mut lists = file.blocks(is_task_list);
-    lists.retain(|list| file.lines[list.start].numbering.is_none() || !holds_any(list, &stories));
+    let lists = plan.file.blocks(|line| line.level().is_some() && is_one_of(&fold(line.text), EXTRA_LISTS));
+    let mut phases = plan.file.sections_labelled("phase stage milestone");
+    phases.retain(|phase| !holds_any(phase, stories));
     let is_extra = |item: &&Range<usize>| {
-        is_inside(&lists, item.start) && !is_inside(&stories, item.start) && !names.contains(&name_of(item))
+        let is_listed = is_inside(&lists, item.start) || is_inside(&phases, item.start);
+        is_listed && !is_inside(stories, item.start) && !names.contains(&name_of(item))
     };
-    let extra: Vec<Range<usize>> = boxes.iter().filter(is_extra).cloned().collect();
-    stories.extend(extra);
-    Choice { stories, doubts: Vec::new() }
+    plan.boxes.iter().filter(is_extra).cloned().collect()
 }

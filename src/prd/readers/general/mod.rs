@@ -7,46 +7,32 @@ mod checklist;
 mod doubts;
 mod headings;
 mod plain;
+mod plan;
 mod prose;
 mod series;
 
-use std::ops::Range;
-
 use super::Reading;
-use crate::prd::error::Diagnostic;
 use crate::prd::markdown::Markdown;
+use doubts::Basis;
+use plan::{Blocks, Plan};
 pub use prose::read as read_prose;
 
-/// One way to read a file.
-#[derive(Default)]
-struct Choice {
-    /// The lines of each story.
-    stories: Vec<Range<usize>>,
-    doubts: Vec<Diagnostic>,
-}
+/// Finds the stories in one way, or none.
+type Way = fn(&Plan) -> Blocks;
 
 pub fn read(file: &Markdown) -> Reading {
-    let boxes = checklist::work_boxes(file);
-    let all_series = series::all(file);
-    let mut choice = headings::choose(file, &boxes)
-        .or_else(|| series::choose_over_boxes(file, &all_series, &boxes))
-        .or_else(|| checklist::choose(file, &all_series, &boxes))
-        .or_else(|| plain::choose(file, &all_series))?;
-    choice.stories.sort_by_key(|story| story.start);
-    choice.doubts.extend(doubts::about_the_rest(file, &choice.stories, &all_series, &boxes));
-    Some(file.read_stories(choice.stories).map(|mut prd| {
-        prd.warnings.extend(choice.doubts);
+    let plan = Plan { file, boxes: checklist::work_boxes(file), series: series::all(file) };
+    let ways: [(Basis, Way); 4] = [
+        (Basis::Labels, headings::stories),
+        (Basis::Series, series::stories),
+        (Basis::Boxes, checklist::stories),
+        (Basis::Plain, plain::stories),
+    ];
+    let (basis, stories) =
+        ways.into_iter().map(|(basis, way)| (basis, way(&plan))).find(|(_, stories)| !stories.is_empty())?;
+    let doubts = doubts::about(&plan, basis, &stories);
+    Some(file.read_stories(stories).map(|mut prd| {
+        prd.warnings.extend(doubts);
         prd
     }))
-}
-
-/// Whether the line at `index` is in one of `ranges`, which are in order and do not overlap.
-fn is_inside(ranges: &[Range<usize>], index: usize) -> bool {
-    ranges.get(ranges.partition_point(|range| range.end <= index)).is_some_and(|range| range.contains(&index))
-}
-
-/// Whether one of `blocks`, which are in order, starts in `range`.
-fn holds_any(range: &Range<usize>, blocks: &[Range<usize>]) -> bool {
-    let first = blocks.partition_point(|block| block.start < range.start);
-    blocks.get(first).is_some_and(|block| range.contains(&block.start))
 }

@@ -1,0 +1,56 @@
+//! What every way to read a plan starts from: its boxes and its numbered headings.
+
+use std::ops::Range;
+
+use crate::prd::markdown::{LineKind, Markdown, MarkdownLine};
+use crate::prd::words::{fold, is_one_of};
+
+/// Sections or list items, each as the indexes of its lines. They are in file order, and do not overlap.
+pub type Blocks = Vec<Range<usize>>;
+
+pub struct Plan<'a> {
+    pub file: &'a Markdown<'a>,
+    /// The outermost boxes that could be work.
+    pub boxes: Blocks,
+    /// The series that could be work, with the likeliest first.
+    pub series: Vec<Series>,
+}
+
+/// Headings that are numbered in a row, such as `Phase 1`, `Phase 2` and `Phase 3`.
+pub struct Series {
+    pub sections: Blocks,
+    /// Whether they are numbered with a word like "phase" or "step".
+    pub has_work_word: bool,
+    /// Whether their word, the heading above them or a status shows that they are work.
+    pub is_work: bool,
+}
+
+impl<'a> Plan<'a> {
+    pub fn first_line(&self, block: &Range<usize>) -> &'a MarkdownLine<'a> {
+        &self.file.lines[block.start]
+    }
+
+    /// Whether the file's title has one of these space-separated words.
+    pub fn is_titled(&self, words: &str) -> bool {
+        let title = self.file.title().and_then(|title| title.split(" (").next()).unwrap_or_default();
+        title.split(|c: char| !c.is_alphabetic()).any(|word| is_one_of(&fold(word), words))
+    }
+
+    /// The part of the file's text that is in `blocks`, from 0 to 1.
+    pub fn share_of(&self, blocks: &[Range<usize>]) -> f64 {
+        let count = |lines: &[MarkdownLine]| lines.iter().filter(|line| line.kind != LineKind::Blank).count();
+        let inside: usize = blocks.iter().map(|block| count(&self.file.lines[block.clone()])).sum();
+        inside as f64 / count(&self.file.lines).max(1) as f64
+    }
+}
+
+/// Whether the line at `index` is in one of `blocks`.
+pub fn is_inside(blocks: &[Range<usize>], index: usize) -> bool {
+    blocks.get(blocks.partition_point(|block| block.end <= index)).is_some_and(|block| block.contains(&index))
+}
+
+/// Whether one of `blocks` starts in `range`.
+pub fn holds_any(range: &Range<usize>, blocks: &[Range<usize>]) -> bool {
+    let first = blocks.partition_point(|block| block.start < range.start);
+    blocks.get(first).is_some_and(|block| range.contains(&block.start))
+}
