@@ -63,7 +63,11 @@ impl Diagnostic {
 
     /// A warning that the file can be read in another way too. `hint` says how the author can settle it.
     pub fn guess(offset: usize, cause: &str, hint: impl Into<String>) -> Self {
-        Self { is_guess: true, ..Self::at(offset, format!("the reading is a guess: {cause}"), hint) }
+        Self { is_guess: true, ..Self::at(offset, cause, hint).with_prefix("the reading is a guess") }
+    }
+
+    pub fn with_prefix(self, prefix: &str) -> Self {
+        Self { cause: format!("{prefix}: {}", self.cause), ..self }
     }
 
     /// Adds the file's name, and turns the offset into a line and a column of `source`.

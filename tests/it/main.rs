@@ -43,6 +43,7 @@ mod outages;
 mod providers;
 mod pull_requests;
 mod queue;
+mod readers;
 mod real_agents;
 mod red_target;
 mod reload;

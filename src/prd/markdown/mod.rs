@@ -1,6 +1,7 @@
 //! Markdown task files. A reader says which lines are stories, and this module reads those lines and the rest.
 
 mod account;
+mod bold_labels;
 mod context;
 mod fences;
 mod label;
@@ -39,7 +40,7 @@ impl<'a> Markdown<'a> {
         let mut warnings = Vec::new();
         let mut lines = outline::lines(&parts.body, &mut warnings);
         non_tasks::mark_ignored(&mut lines, &mut warnings);
-        outline::promote_bold_labels(&mut lines);
+        bold_labels::promote(&mut lines);
         topics::assign(&mut lines);
         Self { text: parts.text, front_matter: parts.front_matter.as_ref(), lines, warnings }
     }

@@ -78,9 +78,6 @@ pub struct MarkdownLine<'a> {
     pub names_topic: bool,
 }
 
-/// The level of a bold line that acts as a heading. It is deeper than any real heading.
-const BOLD_LABEL_LEVEL: usize = 7;
-
 /// The hashes of a heading that CommonMark does not see: one without a space, or one that was copied with its colour.
 static LOOSE_HEADING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:\x1b\[[0-9;]*m)+(#{1,6})|^(#{2,6})[^#\s]|^(#)(?:Task|Story|US-)"));
@@ -172,7 +169,8 @@ impl<'a> MarkdownLine<'a> {
     pub fn is_subtask_of(&self, parent: &MarkdownLine) -> bool {
         let (Some(own), Some(above)) = (&self.numbering, &parent.numbering) else { return false };
         let stem = if self.indent > parent.indent { above.number.trim_end_matches(".0") } else { above.number };
-        own.number.strip_prefix(stem).is_some_and(|rest| rest.starts_with('.'))
+        // `T-2.1` is an id of its own.
+        parent.label().id.is_none() && own.number.strip_prefix(stem).is_some_and(|rest| rest.starts_with('.'))
     }
 
     /// Whether it is in a part that holds no work, such as the criteria or the open questions.
@@ -270,27 +268,6 @@ fn accidental_code(source: &str, kind: &CodeBlockKind, start: usize) -> Option<D
         CodeBlockKind::Fenced(_) => ("this fence is never closed, so the tasks below it are read as code", "close it"),
     };
     source.lines().any(is_task).then(|| Diagnostic::guess(start, cause, format!("if they are work, {hint}")))
-}
-
-/// Turns lines like `**US-1: Title**` into headings, if each has boxes below it and no real heading names a story.
-pub fn promote_bold_labels(lines: &mut [MarkdownLine]) {
-    let names_a_story = |line: &MarkdownLine| {
-        let label = line.label();
-        label.id_or_number().is_some() && label.family.is_some_and(|name| is_one_of(&name, "us userstory story task"))
-    };
-    let is_label =
-        |line: &MarkdownLine| line.kind == LineKind::Prose && line.raw.starts_with("**") && names_a_story(line);
-    let has_boxes = |index: &usize| {
-        let mut own_lines = lines[index + 1..].iter().take_while(|line| line.level().is_none() && !is_label(line));
-        own_lines.any(MarkdownLine::is_box_item)
-    };
-    let labels: Vec<usize> = (0..lines.len()).filter(|index| is_label(&lines[*index])).collect();
-    let has_story_headings = lines.iter().any(|line| line.level().is_some() && names_a_story(line));
-    if labels.len() > 1 && !has_story_headings && labels.iter().all(has_boxes) {
-        for index in labels {
-            lines[index].kind = LineKind::Heading(BOLD_LABEL_LEVEL);
-        }
-    }
 }
 
 /// The end of the section that the heading at `index` opens.

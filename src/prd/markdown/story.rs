@@ -52,13 +52,13 @@ pub fn read(lines: &[MarkdownLine], warnings: &mut Vec<Diagnostic>) -> Result<Pa
     story.description = description.join("\n").trim().trim_end_matches("---").trim_end().to_owned();
 
     let is_ticked = first.checkbox.as_ref().is_some_and(|own| own.done);
-    if is_ticked && body.iter().any(MarkdownLine::has_open_box) {
-        let cause = "this task is ticked, so the open boxes below it are not worked on";
-        warnings.push(Diagnostic::at(first.start, cause, "if they are work, clear its tick"));
-    }
     let dropped = !is_ticked && status::is_dropped(lines);
     let (passes, marks) = if dropped { (false, Vec::new()) } else { marks(lines, warnings)? };
     story.passes = passes;
+    if passes && body.iter().any(|line| line.has_open_box() && !is_manual(line, first)) {
+        let cause = "this task is marked as done, so the open boxes below it are not worked on";
+        warnings.push(Diagnostic::at(first.start, cause, "if they are work, mark the task as open"));
+    }
     if is_heading && status::has_bare_done(first) {
         let hint = "if it is done, write `(done)` there; if not, reword the heading";
         warnings.push(Diagnostic::guess(first.start, "this heading ends in `DONE`, so the story counts as done", hint));

@@ -21,7 +21,7 @@ const NAMES: [(Topic, &str); 8] = [
     ),
     (
         Topic::Criteria,
-        "*criteria *criterion acceptance* definitionofdone* donewhen dod *successmetrics verification verificationchecklist \
+        "*criteria *criterion acceptance* definitionofdone* donewhen *successmetrics verification verificationchecklist \
          verificationsteps verificationplan automatedverification finalverification validation validationchecklist verify \
          checkpoint qualitygates testplan testingchecklist testchecklist qachecklist reviewchecklist criterios* critérios* \
          critères* *kriterien критери* 验收* 驗收* *完了条件 *受け入れ条件 *受け入れ基準 成功* 완료조건 완료기준",
@@ -103,7 +103,10 @@ pub fn assign(lines: &mut [MarkdownLine]) {
         // In a phase, "3.2 Security requirements" is a step like its neighbours.
         let is_in_step = line.numbering.is_some() && open.iter().any(|heading| is_step(&lines[*heading]));
         let own = named_by(line).filter(|topic| !(is_title || (is_in_step && *topic == Topic::Notes)));
-        lines[index].topic = nested(open.last().and_then(|heading| lines[*heading].topic), own, is_step(line));
+        let outer = open.last().map(|heading| &lines[*heading]);
+        // Plans often leave out the heading between their prerequisites and their first task. Only "Notes" keeps it.
+        let ends_outer = is_step(line) && outer.is_some_and(|outer| fold(outer.text) != "notes");
+        lines[index].topic = nested(outer.and_then(|outer| outer.topic), own, ends_outer);
         lines[index].names_topic = own.is_some() && own == lines[index].topic;
         open.push(index);
     }
@@ -115,12 +118,11 @@ pub fn assign(lines: &mut [MarkdownLine]) {
     }
 }
 
-fn nested(outer: Option<Topic>, own: Option<Topic>, is_step: bool) -> Option<Topic> {
+fn nested(outer: Option<Topic>, own: Option<Topic>, ends_outer: bool) -> Option<Topic> {
     match (outer, own) {
-        (Some(Topic::Future | Topic::Done), _) => outer,
+        (Some(Topic::Future | Topic::Done), _) | (Some(Topic::Criteria), Some(Topic::Tasks)) => outer,
         (Some(Topic::Tasks | Topic::Criteria | Topic::Manual), Some(Topic::Supporting)) => outer,
-        // Plans often leave out the heading between their notes and their first task.
-        (Some(Topic::Notes | Topic::Supporting), None) if is_step => None,
+        (Some(Topic::Notes | Topic::Supporting), None) if ends_outer => None,
         _ => own.or(outer),
     }
 }

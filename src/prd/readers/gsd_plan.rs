@@ -26,7 +26,11 @@ pub fn read(file: &Markdown) -> Reading {
 }
 
 fn read_plan(file: &Markdown) -> Result<ParsedPrd, Diagnostic> {
-    let mut prd = file.read_front_matter()?;
+    // GSD reads its front matter line by line, so it is often not valid YAML.
+    let mut prd = file.read_front_matter().unwrap_or_else(|error| ParsedPrd {
+        warnings: vec![error.with_prefix("the front matter is ignored")],
+        ..ParsedPrd::default()
+    });
     // These are other plans by GSD's own numbers, and not PRDs in the queue.
     let plans: Vec<String> =
         prd.depends_on.extract_if(.., |name| name.contains(|c: char| c.is_ascii_digit())).collect();

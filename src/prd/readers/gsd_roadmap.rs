@@ -100,6 +100,7 @@ fn read_phases(file: &Markdown, phases: &[Phase]) -> Result<ParsedPrd, Diagnosti
 
 /// The box in the summary says whether the phase is done. Its section says what to do.
 fn merge(summary: ParsedStory, mut details: ParsedStory) -> ParsedStory {
+    details.story.title = summary.story.title;
     details.story.passes = summary.story.passes;
     details.dropped |= summary.dropped;
     // A section without a mark of its own needs none.

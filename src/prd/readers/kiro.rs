@@ -8,5 +8,6 @@ pub fn read(file: &Markdown) -> Reading {
     let tasks = file.checklist(|line| line.number().is_some());
     let is_top_task = |line: &MarkdownLine| line.number().is_some_and(|number| !number.contains('.'));
     let is_kiro = cites_requirements && tasks.iter().any(|task| is_top_task(&file.lines[task.start]));
-    is_kiro.then(|| file.read_stories(tasks))
+    // With a heading for each task, the boxes are only its steps.
+    (is_kiro && file.sections_labelled("task").is_empty()).then(|| file.read_stories(tasks))
 }

@@ -1,5 +1,7 @@
 //! The `tasks.json` of Task Master. It has one list of tasks, or one for each tag. A PRD is the tasks of one tag.
 
+use std::collections::HashSet;
+
 use super::Reading;
 use crate::prd::error::{Diagnostic, quoted};
 use crate::prd::parsed::ParsedPrd;
@@ -71,11 +73,26 @@ fn read_tag(file: &Structured, root: &Node, tag: &Tag, tags: &[Tag]) -> Result<P
             parsed.marks.extend(writer.edits(subtask)?);
         }
     }
+    drop_missing_prerequisites(&mut prd);
     // When no task is open any more, only the key can tell which tag this was.
     if tags.last().is_some_and(|last| last.name != tag.name) {
         prd.final_marks.push(writer.set(tag.holder, CHOSEN, "true"));
     }
     Ok(prd)
+}
+
+/// Task Master keeps a dependency on a task that was removed, or that is in another tag.
+fn drop_missing_prerequisites(prd: &mut ParsedPrd) {
+    let ids: HashSet<String> = prd.stories.iter().map(|parsed| parsed.story.id.clone()).collect();
+    let is_missing =
+        |id: &mut String| id.split('.').next().is_some_and(|task| task.parse::<u32>().is_ok() && !ids.contains(task));
+    for parsed in &mut prd.stories {
+        let missing: Vec<String> = parsed.story.depends_on.extract_if(.., is_missing).collect();
+        if !missing.is_empty() && !parsed.story.passes {
+            let cause = format!("this task does not wait for {}, which is not in its tag", missing.join(", "));
+            prd.warnings.push(Diagnostic::at(parsed.offset, cause, "correct or remove the dependency"));
+        }
+    }
 }
 
 /// The edits after which the file in `text` is read as its tag `name`.

@@ -7,7 +7,8 @@ fn a_checklist_has_its_outermost_boxes_as_stories() {
         ("- [« |x»] a\nruns on\n\t- [« |x»] sub\n\n  - [x] sub\n - [x] b\n", "a, +b"),
         ("- Group\n  - [« |x»] a\n  - [« |x»] b\n", "a, b"),
         ("- [« |x»] 1. a\n- [« |x»] 1.1 sub\n  - detail\n- [x] 2. b\n", "a, +b"),
-        ("- [« |x»] 1.0 a\n- [« |x»] 1.1 sub\n", "a"),
+        ("- [« |x»] 3.0 a\n- [« |x»] 3.1 b\n- [x] 3.10 c\n", "a, b, +c"),
+        (" - [« |x»] 1.0 a\n  - [« |x»] 1.1 sub\n", "a"),
         ("[« |x»] a\n[x] b\n---\n", "a, +b"),
         ("## Phase 1: x\n- [« |x»] **#1** a\n## Phase 2 ✅\n- [x] T002 b\n### UTF-8 input\n- [x] c\n", "a, +b, +c"),
         ("```markdown\n# Plan\n- [« |x»] a\n```\n", "a"),
@@ -54,7 +55,10 @@ fn a_heading_can_be_a_story() {
         ("## a\nAcceptance criteria:\n- [« |x»] c\n## b\n### Acceptance Criteria\n- [x] c\n", "a, +b"),
         ("## 1. a\n- **Task:** x **[COMPLETE]**\n## 2. b\n- **Task:** y«| **[COMPLETE]**»\n  - z [DONE]\n", "+a, b"),
         ("## 1. Overview\n## 2. a [«TODO|COMPLETE»]\n## 3. b ✅\n## 4. c - Done\n## 5. ~~d~~\n", "a, +b, +c, +d"),
-        ("# Implementation plan\n## Step 1: Add is(done)«| **[COMPLETE]**» ##\n## Notes\n", "Add is(done)"),
+        (
+            "# Implementation plan\n## Step 1: Add is(done)«| **[COMPLETE]**» ##\nText\nMore\nMore\n## Notes\n",
+            "Add is(done)",
+        ),
         ("Sure:\n```json\n[{\"title\": \"a\", \"passes\": «false|true»}]\n```\n", "a"),
     ] {
         assert_shape("md", sample, titles);
@@ -62,12 +66,10 @@ fn a_heading_can_be_a_story() {
 }
 
 #[test]
-fn prose_is_not_a_plan() {
-    assert_refused("md", "# Product\n## 1. Overview\n## 2. Users\n- people\n```\n- [ ] x\n```", "no stories");
+fn what_cannot_be_read_is_refused() {
+    assert_refused("md", "# Product\n## Users\n", "describe the work");
     assert_refused("md", "## US-1: a\n## US-1: b\n", "p.md:2:1: duplicate story id");
     assert_refused("md", "## US-1: a\nStatus: archived\n", "could mean done or open");
-    assert_refused("md", "## US-1: a\nStatus: Complete except for tests\n", "could mean done or open");
-    assert_refused("md", "# Report\n## Completed\n- a\n## Notes\n- b\n", "no stories");
     assert_refused("md", "---\nmodel: [\n---\n- [ ] a\n", "invalid YAML");
 }
 
@@ -127,7 +129,7 @@ fn open_boxes_that_are_not_read_get_a_warning() {
         ("\n| Task | Done |\n|---|---|\n| b | [ ] |\n| c | [ ] |", "kind of box"),
         ("- **[ ]** b", "kind of box"),
         ("- ☐ b", "kind of box"),
-        ("  - [ ] b", "is ticked"),
+        ("  - [ ] b", "is marked as done"),
     ] {
         let warnings = read("md", &format!("- [x] a\n{text}\n")).warnings;
         assert!(matches!(&warnings[..], [only] if only.contains(words)), "{warnings:?} for:\n{text}");

@@ -1,6 +1,8 @@
+mod general;
 mod markdown;
 mod properties;
 mod structured;
+mod tools;
 
 use super::Prd;
 
@@ -20,8 +22,9 @@ fn open_ids(prd: &Prd) -> Vec<String> {
 }
 
 /// `sample` spells each mark as `«open|done»`. `titles` lists its stories, with `+` before those that are done.
+/// Returns the PRD as it is read before the marks.
 #[track_caller]
-fn assert_shape(extension: &str, sample: &str, titles: &str) {
+fn assert_shape(extension: &str, sample: &str, titles: &str) -> Prd {
     let marks = regex::Regex::new("«([^|]*)\\|([^»]*)»").unwrap();
     let has_line_breaks = marks.replace_all(sample, "$1").contains('\n');
     let newlines: &[&str] = if has_line_breaks { &["\n", "\r\n"] } else { &["\n"] };
@@ -32,5 +35,7 @@ fn assert_shape(extension: &str, sample: &str, titles: &str) {
         assert_eq!(found.collect::<Vec<_>>().join(", "), titles, "in:\n{sample}");
         let marked = prd.with_marks(&open_ids(&prd)).unwrap_or_else(|error| panic!("{error} in:\n{sample}"));
         assert_eq!(String::from_utf8(marked).unwrap(), with_marks("$2"));
+        assert_eq!(Prd::parse(&format!("p.{extension}"), with_marks("$2").as_bytes()).unwrap().reader, prd.reader);
     }
+    read(extension, &marks.replace_all(sample, "$1"))
 }

@@ -73,7 +73,7 @@ fn bad_json_names_its_place_and_cause() {
         (r#"[{"id":1,"passes":false,"Passes":true}]"#, "duplicate key"),
         (r#"[{"id":1,"status":"archived"}]"#, "could mean either"),
         (r#"[{"id":1,"status":"skipped"}]"#, "no stories but skipped"),
-        (r#"{"master":{"tasks":[{"id":1}]},"next":{"tasks":[{"id":1}]}}"#, "two tags"),
+        (r#"{"old":{"tasks":[{"id":1}]},"new":{"tasks":[{"id":1}]}}"#, "two parts"),
         (r#"[{"id":1,"status":"open","done":true}]"#, "disagree"),
         (r#"[{"passes":false}]"#, "does not say what to do"),
         (r#"{"qualityChecks":true,"userStories":[{"id":1}]}"#, "does not hold commands"),
@@ -81,7 +81,7 @@ fn bad_json_names_its_place_and_cause() {
     ] {
         assert_refused("json", text, words);
     }
-    assert_refused("txt", "[]", ".json, .yaml, .yml or .md");
+    assert_refused("txt", "[]", ".md, .json, .jsonl, .yaml or .yml");
     let latin = Prd::parse("p.md", b"\n- [ ] caf\xe9 au lait").unwrap_err();
     assert_eq!(latin.to_string(), "p.md:2:10: this is not UTF-8 text; save the file as UTF-8");
 }
@@ -212,4 +212,28 @@ fn a_requirement_in_words_among_the_checks_is_not_run() {
     let gates = "qualityGates: [npm test passes, no lint errors, 80%, required, make all, pytest -k passing]";
     let prd = read("yaml", &format!("{gates}\ntasks: [{{id: 1}}]"));
     assert_eq!((prd.quality_checks.as_deref(), prd.warnings.len()), (Some("( make all ) && ( pytest -k passing )"), 4));
+}
+
+#[test]
+fn a_story_without_a_mark_is_done_by_its_time_or_by_its_criteria() {
+    let prd = read("json", r#"{"tasks":[{"title":"a","completedAt":"2026-03-01"},{"title":"b","completedAt":null}]}"#);
+    assert_eq!(prd.done_count(), 1);
+    let marked: Value = serde_json::from_slice(&prd.with_marks(&open_ids(&prd)).unwrap()).unwrap();
+    assert!(marked["tasks"][1]["completedAt"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
+
+    let sample = "requirements:\n- title: a\n  criteria: [{passed: true}]\n\
+                  - title: b\n  criteria: [{passed: true}, {passed: «false|true»}]\n";
+    assert_shape("yaml", sample, "+a, b");
+}
+
+#[test]
+fn a_key_that_is_almost_one_of_ours_gets_one_warning() {
+    let prd = read("yaml", "qualityCheck: make\ntasks: [{id: 1, dependOn: [2], pases: true}, {id: 2, pases: true}]");
+    let meant: Vec<&str> = prd.warnings.iter().filter_map(|warning| warning.split("did you mean ").nth(1)).collect();
+    assert_eq!(meant, ["`qualityChecks`?", "`dependsOn`?", "`passes`?"]);
+    assert_eq!(
+        read("yaml", "tasks: [{id: 1, passed: true, phases: 2, dependents: [], title: a, titles: b}]").warnings,
+        [""; 0]
+    );
+    assert!(read("md", "---\nqualityCheck: make\n---\n- [ ] a").warnings[0].starts_with("p.md:2:1: `qualityCheck`"));
 }

@@ -7,9 +7,6 @@ use super::plan::{Blocks, Plan, Series, is_inside};
 use crate::prd::markdown::{Markdown, Topic};
 use crate::prd::words::fold;
 
-/// Where boxes are less of the text than this, the file is a document with some lists, and not a checklist.
-pub const CHECKLIST_SHARE: f64 = 0.3;
-
 /// The outermost boxes, without criteria, questions, manual steps and future work.
 pub fn work_boxes(file: &Markdown) -> Blocks {
     let is_question = |item: &Range<usize>| {
@@ -24,7 +21,7 @@ pub fn work_boxes(file: &Markdown) -> Blocks {
 pub fn stories(plan: &Plan) -> Blocks {
     let mut stories = plan.boxes.clone();
     let topic = |item: &Range<usize>| plan.first_line(item).topic;
-    let is_document = plan.share_of(&stories) < CHECKLIST_SHARE;
+    let is_document = plan.is_document();
     let holds_many = |series: &&Series| {
         let inside = plan.boxes.iter().filter(|item| is_inside(&series.sections, item.start)).count();
         series.is_work && series.sections.len() > 1 && inside * 3 > plan.boxes.len()
@@ -51,7 +48,7 @@ fn without_log(plan: &Plan, mut boxes: Blocks) -> Blocks {
     let log: Vec<String> = boxes.iter().filter(|item| is_logged(item)).map(opening).collect();
     let is_repeat = log.iter().filter(|entry| tasks.contains(*entry)).count() * 3 > log.len();
     let only_tasks_have_numbers = boxes.iter().all(|item| plan.first_line(item).number().is_none() == is_logged(item));
-    if is_repeat || (only_tasks_have_numbers && !tasks.is_empty()) {
+    if is_repeat || (only_tasks_have_numbers && tasks.len() > 2) {
         boxes.retain(|item| !is_logged(item));
     }
     boxes

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::checklist::CHECKLIST_SHARE;
-use super::plan::{Blocks, Plan, holds_any, is_inside};
+use super::plan::{Blocks, Plan, Series, holds_any, is_inside};
 use crate::prd::error::Diagnostic;
 use crate::prd::markdown::{LineKind, MarkdownLine, Topic};
 use crate::prd::words::{self, TICKS};
@@ -16,62 +15,69 @@ pub enum Basis {
     Series,
     Boxes,
     Plain,
+    Criteria,
 }
 
-const MOVE: &str = "if they are work, put them as boxes under a heading `Tasks`; if not, under a heading `Notes`";
-const ADD_BOXES: &str = "write `[ ]` before the title of each story, as in `## [ ] Title`";
-const NAME_LIST: &str = "if they are work, put them under a heading `Tasks`; if not, under a heading `Notes`";
+/// Why some lines are in doubt.
+#[derive(Clone, Copy)]
+enum Doubt {
+    SetAside,
+    MaybeNoWork,
+    MaybeGroup,
+    MaybeStory,
+    Unmarked,
+}
 
 pub fn about(plan: &Plan, basis: Basis, stories: &Blocks) -> Vec<Diagnostic> {
-    let mut doubts = Vec::new();
-    let mut doubt = |what: &str, blocks: &[Range<usize>], cause: &str, hint: &str| {
-        if let Some(first) = blocks.first() {
-            let cause = format!("the {what} on {} {cause}", lines_of(blocks));
-            doubts.push(Diagnostic::guess(plan.first_line(first).start, &cause, hint));
-        }
-    };
-    let set_aside = format!("are set aside, and the stories are those on {}", lines_of(stories));
     let left = |blocks: &Blocks| -> Blocks {
         blocks.iter().filter(|block| !is_inside(stories, block.start) && !holds_any(block, stories)).cloned().collect()
     };
-    // A heading with a box settles what the stories are, so only other boxes can compete.
+    let mut doubts = vec![(Doubt::SetAside, left(&plan.boxes))];
+    // Boxes in headings settle what the stories are, so only other boxes can compete.
     let is_settled = basis == Basis::Labels && stories.iter().all(|story| plan.first_line(story).checkbox.is_some());
-
-    doubt("boxes", &left(&plan.boxes), &set_aside, MOVE);
-    if is_settled {
-        return doubts;
+    if !is_settled {
+        let is_rival = |series: &&Series| series.is_work || left(&series.sections).len() < series.sections.len();
+        doubts.extend(plan.series.iter().filter(is_rival).map(|series| (Doubt::SetAside, left(&series.sections))));
+        doubts.push((Doubt::SetAside, left(&status_rows(plan))));
     }
-    for series in &plan.series {
-        let sections = left(&series.sections);
-        if series.is_work || sections.len() < series.sections.len() {
-            doubt("headings", &sections, &set_aside, MOVE);
-        }
-    }
-    doubt("rows with a status", &left(&status_rows(plan)), &set_aside, MOVE);
     match basis {
-        Basis::Boxes => {
-            doubt("boxes", &among_stories(plan, stories), &set_aside, MOVE);
-            doubt("boxes", &unsure_boxes(plan, stories), "are read as stories", NAME_LIST);
-            doubt(
-                "items with a tick",
-                &ticked_parents(plan, stories),
-                "are read as groups, and their boxes as stories",
-                ADD_BOXES,
-            );
-            doubt("numbered items", &left(&listed_steps(plan)), &set_aside, MOVE);
-        }
-        Basis::Labels => {
-            doubt("headings", &unsure_labels(plan, stories), "are read as stories, and not their boxes", ADD_BOXES)
-        }
-        Basis::Series => {
-            doubt("headings", &repeats(plan, stories), "repeat a number, and are read as stories too", ADD_BOXES)
-        }
+        Basis::Labels if !is_settled => doubts.push((Doubt::MaybeGroup, unsure_labels(plan, stories))),
+        Basis::Series => doubts
+            .extend([(Doubt::MaybeNoWork, repeats(plan, stories)), (Doubt::MaybeGroup, lone_lists(plan, stories))]),
+        Basis::Boxes => doubts.extend([
+            (Doubt::SetAside, among_stories(plan, stories)),
+            (Doubt::SetAside, left(&listed_steps(plan))),
+            (Doubt::MaybeNoWork, unsure_boxes(plan, stories)),
+            (Doubt::MaybeStory, ticked_parents(plan, stories)),
+        ]),
         Basis::Plain if !stories.iter().any(|story| plan.file.has_status(story.clone())) => {
-            doubt("lines", stories, "are read as stories, although nothing marks them as tasks", ADD_BOXES);
+            doubts.push((Doubt::Unmarked, stories.clone()));
         }
-        Basis::Plain => {}
+        Basis::Criteria => doubts.push((Doubt::MaybeNoWork, stories.clone())),
+        Basis::Labels | Basis::Plain => {}
     }
-    doubts
+    doubts.iter().filter_map(|(doubt, blocks)| explain(plan, *doubt, blocks, stories)).collect()
+}
+
+fn explain(plan: &Plan, doubt: Doubt, blocks: &Blocks, stories: &Blocks) -> Option<Diagnostic> {
+    const ADD_BOXES: &str = "write `[ ]` before the title of each story, as in `## [ ] Title` or `- [ ] Title`";
+    const MOVE: &str = "move work to boxes under a heading `Tasks`, and anything else under a heading `Notes`";
+    let first = plan.first_line(blocks.first()?);
+    let (one, many) = match first.kind {
+        _ if first.is_box_item() => ("box", "boxes"),
+        LineKind::Heading(_) => ("heading", "headings"),
+        LineKind::Item => ("item", "items"),
+        _ => ("row", "rows"),
+    };
+    let (noun, verb) = if blocks.len() == 1 { (one, "is") } else { (many, "are") };
+    let (effect, hint) = match doubt {
+        Doubt::SetAside => (format!("set aside, and the stories start on {}", lines_of(stories)), MOVE),
+        Doubt::MaybeNoWork => ("read as work, but may be only notes or checks".to_owned(), MOVE),
+        Doubt::MaybeGroup => ("read as work, but may only group the boxes below".to_owned(), ADD_BOXES),
+        Doubt::MaybeStory => ("not read as work, but the boxes below are".to_owned(), ADD_BOXES),
+        Doubt::Unmarked => ("read as work, although nothing marks a task there".to_owned(), ADD_BOXES),
+    };
+    Some(Diagnostic::guess(first.start, &format!("the {noun} on {} {verb} {effect}", lines_of(blocks)), hint))
 }
 
 /// For example, "lines 12 to 30".
@@ -82,12 +88,14 @@ fn lines_of(blocks: &[Range<usize>]) -> String {
     }
 }
 
-/// The rows of tables that say of something that it is done, if there are several.
+/// The rows of tables that say of something that it is done.
 fn status_rows(plan: &Plan) -> Blocks {
     let says_done = |cell: &str| words::is_one_of(&words::fold(cell), "done complete completed");
     let rows =
         plan.file.blocks(|line| line.is_prose() && line.text.starts_with('|') && line.text.split('|').any(says_done));
-    rows.into_iter().filter(|row| !plan.first_line(row).is_never_work()).collect()
+    let is_header =
+        |row: &Range<usize>| plan.file.lines.get(row.start + 1).is_some_and(|next| next.text.contains("---"));
+    rows.into_iter().filter(|row| !is_header(row) && !plan.first_line(row).is_never_work()).collect()
 }
 
 /// The boxes that a heading has set aside between the first story and the last, unless it calls them criteria.
@@ -102,7 +110,7 @@ fn among_stories(plan: &Plan, stories: &Blocks) -> Blocks {
 
 /// The stories that may be advice or checks. Beside phases or much text, those are all that are in no list of tasks.
 fn unsure_boxes(plan: &Plan, stories: &Blocks) -> Blocks {
-    let is_document = plan.share_of(stories) < CHECKLIST_SHARE;
+    let is_document = plan.is_document();
     let is_in_phase = |item: &Range<usize>| {
         plan.series.iter().any(|series| series.is_work && is_inside(&series.sections, item.start))
     };
@@ -141,4 +149,10 @@ fn repeats(plan: &Plan, stories: &Blocks) -> Blocks {
     let mut seen = HashSet::new();
     let name = |story: &Range<usize>| plan.first_line(story).numbering.as_ref().map(|it| (&it.word, it.number));
     stories.iter().filter(|story| !seen.insert(name(story))).cloned().collect()
+}
+
+/// The sections that have boxes, if others have none.
+fn lone_lists(plan: &Plan, stories: &Blocks) -> Blocks {
+    let with_boxes: Blocks = stories.iter().filter(|story| holds_any(story, &plan.boxes)).cloned().collect();
+    if with_boxes.len() < stories.len() { with_boxes } else { Vec::new() }
 }

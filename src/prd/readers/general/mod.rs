@@ -22,11 +22,12 @@ type Way = fn(&Plan) -> Blocks;
 
 pub fn read(file: &Markdown) -> Reading {
     let plan = Plan { file, boxes: checklist::work_boxes(file), series: series::all(file) };
-    let ways: [(Basis, Way); 4] = [
+    let ways: [(Basis, Way); 5] = [
         (Basis::Labels, headings::stories),
         (Basis::Series, series::stories),
         (Basis::Boxes, checklist::stories),
         (Basis::Plain, plain::stories),
+        (Basis::Criteria, prose::ticked_criteria),
     ];
     let (basis, stories) =
         ways.into_iter().map(|(basis, way)| (basis, way(&plan))).find(|(_, stories)| !stories.is_empty())?;

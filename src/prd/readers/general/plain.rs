@@ -13,12 +13,12 @@ pub fn stories(plan: &Plan) -> Blocks {
         plan.file.title().is_some_and(|title| title.contains("PRD") || title.contains("Requirements"));
     let is_most_of_file = |sections: &Blocks| !is_specification && plan.share_of(sections) > 0.6;
     let has_marks = |sections: &Blocks| sections.iter().any(|section| plan.file.has_own_mark(section.start));
-    let mut series = plan.series.iter().map(|series| &series.sections).filter(|sections| sections.len() > 1);
+    let mut series = plan.series.iter().map(|series| &series.sections);
     let ways: [&dyn Fn() -> Option<Blocks>; 6] = [
         &|| with_status(plan),
         &|| listed_headings(plan).filter(|_| !is_specification),
         &|| listed_items(plan, Topic::Tasks).filter(|_| !is_specification),
-        &|| series.clone().find(|sections| is_plan || is_most_of_file(sections)).cloned(),
+        &|| series.clone().find(|sections| (is_plan && sections.len() > 1) || is_most_of_file(sections)).cloned(),
         &|| listed_items(plan, Topic::NextSteps).filter(|_| is_plan),
         &|| all_items(plan),
     ];

@@ -36,6 +36,11 @@ impl<'a> Plan<'a> {
         title.split(|c: char| !c.is_alphabetic()).any(|word| is_one_of(&fold(word), words))
     }
 
+    /// Whether the file is a long text with some boxes in it, and not a checklist.
+    pub fn is_document(&self) -> bool {
+        self.file.lines.len() > 40 && self.share_of(&self.boxes) < 0.3
+    }
+
     /// The part of the file's text that is in `blocks`, from 0 to 1.
     pub fn share_of(&self, blocks: &[Range<usize>]) -> f64 {
         let count = |lines: &[MarkdownLine]| lines.iter().filter(|line| line.kind != LineKind::Blank).count();

@@ -55,7 +55,12 @@ fn continues(file: &Markdown, sections: &Blocks, index: usize) -> bool {
     let is_parent = |other: &MarkdownLine| other.level().is_some_and(|level| Some(level) < line.level());
     let starts_again = matches!(line.number(), Some("0" | "1" | "A")) && word_of(line) == word_of(previous);
     let has_other_topic = word_of(line) == Some("") && line.topic != previous.topic && line.topic != Some(Topic::Tasks);
-    !file.lines[last.end..index].iter().any(is_parent) || !(starts_again || has_other_topic)
+    match file.lines[last.end..index].iter().rfind(|other| is_parent(other)) {
+        None => true,
+        // Each part of a plan may count its own phases.
+        Some(parent) if word_of(parent) == Some("part") => true,
+        Some(_) => !starts_again && !has_other_topic,
+    }
 }
 
 /// The series of these sections, unless they are the chapters of a document or one heading with a number by chance.
@@ -68,7 +73,12 @@ fn judge(file: &Markdown, mut sections: Blocks) -> Option<Series> {
     let is_under_tasks =
         headings().all(|line| matches!(line.topic, Some(Topic::Tasks | Topic::Done)) && !line.names_topic);
     let is_work = has_work_word || (sections.len() > 1 && (is_under_tasks || sections.iter().any(has_status)));
-    (is_work || (count > 1 && sections.len() == count)).then_some(Series { sections, has_work_word, is_work })
+    let is_marked = sections.iter().any(|section| file.has_own_mark(section.start));
+    (is_work || is_marked || (count > 1 && sections.len() == count)).then_some(Series {
+        sections,
+        has_work_word,
+        is_work,
+    })
 }
 
 /// The sections of the likeliest series, unless the boxes in them are the work.
@@ -79,9 +89,17 @@ pub fn stories(plan: &Plan) -> Blocks {
         return Vec::new();
     };
     let with_boxes = sections.iter().filter(|section| holds_any(section, &plan.boxes)).count();
-    let is_other_task =
-        |item: &Range<usize>| !is_inside(sections, item.start) && plan.first_line(item).topic == Some(Topic::Tasks);
-    let has_few_boxes = with_boxes * 2 < sections.len() && !plan.boxes.iter().any(is_other_task);
+    // A list of tasks, or a box for each phase, says more than the headings do.
+    let is_other_task = |item: &Range<usize>| {
+        let line = plan.first_line(item);
+        let is_task = line.topic == Some(Topic::Tasks) || word_of(line).is_some_and(|word| is_one_of(word, WORK_WORDS));
+        // A list at the end of the file may stand under the last section by accident.
+        let is_appended =
+            sections.last().is_some_and(|last| last.contains(&item.start) && plan.first_line(last).topic != line.topic);
+        is_task && (is_appended || !is_inside(sections, item.start))
+    };
+    let is_checklist = plan.share_of(&plan.boxes) > plan.share_of(sections) || plan.boxes.iter().any(is_other_task);
+    let has_few_boxes = with_boxes * 2 < sections.len() && !is_checklist;
     if has_few_boxes || ends_with_criteria(plan, sections) { sections.clone() } else { Vec::new() }
 }
 

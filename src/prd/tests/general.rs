@@ -1,0 +1,124 @@
+use super::*;
+use crate::prd::{ItemKind, PROSE, Role};
+
+#[track_caller]
+fn assert_sure(sample: &str, titles: &str) {
+    let prd = assert_shape("md", sample, titles);
+    assert_eq!((prd.reader, prd.warnings), ("general", Vec::new()), "in:\n{sample}");
+}
+
+#[track_caller]
+fn assert_guess(sample: &str, titles: &str, words: &str) {
+    let prd = assert_shape("md", sample, titles);
+    assert!(prd.is_guess && prd.warnings[0].contains(words), "{:?} for:\n{sample}", prd.warnings);
+}
+
+#[test]
+fn criteria_questions_manual_steps_and_future_work_are_no_stories() {
+    for heading in
+        ["Success criteria", "Open questions", "Definition of done", "Future work", "Keys (manual)", "验收标准"]
+    {
+        assert_sure(&format!("# X\n## Tasks\n- [« |x»] a\n## {heading}\n- [ ] b\n"), "a");
+    }
+    assert_sure("# X\n- [« |x»] a\n## Avoimet asiat\n- [ ] Kuka maksaa?\n", "a");
+    assert_sure("## Task 1: a\n- [« |x»] c\n### Manual verification\n- [ ] Look at it\n", "a");
+}
+
+#[test]
+fn boxes_under_the_same_last_subheading_are_criteria_in_any_language() {
+    let phase = |number, title| {
+        format!("## Fase {number}: {title}\n### Työ\nTeksti\n### Valmis kun\n- [« |x»] c\n- [« |x»] d\n")
+    };
+    let prd = assert_shape("md", &(phase(1, "a") + &phase(2, "b")), "Fase 1: a, Fase 2: b");
+    assert_eq!((prd.stories[0].acceptance_criteria.len(), prd.is_guess), (2, false));
+}
+
+#[test]
+fn headings_are_the_stories_when_the_only_boxes_are_around_them() {
+    let tasks = "### Task 1: a«| **[COMPLETE]**»\nText\n### Task 2: b«| **[COMPLETE]**»\nText\n";
+    assert_sure(&format!("# Plan\n## Prerequisites\n- [x] c\n{tasks}## Success Criteria\n- [ ] d\n"), "a, b");
+    assert_sure("## PR-1: x\n### Task 1.1: a\n- [« |x»] c\n### Task 1.2: b\n- [x] c\n", "a, +b");
+    assert_sure("# Plan\n## Task 1: a\nStatus: done\n\n##Task 2: b\nStatus: «pending|done»\n", "+a, b");
+    let components = "## Components\n### 1. x\n### 2. y\n## Steps\n";
+    assert_sure(&format!("# Plan\n{components}### Phase 1: a«| **[COMPLETE]**»\n### Phase 2: b ✅\n"), "a, +b");
+    assert_sure("# App\n### Session 1 — a ✅\n### Session 2 — b«| **[COMPLETE]**»\n", "+Session 1 — a, Session 2 — b");
+}
+
+#[test]
+fn a_fence_inside_a_fence_hides_no_task() {
+    let quoted = "```markdown\nRun:\n```sh\nmake\n```\n### Task 9: x\n```\n";
+    assert_sure(&format!("### Task 1: a\n- [x] c\n{quoted}### Task 2: b\n- [« |x»] c\n```sh\nls\n```\n"), "+a, b");
+}
+
+#[test]
+fn a_log_that_repeats_the_tasks_is_not_counted_again() {
+    assert_guess("## Tasks\n- [x] Add login\n- [« |x»] b\n## Completed\n- [x] Add login\n", "+Add login, b", "line 5");
+}
+
+#[test]
+fn a_reading_with_a_rival_is_a_guess_that_names_the_lines() {
+    assert_guess(
+        "## Task 1: a\n- [x] c\n- [x] c\n## Muuta\n- [ ] d\n- [ ] e\n",
+        "+a",
+        "the boxes on lines 5 to 6 are set aside",
+    );
+    assert_guess("## Phase 1: x\n- [x] a\n## Phase 2: y\nText\n", "+a", "the heading on line 3 is set aside");
+    assert_guess("- [x] a\n## Testing\n- [« |x»] b\n", "+a, b", "under a heading `Notes`");
+    assert_guess("# Plan\n## Task 1: a DONE\n## Task 2: b ✅\n", "+a DONE, +b", "ends in `DONE`");
+    assert_guess("## US-1: a«| **[COMPLETE]**»\nStatus: Complete except for tests\n", "a", "counts as open");
+    let items = "# TODO\n## Remaining work\n### Soon\n#### a«| **[COMPLETE]**»\nText\n#### b«| **[COMPLETE]**»\nText\n";
+    assert_guess(items, "a, b", "nothing marks");
+    assert_guess(
+        "# Sort\n## Implementation order\n1. a«| **[COMPLETE]**»\n2. Testing«| **[COMPLETE]**»\n",
+        "a, Testing",
+        "`[ ]`",
+    );
+}
+
+#[test]
+fn doing_what_the_warning_says_settles_the_reading() {
+    assert_sure("## Task 1: a\n- [x] c\n## Tasks\n- [« |x»] d\n", "+a, d");
+    assert_sure("## Task 1: a\n- [x] c\n## Notes\n- [ ] d\n", "+a");
+    assert_sure("# TODO\n## Remaining work\n### [« |x»] a\nText\n### [x] b\n", "a, +b");
+    assert_sure("## Phase 1: x\n- [x] a\n## Notes\n### Phase 2: y\nText\n", "+a");
+}
+
+#[test]
+fn prose_is_one_story_with_a_note() {
+    for (text, title) in
+        [("# Sort the shelf\n## Context\nBy author.", "Sort the shelf"), ("Sort by author.", "Sort by author.")]
+    {
+        let prd = assert_shape("md", &format!("{text}«|\n\n<!-- status: done -->»\n"), title);
+        assert_eq!((prd.reader, prd.is_guess, prd.stories[0].description.as_str()), (PROSE, false, text));
+        assert!(prd.warnings[0].contains("ralphd convert"));
+    }
+    let with_prerequisite = read("md", "# Sort\nBy author.\n## Prerequisites\n- [x] A shelf\n");
+    assert_eq!((with_prerequisite.reader, with_prerequisite.done_count()), (PROSE, 0));
+}
+
+#[test]
+fn every_line_that_could_be_a_task_is_accounted_for() {
+    let prd = read("md", "## 1. Goals\n1. x\n## US-1: a\n- [ ] b\n## Legend\n- [ ] open\n## Open questions\n- [ ] c\n");
+    let account: Vec<_> =
+        prd.items().iter().map(|item| (item.line, item.kind, item.role, item.story.as_deref())).collect();
+    let expected = [
+        (1, ItemKind::Heading, Role::Aside, None),
+        (2, ItemKind::Numbered, Role::Aside, None),
+        (3, ItemKind::Heading, Role::Story, Some("US-1")),
+        (4, ItemKind::Box, Role::Part, Some("US-1")),
+        (6, ItemKind::Box, Role::Aside, None),
+        (8, ItemKind::Box, Role::Aside, None),
+    ];
+    assert_eq!(account, expected);
+}
+
+#[test]
+fn criteria_are_the_stories_only_where_the_author_ticks_them_off_and_has_no_other_list() {
+    assert_guess("# Sort\nBy author.\n## Success criteria\n- [x] a\n- [« |x»] b\n", "+a, b", "lines 4 to 5");
+    assert_shape("md", "# Sort\nBy author.\n## Success criteria\n- [« |x»] a«|\n\n<!-- status: done -->»\n", "Sort");
+}
+
+#[test]
+fn bold_lines_stand_in_for_the_headings_of_phases() {
+    assert_sure("# Lab\n**Phase 1: a**«| **[COMPLETE]**»\n\nText\n\n**Phase 2: b**«| **[COMPLETE]**»\n", "a, b");
+}
