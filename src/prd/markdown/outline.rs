@@ -78,9 +78,10 @@ pub struct MarkdownLine<'a> {
     pub names_topic: bool,
 }
 
-/// The hashes of a heading that CommonMark does not see: one without a space, or one that was copied with its colour.
-static LOOSE_HEADING: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:\x1b\[[0-9;]*m)+(#{1,6})|^(#{2,6})[^#\s]|^(#)(?:Task|Story|US-)"));
+/// The codes before a line that was copied from a terminal with its colour.
+static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:\x1b\[[0-9;]*m)+"));
+/// The hashes of a heading that CommonMark does not see, such as one without a space.
+static HASHES: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(#{2,6})[^#]|^(#)(?: |Task|Story|US-)"));
 static BULLET: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[-*+•–]|[0-9]{1,4}[.)])\s+|^[-*+]\["));
 static BOX: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^\[(\s{0,2}[-xX~/>!?✅✓✔☑]?\x{FE0F}?\s?)\](?:\*?\s+|$|([^(\[:]))"));
@@ -104,11 +105,10 @@ impl<'a> MarkdownLine<'a> {
             topic: None,
             names_topic: false,
         };
-        if kind == LineKind::Prose
-            && let Some(hashes) = LOOSE_HEADING.captures(raw).and_then(|found| found.iter().flatten().last())
-        {
-            line.skip(hashes.start());
-            line.kind = LineKind::Heading(hashes.len());
+        if kind == LineKind::Prose {
+            line.skip(COLOUR.find(line.text).map_or(0, |codes| codes.end()));
+            let hashes = HASHES.captures(line.text).and_then(|found| found.iter().flatten().last());
+            line.kind = hashes.filter(|_| indent == 0).map_or(kind, |hashes| LineKind::Heading(hashes.len()));
         }
         if text.is_empty() {
             line.kind = LineKind::Blank;

@@ -10,6 +10,7 @@ fn a_checklist_has_its_outermost_boxes_as_stories() {
         ("- [« |x»] 3.0 a\n- [« |x»] 3.1 b\n- [x] 3.10 c\n", "a, b, +c"),
         (" - [« |x»] 1.0 a\n  - [« |x»] 1.1 sub\n", "a"),
         ("[« |x»] a\n[x] b\n---\n", "a, +b"),
+        ("\x1b[32m- [« |x»] a\x1b[0m\n", "a"),
         ("## Phase 1: x\n- [« |x»] **#1** a\n## Phase 2 ✅\n- [x] T002 b\n### UTF-8 input\n- [x] c\n", "a, +b, +c"),
         ("```markdown\n# Plan\n- [« |x»] a\n```\n", "a"),
         ("---\n- [« |x»] a: b\n---\n", "a: b"),
