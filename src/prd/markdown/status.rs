@@ -137,8 +137,9 @@ pub fn is_dropped(section: &[MarkdownLine]) -> bool {
     // A heading that is struck out counts as done, unless a remark that is no status follows it.
     let has_remark = first.level().is_some() && !first.text.ends_with("~~") && of(section).is_none();
     let is_struck = (first.checkbox.is_some() || has_remark) && is_struck_out(first.text);
-    let is_skipped_heading = first.level().is_some() && first.text.trim_end_matches('*').ends_with("SKIPPED");
-    is_struck || is_skipped_heading || has_dropped_tag(first) || own_lines(section).any(is_dropped_field)
+    let last_word = first.text.trim_end_matches(['*', ')', '.']).rsplit([' ', '*', '(']).next();
+    let ends_as_skipped = matches!(last_word, Some("SKIPPED" | "CANCELLED" | "CANCELED"));
+    is_struck || ends_as_skipped || has_dropped_tag(first) || own_lines(section).any(is_dropped_field)
 }
 
 /// Whether all of `text` is struck out. A remark may follow, but not a replacement as in `~~old~~ new`.

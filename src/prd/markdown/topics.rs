@@ -39,7 +39,7 @@ const NAMES: [(Topic, &str); 8] = [
          changesrequired implementation *implementationplan *implementationsteps *implementationorder implementationqueue \
          implementationchecklist implementationsequence *roadmap executionplan executionorder buildorder *breakdown \
          migrationpath migrationplan migrationsteps tareas tarefas tâches aufgaben pasos fases étapes задачи план \
-         *任务 *任务列表 *任务清单 *步骤 *计划 *路线图 *タスク *タスク一覧 *手順 *ステップ 작업목록 할일 구현순서 구현단계",
+         *任务 *任务列表 *任务清单 *步骤 *步骤清单 *计划 *任務 *步驟 *步驟清單 *計畫 *路线图 *タスク *タスク一覧 *手順 *ステップ 작업목록 할일 구현순서 구현단계",
     ),
     (
         Topic::Notes,
@@ -100,9 +100,12 @@ pub fn assign(lines: &mut [MarkdownLine]) {
         let is_title = open.is_empty() && level == 1;
         open.retain(|heading| lines[*heading].level() < Some(level));
         let line = &lines[index];
-        // In a phase, "3.2 Security requirements" is a step like its neighbours.
-        let is_in_step = line.numbering.is_some() && open.iter().any(|heading| is_step(&lines[*heading]));
-        let own = named_by(line).filter(|topic| !(is_title || (is_in_step && *topic == Topic::Notes)));
+        // In a phase, "3.2 Security requirements" and "3.3 Verification" are steps like their neighbours.
+        let is_in_step =
+            line.numbering.is_some() && !is_step(line) && open.iter().any(|heading| is_step(&lines[*heading]));
+        let is_work =
+            |topic: &Topic| *topic == Topic::Notes || (*topic == Topic::Criteria && !line.text.contains("riteria"));
+        let own = named_by(line).filter(|topic| !(is_title || (is_in_step && is_work(topic))));
         let outer = open.last().map(|heading| &lines[*heading]);
         // Plans often leave out the heading between their prerequisites and their first task. Only "Notes" keeps it.
         let ends_outer = is_step(line) && outer.is_some_and(|outer| fold(outer.text) != "notes");

@@ -69,7 +69,8 @@ fn read_status(map: &Node, entry: &MapEntry, writer: &MarkWriter) -> Result<Pars
         Some(status) => (map, entry.key.as_str(), status),
         None => (&entry.value, "status", entry.value.text_of("status").unwrap_or_default()),
     };
-    let dropped = words::is_dropped(status);
+    // A reason may follow, as in `superseded-by-1-4`.
+    let dropped = words::is_dropped(status) || status.split('-').next().is_some_and(words::is_dropped);
     let passes = match fold(status).as_str() {
         // A story in review has been built.
         "review" | "readyforreview" => true,

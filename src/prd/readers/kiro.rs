@@ -1,10 +1,18 @@
 //! The `tasks.md` of Kiro. Each box with a whole number is a story, and `2.1` is a sub-task of `2`.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::Reading;
 use crate::prd::markdown::{Markdown, MarkdownLine};
+use crate::text::pattern;
+
+/// A line like `_Requirements: 1.1, 2.3_`, in any language.
+static REQUIREMENTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"^_Requi|^_\pL+[:：] ?[0-9]+\.[0-9]"));
 
 pub fn read(file: &Markdown) -> Reading {
-    let cites_requirements = file.lines.iter().any(|line| line.text.starts_with("_Requi"));
+    let cites_requirements = file.lines.iter().any(|line| REQUIREMENTS.is_match(line.text));
     let tasks = file.checklist(|line| line.number().is_some());
     let is_top_task = |line: &MarkdownLine| line.number().is_some_and(|number| !number.contains('.'));
     let is_kiro = cites_requirements && tasks.iter().any(|task| is_top_task(&file.lines[task.start]));

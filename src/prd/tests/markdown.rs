@@ -116,7 +116,11 @@ fn a_plan_can_be_a_plain_list() {
 
 #[test]
 fn a_cancelled_story_is_left_out_and_not_marked() {
-    assert_shape("md", "- [ ] ~~a~~ (no need)\n- [« |x»] ~~b~~ c\n- [ ] [SKIPPED] d\n- [x] ~~e~~\n", "b c, +e");
+    assert_shape(
+        "md",
+        "- [ ] ~~a~~ (no need)\n- [« |x»] ~~b~~ c\n- [ ] [SKIPPED] d\n- [ ] f - SKIPPED\n- [x] ~~e~~\n",
+        "b c, +e",
+    );
     let headings = "## US-1: a\nStatus: Won't do\n- [ ] c\n## US-2: b (cancelled)\n- [ ] c\n\
                     ## US-3: List (cancelled) orders\nDepends on: US-1\n- [« |x»] c\n";
     assert_shape("md", headings, "List (cancelled) orders");

@@ -98,13 +98,13 @@ fn status_rows(plan: &Plan) -> Blocks {
     rows.into_iter().filter(|row| !is_header(row) && !plan.first_line(row).is_never_work()).collect()
 }
 
-/// The boxes that a heading has set aside between the first story and the last, unless it calls them criteria.
+/// The boxes that a heading has set aside between the first story and the end of the last one's phase.
 fn among_stories(plan: &Plan, stories: &Blocks) -> Blocks {
     let (Some(first), Some(last)) = (stories.first(), stories.last()) else { return Vec::new() };
-    let is_among =
-        |item: &Range<usize>| (first.start..last.end).contains(&item.start) && !is_inside(stories, item.start);
+    let phases = plan.series.iter().flat_map(|series| &series.sections).filter(|section| section.contains(&last.start));
+    let end = phases.map(|phase| phase.end).max().unwrap_or(last.end);
     let mut boxes = plan.file.checklist(|line| line.is_never_work());
-    boxes.retain(is_among);
+    boxes.retain(|item| (first.start..end).contains(&item.start) && !is_inside(stories, item.start));
     boxes
 }
 

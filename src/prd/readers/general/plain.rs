@@ -68,7 +68,8 @@ fn listed_items(plan: &Plan, topic: Topic) -> Option<Blocks> {
 fn all_items(plan: &Plan) -> Option<Blocks> {
     let items =
         plan.file.blocks(|line| is_plain_item(line) && !line.is_never_work() && line.topic != Some(Topic::Done));
-    let is_list = plan.is_titled("todo todos tasks roadmap backlog") || plan.share_of(&items) > 0.9;
+    let is_list = plan.is_titled("todo todos tasks roadmap backlog tareas tarefas tâches aufgaben задачи")
+        || plan.share_of(&items) > 0.9;
     (is_list && !items.is_empty()).then_some(items)
 }
 
