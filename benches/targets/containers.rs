@@ -42,12 +42,18 @@ pub fn throughput() -> Result<Vec<Row>> {
             lane().and(other.join().map_err(|_| anyhow!("a lane panicked"))?)
         })
     })?;
-    let scratch = Scratch::new("")?;
-    scratch.configure(FINISH_STORY, &format!("workers = 2\nchecks.fast = ['{CHECK}']"))?;
-    for slug in 0..PRDS {
-        scratch.queue(&format!("{slug:02}"), 3)?;
-    }
-    Ok(vec![Row::ratio("40 PRDs × 3 stories, 2 slots", baseline, timed(|| scratch.drain())?, 1.1, "≤ 1.1×")])
+    let drain = |mode: &str| {
+        let scratch = Scratch::new("")?;
+        scratch.configure(FINISH_STORY, &format!("workers = 2\nchecks.fast = ['{CHECK}']\nnetwork.mode = '{mode}'"))?;
+        for slug in 0..PRDS {
+            scratch.queue(&format!("{slug:02}"), 3)?;
+        }
+        timed(|| scratch.drain())
+    };
+    Ok(vec![
+        Row::ratio("40 PRDs × 3 stories, 2 slots, `host` network", baseline, drain("host")?, 1.05, "≤ 1.05×"),
+        Row::ratio("The same with `allowlist`", baseline, drain("allowlist")?, 0.9, "≤ 0.9×"),
+    ])
 }
 
 pub fn latency() -> Result<Vec<Row>> {

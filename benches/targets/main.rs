@@ -2,7 +2,10 @@
 
 mod bare;
 mod containers;
+mod growth;
 mod host;
+mod network;
+mod runs;
 mod scratch;
 
 use std::time::{Duration, Instant};
@@ -15,7 +18,7 @@ pub struct Row {
     baseline: String,
     measured: String,
     result: String,
-    target: &'static str,
+    target: String,
     holds: bool,
 }
 
@@ -28,7 +31,7 @@ impl Row {
             baseline: show(baseline),
             measured: show(measured),
             result: format!("{ratio:.2}×"),
-            target,
+            target: target.to_owned(),
             holds: ratio <= limit,
         }
     }
@@ -36,7 +39,27 @@ impl Row {
     /// Holds if `value` is under `limit`.
     fn bound(work: &'static str, value: f64, unit: &str, limit: f64, target: &'static str) -> Self {
         let result = format!("{value:.*}{unit}", if value < 1.0 { 3 } else { 0 });
-        Self { work, baseline: String::new(), measured: String::new(), result, target, holds: value < limit }
+        Self {
+            work,
+            baseline: String::new(),
+            measured: String::new(),
+            result,
+            target: target.to_owned(),
+            holds: value < limit,
+        }
+    }
+
+    /// Holds if `count` is at most `limit`.
+    fn count(work: &'static str, count: usize, unit: &str, limit: usize) -> Self {
+        let result = format!("{count} {unit}").replace(" %", "%");
+        Self {
+            work,
+            baseline: String::new(),
+            measured: String::new(),
+            result,
+            target: format!("≤ {limit}"),
+            holds: count <= limit,
+        }
     }
 }
 
@@ -66,13 +89,21 @@ fn medians(rounds: usize, mut round: impl FnMut(usize) -> Result<[Duration; 2]>)
 
 type Benchmark = fn() -> Result<Vec<Row>>;
 
-const BENCHMARKS: [(&str, Benchmark); 7] = [
+const BENCHMARKS: [(&str, Benchmark); 15] = [
+    ("conflicts", runs::conflicts),
+    ("flaky", runs::flaky),
+    ("blocked", runs::blocked),
     ("throughput", containers::throughput),
     ("latency", containers::latency),
     ("warm", containers::warm_slot),
     ("gates", containers::gates),
     ("stream", host::stream),
     ("scale", host::scale),
+    ("files", growth::large_repository),
+    ("chain", growth::chain),
+    ("edits", growth::equal_edits),
+    ("large", growth::large_file),
+    ("network", network::network),
     ("idle", containers::idle),
 ];
 

@@ -83,8 +83,12 @@ impl Scratch {
 
     /// Renames a PRD into place, and returns when.
     pub fn queue(&self, slug: &str, stories: usize) -> Result<SystemTime> {
+        self.queue_text(slug, &prd(stories))
+    }
+
+    pub fn queue_text(&self, slug: &str, text: &str) -> Result<SystemTime> {
         let draft = self.root.path().join("draft");
-        fs::write(&draft, prd(stories))?;
+        fs::write(&draft, text)?;
         let now = SystemTime::now();
         fs::rename(draft, self.repo.join(format!(".ralph/prd-{slug}.json")))?;
         Ok(now)
@@ -140,12 +144,16 @@ impl Daemon {
         Some(kilobytes * 1024.0 / 1e6)
     }
 
-    /// The CPU time of the daemon and of its finished children. The kernel counts it in ticks of 10 ms.
     pub fn cpu_time(&self) -> Result<Duration> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.0.id()))?;
-        let ticks = stat.split_whitespace().skip(13).take(4).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
-        Ok(Duration::from_millis(ticks * 10))
+        cpu_time(self.0.id())
     }
+}
+
+/// The CPU time of a process and of its finished children. The kernel counts it in ticks of 10 ms.
+pub fn cpu_time(pid: u32) -> Result<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let ticks = stat.split_whitespace().skip(13).take(4).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
+    Ok(Duration::from_millis(ticks * 10))
 }
 
 impl Drop for Daemon {

@@ -306,6 +306,8 @@ settings! {
         message: Option<MessageTemplate> = None,
         /// Agents tried on a conflict.
         resolve_attempts: u32 = 1,
+        /// Lets a PRD wait while a running one changes a file that it names.
+        avoid_conflicts: bool = true,
         /// Lands on the remote's branch.
         push: bool = false,
         /// By default, the target's upstream remote, else `origin`.

@@ -1,14 +1,13 @@
 //! Questions about commits and their ancestry.
 
 use std::collections::{HashSet, VecDeque};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use git2::{Repository, Sort, Tree};
+use git2::{Repository, Sort};
 
-use super::trees::{differing_paths, entry};
+use super::trees::entry;
 use super::{Oid, Repo, if_found};
-use crate::redact::Secrets;
 
 #[derive(Clone, Debug)]
 pub struct CommitInfo {
@@ -173,45 +172,4 @@ impl Repo {
         }
         Ok(Some(tip))
     }
-
-    /// Describes the first place where a secret is added, in the commits of `tip` that `base` lacks.
-    pub fn find_secret(&self, tip: Oid, base: Oid, secrets: &Secrets) -> Result<Option<String>> {
-        if secrets.is_empty() {
-            return Ok(None);
-        }
-        self.with(|repo| {
-            for commit in walk(repo, tip, base, Parents::All)?.iter().rev() {
-                let id = Oid(commit.id()).short();
-                if secrets.found_in(commit.message_bytes()) || secrets.found_in(commit.raw_header_bytes()) {
-                    return Ok(Some(format!("the message of commit {id}")));
-                }
-                let tree = commit.tree()?;
-                let parents = commit.parents().map(|parent| parent.tree()).collect::<Result<Vec<_>, _>>()?;
-                for path in differing_paths(repo, parents.first(), &tree)? {
-                    if adds_secret(repo, &tree, &parents, &path, secrets) {
-                        return Ok(Some(format!("{} in commit {id}", secrets.redact(&path.to_string_lossy()))));
-                    }
-                }
-            }
-            Ok(None)
-        })
-    }
-}
-
-/// Whether `tree` adds a secret to the name or the content of the file at `path`. A secret that a parent
-/// already had in this file does not count, because the user committed it.
-fn adds_secret(repo: &Repository, tree: &Tree<'_>, parents: &[Tree<'_>], path: &Path, secrets: &Secrets) -> bool {
-    let blob = |tree: &Tree<'_>| repo.find_blob(entry(tree, path)?.1.0).ok();
-    let Some(new) = blob(tree) else { return false };
-    let is_in_name = secrets.found_in(path.as_os_str().as_encoded_bytes());
-    if !is_in_name && !secrets.found_in(new.content()) {
-        return false;
-    }
-    let old_blobs: Vec<_> = parents.iter().filter_map(blob).collect();
-    let had_secret = old_blobs.iter().any(|old| is_in_name || secrets.found_in(old.content()));
-    if !had_secret {
-        return true;
-    }
-    let is_old = |line: &[u8]| old_blobs.iter().any(|old| memchr::memmem::find(old.content(), line).is_some());
-    new.content().split(|byte| *byte == b'\n').any(|line| secrets.found_in(line) && !is_old(line))
 }

@@ -20,6 +20,7 @@ mod program;
 pub mod remote;
 mod reverts;
 mod scratch_index;
+mod secrets;
 mod settings;
 pub mod signing;
 pub mod size;

@@ -111,6 +111,11 @@ impl Repo {
         self.with(|repo| differing_paths(repo, Some(&find_tree(repo, from)?), &find_tree(repo, to)?))
     }
 
+    /// The files that the branch at `head` has changed since it left `target`.
+    pub fn paths_changed_since_fork(&self, head: Oid, target: Oid) -> Result<Vec<PathBuf>> {
+        self.changed_paths(self.merge_base(head, target)?.unwrap_or(target), head)
+    }
+
     /// The mode and id of each of `paths` in a tree or commit.
     pub fn entries(&self, id: Oid, paths: &[PathBuf]) -> Result<Vec<Option<(u32, Oid)>>> {
         self.with(|repo| {

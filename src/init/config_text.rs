@@ -145,6 +145,8 @@ keep = {keep}
 fast = {fast}
 # Slow ones: after a story with "e2eCheckpoint", and before landing.
 full = {full}{optional}
+# How often a check that fails is run again before an agent is asked to fix it. The report names those that then pass.
+retries = 2
 
 [merge]
 # "merge" or "squash" into the branch that you have checked out, open a "pr", or leave a "branch".

@@ -16,7 +16,7 @@ use crate::agent::{self, Host};
 use crate::config::Config;
 use crate::events::Events;
 use crate::git::{Identity, Repo};
-use crate::landing::{MergeQueue, Target};
+use crate::landing::{MergeQueue, Target, Turns};
 use crate::layout::Layout;
 use crate::queue::Queue;
 use crate::redact::Secrets;
@@ -35,6 +35,7 @@ pub struct Context {
     pub secrets: Secrets,
     pub target: Target,
     pub merge_queue: MergeQueue,
+    pub turns: Turns,
     pub dependencies: Dependencies,
     pub check_cache: CheckCache,
     pub port_turns: Arc<PortTurns>,

@@ -11,7 +11,7 @@ use crate::git::{Change, Merge, Oid, Reverts};
 use crate::github::pull_request::Pulls;
 use crate::prd::Prd;
 use crate::queue::archive::{self, Archived};
-use crate::queue::dependencies::DependencyName;
+use crate::queue::dependencies::{DependencyName, QueueIndex};
 use crate::queue::summary::{Delivery, Prerequisite, PullEnding, Summary};
 use crate::queue::{Entry, State, branch_name};
 use crate::state::Record;
@@ -62,7 +62,7 @@ impl Dependencies {
         entry: &Entry,
         prd: &Prd,
         record: Option<&Record>,
-        queue: &[Entry],
+        queue: &QueueIndex,
     ) -> Result<Option<Unmet>> {
         let built_on = record.map_or(Ok(None), |record| unlanded_prerequisite(context, record))?;
         let names: Vec<&String> =
@@ -122,10 +122,10 @@ impl Knowledge {
         target: Oid,
         entry: &Entry,
         text: &str,
-        queue: &[Entry],
+        queue: &QueueIndex,
     ) -> Result<Option<Unmet>> {
         let name = DependencyName::new(text);
-        if let Some(queued) = name.find_queued(queue, entry) {
+        if let Some(queued) = queue.find(&name, entry) {
             return Ok(Some(Unmet {
                 reason: policy::dependency_wait(queued),
                 prerequisite: green_branch(context, queued),
@@ -145,7 +145,8 @@ impl Knowledge {
             return Ok(Some(policy::missing_dependency(entry, text).into()));
         };
         let archive = self.archive.as_deref().unwrap_or_default();
-        let is_undone = is_undone || undo::under_way(&context.repo, &context.queue, queue, archive, &slug).is_some();
+        let is_undone =
+            is_undone || undo::under_way(&context.repo, &context.queue, queue.entries, archive, &slug).is_some();
         Ok(is_undone.then(|| WaitReason::UndoneDependency { slug }.into()))
     }
 

@@ -55,6 +55,7 @@ pub use workspace::{Client, CommandKind, ScratchOptions, Workspace, base_variabl
 use crate::config::Config;
 use crate::error::Unavailable;
 use crate::events::{Events, Phase};
+use crate::landing::Turn;
 use crate::prd::Prd;
 use crate::queue::Entry;
 use crate::queue::archive::Summary;
@@ -87,6 +88,7 @@ pub struct Job {
     /// What the checks of the last gate left to say in the summary.
     gate_remarks: Vec<String>,
     target_state: TargetState,
+    turn: Turn,
 }
 
 impl Job {
@@ -104,6 +106,7 @@ impl Job {
             events: workspace.events().clone(),
             phase: workspace.phase().clone(),
             cancel,
+            turn: context.turns.for_job(entry.slug()),
             entry,
             record,
             config: workspace.config().clone(),
@@ -135,6 +138,10 @@ impl Job {
         // Preparing cleans the slot, so the work of an open run has to be collected first.
         if !self.is_prepared && step != Step::Collect {
             return self.prepare().await;
+        }
+        if step != Step::Gate && step != Step::Collect {
+            // New work may take long, and the other branches do not wait for it.
+            self.turn.give_up();
         }
         match step {
             Step::Collect => self.collector().collect_open_run().await?,

@@ -5,6 +5,7 @@ use super::branch::Restacked;
 use super::dependencies::Unmet;
 use super::exit::{JobExit, StepResult};
 use crate::git::Oid;
+use crate::queue::dependencies::QueueIndex;
 use crate::status::WaitReason;
 
 impl Job {
@@ -53,6 +54,6 @@ impl Job {
     fn unmet_dependency(&self) -> anyhow::Result<Option<Unmet>> {
         let context = &self.context;
         let queue = context.queue.scan()?;
-        context.dependencies.unmet(context, &self.entry, &self.prd, Some(&self.record), &queue)
+        context.dependencies.unmet(context, &self.entry, &self.prd, Some(&self.record), &QueueIndex::new(&queue))
     }
 }

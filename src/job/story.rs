@@ -20,6 +20,7 @@ use crate::{failpoint, files, text};
 impl Job {
     pub(super) async fn implement(&mut self, story_id: &str) -> StepResult<()> {
         let story = self.prd.story(story_id).cloned().ok_or_else(|| anyhow!("the story {story_id} is gone"))?;
+        self.take_in_target()?;
         let checkout = self.branch().checkout_of_tip()?;
         if self.kind.writes_document() {
             super::agent::require_answers(&self.context.store, &self.kind, &mut self.record)?;
@@ -39,6 +40,22 @@ impl Job {
             checkout,
         })
         .await
+    }
+
+    /// Between two stories, merges the target into the branch if that is clean. The next agent then builds on what has
+    /// landed meanwhile, and cannot conflict with it.
+    fn take_in_target(&mut self) -> StepResult<()> {
+        let tip = self.branch().tip()?;
+        let is_between_stories = self.record.tips.green == Some(tip)
+            && self.record.tips.head.is_some()
+            && self.record.steering.unreviewed_from.is_none();
+        let is_target_red = self.context.pauses.current().hold.is_some();
+        if !is_between_stories || is_target_red || self.is_stacked() || self.kind.workflow().is_some() {
+            return Ok(());
+        }
+        let target = self.context.target.known_tip()?;
+        self.branch().merge_target_if_clean(tip, target)?;
+        Ok(())
     }
 
     /// Checks the last agent's work, and then saves its marks or takes them back.

@@ -3,12 +3,14 @@
 mod merge_queue;
 pub mod message;
 mod target;
+mod turns;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 pub use merge_queue::{MergeQueue, Position, Ticket};
 pub use target::{Landing, Target};
+pub use turns::{Ahead, Turn, Turns};
 
 use crate::config::Config;
 use crate::git::{Oid, Repo};

@@ -4,6 +4,7 @@ mod agent_copy;
 mod error;
 mod items;
 mod markdown;
+mod named_paths;
 mod order;
 mod parsed;
 mod readers;
@@ -18,8 +19,8 @@ use std::collections::HashSet;
 use std::fs::OpenOptions;
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use nix::fcntl::OFlag;
 use serde::Serialize;
@@ -98,6 +99,7 @@ struct OriginalFile {
     marks: Vec<Vec<Edit>>,
     final_marks: Vec<Edit>,
     items: Vec<Item>,
+    named_paths: OnceLock<Vec<PathBuf>>,
 }
 
 impl Prd {
@@ -155,6 +157,7 @@ impl Prd {
                 marks,
                 final_marks: prd.final_marks,
                 items: prd.items,
+                named_paths: OnceLock::new(),
             }),
         })
     }

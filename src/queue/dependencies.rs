@@ -2,7 +2,8 @@
 //!
 //! Everything here is pure. The scheduler, `status` and `validate` supply the facts.
 
-use std::collections::HashSet;
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 
 use super::{Entry, State, objective};
@@ -29,14 +30,41 @@ impl DependencyName {
         let slug = slug.to_lowercase();
         self.spellings.iter().any(|spelling| *spelling == slug || spelling == objective(&slug))
     }
+}
 
-    /// The PRD in `queue` that `dependent` waits for under this name. Of several, a parked one is preferred.
-    pub fn find_queued<'a>(&self, queue: &'a [Entry], dependent: &Entry) -> Option<&'a Entry> {
-        self.all_queued(queue, dependent).max_by_key(|other| other.state.is_parked())
+/// The PRDs of a queue, which can be looked up by name.
+pub struct QueueIndex<'a> {
+    pub entries: &'a [Entry],
+    /// The positions of the entries, by slug and by objective. Most queues have no `dependsOn`, and never need it.
+    positions: OnceCell<HashMap<String, Vec<usize>>>,
+}
+
+impl<'a> QueueIndex<'a> {
+    pub fn new(entries: &'a [Entry]) -> Self {
+        Self { entries, positions: OnceCell::new() }
     }
 
-    fn all_queued<'a>(&self, queue: &'a [Entry], dependent: &Entry) -> impl Iterator<Item = &'a Entry> {
-        queue.iter().filter(move |other| other.id != dependent.id && self.matches(other.slug()))
+    /// The PRD that `dependent` waits for under this name. Of several, a parked one is preferred.
+    pub fn find(&self, name: &DependencyName, dependent: &Entry) -> Option<&'a Entry> {
+        self.find_all(name, dependent).max_by_key(|other| other.state.is_parked())
+    }
+
+    fn find_all(&self, name: &DependencyName, dependent: &Entry) -> impl Iterator<Item = &'a Entry> {
+        let entries = self.positions_of(name).into_iter().map(|position| &self.entries[position]);
+        entries.filter(move |other| other.id != dependent.id)
+    }
+
+    fn positions_of(&self, name: &DependencyName) -> BTreeSet<usize> {
+        let positions = self.positions.get_or_init(|| {
+            let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
+            for (position, entry) in self.entries.iter().enumerate() {
+                let slug = entry.slug().to_lowercase();
+                positions.entry(objective(&slug).to_owned()).or_default().push(position);
+                positions.entry(slug).or_default().push(position);
+            }
+            positions
+        });
+        name.spellings.iter().filter_map(|spelling| positions.get(spelling)).flatten().copied().collect()
     }
 }
 
@@ -53,11 +81,12 @@ pub fn all_prerequisites<'a>(
     queue: &'a [Entry],
     mut depends_on: impl FnMut(&Entry) -> Vec<DependencyName>,
 ) -> Vec<&'a Entry> {
+    let queue = QueueIndex::new(queue);
     let mut found = Vec::new();
     let mut seen = HashSet::from([entry]);
     let mut pending = vec![entry];
     while let Some(dependent) = pending.pop() {
-        for other in depends_on(dependent).iter().flat_map(|name| name.all_queued(queue, dependent)) {
+        for other in depends_on(dependent).iter().flat_map(|name| queue.find_all(name, dependent)) {
             let is_new = seen.insert(other);
             if is_new {
                 found.push(other);
@@ -68,21 +97,37 @@ pub fn all_prerequisites<'a>(
     found
 }
 
-/// The slugs along a chain of ready PRDs that leads from `entry` back to it, such as `[a, b, a]`.
-///
-/// `depends_on` is called only for the PRDs that the search reaches.
-pub fn cycle_through<'a>(
-    entry: &'a Entry,
-    queue: &'a [Entry],
-    mut depends_on: impl FnMut(&Entry) -> Vec<DependencyName>,
-) -> Option<Vec<String>> {
-    let ready_dependencies = |dependent: &'a Entry| {
-        let names = depends_on(dependent);
-        let queued = names.iter().flat_map(|name| name.all_queued(queue, dependent));
-        queued.filter(|other| other.state == State::Ready).collect()
-    };
-    let cycle = CycleSearch::new(Cycles::ThroughStart, ready_dependencies).visit(entry)?;
-    Some(slugs_around(&cycle))
+/// Finds cycles among the ready PRDs of one queue.
+#[derive(Default)]
+pub struct CycleFinder<'a> {
+    /// The PRDs that lead to no cycle. Without them, each PRD of a chain would search the whole chain again.
+    clear: HashSet<&'a Entry>,
+}
+
+impl<'a> CycleFinder<'a> {
+    /// The slugs along a chain of ready PRDs that leads from `entry` back to it, such as `[a, b, a]`.
+    ///
+    /// `depends_on` is called only for the PRDs that the search reaches.
+    pub fn through(
+        &mut self,
+        entry: &'a Entry,
+        queue: &QueueIndex<'a>,
+        mut depends_on: impl FnMut(&Entry) -> Vec<DependencyName>,
+    ) -> Option<Vec<String>> {
+        let mut ready_dependencies = |dependent: &'a Entry| {
+            let names = depends_on(dependent);
+            let queued = names.iter().flat_map(|name| queue.find_all(name, dependent));
+            queued.filter(|other| other.state == State::Ready && !self.clear.contains(other)).collect()
+        };
+        let mut search = CycleSearch::new(Cycles::Any, &mut ready_dependencies);
+        if search.visit(entry).is_none() {
+            let visited = search.visited;
+            self.clear.extend(visited);
+            return None;
+        }
+        let cycle = CycleSearch::new(Cycles::ThroughStart, ready_dependencies).visit(entry)?;
+        Some(slugs_around(&cycle))
+    }
 }
 
 /// What is wrong with one PRD's `dependsOn`.
@@ -96,12 +141,13 @@ pub enum DependencyError {
 
 /// The error of each PRD in `queue`, if it has one. `depends_on[i]` belongs to `queue[i]`, and `finished` holds slugs.
 pub fn check_queue(queue: &[Entry], depends_on: &[&[String]], finished: &[String]) -> Vec<Option<DependencyError>> {
+    let by_name = QueueIndex::new(queue);
     let mut errors = vec![None; queue.len()];
     let mut edges = vec![Vec::new(); queue.len()];
     for (index, entry) in queue.iter().enumerate().filter(|(_, entry)| entry.state != State::Done) {
         for text in depends_on[index] {
             let name = DependencyName::new(text);
-            let matching = (0..queue.len()).filter(|other| name.matches(queue[*other].slug()));
+            let matching = by_name.positions_of(&name).into_iter();
             let (itself, others): (Vec<usize>, Vec<usize>) = matching.partition(|other| queue[*other].id == entry.id);
             if !others.is_empty() || finished.iter().any(|slug| name.matches(slug)) {
                 edges[index].extend(others);
@@ -190,7 +236,7 @@ mod tests {
             let index = queue.iter().position(|other| other == entry).unwrap();
             DependencyName::list(&strings(prds[index].1))
         };
-        cycle_through(&queue[0], &queue, depends_on).map(|slugs| slugs.join(" "))
+        CycleFinder::default().through(&queue[0], &QueueIndex::new(&queue), depends_on).map(|slugs| slugs.join(" "))
     }
 
     fn errors_in(prds: Prds, finished: &[&str]) -> Vec<Option<DependencyError>> {
@@ -213,8 +259,8 @@ mod tests {
     #[test]
     fn a_prd_does_not_wait_for_itself_and_a_parked_dependency_is_named_first() {
         let queue = queue_of(&[("a", &[]), ("2026-01-01-b~failed", &[]), ("2026-01-02-b", &[])]);
-        assert_eq!(DependencyName::new("a").find_queued(&queue, &queue[0]), None);
-        assert_eq!(DependencyName::new("b").find_queued(&queue, &queue[0]), Some(&queue[1]));
+        assert_eq!(QueueIndex::new(&queue).find(&DependencyName::new("a"), &queue[0]), None);
+        assert_eq!(QueueIndex::new(&queue).find(&DependencyName::new("b"), &queue[0]), Some(&queue[1]));
     }
 
     #[test]
@@ -231,6 +277,20 @@ mod tests {
         assert_eq!(cycle_through_first(&[("a", &["b"]), ("b", &["c"]), ("c", &["b"])]), None);
         assert_eq!(cycle_through_first(&[("a", &["b"]), ("b~draft", &["a"])]), None);
         assert_eq!(cycle_through_first(&[("a", &["b", "c"]), ("b", &["c"]), ("c", &[])]), None);
+    }
+
+    #[test]
+    fn each_prd_of_a_chain_is_read_at_most_twice() {
+        let queue: Vec<Entry> = (0..200).map(|n| Entry::parse(&format!("prd-{n}.json")).unwrap()).collect();
+        let (index, mut finder, mut reads) = (QueueIndex::new(&queue), CycleFinder::default(), 0);
+        for entry in &queue {
+            let next = |entry: &Entry| {
+                reads += 1;
+                DependencyName::list(&[(entry.slug().parse::<u32>().unwrap() + 1).to_string()])
+            };
+            assert_eq!(finder.through(entry, &index, next), None);
+        }
+        assert!(reads <= 400, "{reads}");
     }
 
     #[test]

@@ -149,6 +149,9 @@ pub(crate) trait Sandbox: Send + Sync {
     /// another tree goes. This discards an agent's work, so call [`Self::collect`] first.
     async fn checkout(&self, checkout: &CheckoutSpec) -> Result<()>;
 
+    /// Makes the next [`Self::checkout`] remove what checks have left, even if it is of the same tree.
+    fn forget_checkout(&self);
+
     /// The stamps of the finished setup commands. They are forgotten when setup's files are lost.
     fn stamps(&self) -> Stamps;
 

@@ -101,13 +101,7 @@ pub fn runs_our_checks(script: &str) -> bool {
 
 /// A warning if `prd` names files of the checkout that are not on `target` as they are.
 pub fn of_prd(repo: &Repo, prd: &Prd, target: Oid) -> Result<Option<Problem>> {
-    let stories = prd.stories.iter().filter(|story| !story.passes);
-    let texts = stories.flat_map(|story| {
-        [&story.title, &story.description, &story.notes].into_iter().chain(&story.acceptance_criteria)
-    });
-    let mut named: Vec<PathBuf> = texts.chain([&prd.description]).flat_map(|text| words_like_paths(text)).collect();
-    named.sort();
-    named.dedup();
+    let mut named = prd.named_paths().to_vec();
     named.retain(|path| repo.root().join(path).is_file() && !sandbox::is_hidden_from_agents(path));
     let mut uncommitted = missing_from(repo, target, named.clone())?;
     uncommitted.extend(repo.uncommitted(&named)?);
@@ -122,14 +116,6 @@ pub fn of_prd(repo: &Repo, prd: &Prd, target: Oid) -> Result<Option<Problem>> {
         format!("the PRD names {}, but agents see only what is committed", list(&uncommitted)),
         "commit what they need, and retry the PRD",
     )))
-}
-
-/// The relative paths that `text` may name, inside the repository.
-fn words_like_paths(text: &str) -> impl Iterator<Item = PathBuf> {
-    let words = text.split(|c: char| c.is_whitespace() || "`'\"()[]<>,;:#*@".contains(c));
-    let words = words.map(|word| word.trim_end_matches(['.', '!', '?']).trim_start_matches("./"));
-    let is_inside = |word: &&str| !word.starts_with('/') && !word.starts_with(".git/") && !word.contains("..");
-    words.filter(|word| word.contains(['.', '/'])).filter(is_inside).map(PathBuf::from)
 }
 
 /// The instruction files that git ignores in the checkout, and that `commit` lacks.

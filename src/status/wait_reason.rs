@@ -1,6 +1,7 @@
 //! Why a ready PRD does not start.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use jiff::ZonedDateTime;
 
@@ -46,6 +47,11 @@ pub enum WaitReason {
     LostPrerequisite {
         slug: String,
         rebase: String,
+    },
+    /// The running PRD `slug` changes a file that this one names.
+    LikelyConflict {
+        slug: String,
+        file: PathBuf,
     },
     /// The reason of the hold on the target.
     RedTarget(String),
@@ -134,6 +140,9 @@ impl fmt::Display for WaitReason {
                 "is built on {slug}, which is gone; queue a new PRD of that name, or take it out of dependsOn and \
                  run `{rebase}`"
             ),
+            Self::LikelyConflict { slug, file } => {
+                write!(f, "starts after {slug}, to avoid a conflict in {}", file.display())
+            }
             Self::DailyCap(cap) => write!(f, "waits for tomorrow: limits.usd_per_day (${cap:.2}) is reached"),
             Self::Paused { scope, until: None, reason } => write!(f, "{scope} is paused: {reason}"),
             Self::Paused { scope, until: Some(until), reason } => {

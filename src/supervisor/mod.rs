@@ -3,6 +3,7 @@
 mod config_guard;
 mod controls;
 mod github;
+mod overlap;
 mod own_files;
 mod progress;
 mod reconcile;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::events::EventKind;
-use crate::git::Oid;
+use crate::git::{Merge, Oid};
 use crate::job::{self, Context};
 use crate::prd::Prd;
 use crate::queue::archive::{self, Archived, Delivery};
@@ -86,9 +86,29 @@ fn finish_if_merged(context: &Context, entry: &Entry, mut record: Record, target
     Ok(Change::Archived(job::finish(context, &events, entry, &mut record, summary)?))
 }
 
+/// After other PRDs have landed, works out again what the blocked one would change in the owner's checkout. So it goes
+/// through the gate again only when it can land.
+fn refresh_blocked_landing(context: &Context, record: &mut Record) -> Result<()> {
+    let Context { repo, target, .. } = context;
+    let block = record.ending.as_mut().and_then(|ending| ending.block.as_mut());
+    let (Some(BlockCause::Checkout { from, to }), Some(head)) = (block, repo.tip(&record.branch)?) else {
+        return Ok(());
+    };
+    let (local_tip, base) = (target.local_tip()?, target.known_tip()?);
+    if local_tip != *from
+        && repo.merge_base(base, head)?.is_some_and(|fork_point| fork_point != head)
+        && let Merge::Clean { tree } = repo.merge(base, head, base)?
+    {
+        (*from, *to) = (local_tip, repo.commit(&context.identity, tree, &[base], "What would land")?);
+        context.store.save(record)?;
+    }
+    Ok(())
+}
+
 /// Makes a `~blocked` PRD ready again if the cause of the block is gone.
 fn unblock_if_clear(context: &Context, entry: &Entry, mut record: Record) -> Result<Change> {
     let repo = &context.repo;
+    refresh_blocked_landing(context, &mut record)?;
     let is_clear = match record.ending.as_ref().and_then(|ending| ending.block.as_ref()) {
         None | Some(BlockCause::Guard | BlockCause::Approval | BlockCause::Question) => false,
         Some(BlockCause::Template { digest }) => *digest != crate::prompt::tags::digest(&context.layout),

@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
 use super::controls::reached_daily_cap;
+use super::overlap::{Overlap, Overlaps};
 use super::progress::Progress;
 use super::remote_poll::RemotePoll;
 use super::slots::Slots;
@@ -18,7 +19,7 @@ use crate::job::{self, Context, HALF_SAVED_TIMEOUT, Job, Parking};
 use crate::prd::Prd;
 use crate::queue::archive::Archived;
 use crate::queue::cache::PrdCache;
-use crate::queue::dependencies::{DependencyName, cycle_through};
+use crate::queue::dependencies::{CycleFinder, DependencyName, QueueIndex};
 use crate::queue::{Entry, PrdId, State, branch_name, failure_report};
 use crate::state::{Attempt, Record, Reopened};
 use crate::status::WaitReason;
@@ -43,7 +44,8 @@ struct Candidate {
 
 /// What one call of [`Scheduler::dispatch`] works on.
 struct Round<'a> {
-    entries: &'a [Entry],
+    queue: QueueIndex<'a>,
+    cycles: CycleFinder<'a>,
     is_paused: bool,
     slots: &'a mut Slots,
     progress: &'a mut Progress,
@@ -54,7 +56,7 @@ impl Round<'_> {
     /// Whether the PRD's own job has made it ready again, and is about to end. The job's end causes another tick.
     fn is_leaving_its_slot(&self, entry: &Entry) -> bool {
         let is_running_file = |other: &Entry| other.state == State::Running && other.id.key() == entry.id.key();
-        self.slots.runs_same_name(&entry.id) && !self.entries.iter().any(is_running_file)
+        self.slots.runs_same_name(&entry.id) && !self.queue.entries.iter().any(is_running_file)
     }
 }
 
@@ -62,6 +64,7 @@ pub(super) struct Scheduler {
     context: Arc<Context>,
     options: Options,
     prds: PrdCache,
+    overlaps: Overlaps,
     remote_poll: RemotePoll,
     /// Why each ready PRD waits, as last announced.
     announced_reasons: HashMap<PrdId, String>,
@@ -75,6 +78,7 @@ impl Scheduler {
             context,
             options,
             prds: PrdCache::default(),
+            overlaps: Overlaps::default(),
             remote_poll: RemotePoll::default(),
             announced_reasons: HashMap::new(),
             yielded: HashMap::new(),
@@ -92,6 +96,7 @@ impl Scheduler {
     /// Forgets the files that have left the queue, and the reasons of the PRDs that are no longer ready.
     pub fn retain(&mut self, entries: &[Entry]) {
         self.prds.retain(entries);
+        self.overlaps.retain(entries);
         if !self.announced_reasons.is_empty() {
             let ready = entries.iter().filter(|entry| entry.state == State::Ready);
             let ready: HashSet<&PrdId> = ready.map(|entry| &entry.id).collect();
@@ -100,6 +105,7 @@ impl Scheduler {
     }
 
     /// Goes through the ready PRDs in order, for as long as a slot is free. Each one starts, fails or waits.
+    /// Those that share a file with a running PRD come after the others.
     pub fn dispatch(
         &mut self,
         entries: &[Entry],
@@ -109,24 +115,24 @@ impl Scheduler {
         result: &mut TickResult,
     ) -> Result<()> {
         self.lift_outdated_hold()?;
-        let mut round = Round { entries, is_paused, slots, progress, result };
+        let (queue, cycles) = (QueueIndex::new(entries), CycleFinder::default());
+        let mut round = Round { queue, cycles, is_paused, slots, progress, result };
         self.retry_wrongly_failed(&mut round)?;
         let mut ready: Vec<&Entry> = entries.iter().filter(|entry| entry.state == State::Ready).collect();
         ready.sort_by_cached_key(|entry| self.context.early_failures.has_paused_provider(&entry.id));
+        ready.retain(|entry| self.options.includes(&entry.id));
+        let mut overlapping = Vec::new();
         for entry in ready {
             let Some(slot) = round.slots.free_slot() else { break };
-            if !self.options.includes(&entry.id) || round.is_leaving_its_slot(entry) {
-                continue;
+            if self.overlap(entry, &round).is_some() {
+                overlapping.push(entry);
+            } else {
+                self.offer_slot(slot, entry, &mut round)?;
             }
-            let reason = match self.offer_slot(slot, entry, &mut round) {
-                Ok(reason) => reason,
-                Err(error) if is_transient(&error) => return Err(error),
-                Err(error) => Some(WaitReason::StartFailed(format!("{error:#}"))),
-            };
-            if let Some(failure @ WaitReason::StartFailed(_)) = &reason {
-                round.result.failure.get_or_insert_with(|| format!("{} {failure}", entry.slug()));
-            }
-            self.announce_reason(entry, reason);
+        }
+        for entry in overlapping {
+            let Some(slot) = round.slots.free_slot() else { break };
+            self.offer_slot(slot, entry, &mut round)?;
         }
         let has_conflict = entries.iter().any(|entry| entry.state == State::Conflict);
         let waits_for_target = has_conflict || self.context.pauses.current().hold.is_some();
@@ -137,7 +143,7 @@ impl Scheduler {
     /// Makes each PRD ready again that failed for what turned out to be an error of its provider.
     fn retry_wrongly_failed(&self, round: &mut Round) -> Result<()> {
         let context = &self.context;
-        for entry in round.entries.iter().filter(|entry| entry.state == State::Failed) {
+        for entry in round.queue.entries.iter().filter(|entry| entry.state == State::Failed) {
             if context.early_failures.take_retry(&entry.id) {
                 files::if_exists(context.queue.rename(entry, State::Ready))?;
                 failure_report::remove(&context.layout, entry.slug())?;
@@ -161,8 +167,35 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Acts on the PRD's [`Admission`]. Returns why it waits, if it does.
-    fn offer_slot(&mut self, slot: usize, entry: &Entry, round: &mut Round) -> Result<Option<WaitReason>> {
+    /// What a ready PRD shares with a running one. The order is only a saving, so an error here means "nothing".
+    fn overlap(&mut self, entry: &Entry, round: &Round) -> Option<Overlap> {
+        let prd = self.prds.read(&self.context.queue, entry).prd.ok()?;
+        self.overlaps.find(&self.context, &mut self.prds, &entry.id, &prd, round.slots).ok()?
+    }
+
+    fn offer_slot<'a>(&mut self, slot: usize, entry: &'a Entry, round: &mut Round<'a>) -> Result<()> {
+        if round.is_leaving_its_slot(entry) {
+            return Ok(());
+        }
+        let reason = match self.act_on_admission(slot, entry, round) {
+            Ok(reason) => reason,
+            Err(error) if is_transient(&error) => return Err(error),
+            Err(error) => Some(WaitReason::StartFailed(format!("{error:#}"))),
+        };
+        if let Some(failure @ WaitReason::StartFailed(_)) = &reason {
+            round.result.failure.get_or_insert_with(|| format!("{} {failure}", entry.slug()));
+        }
+        self.announce_reason(entry, reason);
+        Ok(())
+    }
+
+    /// Returns why the PRD waits, if it does.
+    fn act_on_admission<'a>(
+        &mut self,
+        slot: usize,
+        entry: &'a Entry,
+        round: &mut Round<'a>,
+    ) -> Result<Option<WaitReason>> {
         match self.admit(entry, round)? {
             Admission::Start(candidate) => self.start(slot, entry, candidate, round)?,
             Admission::Reject(cause) => self.reject(entry, cause, round)?,
@@ -196,7 +229,7 @@ impl Scheduler {
     }
 
     /// Decides whether this PRD may start. It gathers the facts, and [`policy`] judges them.
-    fn admit(&mut self, entry: &Entry, round: &Round) -> Result<Admission> {
+    fn admit<'a>(&mut self, entry: &'a Entry, round: &mut Round<'a>) -> Result<Admission> {
         let context = &self.context;
         let queue_facts = QueueFacts {
             is_same_name_running: round.slots.runs_same_name(&entry.id),
@@ -217,8 +250,11 @@ impl Scheduler {
             Err(error) => return Ok(Admission::Reject(error.to_string())),
         };
 
-        if let Some(reason) = self.dependency_wait(entry, &prd, round.entries)? {
+        if let Some(reason) = self.dependency_wait(entry, &prd, round)? {
             return Ok(Admission::Wait(reason.into()));
+        }
+        if let Some(Overlap { slug, file, is_conflict_likely: true }) = self.overlap(entry, round) {
+            return Ok(Admission::Wait(WaitReason::LikelyConflict { slug, file }.into()));
         }
 
         let context = &self.context;
@@ -248,18 +284,23 @@ impl Scheduler {
         Ok(Admission::Wait(first_to_end.context("a PRD has at least one provider to wait for")?))
     }
 
-    fn dependency_wait(&mut self, entry: &Entry, prd: &Prd, queue: &[Entry]) -> Result<Option<WaitReason>> {
+    fn dependency_wait<'a>(
+        &mut self,
+        entry: &'a Entry,
+        prd: &Prd,
+        round: &mut Round<'a>,
+    ) -> Result<Option<WaitReason>> {
         let context = &self.context;
         let read_names = |other: &Entry| match self.prds.read(&context.queue, other).prd {
             Ok(prd) => DependencyName::list(&prd.depends_on),
             Err(_) => Vec::new(),
         };
-        if let Some(slugs) = cycle_through(entry, queue, read_names) {
+        if let Some(slugs) = round.cycles.through(entry, &round.queue, read_names) {
             return Ok(Some(WaitReason::Cycle(slugs)));
         }
         // A damaged record is dealt with at the start.
         let record = context.store.record(&entry.id).ok().flatten();
-        let Some(unmet) = context.dependencies.unmet(context, entry, prd, record.as_ref(), queue)? else {
+        let Some(unmet) = context.dependencies.unmet(context, entry, prd, record.as_ref(), &round.queue)? else {
             return Ok(None);
         };
         let merge = &context.settings().config.merge;
@@ -303,18 +344,19 @@ impl Scheduler {
         let context = &self.context;
         let problem = Problem::new(cause, "Correct the file. `ralphd validate` shows what is understood of it.");
         round.progress.record_attempt(&entry.id);
-        let mut record = record_for(context, entry, round.entries)?;
+        let mut record = record_for(context, entry, round.queue.entries)?;
         job::park(context, &context.events.about(entry.slug(), None), entry, &mut record, &problem, Parking::Failed)
     }
 
     fn start(&mut self, slot: usize, entry: &Entry, candidate: Candidate, round: &mut Round) -> Result<()> {
         let context = self.context.clone();
-        let record = record_for(&context, entry, round.entries)?;
+        let record = record_for(&context, entry, round.queue.entries)?;
         // The record is saved first, because recovery ignores a `~running` file with no record, as from a clone.
         context.store.save(&record)?;
         failure_report::remove(&context.layout, entry.slug())?;
         let Some(running) = files::if_exists(context.queue.rename(entry, State::Running))? else { return Ok(()) };
         failpoint::hit("claimed");
+        let branch = record.branch.clone();
         let cancel = context.shutdown.child_token();
         let prd = Prd::clone(&candidate.prd);
         let job = Job::new(&context, slot, running.clone(), record, prd, cancel.clone()).inspect_err(|_| {
@@ -323,6 +365,7 @@ impl Scheduler {
         })?;
         self.announce_reason(entry, None);
         self.yielded.remove(&entry.id);
+        self.overlaps.record_start(&entry.id, branch);
         round.progress.record_attempt(&entry.id);
         round.slots.spawn(slot, running, candidate.provider, cancel, job.run());
         Ok(())

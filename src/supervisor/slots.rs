@@ -56,6 +56,11 @@ impl Slots {
         self.running.keys().copied()
     }
 
+    /// The `~running` file of each job.
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.running.values().map(|job| &job.entry)
+    }
+
     pub fn is_idle(&self) -> bool {
         self.running.is_empty()
     }

@@ -16,7 +16,7 @@ use crate::git::worktree::repair_moved_worktrees;
 use crate::git::{self, Identity, Oid, Repo};
 use crate::github::pull_request::Pulls;
 use crate::job::{ConfigStamp, Context, Dependencies, EarlyFailures, Settings, SharedSettings, Stalls};
-use crate::landing::{MergeQueue, Target};
+use crate::landing::{MergeQueue, Target, Turns};
 use crate::layout::{EXCLUDES, Layout};
 use crate::queue::Queue;
 use crate::queue::lock::Lock;
@@ -167,6 +167,7 @@ impl Preflight {
         Ok(Arc::new(Context {
             queue: Queue::new(&layout),
             merge_queue: MergeQueue::new(events.clone()),
+            turns: Turns::default(),
             dependencies: Dependencies::default(),
             check_cache: CheckCache::load(&store)?,
             port_turns: Arc::default(),

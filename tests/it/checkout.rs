@@ -175,3 +175,19 @@ fn a_lock_on_the_target_blocks_once_and_is_never_removed() {
         p.assert_landed(&["a"]);
     }
 }
+
+#[test]
+fn a_blocked_prd_is_not_tested_again_each_time_that_another_lands() {
+    let p = Project::new();
+    p.config("workers = 1");
+    p.check("always", "record gates $RALPH_SLUG");
+    p.agent("is a && echo theirs >> README.md; finish_story");
+    p.write("README.md", "mine\n");
+    ["a", "b", "c", "d"].iter().for_each(|slug| p.prd(slug, 1));
+    let daemon = p.start();
+    p.await_state("d", "done");
+    assert_eq!(p.records("gates"), ["a", "b", "c", "d"]);
+    p.git(&["restore", "README.md"]);
+    p.await_state("a", "done");
+    daemon.stop();
+}

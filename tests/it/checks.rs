@@ -95,6 +95,30 @@ fn a_check_that_passes_on_a_rerun_is_called_flaky() {
 }
 
 #[test]
+fn a_rerun_cannot_pass_on_what_the_first_run_has_left() {
+    let p = Project::new();
+    p.config("checks.retries = 2\nchecks.fix_attempts = 0\nlimits.iterations = 1");
+    p.commit_file(".gitignore", "ignored\n");
+    p.check("fast", "test ! -e a-S1.txt -o -e ignored -o -e untracked || { touch ignored untracked; exit 1; }");
+    p.prd("a", 1);
+    p.once().exits(1);
+    p.assert_landed(&[]);
+    assert!(!p.log().contains("flaky"));
+}
+
+#[test]
+fn a_rerun_has_the_outputs_of_the_checks_before_it() {
+    let p = Project::new();
+    p.config("checks.retries = 1");
+    p.commit_file(".gitignore", "built\n");
+    p.set("checks.fast", vec!["touch built".to_owned(), p.script_command("test", "test -e built && ! first run")]);
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert_eq!(p.worked("a"), ["S1"]);
+    p.run(&["report"]).exits(0).says(&["flaky"]);
+}
+
+#[test]
 fn what_checks_change_or_leave_is_never_committed() {
     let p = Project::new();
     p.check("fast", "echo formatted >> README.md; echo > coverage.out");

@@ -9,6 +9,7 @@ mod briefs;
 mod checkout;
 mod checks;
 mod commands;
+mod conflicts;
 mod containment;
 mod control;
 mod corpus;

@@ -35,12 +35,13 @@ fn a_branch_with_a_secret_in_any_commit_does_not_land() {
     p.agent(
         r#"is file && echo "$DEPLOY_TOKEN" > leak
         is binary && printf '\0%s' "$DEPLOY_TOKEN" > leak
+        is large && { head -c 17000000 /dev/zero; echo "$DEPLOY_TOKEN"; } > leak
         is history && { echo "$DEPLOY_TOKEN" > leak; commit; rm leak; }
         is message && git commit -q --allow-empty -m "$DEPLOY_TOKEN"
         is name && echo > "$DEPLOY_TOKEN"
         finish_story"#,
     );
-    let leaks = ["file", "binary", "history", "message", "name"];
+    let leaks = ["file", "binary", "large", "history", "message", "name"];
     for slug in leaks {
         p.prd(slug, 1);
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::obstacles::SavedFile;
+use super::obstacles::SavedFiles;
 use super::ref_lock::RefLock;
 use super::switches::wait_for_switches;
 use super::{BranchMove, Checkout};
@@ -104,10 +104,9 @@ impl BranchMove<'_> {
         // the saved files, and they are staged first.
         let mut start = self.from;
         let mut saved = Vec::new();
-        let overlapping = self.overlapping_files(checkout)?;
-        for SavedFile { path, commit } in self.saved_files(checkout, &overlapping)? {
-            start = self.repo.restore_paths(start, commit, std::slice::from_ref(&path))?;
-            saved.push(path);
+        for SavedFiles { paths, commit } in self.saved_files(checkout, &self.overlapping_files(checkout)?)? {
+            start = self.repo.restore_paths(start, commit, &paths)?;
+            saved.extend(paths);
         }
         // A dry run comes first, so that a refusal leaves nothing staged.
         if mode == Mode::Write

@@ -18,9 +18,9 @@ use crate::{files, text};
 const INDEX_LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) const MAX_NAMED_FILES: usize = 20;
 
-/// An uncommitted file that the move may overwrite, because `commit` holds the same content.
-pub(super) struct SavedFile {
-    pub path: PathBuf,
+/// Uncommitted files that the move may overwrite, because `commit` holds the same content.
+pub(super) struct SavedFiles {
+    pub paths: Vec<PathBuf>,
     pub commit: Oid,
 }
 
@@ -58,7 +58,8 @@ impl BranchMove<'_> {
             }
             let mut at_risk = self.overlapping_files(&checkout)?;
             let saved = self.saved_files(&checkout, &at_risk)?;
-            at_risk.retain(|path| saved.iter().all(|file| file.path != *path));
+            let saved: HashSet<&PathBuf> = saved.iter().flat_map(|files| &files.paths).collect();
+            at_risk.retain(|path| !saved.contains(path));
             if !at_risk.is_empty() {
                 let names: Vec<_> = at_risk.iter().map(|path| path.to_string_lossy()).collect();
                 let names = text::some_of(&names, MAX_NAMED_FILES);
@@ -76,7 +77,11 @@ impl BranchMove<'_> {
         let replaced = checkout.inodes(replaced);
 
         let mut overlapping = checkout.edited_files()?;
-        overlapping.retain(|edited| changing.iter().any(|path| path.starts_with(edited) || edited.starts_with(path)));
+        let files: HashSet<&Path> = changing.iter().map(PathBuf::as_path).collect();
+        let files_and_folders: HashSet<&Path> = changing.iter().flat_map(|path| path.ancestors()).collect();
+        overlapping.retain(|edited| {
+            files_and_folders.contains(edited.as_path()) || edited.ancestors().any(|folder| files.contains(folder))
+        });
         overlapping.extend(added.into_iter().filter_map(|path| checkout.untracked_file_at(path, &replaced)));
         overlapping.extend(self.replaced_submodules(checkout, &changing)?);
         overlapping.sort();
@@ -103,7 +108,7 @@ impl BranchMove<'_> {
 
     /// Those of `paths` whose content cannot be lost: it is what lands, or it was copied to the branch
     /// that lands as an input document.
-    pub(super) fn saved_files(&self, checkout: &Checkout, paths: &[PathBuf]) -> Result<Vec<SavedFile>> {
+    pub(super) fn saved_files(&self, checkout: &Checkout, paths: &[PathBuf]) -> Result<Vec<SavedFiles>> {
         if paths.is_empty() {
             return Ok(Vec::new());
         }
@@ -119,10 +124,9 @@ impl BranchMove<'_> {
         for commit in [Some(self.to), carried].into_iter().flatten() {
             let matching = checkout.paths_matching(self.repo, commit, &paths)?;
             let (in_commit, _) = partition_by_presence(self.repo, commit, &paths)?;
-            for path in in_commit {
-                if matching.contains(path) {
-                    saved.push(SavedFile { path: path.clone(), commit });
-                }
+            let paths: Vec<PathBuf> = in_commit.into_iter().filter(|path| matching.contains(*path)).cloned().collect();
+            if !paths.is_empty() {
+                saved.push(SavedFiles { paths, commit });
             }
         }
         Ok(saved)

@@ -78,8 +78,7 @@ fn no_new_filter(branch: &GuardInput) -> Result<Option<Problem>> {
     if !branch.is_isolated {
         return Ok(None);
     }
-    let fork_point = repo.merge_base(branch.target, branch.head)?.unwrap_or(branch.target);
-    let changed = repo.changed_paths(fork_point, branch.head)?;
+    let changed = repo.paths_changed_since_fork(branch.head, branch.target)?;
     if changed.iter().any(|path| path.as_os_str().eq_ignore_ascii_case(lfs::CONFIG_FILE)) {
         return Ok(Some(Problem::new(
             format!("the branch changes {}, which tells this machine where to download from", lfs::CONFIG_FILE),

@@ -79,6 +79,10 @@ impl Job {
         // A branch that will not land depends on no other branch, so it gets a queue of its own.
         let is_merged_here = matches!(self.merge_mode(), MergeMode::Merge | MergeMode::Squash) && !self.is_stacked();
         let lands = is_merged_here && self.approval_reason(head, first_base)?.is_none();
+        let changed = if lands { context.repo.paths_changed_since_fork(head, first_base)? } else { Vec::new() };
+        if self.wait_for_turn(&changed).await? {
+            return Ok(None);
+        }
         let own_queue = MergeQueue::new(Events::default());
         let queue = if lands { &context.merge_queue } else { &own_queue };
         let ticket = queue.join(self.entry.slug(), first_base);
@@ -104,6 +108,13 @@ impl Job {
                     ticket.retarget(tip);
                     continue;
                 }
+            }
+            if lands && let GateResult::Conflicted(conflicts) = &result {
+                self.turn.take(conflicts.paths());
+            }
+            // A branch that was ahead in the merge queue may have met a conflict meanwhile.
+            if self.turn.ahead(&changed).is_some() {
+                return Ok(None);
             }
             let commit = match result {
                 GateResult::Green { commit } => commit,

@@ -6,11 +6,13 @@ use anyhow::Result;
 
 use crate::config::{CheckLevel, Stage};
 use crate::error::Problem;
+use crate::events::Phase;
 use crate::git::{CommitInfo, Conflicts, Merge, Oid};
 use crate::job::agent::Task;
 use crate::job::exit::{JobExit, StepResult};
 use crate::job::workspace::{CachePolicy, FailedCheck};
 use crate::job::{Context, Job};
+use crate::landing::Ahead;
 use crate::prd::Prd;
 use crate::prompt::{self, Brief};
 use crate::queue::archive;
@@ -81,6 +83,15 @@ impl Job {
             brief: self.brief(None, CheckLevel::Gate)?,
         })
         .await
+    }
+
+    /// Waits for the branches that have had a conflict in one of `changed`. Returns whether there were any.
+    pub(super) async fn wait_for_turn(&mut self, changed: &[PathBuf]) -> StepResult<bool> {
+        let Some(Ahead { slug, file }) = self.turn.ahead(changed) else { return Ok(false) };
+        self.phase.enter(Phase::Waiting, &format!("for {slug}, which has had a conflict in {}", file.display()));
+        self.turn.take([file]);
+        self.cancel.run_until_cancelled(self.turn.wait_for(&slug, changed)).await.ok_or(JobExit::Interrupted)?;
+        Ok(true)
     }
 
     /// Runs an agent in the middle of a merge of `target` into the branch.

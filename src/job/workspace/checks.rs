@@ -1,6 +1,6 @@
 //! Runs checks on one tree. `ChecksConfig::commands` says which checks apply.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use anyhow::Result;
@@ -64,6 +64,8 @@ pub(super) struct CheckState {
     /// What the last checks that ran could use from outside the slot.
     outside_packages: Vec<String>,
     has_lost_a_service: bool,
+    /// How often each check has failed in the current call of [`Workspace::run_checks`].
+    failures: HashMap<String, u32>,
     findings: Vec<CheckFinding>,
     /// The findings that have had their warning in this job.
     announced: HashSet<CheckFinding>,
@@ -76,8 +78,32 @@ impl CheckState {
 }
 
 impl Workspace {
-    /// Runs `commands` on `checkout` until one fails. If all are skipped, the sandbox is not touched.
+    /// Runs `commands` on `checkout` until one fails, and reruns them as `checks.retries` allows.
     pub async fn run_checks(
+        &mut self,
+        checkout: &CheckoutSpec,
+        commands: &[String],
+        cache: &CheckCache,
+        mut policy: CachePolicy,
+        cancel: &CancellationToken,
+    ) -> StepResult<Option<FailedCheck>> {
+        self.checks.failures.clear();
+        loop {
+            let failed = self.run_checks_once(checkout, commands, cache, policy, cancel).await?;
+            let failures = failed.as_ref().and_then(|failed| self.checks.failures.get(&failed.result.command));
+            if failures.is_none_or(|failures| *failures > self.config.checks.retries) {
+                return Ok(failed);
+            }
+            // A check that passes only on what its first run has left is red in a fresh clone. So that is removed, and
+            // with it the outputs of the earlier checks, which therefore run again too.
+            self.sandbox.forget_checkout();
+            self.checks.forget_outputs();
+            policy = CachePolicy::RunAll;
+        }
+    }
+
+    /// If all commands are skipped, the sandbox is not touched.
+    async fn run_checks_once(
         &mut self,
         checkout: &CheckoutSpec,
         commands: &[String],
@@ -114,7 +140,8 @@ impl Workspace {
             if self.phase.current() != Some(Phase::Gate) {
                 self.phase.enter(Phase::Checks, command);
             }
-            let result = self.run_check_with_retries(command, cancel).await?;
+            let result = self.run_check(command, cancel).await?;
+            self.report_check(&result, follows_skipped_check);
             if result.failure.is_some() {
                 return Ok(Some(FailedCheck { result, follows_skipped_check }));
             }
@@ -159,24 +186,22 @@ impl Workspace {
         self.checks.forget_outputs();
     }
 
-    async fn run_check_with_retries(&mut self, command: &str, cancel: &CancellationToken) -> StepResult<CommandResult> {
-        let mut reruns = 0;
-        loop {
-            let result = self.run_check(command, cancel).await?;
-            let status = match (&result.failure, reruns) {
-                (Some(_), _) => CommandStatus::Failed,
-                (None, 0) => CommandStatus::Passed,
-                (None, _) => CommandStatus::Flaky,
-            };
-            self.announce(&result, status);
-            if status == CommandStatus::Flaky {
-                self.checks.findings.push(CheckFinding::Flaky(command.to_owned()));
+    fn report_check(&mut self, result: &CommandResult, follows_skipped_check: bool) {
+        let command = &result.command;
+        let mut status = CommandStatus::Passed;
+        if result.failure.is_some() {
+            status = CommandStatus::Failed;
+            // Without the output of a skipped check, a failure says nothing about this one.
+            if !follows_skipped_check {
+                *self.checks.failures.entry(command.clone()).or_default() += 1;
             }
-            if status != CommandStatus::Failed || reruns >= self.config.checks.retries {
-                return Ok(result);
-            }
-            reruns += 1;
+        } else if self.checks.failures.contains_key(command)
+            && !self.checks.findings.contains(&CheckFinding::Flaky(command.clone()))
+        {
+            status = CommandStatus::Flaky;
+            self.checks.findings.push(CheckFinding::Flaky(command.clone()));
         }
+        self.announce(result, status);
     }
 
     /// On the host, a check that found a port taken runs again alone. An agent may hold the port too, so the check

@@ -253,6 +253,10 @@ impl Sandbox for PodSandbox {
         Ok(())
     }
 
+    fn forget_checkout(&self) {
+        self.state().live.written_tree = None;
+    }
+
     fn stamps(&self) -> Stamps {
         self.pod.record().stored.stamps
     }

@@ -385,6 +385,10 @@ impl Sandbox for LocalSandbox {
         self.with_state(|state| self.check_out_files(state, checkout))
     }
 
+    fn forget_checkout(&self) {
+        lock(&self.state).live.written_tree = None;
+    }
+
     fn stamps(&self) -> Stamps {
         lock(&self.state).stored.stamps.clone()
     }
