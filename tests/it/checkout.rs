@@ -185,9 +185,9 @@ fn a_blocked_prd_is_not_tested_again_each_time_that_another_lands() {
     p.write("README.md", "mine\n");
     ["a", "b", "c", "d"].iter().for_each(|slug| p.prd(slug, 1));
     let daemon = p.start();
-    p.await_state("d", "done");
+    p.await_state("d", "archived");
     assert_eq!(p.records("gates"), ["a", "b", "c", "d"]);
     p.git(&["restore", "README.md"]);
-    p.await_state("a", "done");
+    p.await_state("a", "archived");
     daemon.stop();
 }

@@ -59,9 +59,9 @@ fn a_prd_waits_while_a_running_one_has_changed_its_file_and_others_pass_it() {
     prd_naming(&p, "b", 1, "routes.txt");
     assert_eq!(p.await_reason("b"), "starts after a, to avoid a conflict in routes.txt");
     prd_naming(&p, "other", 1, "README.md");
-    p.await_state("other", "done");
+    p.await_state("other", "archived");
     p.raise("go");
-    p.await_state("b", "done");
+    p.await_state("b", "archived");
     daemon.stop();
     assert_eq!((p.landed(), resolver_runs(&p)), (["other", "a", "b"].map(String::from).to_vec(), 0));
 }
@@ -70,7 +70,7 @@ fn a_prd_waits_while_a_running_one_has_changed_its_file_and_others_pass_it() {
 fn the_setting_turns_the_waiting_off() {
     let (p, daemon) = a_holds_the_file("merge.avoid_conflicts = false");
     prd_naming(&p, "b", 1, "routes.txt");
-    p.await_state("b", "done");
+    p.await_state("b", "archived");
     daemon.stop();
 }
 
@@ -97,7 +97,7 @@ fn a_prd_does_not_wait_for_one_that_has_passed_it() {
     p.prd("c", 2);
     p.await_flag("second-c");
     p.raise("go-a");
-    p.await_state("b", "done");
+    p.await_state("b", "archived");
     p.assert_state("c", "running");
     daemon.stop();
 }
@@ -117,13 +117,13 @@ fn a_branch_that_is_being_resolved_is_not_overtaken_on_that_file() {
     );
     ["a", "b", "c"].iter().for_each(|slug| p.prd(slug, 1));
     let daemon = p.start();
-    p.await_state("a", "done");
+    p.await_state("a", "archived");
     p.raise("landed");
     p.await_log("for b, which has had a conflict in routes.txt");
     p.prd("d", 1);
-    p.await_state("d", "done");
+    p.await_state("d", "archived");
     p.raise("go");
-    p.await_state("c", "done");
+    p.await_state("c", "archived");
     daemon.stop();
     assert_eq!(p.landed(), ["a", "d", "b", "c"]);
 }
@@ -134,7 +134,7 @@ fn the_next_story_builds_on_what_has_landed_meanwhile() {
     p.prd("a", 1);
     p.prd("b", 2);
     let daemon = p.start_with(&["--once"]);
-    p.await_state("a", "done");
+    p.await_state("a", "archived");
     p.raise("landed");
     daemon.wait().exits(0);
     assert_eq!((p.read("routes.txt").as_str(), resolver_runs(&p)), ("home\na\nb\n", 0));
