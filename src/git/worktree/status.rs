@@ -2,8 +2,10 @@
 //! no pipe.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::fs::{self, Metadata, Permissions};
 use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -39,16 +41,27 @@ pub struct WorktreeStatus {
 impl WorktreeStatus {
     /// The folders that git would not write out, each before its contents.
     pub fn empty_folders(&self) -> Vec<PathBuf> {
-        let filled: HashSet<&Path> = self.files.iter().flat_map(|file| file.ancestors()).collect();
-        self.folders.iter().filter(|folder| !filled.contains(folder.as_path())).cloned().collect()
+        let filled = folders_above(self.files.iter().map(|file| file.as_os_str().as_bytes()));
+        self.folders.iter().filter(|folder| !filled.contains(*folder)).cloned().collect()
     }
+}
+
+/// Most files follow one of the same folder, and comparing bytes is much faster than parsing each path.
+fn folders_above<'a>(files: impl Iterator<Item = &'a [u8]>) -> HashSet<PathBuf> {
+    let mut parents: Vec<&[u8]> = files.filter_map(|file| Some(&file[..memchr::memrchr(b'/', file)?])).collect();
+    parents.dedup();
+    let mut folders = HashSet::new();
+    for parent in parents {
+        folders.extend(path_from(parent).ancestors().map(Path::to_owned));
+    }
+    folders
 }
 
 pub(super) struct StatusWalk<'a> {
     root: &'a Path,
     keep: &'a Patterns,
-    /// The index entries whose files have not been found yet.
-    unseen: HashMap<PathBuf, IndexEntry>,
+    /// The index entries whose files have not been found yet. A `PathBuf` would be slow to hash.
+    unseen: HashMap<OsString, IndexEntry>,
     /// The folders that hold tracked files. They are entered even if they are ignored.
     tracked_folders: HashSet<PathBuf>,
     /// When the index was written, in seconds and nanoseconds.
@@ -74,16 +87,10 @@ fn parse_rules(folder: &Path, text: &str, ignore_case: bool) -> Gitignore {
 
 impl<'a> StatusWalk<'a> {
     pub fn new(root: &'a Path, index: &Index, excludes: &str, keep: &'a Patterns, ignore_case: bool) -> Self {
-        let unseen: HashMap<_, _> = index.iter().map(|entry| (path_from(&entry.path), entry)).collect();
-        let mut tracked_folders = HashSet::new();
-        for path in unseen.keys() {
-            for folder in path.ancestors().skip(1) {
-                if tracked_folders.contains(folder) {
-                    break;
-                }
-                tracked_folders.insert(folder.to_owned());
-            }
-        }
+        let entries: Vec<IndexEntry> = index.iter().collect();
+        let tracked_folders = folders_above(entries.iter().map(|entry| entry.path.as_slice()));
+        let by_path = |mut entry: IndexEntry| (OsString::from_vec(std::mem::take(&mut entry.path)), entry);
+        let unseen = entries.into_iter().map(by_path).collect();
         let written = index.path().and_then(|path| fs::metadata(path).ok());
         let index_written = written.map_or((0, 0), |metadata| (metadata.mtime(), metadata.mtime_nsec()));
         Self {
@@ -103,7 +110,7 @@ impl<'a> StatusWalk<'a> {
         self.enter(Path::new(""), &fs::symlink_metadata(self.root)?, false, 0)?;
         self.unseen.retain(|_, entry| entry.mode != GITLINK);
         self.match_other_spellings();
-        self.status.missing = self.unseen.into_keys().collect();
+        self.status.missing = self.unseen.into_keys().map(PathBuf::from).collect();
         Ok(self.status)
     }
 
@@ -115,7 +122,8 @@ impl<'a> StatusWalk<'a> {
             let metadata = fs::symlink_metadata(root.join(path)).ok()?;
             (!metadata.is_dir() && files::is_plain_below(root, path)).then_some(metadata)
         };
-        let respelled: Vec<(PathBuf, IndexEntry)> = self.unseen.extract_if(|path, _| file_at(path).is_some()).collect();
+        let respelled = self.unseen.extract_if(|path, _| file_at(Path::new(path)).is_some());
+        let respelled: Vec<(PathBuf, IndexEntry)> = respelled.map(|(path, entry)| (path.into(), entry)).collect();
         if respelled.is_empty() {
             return;
         }
@@ -154,7 +162,7 @@ impl<'a> StatusWalk<'a> {
             return Err(io::Error::other(format!("folders are nested more than {MAX_DEPTH} deep")));
         }
         if !ignored || metadata.mode() & 0o500 != 0o500 {
-            add_permissions(&absolute, metadata, 0o700)?;
+            self.add_permissions(folder, metadata, 0o700)?;
         }
         let outer_rules = self.rules.len();
         if !ignored && let Some(text) = files::read_untrusted(&absolute, Path::new(".gitignore"), 4 << 20) {
@@ -162,8 +170,9 @@ impl<'a> StatusWalk<'a> {
         }
         for entry in fs::read_dir(&absolute)? {
             let entry = entry?;
-            let path = folder.join(entry.file_name());
-            let is_git = entry.file_name().eq_ignore_ascii_case(".git");
+            let name = entry.file_name();
+            let is_git = name.eq_ignore_ascii_case(".git");
+            let path = folder.join(name);
             let Some(metadata) = files::if_exists(entry.metadata())? else { continue };
             if is_git && depth == 0 {
                 continue;
@@ -187,7 +196,7 @@ impl<'a> StatusWalk<'a> {
         within_ignored: bool,
         depth: usize,
     ) -> io::Result<()> {
-        let is_gitlink = self.unseen.get(&path).is_some_and(|entry| entry.mode == GITLINK);
+        let is_gitlink = self.unseen.get(path.as_os_str()).is_some_and(|entry| entry.mode == GITLINK);
         let holds_tracked = is_gitlink || self.tracked_folders.contains(&path);
         let ignored = within_ignored || is_gitlink || self.is_ignored(&path, true);
         if ignored && !holds_tracked && self.keep.covers(&path, true) {
@@ -200,10 +209,10 @@ impl<'a> StatusWalk<'a> {
     }
 
     fn visit_file(&mut self, path: PathBuf, metadata: &Metadata, within_ignored: bool) -> io::Result<()> {
-        let tracked = self.unseen.remove(&path);
+        let tracked = self.unseen.remove(path.as_os_str());
         if tracked.is_some() || !within_ignored {
             self.status.files.push(path.clone());
-            add_permissions(&self.root.join(&path), metadata, 0o400)?;
+            self.add_permissions(&path, metadata, 0o400)?;
         }
         if let Some(entry) = tracked {
             if !self.is_unchanged(&entry, metadata) {
@@ -234,12 +243,12 @@ impl<'a> StatusWalk<'a> {
             && (entry.ino, entry.file_size) == (metadata.ino() as u32, metadata.size() as u32)
             && time(entry.ctime) < self.index_written
     }
-}
 
-/// Gives the owner the permission `bits`, which a command may have taken away.
-fn add_permissions(path: &Path, metadata: &Metadata, bits: u32) -> io::Result<()> {
-    if metadata.is_symlink() || metadata.mode() & bits == bits {
-        return Ok(());
+    /// Gives the owner the permission `bits`, which a command may have taken away.
+    fn add_permissions(&self, path: &Path, metadata: &Metadata, bits: u32) -> io::Result<()> {
+        if metadata.is_symlink() || metadata.mode() & bits == bits {
+            return Ok(());
+        }
+        fs::set_permissions(self.root.join(path), Permissions::from_mode(metadata.mode() | bits))
     }
-    fs::set_permissions(path, Permissions::from_mode(metadata.mode() | bits))
 }

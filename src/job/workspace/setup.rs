@@ -4,6 +4,7 @@
 //! files that the command lists as `inputs`. A command runs again when its stamp differs. Nothing tells what a
 //! command without inputs depends on, so it runs once in each job, and again after any command before it.
 
+use std::collections::HashMap;
 use std::fs;
 
 use anyhow::Result;
@@ -30,6 +31,8 @@ pub(super) struct SetupState {
     target_of_last_run: Option<Oid>,
     /// Whether files from an earlier job's setup are in use.
     is_warm: bool,
+    /// For each list of `inputs`: the last tree that was searched for them, and what was found.
+    found_inputs: HashMap<Vec<String>, (Oid, Vec<String>)>,
 }
 
 impl SetupState {
@@ -148,16 +151,12 @@ impl Workspace {
         self.sandbox.set_stamps(stamps)
     }
 
-    fn stamp(&self, command: &SetupCommand, tree: Oid) -> Result<String> {
+    fn stamp(&mut self, command: &SetupCommand, tree: Oid) -> Result<String> {
         let mut parts = vec![self.runtime.identity()];
         parts.extend(self.config.env.iter().map(|(name, value)| format!("{name}={value}")));
         if !command.inputs().is_empty() {
             let inputs = Patterns::new(command.inputs())?;
-            for (path, blob) in self.repo.files(tree)? {
-                if inputs.covers(&path, false) {
-                    parts.push(format!("{blob} {}", path.display()));
-                }
-            }
+            parts.extend(self.tracked_inputs(command, &inputs, tree)?);
             let root = self.layout.root();
             for path in sandbox::files_to_copy(root, &self.config) {
                 if inputs.covers(&path, false) {
@@ -166,6 +165,23 @@ impl Workspace {
             }
         }
         Ok(text::digest(parts))
+    }
+
+    /// The id and path of each input in `tree`. Most stories change none, and then the tree is not searched again.
+    fn tracked_inputs(&mut self, command: &SetupCommand, inputs: &Patterns, tree: Oid) -> Result<Vec<String>> {
+        let is_current = |searched: Oid| {
+            let changed = self.repo.changed_paths(searched, tree);
+            changed.is_ok_and(|paths| !paths.iter().any(|path| inputs.covers(path, false)))
+        };
+        let found = match self.setup.found_inputs.remove(command.inputs()) {
+            Some((searched, found)) if is_current(searched) => found,
+            _ => {
+                let files = self.repo.files(tree)?.into_iter().filter(|(path, _)| inputs.covers(path, false));
+                files.map(|(path, blob)| format!("{blob} {}", path.display())).collect()
+            }
+        };
+        self.setup.found_inputs.insert(command.inputs().to_vec(), (tree, found.clone()));
+        Ok(found)
     }
 }
 

@@ -29,8 +29,8 @@ impl LocalSandbox {
         if !self.config.agent.env_files.is_empty() {
             self.copy_user_files(state, |path| rules::is_shown(path, &env_files))?;
         }
+        let status = self.take_status(state)?;
         let checkout = state.live.require_checkout()?;
-        let status = self.status(&state.stored)?;
         self.remove(&status.untracked)?;
         self.restore_empty_folders(state)?;
         let hiding = HidingInput {

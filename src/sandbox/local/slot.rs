@@ -52,6 +52,8 @@ pub(super) struct LocalState {
     pub stored: StoredSlotState,
     /// Whether `slot.json` was missing or damaged, so that `stored` says nothing about the files.
     is_unknown: bool,
+    /// What the last check left, as long as no file has changed since. It saves the next step a walk over all files.
+    pub status_after_check: Option<WorktreeStatus>,
 }
 
 impl LocalSandbox {
@@ -96,6 +98,11 @@ impl LocalSandbox {
 
     pub(super) fn status(&self, stored: &StoredSlotState) -> Result<WorktreeStatus> {
         self.worktree.status(&self.ignore.excludes(stored), &self.ignore.keep)
+    }
+
+    /// The status for a step that is about to change the files.
+    pub(super) fn take_status(&self, state: &mut LocalState) -> Result<WorktreeStatus> {
+        state.status_after_check.take().map_or_else(|| self.status(&state.stored), Ok)
     }
 
     /// Removes `paths`, and the folders that this leaves empty.
@@ -232,6 +239,7 @@ impl LocalSandbox {
     pub(super) fn copy_user_files(&self, state: &mut LocalState, is_wanted: impl Fn(&Path) -> bool) -> Result<()> {
         let root = self.runtime.layout.root();
         let dir = self.worktree.dir();
+        state.status_after_check = None;
         for path in untracked_files_to_copy(&self.runtime.repo, root, &self.config, state.live.require_checkout()?)? {
             if !is_wanted(&path) {
                 continue;
@@ -258,6 +266,7 @@ impl LocalSandbox {
         if state.stored.isolated == Some(!isolated) {
             self.worktree.empty()?;
         }
+        state.status_after_check = None;
         self.ensure_worktree(state)?;
         let dir = self.worktree.dir();
         let status = self.status(&state.stored)?;
@@ -282,7 +291,7 @@ impl LocalSandbox {
         let tree = self.runtime.repo.tree_of(checkout.files())?;
         if state.live.written_tree != Some(tree) {
             state.live.written_tree = None;
-            let status = self.status(&state.stored)?;
+            let status = self.take_status(state)?;
             self.remove_check_outputs(state, &status)?;
             self.worktree.refresh_index(&status, self.config.limits.run_size.0)?;
             self.write_out(tree)?;
@@ -315,6 +324,7 @@ impl LocalSandbox {
 
     /// Prepares the worktree for a setup command or a check. Returns its status for a setup command.
     fn before_command(&self, state: &mut LocalState, purpose: Purpose) -> Result<Option<WorktreeStatus>> {
+        state.status_after_check = None;
         let mut before_setup = None;
         if purpose == Purpose::Setup {
             let mut status = self.status(&state.stored)?;
@@ -355,6 +365,8 @@ impl LocalSandbox {
         let changed_tracked = self.worktree.refresh_index(&status, self.config.limits.run_size.0)?;
         if !changed_tracked.is_empty() {
             self.write_out(tree)?;
+        } else if before_setup.is_none() {
+            state.status_after_check = Some(status);
         }
         state.live.written_tree = Some(tree);
         Ok(changed_tracked)
