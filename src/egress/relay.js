@@ -1,9 +1,12 @@
 // The relay: it listens inside a slot's network, and carries each connection to ralphd over stdin and stdout.
 // tunnel.rs describes the frames. The arguments are the ports. It ends when ralphd closes its stdin.
 "use strict";
+const fs = require("fs");
 const net = require("net");
 
-const [READY, OPEN, DATA, END, CLOSE, CREDIT] = [0, 1, 2, 3, 4, 5];
+const [READY, OPEN, DATA, END, CLOSE, CREDIT, UNUSED] = [0, 1, 2, 3, 4, 5, 6];
+// Two states of a socket, as /proc/net/tcp shows them.
+const [TIME_WAIT, LISTEN] = ["06", "0A"];
 const HEADER_LENGTH = 9;
 const WINDOW = 256 * 1024;
 const MAX_CONNECTIONS = 256;
@@ -72,7 +75,21 @@ function openWaiting() {
   }
 }
 
+// Whether no command has left a connection behind. The kernel keeps a port for a minute after its server has ended.
+function isUnused() {
+  const tables = ["/proc/net/tcp", "/proc/net/tcp6"].filter((file) => fs.existsSync(file));
+  const sockets = tables.flatMap((file) => fs.readFileSync(file, "utf8").trim().split("\n").slice(1));
+  const isOver = (line) => {
+    const [, local, remote, state] = line.trim().split(/\s+/);
+    const ports = [local, remote].map((address) => parseInt(address.split(":")[1], 16));
+    return [LISTEN, TIME_WAIT].includes(state) && ports.some((port) => port in waiting);
+  };
+  const hasConnections = connections.size > 0 || Object.values(waiting).some((list) => list.length > 0);
+  return tables.length > 0 && !hasConnections && sockets.every(isOver);
+}
+
 function receive(kind, id, number, data) {
+  if (kind === UNUSED) return send(UNUSED, 0, Number(isUnused()));
   const connection = connections.get(id);
   if (!connection) return;
   const { socket } = connection;

@@ -12,7 +12,7 @@ use std::time::Duration;
 use bytes::{BufMut, Bytes, BytesMut};
 use strum::FromRepr;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream};
-use tokio::sync::{Notify, Semaphore, mpsc};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -26,6 +26,7 @@ pub(super) const MAX_CONNECTIONS: usize = 256;
 const CHUNK: usize = 64 << 10;
 const MAX_QUEUED_FRAMES: usize = 32;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq, FromRepr)]
 #[repr(u8)]
@@ -41,6 +42,8 @@ enum Kind {
     Close,
     /// The number is how many more bytes may be sent.
     Credit,
+    /// The daemon asks whether the network is as a new one would be. The relay's number is 1 if it is.
+    Unused,
 }
 
 fn frame(kind: Kind, id: u32, number: usize, data: &[u8]) -> Bytes {
@@ -77,6 +80,8 @@ struct Shared {
     outgoing: mpsc::Sender<Bytes>,
     connections: Mutex<HashMap<u32, (Arc<Connection>, AbortHandle)>>,
     listener: Mutex<Option<mpsc::Sender<Accepted>>>,
+    /// Who waits for the answer to [`Kind::Unused`].
+    asker: Mutex<Option<oneshot::Sender<bool>>>,
     closed: CancellationToken,
 }
 
@@ -93,7 +98,13 @@ impl Tunnel {
         }
         let (outgoing, mut queued) = mpsc::channel::<Bytes>(MAX_QUEUED_FRAMES);
         let closed = CancellationToken::new();
-        let shared = Arc::new(Shared { outgoing, connections: Mutex::default(), listener: Mutex::default(), closed });
+        let shared = Arc::new(Shared {
+            outgoing,
+            connections: Mutex::default(),
+            listener: Mutex::default(),
+            asker: Mutex::default(),
+            closed,
+        });
         let for_task = shared.clone();
         let task = tokio::spawn(async move {
             let _close = for_task.closed.clone().drop_guard();
@@ -113,6 +124,17 @@ impl Tunnel {
     /// Is cancelled when the relay is gone.
     pub fn closed(&self) -> &CancellationToken {
         &self.shared.closed
+    }
+
+    /// Whether the relay answers that no connection and no taken port is left in its network.
+    pub async fn is_unused(&self) -> bool {
+        let (asker, answer) = oneshot::channel();
+        *lock(&self.shared.asker) = Some(asker);
+        let ask = async {
+            self.shared.outgoing.send(frame(Kind::Unused, 0, 0, &[])).await.ok()?;
+            self.shared.closed.run_until_cancelled(answer).await?.ok()
+        };
+        tokio::time::timeout(ANSWER_TIMEOUT, ask).await == Ok(Some(true))
     }
 
     /// The connections from now on. While nobody listens, each new one is closed at once.
@@ -139,6 +161,10 @@ impl Shared {
             match (kind, connection) {
                 (Kind::Open, None) => self.accept(id, number, &mut tasks)?,
                 (Kind::Ready | Kind::Open, _) => return Err(broken("a frame out of turn")),
+                (Kind::Unused, _) => {
+                    let asker = lock(&self.asker).take().ok_or_else(|| broken("an answer without a question"))?;
+                    let _ = asker.send(number == 1);
+                }
                 // The frame has crossed this side's `Close`.
                 (_, None) => {}
                 (Kind::Data, Some((connection, _))) => connection.receive(&data, false)?,
@@ -280,6 +306,7 @@ mod tests {
             vec![Bytes::from_static(b"not a frame")],
             vec![frame(Kind::Data, 1, u32::MAX as usize, &[])],
             vec![open(1), open(1)],
+            vec![frame(Kind::Unused, 0, 1, &[])],
             vec![open(1), data(WINDOW), data(1)],
             vec![open(1), frame(Kind::End, 1, 0, &[]), data(1)],
             vec![open(1), frame(Kind::Credit, 1, 1, &[])],

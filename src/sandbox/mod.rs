@@ -227,6 +227,11 @@ pub(crate) trait Runtime: Send + Sync {
     /// Those of [`scratch`] slots are left alone.
     async fn sweep(&self) -> Result<usize>;
 
+    /// Ends what it keeps running for the next job. No job may be running.
+    async fn go_idle(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Checks that a sandbox can read `commit`, make a commit, and find `program`.
     async fn probe(&self, commit: Oid, program: Option<&str>) -> Result<()>;
 

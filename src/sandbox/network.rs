@@ -1,5 +1,6 @@
 //! The trait for a slot's own network, with its relay and its services.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -25,7 +26,7 @@ pub struct Link {
 #[async_trait]
 pub trait SlotNetwork: Send + Sync {
     /// Starts the relay, and waits until the services are ready. `cancel` ends that wait with an error.
-    async fn start(&self, cancel: &CancellationToken) -> Result<Link>;
+    async fn start(&self, cancel: &CancellationToken) -> Result<Arc<Link>>;
 
     /// Says which service has ended since it was ready, if one has.
     async fn ended_service(&self) -> Option<Problem>;

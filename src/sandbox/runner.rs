@@ -73,6 +73,11 @@ pub trait Runner: Send + Sync {
     /// Runs a command on the user's terminal, and returns its exit code.
     async fn run_interactive(&self, location: &RunLocation, command: CommandSpec) -> Result<i32, Unavailable>;
 
+    /// Ends what it keeps running for the next job.
+    async fn go_idle(&self) -> Result<(), Unavailable> {
+        Ok(())
+    }
+
     /// Ends this repository's containers or processes, in one slot or in all, and returns their number.
     async fn sweep(&self, slot: Option<usize>) -> Result<usize, Unavailable>;
 }

@@ -37,6 +37,7 @@ use crate::config::Overrides;
 use crate::error::is_transient;
 use crate::events::{EventKind, PauseScope, ShutdownReason};
 use crate::job::{self, Context, JobOutcome, PendingExit, Stalled};
+use crate::process::STOP_GRACE;
 use crate::process::bounded::Bounds;
 use crate::queue::archive::Archived;
 use crate::queue::lock::Lock;
@@ -174,6 +175,9 @@ impl Supervisor<'_> {
             let mut result = TickResult::default();
             let ticked = Bounds::of(GIT_TIMEOUT_IN_TICK).apply_to_sync(|| blocking(|| self.tick(&mut result)));
             self.report_failure(ticked.err(), &mut result);
+            if self.slots.is_idle() {
+                self.let_runtime_go_idle().await;
+            }
             if let Some(reason) = self.check_shutdown(&mut result) {
                 return reason;
             }
@@ -379,6 +383,7 @@ impl Supervisor<'_> {
         if let Some(failure) = result.failure {
             context.events.warn(format!("{failure}; the next start recovers it"));
         }
+        self.let_runtime_go_idle().await;
         if let Err(error) = self.destroy_sandboxes().await {
             context.events.warn(format!("cannot remove the worktrees: {error:#}"));
         }
@@ -387,6 +392,14 @@ impl Supervisor<'_> {
         let not_done = self.progress.count_not_done(ready.map(|entry| &entry.id));
         context.events.emit(EventKind::Stopped { reason: reason.clone(), done: self.progress.done(), not_done });
         RunSummary { reason, not_done }
+    }
+
+    /// What is not ended here ends by itself, so the supervisor does not wait long for the engine.
+    async fn let_runtime_go_idle(&self) {
+        let ended = tokio::time::timeout(STOP_GRACE, self.context.settings().runtime.go_idle()).await;
+        if !matches!(ended, Ok(Ok(()))) {
+            tracing::debug!(?ended, "the runtime has not gone idle");
+        }
     }
 
     /// Removes each slot's worktree, unless it is kept warm for the next daemon or may still hold work.

@@ -172,6 +172,26 @@ fn a_dead_holder_spends_no_attempt_and_loses_no_work() {
 }
 
 #[test]
+fn a_network_is_used_again_until_a_port_is_left_taken_and_ends_when_the_queue_is_empty() {
+    let p = allowing(&WebServer::echo());
+    p.config("workers = 1");
+    // The server closes first, so the kernel keeps its port.
+    let serve = "python3 -c 'import socket as s; a = s.socket(); a.bind((\"\", 8000)); a.listen(); \
+                 b = s.create_connection((\"127.0.0.1\", 8000)); a.accept()[0].close()'";
+    let note = "record holders $(stat -c %y /etc/hosts | tr ' ' _)";
+    p.agent(&format!("{note}; {GET}; get http://x.invalid; is b && {serve}; finish_story"));
+    p.check("fast", &format!("{note}; test ! -e b-S1.txt || {serve}"));
+    p.prd("a", 1);
+    p.prd("b", 1);
+    let daemon = p.start();
+    p.await_log("Nothing more to start: 2 done");
+    assert!(p.containers().is_empty());
+    daemon.stop();
+    let holders = p.records("holders");
+    assert_eq!(holders.iter().map(|holder| *holder == holders[0]).collect::<Vec<_>>(), [true, true, true, false]);
+}
+
+#[test]
 fn doctor_proves_the_isolation() {
     let p = allowing(&WebServer::echo());
     p.check("fast", "true");

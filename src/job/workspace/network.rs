@@ -111,7 +111,7 @@ impl Network {
         }
         let began = Instant::now();
         let started = slot.start(cancel).await;
-        let link = Arc::new(started.inspect_err(|error| self.log.service_failed(&Problem::from_error(error)))?);
+        let link = started.inspect_err(|error| self.log.service_failed(&Problem::from_error(error)))?;
         if !config.services.is_empty() {
             let names: Vec<&String> = config.services.keys().collect();
             self.events.info(format!("Started {} in {}", text::some_of(&names, 8), text::duration(began.elapsed())));

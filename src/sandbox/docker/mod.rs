@@ -3,6 +3,7 @@
 mod accounts;
 mod container;
 pub mod engine;
+mod holders;
 pub mod image;
 mod lending;
 mod network;
@@ -32,6 +33,7 @@ use crate::sandbox::runner::{Engine, RunLocation, Runner};
 use crate::sandbox::scratch::is_scratch;
 use crate::sync::lock;
 use container::{Container, is_name_in_use};
+use holders::KeptHolders;
 use network::DockerNetwork;
 pub use sweep::sweep as sweep_containers;
 use template::{ContainerTemplate, ContainerUser};
@@ -53,6 +55,7 @@ pub struct Docker {
     image: Mutex<PinnedImage>,
     /// Whether the image can run the relay. If not, the default image does.
     has_node: bool,
+    kept_holders: KeptHolders,
 }
 
 /// The image that the daemon started with. It stays in use, so that a rebuild does not change the tools
@@ -75,6 +78,7 @@ impl Docker {
             image_name: settings.image.clone(),
             image,
             has_node: true,
+            kept_holders: KeptHolders::default(),
         })
     }
 
@@ -242,6 +246,10 @@ impl Runner for Docker {
             self.create_and_attach(&format!("{}-terminal-{pid}", self.name(location.slot)), body).await?;
         let code = terminal::run_attached(&container, streams, tty).await;
         container.remove_after(code).await
+    }
+
+    async fn go_idle(&self) -> Result<(), Unavailable> {
+        self.kept_holders.remove_all(&self.engine).await
     }
 
     async fn sweep(&self, slot: Option<usize>) -> Result<usize, Unavailable> {

@@ -18,6 +18,7 @@ use tokio_util::io::StreamReader;
 use tokio_util::sync::CancellationToken;
 
 use super::container::Container;
+use super::holders::{Holder, KeptHolders};
 use super::service::{OutputTail, RunningService};
 use super::{Docker, ROLE_LABEL};
 use crate::config::{Config, NetworkMode};
@@ -25,6 +26,7 @@ use crate::egress::Tunnel;
 use crate::error::{Problem, Unavailable};
 use crate::sandbox::network::{Link, SlotNetwork, interrupted, ready_timeout, relay_error};
 use crate::sandbox::runner::{Engine, repository_id};
+use crate::sandbox::scratch::is_scratch;
 use crate::sync::lock;
 use crate::text;
 
@@ -42,7 +44,10 @@ struct Service {
 
 pub struct DockerNetwork {
     engine: Engine,
+    slot: usize,
     holder: Member,
+    /// `None` if this network's holder is not to be used again.
+    kept_holders: Option<KeptHolders>,
     services: Vec<Service>,
     ready_timeout: Duration,
     may_have_containers: AtomicBool,
@@ -71,14 +76,16 @@ impl DockerNetwork {
         Self {
             engine: docker.engine.clone(),
             services: services.collect(),
+            slot,
             holder: member("network", "", holder),
+            kept_holders: (config.services.is_empty() && !is_scratch(slot)).then(|| docker.kept_holders.clone()),
             ready_timeout: ready_timeout(config),
             may_have_containers: AtomicBool::new(false),
             running: Mutex::default(),
         }
     }
 
-    async fn start_holder(&self) -> Result<Link, Unavailable> {
+    async fn start_holder(&self) -> Result<Arc<Link>, Unavailable> {
         let Member { container_name, request } = &self.holder;
         let holder = Container::create(&self.engine, container_name, request).await?;
         let AttachContainerResults { output, input } = holder.attach(request).await?;
@@ -94,7 +101,13 @@ impl DockerNetwork {
         });
         let tunnel = Tunnel::open(StreamReader::new(frames), input).await;
         let tunnel = tunnel.map_err(|error| relay_error(&text::one_line(&format!("{error} {}", errors.text()))))?;
-        Ok(Link { tunnel, network: format!("container:{}", holder.id()) })
+        let link = Arc::new(Link { tunnel, network: format!("container:{}", holder.id()) });
+        if let Some(kept) = &self.kept_holders {
+            let container_id = holder.id().to_owned();
+            kept.keep(self.slot, Holder { container_id, request: request.clone(), link: link.clone() });
+            self.may_have_containers.store(false, Ordering::SeqCst);
+        }
+        Ok(link)
     }
 
     async fn start_service(
@@ -112,7 +125,7 @@ impl DockerNetwork {
         Ok(Arc::new(running))
     }
 
-    async fn start_all(&self, cancel: &CancellationToken) -> Result<Link, Unavailable> {
+    async fn start_all(&self, cancel: &CancellationToken) -> Result<Arc<Link>, Unavailable> {
         let link = self.start_holder().await?;
         // No start is given up halfway, because the engine could then make its container after the clean-up.
         let started =
@@ -125,8 +138,13 @@ impl DockerNetwork {
 
 #[async_trait]
 impl SlotNetwork for DockerNetwork {
-    async fn start(&self, cancel: &CancellationToken) -> Result<Link> {
+    async fn start(&self, cancel: &CancellationToken) -> Result<Arc<Link>> {
         self.stop().await?;
+        if let Some(kept) = &self.kept_holders
+            && let Some(link) = kept.unused(self.slot, &self.holder.request).await
+        {
+            return Ok(link);
+        }
         self.may_have_containers.store(true, Ordering::SeqCst);
         let started = self.start_all(cancel).await;
         if started.is_err() {

@@ -212,8 +212,9 @@ impl ContainerTemplate {
         &self,
         image: &str,
         network: &str,
-        names: impl Iterator<Item = &'a String>,
+        names: impl ExactSizeIterator<Item = &'a String>,
     ) -> ContainerCreateBody {
+        let has_services = names.len() > 0;
         let hosts = names.map(String::as_str).chain([SLOT_HOST_NAME]).map(|name| format!("{name}:127.0.0.1"));
         let (uid, gid) = self.user.ids();
         let mut request = self.request_without_mounts(image, HOLDER_MEMORY);
@@ -221,6 +222,8 @@ impl ContainerTemplate {
         host.network_mode = Some(network.to_owned());
         host.extra_hosts = Some(hosts.collect());
         host.readonly_rootfs = Some(true);
+        // A holder may still be kept when the runtime is replaced or the daemon is killed.
+        host.auto_remove = Some(!has_services);
         ContainerCreateBody {
             hostname: Some(SLOT_HOST_NAME.into()),
             entrypoint: Some(egress::relay_argv()),

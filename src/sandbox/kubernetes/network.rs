@@ -46,7 +46,7 @@ impl PodNetwork {
 
 #[async_trait]
 impl SlotNetwork for PodNetwork {
-    async fn start(&self, cancel: &CancellationToken) -> Result<Link> {
+    async fn start(&self, cancel: &CancellationToken) -> Result<Arc<Link>> {
         // The other containers start only once the services are ready.
         cancel.run_until_cancelled(self.pod.ready(WORK)).await.ok_or_else(interrupted)??;
         let (name, _) = self.pod.ready(SIDECAR).await?;
@@ -62,7 +62,7 @@ impl SlotNetwork for PodNetwork {
         match Tunnel::open(output, input).await {
             Ok(tunnel) => {
                 *lock(&self.relay) = Some(relay);
-                Ok(Link { tunnel, network: String::new() })
+                Ok(Arc::new(Link { tunnel, network: String::new() }))
             }
             Err(error) => {
                 drop(relay);

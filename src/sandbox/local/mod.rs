@@ -53,6 +53,10 @@ impl Runtime for LocalRuntime {
         Ok(self.runner.sweep(None).await?)
     }
 
+    async fn go_idle(&self) -> Result<()> {
+        Ok(self.runner.go_idle().await?)
+    }
+
     async fn probe(&self, commit: Oid, program: Option<&str>) -> Result<()> {
         if self.is_isolated() {
             probe::probe_container(self, commit, program).await
