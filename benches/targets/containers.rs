@@ -21,7 +21,7 @@ pub fn throughput() -> Result<Vec<Row>> {
         scratch.configure(FINISH_STORY, "")?;
         let folders = [&*scratch.repo, &*scratch.shared];
         let copy = scratch.shared.join("prd.json");
-        for slug in 0..PRDS / 2 {
+        for slug in 0..PRDS / 4 {
             fs::write(&copy, prd(3))?;
             for story in 1..=3 {
                 let env = [
@@ -36,12 +36,14 @@ pub fn throughput() -> Result<Vec<Row>> {
         }
         Ok(())
     };
-    let baseline = timed(|| {
-        std::thread::scope(|scope| {
-            let other = scope.spawn(lane);
-            lane().and(other.join().map_err(|_| anyhow!("a lane panicked"))?)
+    let half_baseline = || {
+        timed(|| {
+            std::thread::scope(|scope| {
+                let other = scope.spawn(lane);
+                lane().and(other.join().map_err(|_| anyhow!("a lane panicked"))?)
+            })
         })
-    })?;
+    };
     let drain = |mode: &str| {
         let scratch = Scratch::new("")?;
         scratch.configure(FINISH_STORY, &format!("workers = 2\nchecks.fast = ['{CHECK}']\nnetwork.mode = '{mode}'"))?;
@@ -50,9 +52,12 @@ pub fn throughput() -> Result<Vec<Row>> {
         }
         timed(|| scratch.drain())
     };
+    // Half of the baseline comes before and half after, so that a machine that slows down favours neither side.
+    let (first_half, host, allowlist) = (half_baseline()?, drain("host")?, drain("allowlist")?);
+    let baseline = first_half + half_baseline()?;
     Ok(vec![
-        Row::ratio("40 PRDs × 3 stories, 2 slots, `host` network", baseline, drain("host")?, 1.05, "≤ 1.05×"),
-        Row::ratio("The same with `allowlist`", baseline, drain("allowlist")?, 0.9, "≤ 0.9×"),
+        Row::ratio("40 PRDs × 3 stories, 2 slots, `host` network", baseline, host, 1.05, "≤ 1.05×"),
+        Row::ratio("The same with `allowlist`", baseline, allowlist, 0.9, "≤ 0.9×"),
     ])
 }
 

@@ -10,7 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use git2::{Index, IndexTime};
+use git2::{Index, IndexTime, Repository, Tree};
 pub use registration::repair_moved_worktrees;
 use status::StatusWalk;
 pub use status::WorktreeStatus;
@@ -18,7 +18,7 @@ pub use status::WorktreeStatus;
 use super::line_endings::{self, is_normalized};
 use super::program::path_from;
 use super::size::Growth;
-use super::trees::{GITLINK, entry};
+use super::trees::{GITLINK, differing_paths, entry, index_entry};
 use super::{Git, Oid, Repo, branch_ref, lfs};
 use crate::error::from_tool_message;
 use crate::files;
@@ -274,7 +274,7 @@ impl Worktree {
             let find_tree = |id: Oid| repo.find_object(id.0, None)?.peel_to_tree();
             let base = find_tree(spec.base)?;
             let mut index = self.index()?;
-            index.read_tree(&find_tree(spec.head)?)?;
+            read_tree(repo, &mut index, &find_tree(spec.head)?)?;
             // A nested repository's commits would be lost with the slot, so its files are taken instead.
             let gitlinks: Vec<_> = index.iter().filter(|indexed| indexed.mode == GITLINK).collect();
             for gitlink in gitlinks {
@@ -314,6 +314,28 @@ pub struct SnapshotSpec<'a> {
     pub keep: &'a Patterns,
     /// The most bytes that the files may add. It is checked before any of them is read.
     pub max_growth: u64,
+}
+
+/// Makes `index` that of `tree`. If they differ in a few files, this is much quicker than building it again.
+fn read_tree(repo: &Repository, index: &mut Index, tree: &Tree<'_>) -> Result<()> {
+    const MAX_UPDATED_FILES: usize = 1000;
+    let indexed = index.write_tree_to(repo).and_then(|id| repo.find_tree(id)).ok();
+    let changed = indexed.and_then(|indexed| differing_paths(repo, Some(&indexed), tree).ok());
+    let Some(changed) = changed.filter(|paths| paths.len() <= MAX_UPDATED_FILES) else {
+        return Ok(index.read_tree(tree)?);
+    };
+    // All removals come first, because a file may have become a folder.
+    for path in &changed {
+        if index.get_path(path, 0).is_some() {
+            index.remove(path, 0)?;
+        }
+    }
+    for path in &changed {
+        if let Some((mode, id)) = entry(tree, path) {
+            index.add(&index_entry(path, mode, id, 0))?;
+        }
+    }
+    Ok(())
 }
 
 /// libgit2 reports a full disk only as text, and that error must be transient.

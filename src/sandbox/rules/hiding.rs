@@ -13,9 +13,9 @@ use crate::sandbox::{AgentInput, CheckoutSpec};
 /// Whether agents must not see the file at `path`. That is true of secrets and of PRD files.
 pub fn is_hidden_from_agents(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_example = name.split('.').any(|part| ["example", "sample", "template", "dist"].contains(&part));
-    let is_secret = name.starts_with(".env") && !is_example;
-    let is_prd = path.starts_with(layout::FOLDER) && name.starts_with("prd-");
+    let is_example = || name.split('.').any(|part| ["example", "sample", "template", "dist"].contains(&part));
+    let is_secret = name.starts_with(".env") && !is_example();
+    let is_prd = name.starts_with("prd-") && path.starts_with(layout::FOLDER);
     is_secret || is_prd
 }
 
