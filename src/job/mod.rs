@@ -141,7 +141,7 @@ impl Job {
         }
         if step != Step::Gate && step != Step::Collect {
             // New work may take long, and the other branches do not wait for it.
-            self.turn.give_up();
+            self.turn.release();
         }
         match step {
             Step::Collect => self.collector().collect_open_run().await?,

@@ -49,12 +49,15 @@ impl Job {
         let is_between_stories = self.record.tips.green == Some(tip)
             && self.record.tips.head.is_some()
             && self.record.steering.unreviewed_from.is_none();
-        let is_target_red = self.context.pauses.current().hold.is_some();
-        if !is_between_stories || is_target_red || self.is_stacked() || self.kind.workflow().is_some() {
+        if !is_between_stories || self.is_stacked() || self.kind.workflow().is_some() {
             return Ok(());
         }
+        // A commit of the owner's may be red, and the story's checks would then fail through no fault of its own.
         let target = self.context.target.known_tip()?;
-        self.branch().merge_target_if_clean(tip, target)?;
+        let checks = self.config.checks.commands(CheckLevel::Gate, None);
+        if self.workspace.has_passed(target, &checks, &self.context.check_cache)? {
+            self.branch().merge_target_if_clean(tip, target)?;
+        }
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::agent::run_errand;
 use super::exit::JobExit;
-use super::workspace::{CachePolicy, CommandKind, CommandResult, ScratchOptions, Workspace};
+use super::workspace::{CachePolicy, CheckFinding, CommandKind, CommandResult, ScratchOptions, Workspace};
 use crate::config::{CheckLevel, Config};
 use crate::control;
 use crate::egress::Refusal;
@@ -48,6 +48,11 @@ impl Trial<'_> {
             Ok(failed.map(|check| check.result))
         };
         let result = run_all.await;
+        for finding in workspace.take_findings() {
+            if let CheckFinding::Flaky(command) = finding {
+                self.events.warn(format!("the check `{command}` is flaky: it failed, and then passed on a rerun"));
+            }
+        }
         workspace.sandbox().destroy().await?;
         match result {
             Ok(Some(failed)) => Ok(Some(explain(&failed, &workspace, &checkout.target))),

@@ -1,8 +1,8 @@
 //! The order in which branches with a conflict land, so that no conflict is resolved twice.
 //!
 //! Suppose that A, B and C all change one file, and A lands. If agents resolved B and C at the same time, C would
-//! conflict again as soon as B had landed. So B takes a turn on that file. Every other branch that changes the file
-//! waits until B has ended, and C is then resolved against both.
+//! conflict again as soon as B had landed. So B takes a turn on that file. C waits until B has ended, and is then
+//! resolved against both. A branch without a conflict waits too if it changes that file.
 //!
 //! A branch waits only for turns that are older than its own, so no two branches wait for each other.
 
@@ -90,7 +90,7 @@ impl Turn {
         let _ = self.turns.0.subscribe().wait_for(is_gone).await;
     }
 
-    pub fn give_up(&mut self) {
+    pub fn release(&mut self) {
         if let Some(number) = self.number.take() {
             self.turns.0.send_modify(|state| drop(state.turns.remove(&number)));
         }
@@ -99,7 +99,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.give_up();
+        self.release();
     }
 }
 

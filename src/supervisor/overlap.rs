@@ -46,6 +46,11 @@ impl Overlaps {
         self.started.insert(id.clone(), StartedJob { time: Instant::now(), branch, tip: None, changed: Vec::new() });
     }
 
+    /// Notes that `id` could not have started anyway, so nobody has overtaken it.
+    pub fn record_other_wait(&mut self, id: &PrdId) {
+        self.waiting_since.remove(id);
+    }
+
     /// Forgets the PRDs that have left the queue.
     pub fn retain(&mut self, entries: &[Entry]) {
         let queued: HashSet<&PrdId> = entries.iter().map(|entry| &entry.id).collect();
@@ -63,17 +68,19 @@ impl Overlaps {
         slots: &Slots,
     ) -> Result<Option<Overlap>> {
         let merge = &context.settings().config.merge;
-        // Waiting helps only if the running PRD lands when it ends. And the owner is waiting for a command's job.
+        // Waiting helps only if the running PRD lands when it ends.
         let lands = matches!(merge.mode, MergeMode::Merge | MergeMode::Squash) && merge.approval == Approval::Never;
-        if !merge.avoid_conflicts || !lands || prd.options.is_some() || prd.named_paths().is_empty() {
+        // The owner is at the terminal for a job such as `ralphd plan`, so it is never held back.
+        let is_from_command = prd.options.is_some();
+        if !merge.avoid_conflicts || !lands || is_from_command || prd.named_paths().is_empty() {
             return Ok(None);
         }
         let mut worst = None;
         for running in slots.entries() {
             let Some(job) = self.started.get_mut(&running.id) else { continue };
             // A PRD never waits for one that has overtaken it, so a stream of later PRDs cannot keep it waiting.
-            let has_overtaken = self.waiting_since.get(id).is_some_and(|since| job.time > *since);
-            if has_overtaken && running.slug() > id.slug.as_str() {
+            let has_started_meanwhile = self.waiting_since.get(id).is_some_and(|since| job.time > *since);
+            if has_started_meanwhile && running.slug() > id.slug.as_str() {
                 continue;
             }
             job.read_changes(context)?;

@@ -251,6 +251,7 @@ impl Scheduler {
         };
 
         if let Some(reason) = self.dependency_wait(entry, &prd, round)? {
+            self.overlaps.record_other_wait(&entry.id);
             return Ok(Admission::Wait(reason.into()));
         }
         if let Some(Overlap { slug, file, is_conflict_likely: true }) = self.overlap(entry, round) {

@@ -99,11 +99,28 @@ fn a_rerun_cannot_pass_on_what_the_first_run_has_left() {
     let p = Project::new();
     p.config("checks.retries = 2\nchecks.fix_attempts = 0\nlimits.iterations = 1");
     p.commit_file(".gitignore", "ignored\n");
-    p.check("fast", "test ! -e a-S1.txt -o -e ignored -o -e untracked || { touch ignored untracked; exit 1; }");
+    p.check("fast", "test ! -e a-S1.txt -o -e ignored -o -e untracked -o -e empty || { touch ignored untracked; mkdir -p empty/too; exit 1; }");
     p.prd("a", 1);
     p.once().exits(1);
     p.assert_landed(&[]);
     assert!(!p.log().contains("flaky"));
+}
+
+#[test]
+fn a_check_that_hangs_is_rerun_only_once() {
+    let p = Project::new();
+    p.config("checks.retries = 3\nlimits.step = '1s'");
+    p.check("fast", "record runs started; hang");
+    p.run(&["check", "--sandbox"]).exits(1).says(&["timed out"]);
+    assert_eq!(p.records("runs").len(), 2);
+}
+
+#[test]
+fn the_check_command_names_a_flaky_check() {
+    let p = Project::new();
+    p.config("checks.retries = 1");
+    p.check("fast", "! first run");
+    p.run(&["check", "--sandbox"]).exits(0).says(&["flaky"]);
 }
 
 #[test]

@@ -139,3 +139,42 @@ fn the_next_story_builds_on_what_has_landed_meanwhile() {
     daemon.wait().exits(0);
     assert_eq!((p.read("routes.txt").as_str(), resolver_runs(&p)), ("home\na\nb\n", 0));
 }
+
+#[test]
+fn a_commit_of_the_owner_that_nobody_has_checked_is_not_taken_in() {
+    let p = Project::new();
+    p.config("checks.fix_attempts = 0");
+    p.check("fast", "test ! -e broken");
+    p.agent("is S1 && { raise started; await go; }; finish_story");
+    p.prd("a", 2);
+    let daemon = p.start_with(&["--once"]);
+    p.await_flag("started");
+    p.commit_file("broken", "");
+    p.raise("go");
+    daemon.wait().exits(1);
+    assert_eq!(p.marks("a"), [true, true]);
+}
+
+#[test]
+fn a_resolved_branch_that_one_fix_does_not_make_green_holds_up_no_other() {
+    let p = Project::new();
+    p.config("workers = 3");
+    p.commit_file("routes.txt", "first\n1\n2\n3\n4\n5\nlast\n");
+    p.check("always", "test ! -e b-S1.txt");
+    p.agent(
+        r#"change() { sed "$1" routes.txt > changed; mv changed routes.txt; }
+        if is resolve; then raise resolving; change '/^[<=>|]\{7\}/d'; commit; exit; fi
+        if is fix; then first fixing || hang; work; commit; exit; fi
+        is a && { await b; change s/first/a/; }
+        is b && { raise b; await landed; change s/first/b/; }
+        is c && { await resolving; change s/last/c/; }
+        finish_story"#,
+    );
+    ["a", "b", "c"].iter().for_each(|slug| p.prd(slug, 1));
+    let daemon = p.start();
+    p.await_state("a", "archived");
+    p.raise("landed");
+    p.await_state("c", "archived");
+    p.assert_state("b", "running");
+    daemon.stop();
+}

@@ -128,8 +128,11 @@ impl MixedRun<'_> {
             return Ok(None);
         }
         let checkout = CheckoutSpec::detached(mixed, &target.name, self.base);
-        let failed =
-            self.workspace.run_checks(&checkout, self.checks, check_cache, CachePolicy::RunAll, self.cancel).await?;
+        let failed = if code == self.base {
+            self.workspace.run_checks_once(&checkout, self.checks, check_cache, self.cancel).await?
+        } else {
+            self.workspace.run_checks(&checkout, self.checks, check_cache, CachePolicy::RunAll, self.cancel).await?
+        };
         // These are about a tree that does not land.
         self.workspace.take_findings();
         Ok(failed.map(|check| check.result))

@@ -59,6 +59,10 @@ impl Job {
             return Err(JobExit::Fail(problem));
         }
 
+        if fixes > 0 {
+            // This branch may never land, so the others wait no longer for it.
+            self.turn.release();
+        }
         self.target_probe().try_first_red(&failed).await?;
 
         if !self.context.repo.is_ancestor(target, head)? {

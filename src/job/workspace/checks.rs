@@ -89,10 +89,16 @@ impl Workspace {
     ) -> StepResult<Option<FailedCheck>> {
         self.checks.failures.clear();
         loop {
-            let failed = self.run_checks_once(checkout, commands, cache, policy, cancel).await?;
-            let failures = failed.as_ref().and_then(|failed| self.checks.failures.get(&failed.result.command));
-            if failures.is_none_or(|failures| *failures > self.config.checks.retries) {
-                return Ok(failed);
+            let Some(failed) = self.run_until_failure(checkout, commands, cache, policy, cancel).await? else {
+                return Ok(None);
+            };
+            // Waiting for a hung check takes long, so it gets one rerun at most.
+            let retries = self.config.checks.retries.min(if failed.result.has_timed_out { 1 } else { u32::MAX });
+            match self.checks.failures.get(&failed.result.command) {
+                Some(rerun) if *rerun <= retries => {
+                    self.events.info(format!("Running the checks again (rerun {rerun} of {retries})"));
+                }
+                _ => return Ok(Some(failed)),
             }
             // A check that passes only on what its first run has left is red in a fresh clone. So that is removed, and
             // with it the outputs of the earlier checks, which therefore run again too.
@@ -102,8 +108,20 @@ impl Workspace {
         }
     }
 
+    /// Runs `commands` with no reruns, for a tree on which they are meant to fail.
+    pub async fn run_checks_once(
+        &mut self,
+        checkout: &CheckoutSpec,
+        commands: &[String],
+        cache: &CheckCache,
+        cancel: &CancellationToken,
+    ) -> StepResult<Option<FailedCheck>> {
+        self.checks.failures.clear();
+        self.run_until_failure(checkout, commands, cache, CachePolicy::RunAll, cancel).await
+    }
+
     /// If all commands are skipped, the sandbox is not touched.
-    async fn run_checks_once(
+    async fn run_until_failure(
         &mut self,
         checkout: &CheckoutSpec,
         commands: &[String],

@@ -57,6 +57,7 @@ pub struct CommandResult {
     pub exit_code: i32,
     /// Why it counts as failed, such as "exit 1".
     pub failure: Option<String>,
+    pub has_timed_out: bool,
     pub changed_tracked_files: Vec<PathBuf>,
     /// The end of its output, without secrets.
     pub output: String,
@@ -222,6 +223,7 @@ impl Workspace {
             command: script.to_owned(),
             exit_code: end.exit.code,
             failure,
+            has_timed_out: end.killed.is_some(),
             changed_tracked_files: end.changed_tracked_files,
             output,
             seconds: started.elapsed().as_secs_f64(),

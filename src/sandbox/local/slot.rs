@@ -277,10 +277,7 @@ impl LocalSandbox {
         }
         self.save(&stored)?;
         self.remove(&plan.remove)?;
-        for folder in status.folders.iter().rev() {
-            // This fails for a folder that is not empty, which must stay.
-            let _ = fs::remove_dir(dir.join(folder));
-        }
+        self.remove_folders_if_empty(&status);
         *state = LocalState { stored, ..LocalState::default() };
         Ok(plan.is_warm)
     }
@@ -306,9 +303,18 @@ impl LocalSandbox {
         self.remove(&status.untracked)?;
         if state.live.has_check_outputs {
             self.remove(&rules::check_outputs(status, &state.live.paths_after_setup, &[]))?;
+            self.remove_folders_if_empty(status);
             state.live.has_check_outputs = false;
         }
         Ok(())
+    }
+
+    /// No commit holds an empty folder. Those of setup are made again before the next command.
+    fn remove_folders_if_empty(&self, status: &WorktreeStatus) {
+        for folder in status.folders.iter().rev() {
+            // This fails for a folder that is not empty, which must stay.
+            let _ = fs::remove_dir(self.worktree.dir().join(folder));
+        }
     }
 
     /// Makes the tracked files those of `tree`, and gives them to the container's user.
