@@ -46,7 +46,9 @@ fn serve() -> Result<SocketAddr> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let address = listener.local_addr()?;
     std::thread::spawn(move || {
-        listener.incoming().flatten().map(|stream| std::thread::spawn(|| answer(stream))).count()
+        for stream in listener.incoming().flatten() {
+            std::thread::spawn(|| answer(stream));
+        }
     });
     Ok(address)
 }
