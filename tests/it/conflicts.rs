@@ -32,6 +32,27 @@ fn a_holds_the_file(settings: &str) -> (Project, Daemon) {
     (p, daemon)
 }
 
+/// `a` has landed, and `b` conflicts with it. `c` changes another line of that file once `b` is being resolved.
+/// Resolving and fixing begin with `before_repair`.
+fn b_conflicts_and_c_follows(p: &Project, before_repair: &str) -> Daemon {
+    p.config("workers = 3");
+    p.commit_file("routes.txt", "first\n1\n2\n3\n4\n5\nlast\n");
+    p.agent(&format!(
+        r#"change() {{ sed "$1" routes.txt > changed; mv changed routes.txt; }}
+        if is resolve; then raise resolving; {before_repair}; change '/^[<=>|]\{{7\}}/d'; commit; exit; fi
+        if is fix; then {before_repair}; work; commit; exit; fi
+        is a && {{ await b; change s/first/a/; }}
+        is b && {{ raise b; await landed; change s/first/b/; }}
+        is c && {{ await resolving; change s/last/c/; }}
+        finish_story"#
+    ));
+    ["a", "b", "c"].iter().for_each(|slug| p.prd(slug, 1));
+    let daemon = p.start();
+    p.await_state("a", "archived");
+    p.raise("landed");
+    daemon
+}
+
 #[test]
 fn branches_that_all_conflict_are_resolved_once_each() {
     let p = with_shared_file("is f && raise all; await all");
@@ -105,20 +126,7 @@ fn a_prd_does_not_wait_for_one_that_has_passed_it() {
 #[test]
 fn a_branch_that_is_being_resolved_is_not_overtaken_on_that_file() {
     let p = Project::new();
-    p.config("workers = 3");
-    p.commit_file("routes.txt", "first\n1\n2\n3\n4\n5\nlast\n");
-    p.agent(
-        r#"change() { sed "$1" routes.txt > changed; mv changed routes.txt; }
-        if is resolve; then raise resolving; await go; change '/^[<=>|]\{7\}/d'; commit; exit; fi
-        is a && { await b; change s/first/a/; }
-        is b && { raise b; await landed; change s/first/b/; }
-        is c && { await resolving; change s/last/c/; }
-        finish_story"#,
-    );
-    ["a", "b", "c"].iter().for_each(|slug| p.prd(slug, 1));
-    let daemon = p.start();
-    p.await_state("a", "archived");
-    p.raise("landed");
+    let daemon = b_conflicts_and_c_follows(&p, "await go");
     p.await_log("for b, which has had a conflict in routes.txt");
     p.prd("d", 1);
     p.await_state("d", "archived");
@@ -158,22 +166,8 @@ fn a_commit_of_the_owner_that_nobody_has_checked_is_not_taken_in() {
 #[test]
 fn a_resolved_branch_that_one_fix_does_not_make_green_holds_up_no_other() {
     let p = Project::new();
-    p.config("workers = 3");
-    p.commit_file("routes.txt", "first\n1\n2\n3\n4\n5\nlast\n");
     p.check("always", "test ! -e b-S1.txt");
-    p.agent(
-        r#"change() { sed "$1" routes.txt > changed; mv changed routes.txt; }
-        if is resolve; then raise resolving; change '/^[<=>|]\{7\}/d'; commit; exit; fi
-        if is fix; then first fixing || hang; work; commit; exit; fi
-        is a && { await b; change s/first/a/; }
-        is b && { raise b; await landed; change s/first/b/; }
-        is c && { await resolving; change s/last/c/; }
-        finish_story"#,
-    );
-    ["a", "b", "c"].iter().for_each(|slug| p.prd(slug, 1));
-    let daemon = p.start();
-    p.await_state("a", "archived");
-    p.raise("landed");
+    let daemon = b_conflicts_and_c_follows(&p, "is resolve || first fixing || hang");
     p.await_state("c", "archived");
     p.assert_state("b", "running");
     daemon.stop();
