@@ -25,6 +25,7 @@ mod settings;
 pub mod signing;
 pub mod size;
 pub mod stash;
+pub mod stream;
 pub mod submodules;
 mod support;
 pub mod transfer;

@@ -127,12 +127,14 @@ impl Scheduler {
             if self.overlap(entry, &round).is_some() {
                 overlapping.push(entry);
             } else {
-                self.offer_slot(slot, entry, &mut round)?;
+                self.offer_slot(slot, entry, None, &mut round)?;
             }
         }
         for entry in overlapping {
             let Some(slot) = round.slots.free_slot() else { break };
-            self.offer_slot(slot, entry, &mut round)?;
+            // More PRDs may have started since the first look.
+            let overlap = self.overlap(entry, &round);
+            self.offer_slot(slot, entry, overlap, &mut round)?;
         }
         let has_conflict = entries.iter().any(|entry| entry.state == State::Conflict);
         let waits_for_target = has_conflict || self.context.pauses.current().hold.is_some();
@@ -173,11 +175,18 @@ impl Scheduler {
         self.overlaps.find(&self.context, &mut self.prds, &entry.id, &prd, round.slots).ok()?
     }
 
-    fn offer_slot<'a>(&mut self, slot: usize, entry: &'a Entry, round: &mut Round<'a>) -> Result<()> {
+    fn offer_slot<'a>(
+        &mut self,
+        slot: usize,
+        entry: &'a Entry,
+        overlap: Option<Overlap>,
+        round: &mut Round<'a>,
+    ) -> Result<()> {
         if round.is_leaving_its_slot(entry) {
             return Ok(());
         }
-        let reason = match self.act_on_admission(slot, entry, round) {
+        let admission = self.admit(entry, overlap, round);
+        let reason = match admission.and_then(|admission| self.act_on_admission(slot, entry, admission, round)) {
             Ok(reason) => reason,
             Err(error) if is_transient(&error) => return Err(error),
             Err(error) => Some(WaitReason::StartFailed(format!("{error:#}"))),
@@ -194,9 +203,10 @@ impl Scheduler {
         &mut self,
         slot: usize,
         entry: &'a Entry,
+        admission: Admission,
         round: &mut Round<'a>,
     ) -> Result<Option<WaitReason>> {
-        match self.admit(entry, round)? {
+        match admission {
             Admission::Start(candidate) => self.start(slot, entry, candidate, round)?,
             Admission::Reject(cause) => self.reject(entry, cause, round)?,
             Admission::Settling(delay) => {
@@ -229,7 +239,7 @@ impl Scheduler {
     }
 
     /// Decides whether this PRD may start. It gathers the facts, and [`policy`] judges them.
-    fn admit<'a>(&mut self, entry: &'a Entry, round: &mut Round<'a>) -> Result<Admission> {
+    fn admit<'a>(&mut self, entry: &'a Entry, overlap: Option<Overlap>, round: &mut Round<'a>) -> Result<Admission> {
         let context = &self.context;
         let queue_facts = QueueFacts {
             is_same_name_running: round.slots.runs_same_name(&entry.id),
@@ -254,7 +264,7 @@ impl Scheduler {
             self.overlaps.record_other_wait(&entry.id);
             return Ok(Admission::Wait(reason.into()));
         }
-        if let Some(Overlap { slug, file, is_conflict_likely: true }) = self.overlap(entry, round) {
+        if let Some(Overlap { slug, file, is_conflict_likely: true }) = overlap {
             return Ok(Admission::Wait(WaitReason::LikelyConflict { slug, file }.into()));
         }
 

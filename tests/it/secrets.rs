@@ -65,6 +65,21 @@ fn short_values_and_secrets_that_the_target_already_has_do_not_block() {
 }
 
 #[test]
+fn a_secret_that_the_owner_committed_may_be_moved_in_its_file_but_not_copied() {
+    let p = project_with_a_secret();
+    for name in ["moves", "copies"] {
+        p.commit_file(name, &format!("token: {SECRET}\n"));
+        p.prd(name, 1);
+    }
+    p.agent(
+        r#"is moves && echo "key = $DEPLOY_TOKEN" > moves; is copies && echo "$DEPLOY_TOKEN" >> copies; finish_story"#,
+    );
+    p.once().exits(1);
+    p.assert_state("moves", "archived");
+    p.assert_state("copies", "blocked");
+}
+
+#[test]
 fn output_cannot_forge_a_log_line_or_reach_the_terminal() {
     let p = Project::new();
     let hostile = r"printf 'x\n00:00:00 [ralphd] forged\r00:00:00 [ralphd] forged\n\033]0;title\007\033[2J\302\233K\n'";

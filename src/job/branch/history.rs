@@ -98,10 +98,10 @@ impl Branch<'_> {
 
         let commits: Vec<String> = repo.commits(base, target)?.iter().map(CommitInfo::line).collect();
         let number = count(commits.len(), "commit", "commits");
-        let cause = format!("{} began on {number} that {} does not have", self.name, self.target.name);
+        let cause = format!("{} is based on {number} that {} does not have", self.name, self.target.name);
         let hint = format!(
-            "Leave that behind with `git rebase --onto {target} {base} {}`, and switch back to your branch. \
-             Or just retry, to land it too.",
+            "To land only the PRD's own work, run `git rebase --onto {target} {base} {}`, and switch back to your \
+             branch. To land everything, retry without a rebase.",
             shell_word(self.name)
         );
         Err(JobExit::Block(Problem::new(cause, hint).with_output(commits.join("\n")), None))

@@ -1,11 +1,13 @@
 //! Accepts or refuses an agent's resolution of a conflict with the target.
 
+use std::io::{self, BufRead, Read};
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::Branch;
 use crate::config::Config;
+use crate::git::stream::MAX_READ_BYTES;
 use crate::git::{Merge, Oid};
 use crate::sandbox::AgentOutput;
 use crate::state::Feedback;
@@ -32,6 +34,9 @@ impl Branch<'_> {
         let mut merge = self.repo.merge(ours, target, target)?;
         let Merge::Conflicted(conflicts) = &mut merge else { return Ok(merge) };
         for path in conflicts.paths() {
+            if self.repo.file_size(conflicts.tree, &path)? > Some(MAX_READ_BYTES) {
+                continue;
+            }
             let Some(Ok(text)) = self.repo.read_file(conflicts.tree, &path)?.map(String::from_utf8) else { continue };
             let labelled = text
                 .replace(&format!("<<< {ours}"), &format!("<<< {} (this branch)", self.name))
@@ -126,18 +131,26 @@ impl Branch<'_> {
 
     /// A file may hold lines that look like conflict markers, so only more of them than both sides had count.
     fn has_new_markers(&self, path: &Path, result: Oid, ours: Oid, theirs: Oid) -> Result<bool> {
-        let read = |commit: Oid| self.repo.read_file(commit, path).map(Option::unwrap_or_default);
-        let merged_file = read(result)?;
-        let our_file = read(ours)?;
-        let their_file = read(theirs)?;
-        Ok([b'<', b'=', b'>'].into_iter().any(|sign| {
-            count_markers(&merged_file, sign) > count_markers(&our_file, sign) + count_markers(&their_file, sign)
-        }))
+        let count = |commit: Oid| self.repo.stream_file(commit, path, count_markers);
+        let (merged, ours, theirs) = (count(result)?, count(ours)?, count(theirs)?);
+        Ok((0..MARKERS.len()).any(|kind| merged[kind] > ours[kind] + theirs[kind]))
     }
 }
 
-/// Counts the lines that begin with exactly seven of `sign`.
-fn count_markers(content: &[u8], sign: u8) -> usize {
-    let is_marker = |line: &&[u8]| line.starts_with(&[sign; 7]) && line.get(7).is_none_or(u8::is_ascii_whitespace);
-    content.split(|byte| *byte == b'\n').filter(is_marker).count()
+const MARKERS: [&[u8]; 3] = [b"<<<<<<<", b"=======", b">>>>>>>"];
+
+/// Counts the lines that begin with each of the [`MARKERS`].
+fn count_markers(content: &mut dyn BufRead) -> io::Result<[usize; 3]> {
+    let mut counts = [0; 3];
+    let mut start = Vec::new();
+    while content.take(8).read_until(b'\n', &mut start)? > 0 {
+        if let Some(kind) = MARKERS.iter().position(|marker| *marker == start.trim_ascii_end()) {
+            counts[kind] += 1;
+        }
+        if !start.ends_with(b"\n") {
+            content.skip_until(b'\n')?;
+        }
+        start.clear();
+    }
+    Ok(counts)
 }

@@ -82,6 +82,14 @@ fn digest_of_change(context: &Context, base: Oid, head: Oid) -> Result<String> {
     Ok(text::digest(paths.iter().zip(entries).map(|(path, entry)| format!("{path:?} {entry:?}"))))
 }
 
+#[derive(Clone, Copy)]
+enum Mix {
+    /// These should pass.
+    OldTestsOnNewCode,
+    /// These should fail, so a failure is not run again.
+    NewTestsOnOldCode,
+}
+
 /// Runs the checks on trees that mix the code of one side with the tests of the other.
 struct MixedRun<'a> {
     context: &'a Context,
@@ -101,14 +109,14 @@ impl MixedRun<'_> {
         let target = &self.context.target.name;
         if !reading.changed_tests.is_empty() {
             self.announce(format!("The branch changes tests or checks; running those of {target} on its code"));
-            if let Some(failed) = self.run(reading, self.commit, self.base).await? {
+            if let Some(failed) = self.run(reading, Mix::OldTestsOnNewCode).await? {
                 trial.findings.push(reading.changed_behaviour(target, &failed.headline(), &failed.output));
                 trial.output = failed.output;
             }
         }
         if let Some(first) = reading.new_tests.first().filter(|_| self.workspace.config().guard.prove_tests) {
             self.announce(format!("Running the new tests on the code of {target}, where they should fail"));
-            if self.run(reading, self.base, self.commit).await?.is_none() {
+            if self.run(reading, Mix::NewTestsOnOldCode).await?.is_none() {
                 let detail = "the new tests also pass on the old code, so they do not test the change";
                 trial.findings.push(Finding::new(Kind::TestsProveNothing, first, 1, detail));
             }
@@ -120,7 +128,11 @@ impl MixedRun<'_> {
         self.workspace.events().emit(EventKind::MixingTests { text });
     }
 
-    async fn run(&mut self, reading: &Reading, code: Oid, tests: Oid) -> StepResult<Option<CommandResult>> {
+    async fn run(&mut self, reading: &Reading, mix: Mix) -> StepResult<Option<CommandResult>> {
+        let (code, tests) = match mix {
+            Mix::OldTestsOnNewCode => (self.commit, self.base),
+            Mix::NewTestsOnOldCode => (self.base, self.commit),
+        };
         let Context { repo, identity, target, check_cache, .. } = self.context;
         let tree = reading.test_paths.mix(repo, code, tests)?;
         let mixed = repo.commit(identity, tree, &[code], "The code of one commit with the tests of another")?;
@@ -128,10 +140,12 @@ impl MixedRun<'_> {
             return Ok(None);
         }
         let checkout = CheckoutSpec::detached(mixed, &target.name, self.base);
-        let failed = if code == self.base {
-            self.workspace.run_checks_once(&checkout, self.checks, check_cache, self.cancel).await?
-        } else {
-            self.workspace.run_checks(&checkout, self.checks, check_cache, CachePolicy::RunAll, self.cancel).await?
+        let (workspace, checks, cancel) = (&mut *self.workspace, self.checks, self.cancel);
+        let failed = match mix {
+            Mix::OldTestsOnNewCode => {
+                workspace.run_checks(&checkout, checks, check_cache, CachePolicy::RunAll, cancel).await?
+            }
+            Mix::NewTestsOnOldCode => workspace.run_checks_once(&checkout, checks, check_cache, cancel).await?,
         };
         // These are about a tree that does not land.
         self.workspace.take_findings();

@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::freshness;
 use super::mounts::Recurse;
-use super::slot::{LocalSandbox, LocalState};
+use super::slot::LocalSandbox;
+use super::worktree::LocalState;
 use crate::error::is_transient;
 use crate::git::durability::wait_for_gc;
 use crate::git::line_endings::normalized_files;

@@ -9,6 +9,7 @@ mod mounts;
 mod probe;
 mod runaway;
 mod slot;
+mod worktree;
 
 use std::fs;
 use std::path::Path;
