@@ -2,6 +2,7 @@
 //!
 //! These names are only one sign. The structure of the file decides where a heading is not known.
 
+use super::numbering::Numbering;
 use super::outline::{LineKind, MarkdownLine, Topic, item_end};
 use super::status;
 use crate::prd::words::fold;
@@ -67,7 +68,9 @@ fn by_name(name: &str) -> Option<Topic> {
 fn named_by(line: &MarkdownLine) -> Option<Topic> {
     let title = line.numbering.as_ref().map_or(line.text, |numbering| numbering.title);
     let title = title.trim_end_matches(status::OWN_MARK);
-    if line.numbering.as_ref().is_some_and(|it| it.word == "checkpoint" && it.number.starts_with(char::is_alphabetic)) {
+    // "Checkpoint A" and a bare "Checkpoint 2" close a phase. "Checkpoint 2: Login" is a phase itself.
+    let closes_phase = |it: &Numbering| it.number.starts_with(char::is_alphabetic) || fold(title).is_empty();
+    if line.numbering.as_ref().is_some_and(|it| it.word == "checkpoint" && closes_phase(it)) {
         return Some(Topic::Criteria);
     }
     let (name, remark) = title.split_once(['(', '（']).unwrap_or((title, ""));

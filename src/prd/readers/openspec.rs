@@ -16,7 +16,7 @@ pub fn read(file: &Markdown) -> Reading {
             in_their_group += 1;
         }
     }
-    // OpenSpec counts every box as a task, also under a heading like "Verification".
-    let tasks = file.checklist(|_| true);
+    // A numbered box is a task even under a heading like "Verification". Other boxes there are only checks.
+    let tasks = file.checklist(|line| line.number().is_some() || !line.is_never_work());
     (in_their_group * 2 > tasks.len()).then(|| file.read_stories(tasks))
 }

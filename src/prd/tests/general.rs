@@ -76,6 +76,22 @@ fn a_reading_with_a_rival_is_a_guess_that_names_the_lines() {
 }
 
 #[test]
+fn a_box_that_lacks_the_signs_of_the_other_tasks_is_a_guess() {
+    assert_guess(
+        "## High priority\n- [x] a\n## Vaatimukset\n- [« |x»] b\n",
+        "+a, b",
+        "the box on line 4 is read as work",
+    );
+    assert_guess("- [x] 1. a\n- [x] 2. b\n## Vaatimukset\n- [« |x»] c\n", "+a, +b, c", "line 4");
+}
+
+#[test]
+fn a_bare_checkpoint_holds_the_criteria_of_its_phase() {
+    let phase = |n, title| format!("## Phase {n}: x\n- [« |x»] {n}.1 {title}\n### Checkpoint {n}\n- [ ] It runs\n");
+    assert_shape("md", &(phase(1, "a") + &phase(2, "b")), "a, b");
+}
+
+#[test]
 fn doing_what_the_warning_says_settles_the_reading() {
     assert_sure("## Task 1: a\n- [x] c\n## Tasks\n- [« |x»] d\n", "+a, d");
     assert_sure("## Task 1: a\n- [x] c\n## Notes\n- [ ] d\n", "+a");

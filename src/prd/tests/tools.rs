@@ -29,6 +29,7 @@ fn kiro_marks_a_task_with_its_sub_tasks() {
 fn openspec_has_every_box_of_its_groups_as_a_story() {
     let tasks = "## 1. Setup\n- [x] 1.1 a\n- [« |x»] 1.2 b\n  - [« |x»] 1.2.1 c\n## 2. Verification\n- [« |x»] 2.1 d\n";
     assert_read_by("OpenSpec", "md", tasks, "+a, b, d");
+    assert_read_by("OpenSpec", "md", &format!("{tasks}## Validation checklist\n- [ ] It builds\n"), "+a, b, d");
 }
 
 #[test]

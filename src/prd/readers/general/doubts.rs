@@ -108,16 +108,20 @@ fn among_stories(plan: &Plan, stories: &Blocks) -> Blocks {
     boxes
 }
 
-/// The stories that may be advice or checks. Beside phases or much text, those are all that are in no list of tasks.
+/// The stories that may be advice or checks. A box under an unknown heading is sure only if it has the signs of work
+/// that other boxes have: a phase around it, a number, or a heading like "Tasks".
 fn unsure_boxes(plan: &Plan, stories: &Blocks) -> Blocks {
-    let is_document = plan.is_document();
     let is_in_phase = |item: &Range<usize>| {
         plan.series.iter().any(|series| series.is_work && is_inside(&series.sections, item.start))
     };
-    let has_phases = stories.iter().any(is_in_phase);
+    let has_sign = |item: &Range<usize>| {
+        let line = plan.first_line(item);
+        is_in_phase(item) || line.number().is_some() || line.topic == Some(Topic::Tasks)
+    };
+    let needs_sign = plan.is_document() || stories.iter().any(has_sign);
     let is_unsure = |item: &&Range<usize>| match plan.first_line(item).topic {
         Some(Topic::Supporting) => true,
-        None => (is_document || has_phases) && !is_in_phase(item),
+        None => needs_sign && !has_sign(item),
         Some(_) => false,
     };
     stories.iter().filter(is_unsure).cloned().collect()
