@@ -29,7 +29,7 @@ const NAMES: [(Topic, &str); 8] = [
     ),
     (
         Topic::Done,
-        "done completed* finished recentlycompleted alreadydone implemented resolved completado* concluído* erledigt \
+        "done completed* finished recentlycompleted recentchanges changelog alreadydone implemented resolved completado* concluído* erledigt \
          terminé* выполнено 已完成* 完了 完了済み 완료",
     ),
     (Topic::NextSteps, "nextsteps next nextactions immediatenextsteps followups próximospasos próximospassos 下一步*"),

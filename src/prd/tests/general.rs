@@ -92,6 +92,27 @@ fn a_bare_checkpoint_holds_the_criteria_of_its_phase() {
 }
 
 #[test]
+fn future_work_beside_nothing_but_a_log_is_the_plan() {
+    for log in ["Completed milestones", "Recent changes"] {
+        assert_guess(&format!("## {log}\n- [x] a\n## Future roadmap\n- [« |x»] b\n"), "+a, b", "line 4");
+    }
+}
+
+#[test]
+fn steps_that_have_the_marks_are_the_stories_and_not_their_phases() {
+    let own = "«| **[COMPLETE]**»";
+    assert_sure(&format!("## Phase 1: x\n### ✅ 1. a\n### 2. b{own}\n## Phase 2: y\n### 3. c{own}\n"), "+a, b, c");
+    assert_guess(&format!("## Phase 1: a{own}\n### x ✅\n## Phase 2: b{own}\n"), "a, b", "may only group");
+}
+
+#[test]
+fn a_checklist_beside_the_phases_does_not_replace_them() {
+    let own = "«| **[COMPLETE]**»";
+    let phases = format!("## Implementation phases\n### Phase 1: a{own}\nText\n### Phase 2: b{own}\nText\n");
+    assert_guess(&format!("{phases}### Smoke test\n- [ ] c\n"), "a, b", "line 7");
+}
+
+#[test]
 fn doing_what_the_warning_says_settles_the_reading() {
     assert_sure("## Task 1: a\n- [x] c\n## Tasks\n- [« |x»] d\n", "+a, d");
     assert_sure("## Task 1: a\n- [x] c\n## Notes\n- [ ] d\n", "+a");

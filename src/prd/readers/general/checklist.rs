@@ -15,7 +15,17 @@ pub fn work_boxes(file: &Markdown) -> Blocks {
     };
     let boxes = file.checklist(|_| true);
     let lists = boxes.chunk_by(|above, below| above.end == below.start).filter(|list| !list.iter().all(is_question));
-    lists.flatten().filter(|item| !file.lines[item.start].is_never_work()).cloned().collect()
+    let (work, rest): (Blocks, Blocks) =
+        lists.flatten().cloned().partition(|item| !file.lines[item.start].is_never_work());
+    let has_topic = |item: &Range<usize>, topic| file.lines[item.start].topic == Some(topic);
+    if work.is_empty() || !work.iter().all(|item| has_topic(item, Topic::Done)) {
+        return work;
+    }
+    // In a file that lists only what is done and what is to come, the future work is the plan.
+    let mut work: Blocks =
+        work.into_iter().chain(rest.into_iter().filter(|item| has_topic(item, Topic::Future))).collect();
+    work.sort_by_key(|item| item.start);
+    work
 }
 
 pub fn stories(plan: &Plan) -> Blocks {

@@ -42,8 +42,11 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks) -> Vec<Diagnostic> {
     }
     match basis {
         Basis::Labels if !is_settled => doubts.push((Doubt::MaybeGroup, unsure_labels(plan, stories))),
-        Basis::Series => doubts
-            .extend([(Doubt::MaybeNoWork, repeats(plan, stories)), (Doubt::MaybeGroup, lone_lists(plan, stories))]),
+        Basis::Series => doubts.extend([
+            (Doubt::MaybeNoWork, repeats(plan, stories)),
+            (Doubt::MaybeGroup, lone_lists(plan, stories)),
+            (Doubt::MaybeGroup, marked_only_inside(plan, stories)),
+        ]),
         Basis::Boxes => doubts.extend([
             (Doubt::SetAside, among_stories(plan, stories)),
             (Doubt::SetAside, left(&listed_steps(plan))),
@@ -73,7 +76,7 @@ fn explain(plan: &Plan, doubt: Doubt, blocks: &Blocks, stories: &Blocks) -> Opti
     let (effect, hint) = match doubt {
         Doubt::SetAside => (format!("set aside, and the stories start on {}", lines_of(stories)), MOVE),
         Doubt::MaybeNoWork => ("read as work, but may be only notes or checks".to_owned(), MOVE),
-        Doubt::MaybeGroup => ("read as work, but may only group the boxes below".to_owned(), ADD_BOXES),
+        Doubt::MaybeGroup => ("read as work, but may only group the tasks below".to_owned(), ADD_BOXES),
         Doubt::MaybeStory => ("not read as work, but the boxes below are".to_owned(), ADD_BOXES),
         Doubt::Unmarked => ("read as work, although nothing marks a task there".to_owned(), ADD_BOXES),
     };
@@ -120,7 +123,7 @@ fn unsure_boxes(plan: &Plan, stories: &Blocks) -> Blocks {
     };
     let needs_sign = plan.is_document() || stories.iter().any(has_sign);
     let is_unsure = |item: &&Range<usize>| match plan.first_line(item).topic {
-        Some(Topic::Supporting) => true,
+        Some(Topic::Supporting | Topic::Future) => true,
         None => needs_sign && !has_sign(item),
         Some(_) => false,
     };
@@ -159,4 +162,11 @@ fn repeats(plan: &Plan, stories: &Blocks) -> Blocks {
 fn lone_lists(plan: &Plan, stories: &Blocks) -> Blocks {
     let with_boxes: Blocks = stories.iter().filter(|story| holds_any(story, &plan.boxes)).cloned().collect();
     if with_boxes.len() < stories.len() { with_boxes } else { Vec::new() }
+}
+
+/// The sections that have no status, although a heading inside them has one.
+fn marked_only_inside(plan: &Plan, stories: &Blocks) -> Blocks {
+    let has_status =
+        |index: usize| plan.file.lines[index].level().is_some() && plan.file.has_status(plan.file.block(index));
+    stories.iter().filter(|story| !has_status(story.start) && (*story).clone().any(has_status)).cloned().collect()
 }

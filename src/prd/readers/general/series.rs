@@ -83,16 +83,25 @@ fn judge(file: &Markdown, mut sections: Blocks) -> Option<Series> {
 
 /// The sections of the likeliest series, unless the boxes in them are the work.
 pub fn stories(plan: &Plan) -> Blocks {
-    let Some(Series { sections, .. }) =
-        plan.series.first().filter(|series| series.is_work && series.sections.len() > 1)
-    else {
+    let Some(likeliest) = plan.series.first().filter(|series| series.is_work && series.sections.len() > 1) else {
         return Vec::new();
     };
+    // If the author marks the steps and not the phases around them, the steps are the stories.
+    let is_marked = |series: &Series| series.sections.iter().any(|section| plan.file.has_status(section.clone()));
+    let is_in_every_phase = |series: &Series| likeliest.sections.iter().all(|phase| holds_any(phase, &series.sections));
+    let sections =
+        &plan.series.iter().find(|series| is_marked(series) && is_in_every_phase(series)).unwrap_or(likeliest).sections;
     let with_boxes = sections.iter().filter(|section| holds_any(section, &plan.boxes)).count();
     // A list of tasks, or a box for each phase, says more than the headings do.
     let is_other_task = |item: &Range<usize>| {
         let line = plan.first_line(item);
-        let is_task = line.topic == Some(Topic::Tasks) || word_of(line).is_some_and(|word| is_one_of(word, WORK_WORDS));
+        // Under "Implementation phases", a sibling of the phases has their topic without being a list of tasks.
+        let heading = plan.file.lines[..item.start].iter().rfind(|line| line.level().is_some());
+        let first = plan.first_line(&sections[0]);
+        let is_sibling =
+            heading.is_some_and(|it| !it.names_topic && it.level() == first.level() && it.topic == first.topic);
+        let is_task = (line.topic == Some(Topic::Tasks) && !is_sibling)
+            || word_of(line).is_some_and(|word| is_one_of(word, WORK_WORDS));
         // A list at the end of the file may stand under the last section by accident.
         let is_appended =
             sections.last().is_some_and(|last| last.contains(&item.start) && plan.first_line(last).topic != line.topic);
