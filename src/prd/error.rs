@@ -44,7 +44,7 @@ impl PrdError {
 /// A parser's error or warning. It has an offset in the decoded text, but no file name or line number yet.
 #[derive(Clone, Debug)]
 pub(super) struct Diagnostic {
-    offset: Option<usize>,
+    pub offset: Option<usize>,
     cause: String,
     hint: String,
     /// Whether it says that the file can be read in another way too.

@@ -36,7 +36,9 @@ pub enum Topic {
     /// Tests, documents and the like. They are work in a list of tasks, and advice in a plan that has its own phases.
     Supporting,
     Criteria,
-    /// Background, prerequisites and open questions.
+    /// The overview, prerequisites and open questions.
+    Background,
+    /// All that stands under the heading "Notes". It is how an author says for sure that something is no work.
     Notes,
     /// What a person has to do.
     Manual,
@@ -76,6 +78,8 @@ pub struct MarkdownLine<'a> {
     pub topic: Option<Topic>,
     /// Whether the line names its topic itself, as the heading "Tasks" does.
     pub names_topic: bool,
+    /// The index of the nearest heading above the line, or of the label of its list.
+    pub heading: Option<usize>,
 }
 
 /// The codes before a line that was copied from a terminal with its colour.
@@ -104,6 +108,7 @@ impl<'a> MarkdownLine<'a> {
             numbering: None,
             topic: None,
             names_topic: false,
+            heading: None,
         };
         if kind == LineKind::Prose {
             line.skip(COLOUR.find(line.text).map_or(0, |codes| codes.end()));
@@ -175,7 +180,7 @@ impl<'a> MarkdownLine<'a> {
 
     /// Whether it is in a part that holds no work, such as the criteria or the open questions.
     pub fn is_never_work(&self) -> bool {
-        matches!(self.topic, Some(Topic::Criteria | Topic::Notes | Topic::Manual | Topic::Future))
+        matches!(self.topic, Some(Topic::Criteria | Topic::Background | Topic::Notes | Topic::Manual | Topic::Future))
     }
 
     pub fn is_prose(&self) -> bool {

@@ -48,6 +48,10 @@ fn tag(line: &MarkdownLine) -> Option<(Range<usize>, StatusMark)> {
     tags.last()
 }
 
+pub fn starts_with_tag(line: &MarkdownLine) -> bool {
+    tag(line).is_some_and(|(range, _)| range.start == 0)
+}
+
 /// The status that the words `written`, at the offset `start`, stand for.
 fn from_words(written: &str, start: usize, default_done_word: &str) -> Option<StatusMark> {
     let edit = Edit::replace(start..start + written.len(), words::done_word(written, default_done_word));

@@ -16,13 +16,15 @@ const NAMES: [(Topic, &str); 8] = [
     ),
     (
         Topic::Future,
-        "future* *futurework *futureenhancements *futureimprovements later someday* maybe* icebox stretch* deferred* \
-         postmvp* postlaunch* nicetohave* outofscope* nongoals* notinscope potential* ideas wishlist *futuras *futuro \
+        "future* *futurework *futureenhancements *futureimprovements later someday* maybe* icebox stretch* deferred \
+         deferredwork deferreditems deferredtasks deferredfeatures deferredto* postmvp* postlaunch* nicetohave* \
+         outofscope* nongoals* notinscope notdoing potentialfuture* potentialimprovements potentialenhancements \
+         potentialfeatures ideas wishlist *futuras *futuro später \
          未来* 将来* 今後* 后续* 향후* будущ*",
     ),
     (
         Topic::Criteria,
-        "*criteria *criterion acceptance* definitionofdone* donewhen *successmetrics verification verificationchecklist \
+        "*criteria *criterion acceptance* definitionofdone* donewhen donemeans *successmetrics verification verificationchecklist \
          verificationsteps verificationplan automatedverification finalverification validation validationchecklist verify \
          checkpoint qualitygates testplan testingchecklist testchecklist qachecklist reviewchecklist criterios* critérios* \
          critères* *kriterien критери* 验收* 驗收* *完了条件 *受け入れ条件 *受け入れ基準 成功* 완료조건 완료기준",
@@ -43,9 +45,10 @@ const NAMES: [(Topic, &str); 8] = [
          *任务 *任务列表 *任务清单 *步骤 *步骤清单 *计划 *任務 *步驟 *步驟清單 *計畫 *路线图 *タスク *タスク一覧 *手順 *ステップ 작업목록 할일 구현순서 구현단계",
     ),
     (
-        Topic::Notes,
+        Topic::Background,
         "*notes *questions *prerequisites prereqs *assumptions risks* *overview introduction *summary background context \
          *goals goal scope *requirements *architecture references resources problem problemstatement constraints \
+         beforeyoustart requisitosprevios preguntas* offenefragen \
          *decisions *considerations *principles appendix* *contents currentstate* 背景* *概述 *概要 *目标 *目標 개요 resumen objetivo* обзор 前提条件 注意事项",
     ),
     (
@@ -66,6 +69,9 @@ fn by_name(name: &str) -> Option<Topic> {
 
 /// The topic that a heading or a label names by itself.
 fn named_by(line: &MarkdownLine) -> Option<Topic> {
+    if line.level().is_some() && fold(line.text) == "notes" {
+        return Some(Topic::Notes);
+    }
     let title = line.numbering.as_ref().map_or(line.text, |numbering| numbering.title);
     let title = title.trim_end_matches(status::OWN_MARK);
     // "Checkpoint A" and a bare "Checkpoint 2" close a phase. "Checkpoint 2: Login" is a phase itself.
@@ -86,9 +92,11 @@ fn named_by(line: &MarkdownLine) -> Option<Topic> {
         .or(topic)
 }
 
-/// Whether the line is like `Phase 2` or `US-1`.
+/// Whether the line is like `Phase 2`, `US-1` or `[TODO] Login`.
 fn is_step(line: &MarkdownLine) -> bool {
-    line.checkbox.is_some() || line.numbering.as_ref().is_some_and(|numbering| !numbering.word.is_empty())
+    line.checkbox.is_some()
+        || status::starts_with_tag(line)
+        || line.numbering.as_ref().is_some_and(|numbering| !numbering.word.is_empty())
 }
 
 /// Gives each line the topic of the nearest heading or label that has one.
@@ -97,6 +105,7 @@ pub fn assign(lines: &mut [MarkdownLine]) {
     let mut open: Vec<usize> = Vec::new();
     for index in 0..lines.len() {
         let Some(level) = lines[index].level() else {
+            lines[index].heading = open.last().copied();
             lines[index].topic = open.last().and_then(|heading| lines[*heading].topic);
             continue;
         };
@@ -106,29 +115,33 @@ pub fn assign(lines: &mut [MarkdownLine]) {
         // In a phase, "3.2 Security requirements" and "3.3 Verification" are steps like their neighbours.
         let is_in_step =
             line.numbering.is_some() && !is_step(line) && open.iter().any(|heading| is_step(&lines[*heading]));
-        let is_work =
-            |topic: &Topic| *topic == Topic::Notes || (*topic == Topic::Criteria && !line.text.contains("riteria"));
+        let is_work = |topic: &Topic| {
+            *topic == Topic::Background || (*topic == Topic::Criteria && !line.text.contains("riteria"))
+        };
         let own = named_by(line).filter(|topic| !(is_title || (is_in_step && is_work(topic))));
-        let outer = open.last().map(|heading| &lines[*heading]);
-        // Plans often leave out the heading between their prerequisites and their first task. Only "Notes" keeps it.
-        let ends_outer = is_step(line) && outer.is_some_and(|outer| fold(outer.text) != "notes");
-        lines[index].topic = nested(outer.and_then(|outer| outer.topic), own, ends_outer);
+        let outer = open.last().and_then(|heading| lines[*heading].topic);
+        // Plans often leave out the heading between their prerequisites and their first task.
+        lines[index].topic = nested(outer, own, is_step(line));
         lines[index].names_topic = own.is_some() && own == lines[index].topic;
         open.push(index);
     }
     for index in 0..lines.len() {
         if let Some((topic, end)) = labelled_list(lines, index) {
             let topic = nested(lines[index].topic, Some(topic), false);
-            lines[index..end].iter_mut().for_each(|line| line.topic = topic);
+            lines[index].names_topic = true;
+            for line in &mut lines[index..end] {
+                line.topic = topic;
+                line.heading = Some(index);
+            }
         }
     }
 }
 
 fn nested(outer: Option<Topic>, own: Option<Topic>, ends_outer: bool) -> Option<Topic> {
     match (outer, own) {
-        (Some(Topic::Future | Topic::Done), _) | (Some(Topic::Criteria), Some(Topic::Tasks)) => outer,
+        (Some(Topic::Future | Topic::Done | Topic::Notes), _) | (Some(Topic::Criteria), Some(Topic::Tasks)) => outer,
         (Some(Topic::Tasks | Topic::Criteria | Topic::Manual), Some(Topic::Supporting)) => outer,
-        (Some(Topic::Notes | Topic::Supporting), None) if ends_outer => None,
+        (Some(Topic::Background | Topic::Supporting), None) if ends_outer => None,
         _ => own.or(outer),
     }
 }

@@ -61,7 +61,10 @@ fn read_statuses(file: &Structured, mut prd: ParsedPrd) -> Result<ParsedPrd, Dia
 }
 
 fn is_story_name(folded: &str) -> bool {
-    !folded.starts_with("epic") && !folded.ends_with("retrospective")
+    // An epic that was added later may have a name like `supp-epic-1`.
+    let is_epic = folded.starts_with("epic")
+        || (folded.trim_end_matches(char::is_numeric).ends_with("epic") && !folded.starts_with(char::is_numeric));
+    !is_epic && !folded.ends_with("retrospective")
 }
 
 fn read_status(map: &Node, entry: &MapEntry, writer: &MarkWriter) -> Result<ParsedStory, Diagnostic> {

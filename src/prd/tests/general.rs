@@ -88,7 +88,7 @@ fn a_box_that_lacks_the_signs_of_the_other_tasks_is_a_guess() {
 #[test]
 fn a_bare_checkpoint_holds_the_criteria_of_its_phase() {
     let phase = |n, title| format!("## Phase {n}: x\n- [« |x»] {n}.1 {title}\n### Checkpoint {n}\n- [ ] It runs\n");
-    assert_shape("md", &(phase(1, "a") + &phase(2, "b")), "a, b");
+    assert_sure(&(phase(1, "a") + &phase(2, "b")), "a, b");
 }
 
 #[test]
@@ -113,11 +113,35 @@ fn a_checklist_beside_the_phases_does_not_replace_them() {
 }
 
 #[test]
+fn a_file_whose_stories_are_all_done_is_a_guess_at_any_sign_of_open_work() {
+    for rest in [
+        "- Add logout\n",
+        "## Tasks\n- Add logout\n",
+        "## Trabajo\n1. Crear login\n",
+        "## Validation\n- [ ] Reject an empty address\n",
+        "## Crashes\n- [ ] Can you fix the logout crash?\n",
+        "## Release notes\n- [ ] Write them\n",
+    ] {
+        assert_guess(&format!("# X\n- [x] a\n{rest}"), "+a", "set aside");
+    }
+    assert_guess("## US-1: a\n- [x] c\n## Logout\nAdd a button.\n", "+a", "the heading on line 3");
+}
+
+#[test]
+fn a_title_that_only_sounds_like_future_work_is_not_dropped_in_silence() {
+    assert_sure("## Phase 1: x\n- [x] a\n## Phase 2: Deferred loading\n- [« |x»] b\n", "+a, b");
+    assert_guess("## Phase 1: x\n- [« |x»] a\n## Phase 2: Future-proof it\n- [ ] b\n", "a", "line 3");
+    assert_sure("# X\n## [«TODO|COMPLETE»] a\nText\n## [«TODO|COMPLETE»] Release notes\nText\n", "a, Release notes");
+}
+
+#[test]
 fn doing_what_the_warning_says_settles_the_reading() {
     assert_sure("## Task 1: a\n- [x] c\n## Tasks\n- [« |x»] d\n", "+a, d");
     assert_sure("## Task 1: a\n- [x] c\n## Notes\n- [ ] d\n", "+a");
     assert_sure("# TODO\n## Remaining work\n### [« |x»] a\nText\n### [x] b\n", "a, +b");
     assert_sure("## Phase 1: x\n- [x] a\n## Notes\n### Phase 2: y\nText\n", "+a");
+    assert_sure("## Task 1: a\n- [x] c\n## Tasks\n- [« |x»] d\n- [« |x»] e\n", "+a, d, e");
+    assert_sure("## Tasks\n- [« |x»] a\n## Notes\n- [ ] c\n### Steps\n- [ ] c\n## Bugs\n- [« |x»] b\n", "a, b");
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn bmad_epics_and_sprints_have_their_stories_and_not_their_epics() {
         "# Epics\n## Epic 1: Choir\n### Story 1.1: a«| **[COMPLETE]**»\n**Given** x\n### ~~Story 1.2: b~~ — merged\n";
     assert_read_by("BMAD epics", "md", epics, "a");
     let sprint = "story_location: {project-root}/docs\ndevelopment_status:\n  epic-1: in-progress\n  1-1-list-all: review\n  \
-                  1-2-count: «ready-for-dev|done» # next\n  1-3-mail: superseded-by-1-2\n  epic-1-retrospective: optional\n";
+                  1-2-count: «ready-for-dev|done» # next\n  1-3-mail: superseded-by-1-2\n  epic-1-retrospective: optional\n  supp-epic-2: backlog\n";
     assert_eq!(open_ids(&assert_read_by("BMAD sprint status", "yaml", sprint, "+list all, count")), ["1-2-count"]);
     assert_refused("yaml", "development_status:\n  1-1-a: perhaps\n", "p.yaml:2:3: `1-1-a` is `perhaps`");
 }

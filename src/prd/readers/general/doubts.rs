@@ -1,6 +1,6 @@
 //! The warnings that a reading is a guess. Each names the lines, and says how to settle it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::plan::{Blocks, Plan, Series, holds_any, is_inside};
@@ -28,17 +28,18 @@ enum Doubt {
     Unmarked,
 }
 
-pub fn about(plan: &Plan, basis: Basis, stories: &Blocks) -> Vec<Diagnostic> {
+pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, is_all_done: bool) -> Vec<Diagnostic> {
     let left = |blocks: &Blocks| -> Blocks {
         blocks.iter().filter(|block| !is_inside(stories, block.start) && !holds_any(block, stories)).cloned().collect()
     };
-    let mut doubts = vec![(Doubt::SetAside, left(&plan.boxes))];
+    let mut doubts = vec![(Doubt::SetAside, left(&plan.boxes)), (Doubt::SetAside, left(&future_steps(plan)))];
     // Boxes in headings settle what the stories are, so only other boxes can compete.
     let is_settled = basis == Basis::Labels && stories.iter().all(|story| plan.first_line(story).checkbox.is_some());
     if !is_settled {
         let is_rival = |series: &&Series| series.is_work || left(&series.sections).len() < series.sections.len();
         doubts.extend(plan.series.iter().filter(is_rival).map(|series| (Doubt::SetAside, left(&series.sections))));
         doubts.push((Doubt::SetAside, left(&status_rows(plan))));
+        doubts.push((Doubt::SetAside, left(&plain_tasks(plan, basis))));
     }
     match basis {
         Basis::Labels if !is_settled => doubts.push((Doubt::MaybeGroup, unsure_labels(plan, stories))),
@@ -49,7 +50,6 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks) -> Vec<Diagnostic> {
         ]),
         Basis::Boxes => doubts.extend([
             (Doubt::SetAside, among_stories(plan, stories)),
-            (Doubt::SetAside, left(&listed_steps(plan))),
             (Doubt::MaybeNoWork, unsure_boxes(plan, stories)),
             (Doubt::MaybeStory, ticked_parents(plan, stories)),
         ]),
@@ -58,6 +58,10 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks) -> Vec<Diagnostic> {
         }
         Basis::Criteria => doubts.push((Doubt::MaybeNoWork, stories.clone())),
         Basis::Labels | Basis::Plain => {}
+    }
+    // Such a file is archived without an agent's run, so any sign of open work is enough to stop that.
+    if is_all_done && doubts.iter().all(|(_, blocks)| blocks.is_empty()) {
+        doubts.push((Doubt::SetAside, left(&maybe_open(plan, stories))));
     }
     doubts.iter().filter_map(|(doubt, blocks)| explain(plan, *doubt, blocks, stories)).collect()
 }
@@ -106,8 +110,15 @@ fn among_stories(plan: &Plan, stories: &Blocks) -> Blocks {
     let (Some(first), Some(last)) = (stories.first(), stories.last()) else { return Vec::new() };
     let phases = plan.series.iter().flat_map(|series| &series.sections).filter(|section| section.contains(&last.start));
     let end = phases.map(|phase| phase.end).max().unwrap_or(last.end);
-    let mut boxes = plan.file.checklist(|line| line.is_never_work());
+    let mut boxes = plan.file.checklist(|line| line.is_never_work() && line.topic != Some(Topic::Notes));
     boxes.retain(|item| (first.start..end).contains(&item.start) && !is_inside(stories, item.start));
+    // Criteria that follow several lists of tasks, under the same words each time, are sure.
+    let name = |line: &MarkdownLine| words::fold(line.text).replace(char::is_numeric, "");
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    for heading in plan.file.lines.iter().filter(|line| line.names_topic && line.topic == Some(Topic::Criteria)) {
+        *counts.entry(name(heading)).or_default() += 1;
+    }
+    boxes.retain(|item| plan.heading_of(plan.first_line(item)).is_none_or(|it| counts.get(&name(it)) <= Some(&1)));
     boxes
 }
 
@@ -137,8 +148,44 @@ fn ticked_parents(plan: &Plan, stories: &Blocks) -> Blocks {
     plan.file.blocks(is_ticked).into_iter().filter(|item| holds_any(item, stories)).collect()
 }
 
-fn listed_steps(plan: &Plan) -> Blocks {
-    plan.file.blocks(|line| line.is_numbered_item() && line.checkbox.is_none() && line.topic == Some(Topic::Tasks))
+/// The items without a box in a list of tasks, or next to a box.
+fn plain_tasks(plan: &Plan, basis: Basis) -> Blocks {
+    let items = plan.file.blocks(|line| line.kind == LineKind::Item);
+    let is_box = |item: &Range<usize>| plan.first_line(item).checkbox.is_some();
+    let is_listed = |line: &MarkdownLine| {
+        let is_step = basis == Basis::Boxes && line.is_numbered_item();
+        line.topic == Some(Topic::Tasks) && (is_step || plan.heading_of(line).is_some_and(|it| it.names_topic))
+    };
+    let mut found = Vec::new();
+    for list in items.chunk_by(|above, below| above.end == below.start) {
+        let has_work = list.iter().any(|item| is_box(item) && is_inside(&plan.boxes, item.start));
+        let is_task = |line: &MarkdownLine| (has_work || is_listed(line)) && !words::is_nothing(line.text);
+        found.extend(list.iter().filter(|item| !is_box(item) && is_task(plan.first_line(item))).cloned());
+    }
+    found
+}
+
+/// Headings like "Phase 4: Future-proofing", which only their title sets aside.
+fn future_steps(plan: &Plan) -> Blocks {
+    plan.file.blocks(|line| {
+        let has_title = line.numbering.as_ref().is_some_and(|it| !it.word.is_empty() && !it.title.contains('('));
+        has_title && line.level().is_some() && line.names_topic && line.topic == Some(Topic::Future)
+    })
+}
+
+/// The open boxes, and the plain items and headings after the first story that nothing explains.
+fn maybe_open(plan: &Plan, stories: &Blocks) -> Blocks {
+    let Some(first) = stories.first().map(|story| plan.first_line(story)) else { return Vec::new() };
+    plan.file.blocks(|line| {
+        let is_plain_item = line.kind == LineKind::Item && line.checkbox.is_none() && !words::is_nothing(line.text);
+        let is_sibling = line.level().is_some() && line.level() == first.level();
+        match line.topic {
+            Some(Topic::Notes | Topic::Manual) => false,
+            _ if line.has_open_box() => true,
+            None | Some(Topic::Tasks | Topic::NextSteps) => line.start > first.start && (is_plain_item || is_sibling),
+            Some(_) => false,
+        }
+    })
 }
 
 /// The headings like `S1` or `P0`, which may be sprints or priorities, if they have boxes below them.

@@ -21,12 +21,20 @@ pub fn stories(plan: &Plan) -> Blocks {
     if stories.is_empty() {
         stories = by_criteria(plan.file);
     }
-    let outside = plan.boxes.iter().filter(|item| !is_inside(&stories, item.start)).count();
-    // If only one heading looks like a story and most boxes are outside it, the file is a checklist.
-    if stories.is_empty() || (stories.len() == 1 && outside * 2 > plan.boxes.len()) {
-        return Vec::new();
+    if stories.is_empty() {
+        return stories;
     }
-    stories.extend(extra_tasks(plan, &stories));
+    let extras = extra_tasks(plan, &stories);
+    // If only one heading looks like a story and most boxes are outside it, the file is a checklist.
+    if let [only] = &stories[..] {
+        let is_task = family(plan.first_line(only)).is_some_and(|name| is_one_of(&name, TASK_LABELS));
+        let outside = plan.boxes.iter().filter(|item| !only.contains(&item.start)).count();
+        let unexplained = if is_task { outside - extras.len() } else { outside };
+        if unexplained * 2 > plan.boxes.len() {
+            return Vec::new();
+        }
+    }
+    stories.extend(extras);
     stories.sort_by_key(|story| story.start);
     stories
 }

@@ -1,7 +1,7 @@
 //! Reads a Markdown plan that no known tool wrote.
 //!
 //! A plan can be read in several ways: by its headings, by its boxes or by its plain lists. The first way that finds
-//! stories is taken. If another way finds other work, the reading is a guess, and a warning says so.
+//! stories is taken. If the file has signs of other work, the reading is a guess, and a warning says so.
 
 mod checklist;
 mod doubts;
@@ -31,9 +31,13 @@ pub fn read(file: &Markdown) -> Reading {
     ];
     let (basis, stories) =
         ways.into_iter().map(|(basis, way)| (basis, way(&plan))).find(|(_, stories)| !stories.is_empty())?;
-    let doubts = doubts::about(&plan, basis, &stories);
-    Some(file.read_stories(stories).map(|mut prd| {
-        prd.warnings.extend(doubts);
+    Some(file.read_stories(stories.clone()).map(|mut prd| {
+        let is_all_done = prd.stories.iter().all(|parsed| parsed.story.passes || parsed.dropped);
+        for doubt in doubts::about(&plan, basis, &stories, is_all_done) {
+            if !prd.warnings.iter().any(|known| known.is_guess && known.offset == doubt.offset) {
+                prd.warnings.push(doubt);
+            }
+        }
         prd
     }))
 }

@@ -30,6 +30,11 @@ impl<'a> Plan<'a> {
         &self.file.lines[block.start]
     }
 
+    /// The heading or the label that `line` stands under.
+    pub fn heading_of(&self, line: &MarkdownLine) -> Option<&'a MarkdownLine<'a>> {
+        Some(&self.file.lines[line.heading?])
+    }
+
     /// Whether the file's title has one of these space-separated words.
     pub fn is_titled(&self, words: &str) -> bool {
         let title = self.file.title().and_then(|title| title.split(" (").next()).unwrap_or_default();

@@ -96,7 +96,7 @@ pub fn stories(plan: &Plan) -> Blocks {
     let is_other_task = |item: &Range<usize>| {
         let line = plan.first_line(item);
         // Under "Implementation phases", a sibling of the phases has their topic without being a list of tasks.
-        let heading = plan.file.lines[..item.start].iter().rfind(|line| line.level().is_some());
+        let heading = plan.heading_of(line);
         let first = plan.first_line(&sections[0]);
         let is_sibling =
             heading.is_some_and(|it| !it.names_topic && it.level() == first.level() && it.topic == first.topic);
