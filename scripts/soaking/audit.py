@@ -81,7 +81,7 @@ def leftovers(project: Project) -> list[str]:
             "git", "status", "--porcelain", *own_files
         ),
         "junk landed": project.output(
-            "git", "ls-files", "from-setup", "broken", "*.mendable", "out"
+            "git", "ls-files", "from-setup", "broken", "*.fixable", "out"
         ),
         "git fsck complains": fsck.returncode and fsck.stdout + fsck.stderr,
         "locks are left": [

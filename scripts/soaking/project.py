@@ -14,7 +14,7 @@ KINDS = {
     "loose": 10,
     "colliding": 8,
     "dependent": 6,
-    "mendable": 8,
+    "fixable": 8,
     "throttled": 6,
     "stalling": 2,
     "littering": 6,
@@ -33,14 +33,14 @@ UNCOMMITTED = "The user's edit, never committed.\n"
 AGENT = """
 begin_call
 is resolve && { sed '/^[<=>|]\\{7\\}/d' shared > resolved && mv resolved shared; exit; }
-is fix && { rm -f "$RALPH_SLUG.mendable"; exit; }
+is fix && { rm -f "$RALPH_SLUG.fixable"; exit; }
 case $RALPH_SLUG in
 *-loose) work && mark; exit ;;
 *-colliding) echo "$RALPH_SLUG" >> shared ;;
 # After a power cut no file can be read, and that says nothing about the order.
 *-dependent) test -e "$(jq -r '.dependsOn[0]' "$RALPH_PRD")-S1.txt" ||
     { cat "$RALPH_PRD" > /dev/null && record violations "$RALPH_SLUG began too early"; } ;;
-*-mendable) echo > "$RALPH_SLUG.mendable" ;;
+*-fixable) echo > "$RALPH_SLUG.fixable" ;;
 *-throttled) first "$RALPH_SLUG" && exit 75 ;;
 *-stalling) first "$RALPH_SLUG" && hang ;;
 *-littering) detach 'sleep 600' ;;
@@ -57,7 +57,7 @@ test ! -e broken && mkdir -p out && cp ./*.lib out/ || exit 1
 for file in ./*.needs; do test -e "out/${file%.needs}.lib" || exit 1; done
 """
 GATE = """
-! ls ./*.mendable 2>/dev/null || exit 1
+! ls ./*.fixable 2>/dev/null || exit 1
 tree=$(git rev-parse 'HEAD^{tree}') && record green "$tree $1"
 """
 CONFIG = """
