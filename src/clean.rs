@@ -101,7 +101,7 @@ pub fn plan(repo: &Repo, layout: &Layout, target: &Target, runs_age: Duration, d
             continue;
         }
         if !repo.has_landed(target.known_tip()?, tip)? {
-            plan.kept.push(format!("{name}: it has commits that {} lacks", target.name));
+            plan.kept.push(format!("{name}: it has commits that are not in {}", target.name));
         } else if let Some(dir) = repo.checked_out_at(&name, &layout.state())? {
             plan.kept.push(format!("{name}: it is checked out in {}", dir.display()));
         } else {
@@ -133,7 +133,7 @@ enum WorktreeUse {
 fn classify_worktree(layout: &Layout, dir: &Path, records: &[Record], daemon_runs: bool) -> Result<WorktreeUse> {
     let number = dir.file_name().and_then(|name| name.to_str()?.strip_prefix('w')?.parse().ok());
     let Some(slot) = number.filter(|slot| layout.worktree(*slot) == dir) else {
-        return Ok(WorktreeUse::Needed("it is no slot, and may hold work"));
+        return Ok(WorktreeUse::Needed("it is not a slot, and may contain work"));
     };
     if scratch::is_scratch(slot) {
         return Ok(match scratch::try_claim(layout, slot)? {
@@ -145,7 +145,7 @@ fn classify_worktree(layout: &Layout, dir: &Path, records: &[Record], daemon_run
         return Ok(WorktreeUse::Needed("it belongs to the running daemon"));
     }
     if records.iter().filter_map(|record| record.open_run.as_ref()).any(|run| run.slot == slot) {
-        return Ok(WorktreeUse::Needed("it holds an agent's work, which the next start of ralphd saves"));
+        return Ok(WorktreeUse::Needed("it contains an agent's work, which ralphd saves at its next start"));
     }
     Ok(WorktreeUse::Idle(Garbage::Worktree { slot, _lock: None }))
 }

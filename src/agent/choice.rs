@@ -121,9 +121,9 @@ pub fn check_models(config: &Config) -> Result<Option<Problem>, Problem> {
             continue;
         }
         let hint = match tool {
-            Tool::Amp => "leave the model out, and put `--mode` in the agent's arguments",
-            Tool::Codex => "name a model of OpenAI, or use the tool claude",
-            _ => "name its provider too, like anthropic/claude-sonnet-4-5",
+            Tool::Amp => "remove the model, and put `--mode` in the agent's arguments",
+            Tool::Codex => "choose an OpenAI model, or use the tool claude",
+            _ => "include the provider, like anthropic/claude-sonnet-4-5",
         };
         let problem = Problem::new(format!("{tool} cannot use the model `{}`", one_line(model)), hint);
         match role {

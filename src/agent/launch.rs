@@ -159,7 +159,7 @@ impl<'a> LaunchBuilder<'a> {
             && let Some(path) = self.host.get(variable)
         {
             let bytes = fs::read(path).map_err(|error| {
-                Problem::without_hint(format!("{variable} names {path}, which cannot be read: {error}"))
+                Problem::without_hint(format!("{variable} points to {path}, which cannot be read: {error}"))
             })?;
             self.env_file(variable, bytes);
         }

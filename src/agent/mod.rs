@@ -77,8 +77,11 @@ pub(crate) fn check_all(config: &Config, host: &Host, is_isolated: bool) -> Resu
         match role {
             AgentRole::Main => access.warnings.extend(model_warning.clone()),
             AgentRole::Fallback(_) if shares_provider => access.warn(name_entry(Problem::new(
-                format!("it pauses together with the agent before it that also uses {}", choice.provider),
-                "name another tool, or a model of another provider",
+                format!(
+                    "it uses {} like an earlier agent in the list, so both pause at the same time",
+                    choice.provider
+                ),
+                "choose another tool, or a model from another provider",
             ))),
             _ => {}
         }
@@ -106,12 +109,12 @@ pub(crate) fn access(config: &Config, host: &Host, choice: &Choice, is_isolated:
     if access.is_behind_gateway {
         access.credential += ", which the gateway keeps out of the container";
     } else if config.has_slot_network() && choice.tool() != Tool::Command {
-        let reason = if config.gateway.enabled { "the gateway cannot hold it" } else { "the gateway is off" };
+        let reason = if config.gateway.enabled { "the gateway does not support it" } else { "the gateway is off" };
         access.credential += &format!(", which goes into the container because {reason}");
     }
     if config.limits.tokens_per_run.is_some() && launch.routes.gateway.is_empty() {
         access.warn(Problem::new(
-            "limits.tokens_per_run has no effect, because this agent does not go through the gateway",
+            "limits.tokens_per_run has no effect, because this agent does not use the gateway",
             "use an API key, and set network.mode to \"open\" or \"allowlist\"",
         ));
     }

@@ -132,14 +132,14 @@ pub(super) fn credentials_for_model(
     } else {
         if has_oauth_login {
             let cause =
-                format!("{tool}'s login cannot go into a container, because refreshing it there would log you out");
+                format!("{tool}'s login cannot be used in a container, because refreshing it there would log you out");
             return Err(Problem::new(cause, format!("set {}, or use --no-docker", variables[0])));
         }
         if is_isolated && needs_key && !may_have_own_key {
             let cause = format!("{tool} has no credentials for the model's provider");
             return Err(Problem::new(cause, format!("set {}", variables[0])));
         }
-        Access::new(format!("whatever {tool} finds by itself"))
+        Access::new(format!("whatever {tool} finds automatically"))
     };
     access.base_url = user_base_urls(builder).into_values().next();
     Ok(access)
@@ -243,7 +243,9 @@ pub(super) fn bedrock(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     let sections = aws_sections(&both_files, &profiles);
     if sections.contains("sso_") || sections.contains("credential_process") {
         access.warn(Problem::new(
-            format!("the AWS profile {profile} needs SSO or a program of this machine, which a container lacks"),
+            format!(
+                "the AWS profile {profile} needs SSO or a program on this machine, which a container does not have"
+            ),
             "export its keys with `aws configure export-credentials --format env`",
         ));
     }

@@ -45,7 +45,7 @@ impl ModelRoutes {
         let upstream = provider.upstream(base_url);
         let Some(url) = Url::parse(&upstream).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
             let shown = without_credentials(base_url.unwrap_or_default());
-            return Err(Problem::new(format!("the base URL {shown} is no web address"), "start it with https://"));
+            return Err(Problem::new(format!("the base URL {shown} is not a valid URL"), "start it with https://"));
         };
         let keys = if self.has_gateway { keys } else { &[] };
         // In the slot, `localhost` is the slot itself. So a server on this machine is reached through the gateway too.
@@ -97,6 +97,6 @@ impl ModelRoutes {
 }
 
 fn new_token() -> Result<String, Problem> {
-    let token = random_token().map_err(|error| Problem::without_hint(format!("cannot make a token: {error}")))?;
+    let token = random_token().map_err(|error| Problem::without_hint(format!("cannot create a token: {error}")))?;
     Ok(format!("ralphd-run-{token}"))
 }

@@ -21,13 +21,13 @@ const NOTES_FILE: &str = "progress.txt";
 pub struct AddArgs {
     /// A JSON, YAML or Markdown task file
     file: PathBuf,
-    /// Keep it from running until `ralphd publish`
+    /// Add it as a draft, which does not run until `ralphd publish`
     #[arg(long)]
     draft: bool,
-    /// What to call it [default: the file's name]
+    /// The name of the PRD [default: the file's name]
     #[arg(long)]
     name: Option<String>,
-    /// The tag to work on, in a Task Master file that has several with open tasks
+    /// The tag to work on, if a Task Master file has several tags with open tasks
     #[arg(long)]
     tag: Option<String>,
 }
@@ -45,14 +45,14 @@ pub fn run(global: &Global, args: &AddArgs) -> Result<Exit> {
             // It is a draft until it has its notes, because an agent may start at once.
             let draft = enqueue(&project, &name, &extension, State::Draft, &prd.bytes())?;
             files::write_durably(&project.layout.progress(draft.slug()), text::decode(&notes).text.as_bytes())?;
-            print_err(&format!("Its agents get the notes in {NOTES_FILE} beside it."));
+            print_err(&format!("Its agents also get the notes in {NOTES_FILE} from the same folder."));
             if args.draft { draft } else { project.queue.rename(&draft, State::Ready)? }
         }
     };
     print_out(&project.layout.show(&project.queue.path(&entry)));
     let counts = reading::story_counts(&prd);
     if args.draft {
-        print_err(&format!("Added a draft with {counts}. `ralphd publish {}` readies it.", entry.slug()));
+        print_err(&format!("Added a draft with {counts}. To make it ready, run `ralphd publish {}`.", entry.slug()));
     } else {
         print_err(&format!("Queued {counts}."));
     }

@@ -14,9 +14,9 @@ use crate::workflow::{PLAN_FILE, Workflow, WorkflowKind};
   ralphd build 1            # one item
   ralphd build --tag --push
 
-Your edits to IMPLEMENTATION_PLAN.md and specs/ need not be committed.")]
+You do not need to commit your edits to IMPLEMENTATION_PLAN.md and specs/.")]
 pub struct BuildArgs {
-    /// Land after at most N iterations, even if the plan has more
+    /// Land after at most N iterations, even if the plan has more open items
     #[arg(value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     iterations: Option<u32>,
     #[command(flatten)]

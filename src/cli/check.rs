@@ -22,8 +22,8 @@ use crate::text;
 
 /// Run the project's checks on your checkout
 ///
-/// They run on this machine, on the files as they are, until one fails. With --sandbox, they run as they do before
-/// a landing.
+/// The checks run on this machine, on your current files, and stop at the first failure. With --sandbox, they run in
+/// the same way as before a PRD lands.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd check\n  ralphd check --full --setup\n  ralphd check --sandbox --full")]
 pub struct CheckArgs {
@@ -48,14 +48,17 @@ pub async fn run(global: &Global, args: CheckArgs) -> Result<Exit> {
     let level = if args.full { CheckLevel::Gate } else { CheckLevel::Story };
     let checks = config.checks.commands(level, None);
     if checks.is_empty() {
-        print_err("checks.fast is empty, so nothing is checked; --full runs the others");
+        print_err("checks.fast is empty, so nothing was checked; add --full to run the other checks");
         return Ok(Exit::Success);
     }
     if args.sandbox {
         return run_in_sandbox(&project, &config, level).await;
     }
     if !config.services.is_empty() {
-        print_err("No service is started here, so the checks use this machine's own servers; --sandbox starts them");
+        print_err(
+            "This command starts no services, so the checks use the servers on this machine. Add --sandbox to start \
+             them.",
+        );
     }
     let mut commands = Vec::new();
     if args.setup {
@@ -70,7 +73,7 @@ pub async fn run(global: &Global, args: CheckArgs) -> Result<Exit> {
         if code != 0 {
             print_err(&format!("Failed (exit {code}): {command}"));
             if code == NOT_FOUND && !args.setup && !config.setup.commands.is_empty() {
-                print_err("If setup provides the missing program, `ralphd check --setup` runs that here first.");
+                print_err("If setup installs the missing program, run `ralphd check --setup`.");
             }
             return Ok(Exit::Failure);
         }

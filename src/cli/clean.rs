@@ -13,14 +13,14 @@ use crate::{clean, control};
 
 /// Remove old run files, idle worktrees and merged branches
 ///
-/// Unmerged work, the archive and whatever a queued PRD needs always stay.
+/// It never removes unmerged work, the archive, or anything that a queued PRD needs.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd clean --dry-run\n  ralphd clean --older-than 7d")]
 pub struct CleanArgs {
-    /// Only say what would go
+    /// Only list what would be removed
     #[arg(long, short = 'n')]
     dry_run: bool,
-    /// The age from which run files go [default: log.keep_runs]
+    /// Remove run files that are older than this [default: log.keep_runs]
     #[arg(long, value_name = "TIME")]
     older_than: Option<Span>,
 }

@@ -6,46 +6,49 @@ use clap::Args;
 use super::{Exit, Global, Project, print_out};
 use crate::{control, text};
 
-/// Stop work on a PRD and make it a draft; its branch is kept
+/// Stop a PRD and make it a draft, but keep its branch
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd cancel login")]
 pub struct CancelArgs {
-    /// The PRD's slug, or a unique part of it
+    /// The PRD's name, or a unique part of it
     name: String,
 }
 
-/// Make a failed, conflicting, blocked or cancelled PRD ready again
+/// Run a failed, conflicting, blocked or cancelled PRD again
 ///
-/// It keeps its branch and its passed stories, and gets a fresh budget.
+/// The PRD keeps its branch and its passed stories. Its iteration and spending limits start from zero.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd retry login --note 'The fixtures are in tests/data'\n  ralphd retry --all")]
 pub struct RetryArgs {
-    /// The PRD's slug, or a unique part of it
+    /// The PRD's name, or a unique part of it
     #[arg(required_unless_present = "all")]
     name: Option<String>,
-    /// Every PRD that is failed, in conflict, blocked or ~running from a clone, but no draft
+    /// Retry all failed, conflicting and blocked PRDs, and ~running files that came with a clone
     #[arg(long, conflicts_with = "name")]
     all: bool,
-    /// Advice for the PRD's next agents; an empty one removes the last
+    /// Advice for the PRD's next agents; an empty note removes the previous one
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     note: Option<String>,
 }
 
-/// Start no new PRD and no new agent; running agents finish
+/// Pause the queue: running agents finish, and no new ones start
 ///
-/// The pause lasts until `ralphd resume`, across restarts too.
+/// The pause lasts until `ralphd resume`, even if the daemon restarts.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd pause")]
 pub struct PauseArgs;
 
-/// Go on after a pause, a usage limit, an outage or a red target
+/// Continue the queue after a pause
+///
+/// This ends `ralphd pause` and `ralphd stop --drain`. It also ends a pause for a usage limit, a provider's outage or
+/// failing checks on the target branch.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd resume")]
 pub struct ResumeArgs;
 
-/// Change the number of slots until the daemon stops
+/// Change how many PRDs run at once, until the daemon stops
 ///
-/// A PRD in a slot that goes away finishes first.
+/// If you lower the number, the running PRDs finish first.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd scale 4")]
 pub struct ScaleArgs {

@@ -55,8 +55,8 @@ pub async fn converse(layout: &Layout, config: &Config, host: &Host, idea: &str)
         Tool::Claude | Tool::Codex | Tool::Pi => command.arg(prompt),
         Tool::Opencode => command.args(["--prompt", &prompt]),
         Tool::Acp => bail!(Problem::new(
-            "design needs an agent that talks on the terminal, which an ACP agent does not",
-            "name another one with --tool",
+            "`ralphd design` needs an interactive agent, and an ACP agent is not interactive",
+            "choose another agent with --tool",
         )),
         // These read their first message from stdin, and the rest from the terminal itself.
         Tool::Amp | Tool::Command => {
@@ -68,6 +68,6 @@ pub async fn converse(layout: &Layout, config: &Config, host: &Host, idea: &str)
     // While this handler exists, Ctrl+C goes to the agent and does not end ralphd.
     let _interrupts = signal(SignalKind::interrupt())?;
     let cannot_start =
-        || Problem::new(format!("cannot start `{program}`"), "design needs the agent CLI on this machine");
+        || Problem::new(format!("cannot start `{program}`"), "`ralphd design` needs the agent CLI on this machine");
     command.status().await.with_context(cannot_start)
 }

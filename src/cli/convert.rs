@@ -22,11 +22,11 @@ const MAX_TEXT_BYTES: usize = 512 << 10;
   ralphd convert tasks/prd-export.md && ralphd publish export
   ralphd convert notes.txt --name export
 
-A file that is a list of small stories already needs no agent: see `ralphd add`.")]
+If the file is already a list of small stories, use `ralphd add`, which needs no agent.")]
 pub struct ConvertArgs {
     /// A PRD, or any text that describes the work
     file: PathBuf,
-    /// What to call the draft [default: the file's name]
+    /// The name of the draft [default: the file's name]
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
@@ -42,11 +42,11 @@ pub fn read_text(path: &Path) -> Result<String> {
         .with_context(|| format!("cannot read {name}"))?;
     if bytes.len() > MAX_TEXT_BYTES {
         let cause = format!("{name} is larger than {} KiB, which is too much for a prompt", MAX_TEXT_BYTES >> 10);
-        bail!(Problem::new(cause, "split it"));
+        bail!(Problem::new(cause, "split it into smaller files"));
     }
     let decoded = text::decode(&bytes);
     if decoded.is_damaged || decoded.text.contains('\0') {
-        bail!(Problem::new(format!("{name} is not text"), "save it as Markdown or plain text, in UTF-8"));
+        bail!(Problem::new(format!("{name} is not a text file"), "save it as Markdown or plain text, in UTF-8"));
     }
     Ok(decoded.text.replace("\r\n", "\n"))
 }
@@ -73,7 +73,7 @@ pub async fn run(global: &Global, args: ConvertArgs) -> Result<Exit> {
         print_out(path);
         if let Some(draft) = path.rsplit('/').next().and_then(Entry::parse) {
             let slug = shell_word(draft.slug());
-            print_err(&format!("It is a valid draft. Read it; then `ralphd publish {slug}` readies it."));
+            print_err(&format!("The draft is valid. Read it, then run `ralphd publish {slug}` to make it ready."));
         }
     }
     Ok(result.exit)

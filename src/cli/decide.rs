@@ -7,50 +7,51 @@ use super::{Exit, Global, Project, print_err, print_out};
 use crate::status::snapshot::Action;
 use crate::text;
 
-/// Let a PRD land that waits for your approval, or whose branch was delivered
+/// Approve a PRD's finished work, so that it can land
 ///
-/// The approval is for the change as it is now. If the gate needs a repair that alters it, you are asked again.
+/// This works on a PRD that waits for your approval, and on a delivered branch. You approve the change as it is now.
+/// If an agent has to change it to pass the gate, you are asked again.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd approve login\n  ralphd approve login search export")]
 pub struct ApproveArgs {
-    /// Each PRD's slug, or a unique part of it
+    /// Each PRD's name, or a unique part of it
     #[arg(required = true, value_name = "NAME")]
     names: Vec<String>,
 }
 
-/// Give a PRD's finished work back to an agent, and say what must change
+/// Send a PRD's work back to an agent, and say what must change
 ///
 /// This works on a PRD that waits for your approval, and on a branch or a pull request that is not merged yet.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd reject login --note 'Use the session helper that we have'")]
 pub struct RejectArgs {
-    /// The PRD's slug, or a unique part of it
+    /// The PRD's name, or a unique part of it
     name: String,
     /// What the agent must change
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     note: String,
 }
 
-/// Answer the question of a blocked agent, and make its PRD ready
+/// Answer an agent's question, so that its PRD can continue
 ///
 /// Every later agent of that PRD gets the question and the answer.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd answer login 'Keep the old cookie for a week'")]
 pub struct AnswerArgs {
-    /// The PRD's slug, or a unique part of it
+    /// The PRD's name, or a unique part of it
     name: String,
     /// Your answer
     #[arg(required = true, allow_hyphen_values = true)]
     text: Vec<String>,
 }
 
-/// Queue a revert of a PRD that has landed
+/// Revert a PRD that has landed
 ///
-/// The revert passes the gate like any change. PRDs that depend on the undone one do not start.
+/// The revert is queued, and must pass the gate like any change. PRDs that depend on the reverted PRD do not start.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd undo login")]
 pub struct UndoArgs {
-    /// The PRD's slug, or a unique part of it
+    /// The PRD's name, or a unique part of it
     name: String,
 }
 

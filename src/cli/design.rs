@@ -13,9 +13,9 @@ use crate::agent::Host;
   ralphd design \"Let users export their orders\" --model opus
 
 The agent runs in your checkout, with your own settings and its usual permission prompts.
-Leave it as you always do; the specs that it wrote are then listed.")]
+When you exit the agent, ralphd lists the specs that it wrote.")]
 pub struct DesignArgs {
-    /// What to talk about; without it, the agent asks
+    /// The idea to discuss; without it, the agent asks you
     idea: Vec<String>,
     #[command(flatten)]
     agent: AgentFlags,
@@ -35,11 +35,11 @@ pub async fn run(global: &Global, args: DesignArgs) -> Result<Exit> {
         print_out(&crate::text::one_line(&layout.show(path)));
     }
     if !written.is_empty() {
-        print_err("Next, `ralphd plan` makes a plan from the specs. They need not be committed.");
+        print_err("Next, run `ralphd plan` to make a plan from the specs. You do not need to commit them.");
     } else if status.success() {
-        print_err("The conversation wrote nothing in specs/.");
+        print_err("The agent wrote nothing in specs/.");
     } else {
-        bail!("{} ended with {status}, and wrote nothing in specs/", config.agent.tool);
+        bail!("{} exited with {status}, and wrote nothing in specs/", config.agent.tool);
     }
     Ok(Exit::from_success(!written.is_empty()))
 }

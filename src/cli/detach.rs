@@ -27,7 +27,7 @@ const LIVE_STATUS_TIMEOUT: Duration = Duration::from_secs(5);
 pub async fn start(layout: &Layout, log: &Path) -> Result<Exit> {
     let signals = Signals::install()?;
     let mut daemon = spawn_daemon()?;
-    let (pid, stderr) = daemon.id().zip(daemon.stderr.take()).context("cannot hear the daemon")?;
+    let (pid, stderr) = daemon.id().zip(daemon.stderr.take()).context("cannot read the daemon's output")?;
     let mut lines = BufReader::new(stderr).split(b'\n');
     loop {
         let Some(line) = signals.shutdown.run_until_cancelled(lines.next_segment()).await else {
@@ -43,7 +43,7 @@ pub async fn start(layout: &Layout, log: &Path) -> Result<Exit> {
                 let status = daemon.wait().await?;
                 let has_printed_error = status.code() == Some(Exit::Unusable.code().into());
                 if !has_printed_error {
-                    print_err(&format!("error: ralphd ended while it was starting ({status})"));
+                    print_err(&format!("error: ralphd exited while it was starting ({status})"));
                 }
                 return Ok(signals.exit().unwrap_or(Exit::Unusable));
             }
@@ -51,7 +51,7 @@ pub async fn start(layout: &Layout, log: &Path) -> Result<Exit> {
     }
     wait_for_live_status(layout, pid).await;
     print_out(&format!("ralphd is running (pid {pid})\nLog: {}", one_line(&log.to_string_lossy())));
-    print_err("See it with `ralphd status`, and end it with `ralphd stop`.");
+    print_err("Check it with `ralphd status`, and stop it with `ralphd stop`.");
     Ok(Exit::Success)
 }
 

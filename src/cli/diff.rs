@@ -10,11 +10,11 @@ use crate::ui::diff;
 
 /// Show what a PRD has changed, whether it has landed or not
 ///
-/// In a pipe this prints git's own patch. On a terminal it has colour, and shows control characters as escapes.
+/// In a pipe, this prints git's patch unchanged. On a terminal, it adds colour and escapes control characters.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd diff login\n  ralphd diff login | less")]
 pub struct DiffArgs {
-    /// A PRD in the queue or the archive, by any unique part of its name
+    /// The name of a queued or archived PRD, or a unique part of it
     name: String,
 }
 
@@ -23,7 +23,9 @@ pub fn run(global: &Global, args: &DiffArgs) -> Result<Exit> {
     let (sources, row) = (project.detail_sources(), project.find_row(&args.name)?);
     let mut stdout = std::io::stdout();
     match sources.change(&row)? {
-        None => print_err(&format!("{} has no change to show: it has no commits, or git no longer has them", row.slug)),
+        None => {
+            print_err(&format!("{} has no changes to show: it has no commits, or git no longer has them", row.slug))
+        }
         Some(_) if stdout.is_terminal() => screen::print(diff::render(&sources.diffs(&row, usize::MAX)?)),
         // A closed pipe is not an error.
         Some(change) => drop(stdout.write_all(&project.repo.patch(change.from, change.to)?)),

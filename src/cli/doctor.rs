@@ -10,9 +10,9 @@ use super::{Exit, Global, print_out};
 use crate::doctor::{self, Finding, Level};
 use crate::text::{count, one_line};
 
-/// Check that a night's work can succeed here, and say how to fix what would stop it
+/// Find problems that would stop a run, and show how to fix them
 ///
-/// It builds no image and calls no model. Exits with 1 if it finds a problem.
+/// It builds no image and calls no model. It exits with 1 if it finds a problem.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd doctor\n  ralphd doctor --no-docker --tool codex")]
 pub struct DoctorArgs {

@@ -14,13 +14,13 @@ use crate::guard::{self, Finding};
 use crate::layout::Layout;
 use crate::text;
 
-/// Find where a range of commits makes the tests or the checks weaker
+/// Find commits that make the tests or the checks weaker
 ///
 /// It reads the commits and runs nothing. It exits with 1 if a finding has the level "stop".
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd guard\n  ralphd guard main..ralph-login\n  ralphd guard --json HEAD~3..")]
 pub struct GuardArgs {
-    /// What HEAD has changed since it left BASE; by default, the last commit
+    /// The commits to check: those in HEAD that are not in BASE [default: the last commit]
     #[arg(value_name = "BASE..HEAD")]
     range: Option<String>,
     /// Print the findings as JSON
@@ -37,7 +37,7 @@ pub fn run(global: &Global, args: &GuardArgs) -> Result<Exit> {
     if args.json {
         print_out(&format!("{:#}", json!({ "base": base, "head": head, "findings": findings })));
     } else if base == head {
-        print_out("The range has no commits. To read a branch, give it after the target, like main..my-branch");
+        print_out("The range has no commits. To check a branch, put it after the target branch, like main..my-branch");
     } else if findings.is_empty() {
         print_out(&format!("No findings between {} and {}", base.short(), head.short()));
     } else {
@@ -53,10 +53,10 @@ fn resolve(repo: &Repo, range: &str) -> Result<(Oid, Oid)> {
     let (base, head) = range.split_once("...").or(range.split_once("..")).unwrap_or((range, ""));
     let commit = |name: &str| {
         let name = if name.trim().is_empty() { "HEAD" } else { name.trim() };
-        let hint = "give a range of commits that this repository has, like main..my-branch";
+        let hint = "give a range of commits from this repository, like main..my-branch";
         anyhow::Ok(
             repo.find_revision(name)?
-                .ok_or_else(|| Problem::new(format!("`{}` is no commit", text::one_line(name)), hint))?,
+                .ok_or_else(|| Problem::new(format!("`{}` is not a commit", text::one_line(name)), hint))?,
         )
     };
     let (base, head) = (commit(base)?, commit(head)?);

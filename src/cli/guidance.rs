@@ -20,16 +20,17 @@ pub struct GuidanceArgs {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Print loop.guidance
+    /// Print the guidance that every agent gets (loop.guidance)
     #[command(after_help = "Examples:\n  ralphd guidance show")]
     Show,
-    /// Write it into .ralph/config.toml
+    /// Save guidance for every agent in .ralph/config.toml
     #[command(after_help = "Examples:\n  ralphd guidance set \"Add no dependencies\"")]
     Set {
+        /// The guidance, in your own words
         #[arg(required = true, allow_hyphen_values = true)]
         text: Vec<String>,
     },
-    /// Remove it from there
+    /// Remove the guidance from .ralph/config.toml
     #[command(after_help = "Examples:\n  ralphd guidance clear")]
     Clear,
 }
@@ -43,11 +44,11 @@ pub fn run(global: &Global, args: GuidanceArgs) -> Result<Exit> {
         (Action::Show, Some(guidance)) => print_out(&text::plain(&guidance)),
         (Action::Show | Action::Clear, None) => print_err("No guidance is set."),
         (Action::Set { text }, _) if text.concat().trim().is_empty() => {
-            bail!(Problem::new("the guidance is empty", "`ralphd guidance clear` removes it"))
+            bail!(Problem::new("the guidance is empty", "to remove it, run `ralphd guidance clear`"))
         }
         (Action::Set { text }, _) => {
             guidance::save(&project.layout, Some(text.join(" ").trim()))?;
-            print_err("Guidance set. Agents get it from the next iteration on.");
+            print_err("Guidance set. Agents get it from the next iteration.");
         }
         (Action::Clear, Some(_)) => {
             guidance::save(&project.layout, None)?;

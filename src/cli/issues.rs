@@ -27,8 +27,8 @@ const MAX_WAIT_TO_REPORT: Duration = Duration::from_secs(90);
 
 /// Work on the open GitHub issues that have a label
 ///
-/// Each becomes one PRD, once. A running daemon does the work; otherwise this command does, and leaves the
-/// other PRDs alone. A failure is commented on, and an issue is closed once its work is in the target.
+/// Each issue becomes one PRD. If a daemon is running, it does the work. Otherwise this command does it, and runs no
+/// other PRDs. ralphd comments on an issue if its work fails, and closes it when the work is in the target branch.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd issues --dry-run\n  ralphd issues --label bug\n  ralphd issues --again 12")]
 pub struct IssuesArgs {
@@ -38,13 +38,13 @@ pub struct IssuesArgs {
     /// The repository [default: github.repo, or the one that gh finds among the remotes]
     #[arg(long, value_name = "OWNER/NAME")]
     repo: Option<String>,
-    /// Make a new PRD for an issue that has had one
+    /// Create a new PRD for an issue that already had one
     #[arg(long, value_name = "NUMBER", value_parser = |text: &str| text.trim_start_matches('#').parse::<u64>())]
     again: Vec<u64>,
-    /// Only list what would be taken
+    /// Only list the issues that would be queued
     #[arg(long)]
     dry_run: bool,
-    /// How long to wait for a rate limit, a usage limit or the engine
+    /// How long to wait for a rate limit, a usage limit or the container engine
     #[arg(long, value_name = "TIME")]
     max_wait: Option<Span>,
     #[command(flatten)]
@@ -62,7 +62,7 @@ impl IssuesArgs {
             github.repo = Some(repo.clone());
         }
         if github.label.trim().is_empty() {
-            bail!("--label, like github.label, must name a label");
+            bail!("the label (--label or github.label) must not be empty");
         }
         Ok(config)
     }
@@ -111,7 +111,7 @@ pub async fn run(global: &Global, args: IssuesArgs) -> Result<Exit> {
 
     let errors = report_to_issues(&tracker, max_wait).await;
     for error in &errors {
-        print_err(&format!("error: {error}. The next `ralphd issues`, or the daemon, tries again."));
+        print_err(&format!("error: {error}. The daemon or the next `ralphd issues` will retry."));
     }
     if !errors.is_empty() {
         return Ok(Exit::Unusable);
@@ -130,7 +130,7 @@ fn check_flags_match_daemon(project: &Project, pid: i32, config: &Config, flags:
     if daemon_config != *config {
         bail!(Problem::new(
             format!("the daemon that would do the work (pid {pid}) ignores these flags"),
-            "leave them out, or `ralphd stop` it"
+            "remove them, or first stop the daemon with `ralphd stop`"
         ));
     }
     Ok(())
@@ -170,15 +170,15 @@ fn print_issues(issues: &[(u64, Standing)], dry_run: bool) {
             Standing::Queued(slug) if dry_run => print_out(&format!("#{number} would be queued as {slug}")),
             // An event has reported this one already.
             Standing::Queued(_) => {}
-            Standing::Known(slug) => print_out(&one_line(&format!("#{number} has had its PRD: {slug}"))),
-            Standing::LeftOut(reason) => print_err(&format!("#{number} is left out: {reason}")),
+            Standing::Known(slug) => print_out(&one_line(&format!("#{number} already has a PRD: {slug}"))),
+            Standing::LeftOut(reason) => print_err(&format!("#{number} is skipped: {reason}")),
         }
     }
 }
 
 /// Prints the events of these PRDs while the daemon runs them.
 async fn follow(project: &Project, pid: i32, ids: &[PrdId], zone: &TimeZone) -> Result<Exit> {
-    print_err(&format!("Handed to ralphd (pid {pid}). Ctrl+C only stops following."));
+    print_err(&format!("The daemon (pid {pid}) does the work. Ctrl+C only stops this output."));
     let print_event = |event: &Event| {
         // Every follower gets the daemon's own events, so printing them would repeat them.
         if event.slug.is_some()

@@ -14,13 +14,13 @@ use crate::ui::log;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const DEFAULT_LINES_WITH_FOLLOW: usize = 20;
 
-/// Print the log, or one PRD's part of it
+/// Print the log, or only the lines about one PRD
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd logs -f\n  ralphd logs login -n 50")]
 pub struct LogsArgs {
-    /// A PRD, by any unique part of its name
+    /// The PRD's name, or a unique part of it
     name: Option<String>,
-    /// Keep printing new lines, across rotation and restarts
+    /// Keep printing new lines, even after a log rotation or a restart
     #[arg(long, short)]
     follow: bool,
     /// Begin with the last N lines [default: all, or 20 with --follow]
@@ -34,7 +34,7 @@ pub fn run(global: &Global, args: &LogsArgs) -> Result<Exit> {
     let mut filter = found.map(|found| PrdFilter::new(found.slug()));
     let mut tail = Tail::from_start(log::path(&layout));
     if tail.path().exists() && !tail.path().is_file() && !args.follow {
-        bail!("ralphd was started with --log {}, which cannot be read back", tail.path().display());
+        bail!("ralphd was started with --log {}, which this command cannot read", tail.path().display());
     }
 
     let max_lines = args.lines.unwrap_or(if args.follow { DEFAULT_LINES_WITH_FOLLOW } else { usize::MAX });

@@ -16,18 +16,22 @@ use crate::workflow::{Workflow, WorkflowKind, input_docs};
   ralphd loop \"docs/plan.md docs/prd.md\" 20
   ralphd loop \"Port the tests to pytest\" --promise PORTED --model sonnet
 
-Specs and plans that the task names need not be committed. After an interruption or a
-failure, the same command goes on where the job stopped.")]
+You do not need to commit the specs and plans that the task mentions. After an interruption or a
+failure, run the same command again to continue the job.")]
 pub struct LoopArgs {
-    /// What to do, or the files that say it; a number after a quoted task is --max-iterations
+    /// The task, or the files that describe it; a number after a quoted task sets --max-iterations
     #[arg(required = true)]
     task: Vec<String>,
-    /// The most agent runs [default: limits.iterations, or 100]
+    /// The maximum number of agent runs [default: limits.iterations, or 100]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_iterations: Option<u32>,
-    /// The agent ends with <promise>TEXT</promise> when it is done [default: DONE]
+    /// The completion signal: the agent prints <promise>TEXT</promise> when it is done [default: DONE]
     #[arg(long, value_name = "TEXT", visible_alias = "completion-promise", value_parser = parse_promise)]
     promise: Option<String>,
+    // This exists only to give a useful error. Without it, clap suggests passing `--detach` as the task. It is an alias
+    // so that `ralphd --detach loop` is not told to move the flag here.
+    #[arg(long = "background", alias = "detach", hide = true)]
+    in_background: bool,
     #[command(flatten)]
     landing: LandingFlags,
     #[command(flatten)]
@@ -38,20 +42,26 @@ fn parse_promise(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
     let text = text.strip_prefix("<promise>").and_then(|text| text.strip_suffix("</promise>")).unwrap_or(text).trim();
     if text.is_empty() || text.contains(char::is_control) {
-        Err("give some words, on one line")
+        Err("it must be one line of text, and not empty")
     } else {
         Ok(text.into())
     }
 }
 
 pub async fn run(global: &Global, args: LoopArgs) -> Result<Exit> {
+    if args.in_background {
+        bail!(Problem::new(
+            "`ralphd loop` cannot run in the background",
+            "first start the daemon with `ralphd --detach`, then run `ralphd loop` without this flag",
+        ));
+    }
     let project = Project::open(global)?;
     let working_dir = global.dir.clone().unwrap_or_else(|| ".".into());
     let mut words = args.task;
     let iterations = args.max_iterations.or_else(|| take_count(&mut words, &working_dir));
     let task = words.join(" ");
     if task.trim().is_empty() {
-        bail!(Problem::new("the task is empty", "say what to do, as in: ralphd loop \"Add a --json flag\""));
+        bail!(Problem::new("the task is empty", "say what to do, for example: ralphd loop \"Add a --json flag\""));
     }
     let named_files = input_docs::named_in(&task, project.layout.root(), &working_dir);
     let (inside, outside): (Vec<_>, Vec<_>) = named_files.into_iter().partition(|path| path.is_relative());
@@ -87,7 +97,9 @@ fn take_count(words: &mut Vec<String>, working_dir: &Path) -> Option<u32> {
         return None;
     }
     words.pop();
-    print_err(&format!("{count} is taken as the most agent runs. If it is part of the task, put it in the quotes."));
+    print_err(&format!(
+        "Using {count} as the maximum number of agent runs. If it is part of the task, put it inside the quotes."
+    ));
     Some(count)
 }
 

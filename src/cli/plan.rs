@@ -16,9 +16,9 @@ use crate::workflow::{PLAN_FILE, SPECS, Workflow, WorkflowKind, input_docs};
   ralphd plan
   ralphd plan 3 --model opus
 
-The files in specs/ need not be committed. The plan lands like any other work.")]
+You do not need to commit the files in specs/. The plan lands like any other work.")]
 pub struct PlanArgs {
-    /// The most agent runs [default: limits.iterations, or 20]
+    /// The maximum number of agent runs [default: limits.iterations, or 20]
     #[arg(value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     iterations: Option<u32>,
     #[command(flatten)]
@@ -37,8 +37,8 @@ pub fn workflow(project: &Project, kind: WorkflowKind, input: &str, if_missing: 
     }
     if Patterns::new(&config.r#loop.never_touch)?.covers(PLAN_FILE.as_ref(), false) {
         bail!(Problem::new(
-            format!("loop.never_touch covers {PLAN_FILE}, which the agent has to keep up to date"),
-            format!("add \"!{PLAN_FILE}\" there")
+            format!("loop.never_touch includes {PLAN_FILE}, which the agent must keep up to date"),
+            format!("add \"!{PLAN_FILE}\" to that list")
         ));
     }
     let target = Target::find(repo, &project.store, &config)?.known_tip()?;
@@ -55,14 +55,16 @@ pub fn workflow(project: &Project, kind: WorkflowKind, input: &str, if_missing: 
 fn ignored_by_git(path: &str, consequence: &str) -> Problem {
     Problem::new(
         format!("git ignores {path}, so {consequence}"),
-        format!("`git check-ignore -v {path}` shows the rule"),
+        format!("to find the rule, run `git check-ignore -v {path}`"),
     )
 }
 
 pub async fn run(global: &Global, args: PlanArgs) -> Result<Exit> {
     let project = Project::open(global)?;
-    let no_specs =
-        Problem::new("there are no specs to plan from", "write specs/*.md, or talk them through with `ralphd design`");
+    let no_specs = Problem::new(
+        "there are no specs to plan from",
+        "write specs/*.md yourself, or with an agent in `ralphd design`",
+    );
     let workflow = Workflow { iterations: args.iterations, ..workflow(&project, WorkflowKind::Plan, SPECS, no_specs)? };
     let job = ForegroundJob {
         project: &project,

@@ -24,12 +24,12 @@ use crate::workflow::{Workflow, WorkflowKind};
 The result is tasks/prd-NAME.md. Without a terminal, the agent's questions are printed and the
 exit code is 1; run the same command again with --answers.")]
 pub struct PrdArgs {
-    /// What to call it
+    /// The name of the PRD
     name: String,
-    /// The feature, in a sentence or a page
+    /// A description of the feature, short or long
     #[arg(required = true)]
     idea: Vec<String>,
-    /// Answers in any form, in place of questions on the terminal; an empty file lets the agent decide
+    /// A file with your answers to the agent's questions; if it is empty, the agent decides
     #[arg(long, value_name = "FILE")]
     answers: Option<PathBuf>,
     #[command(flatten)]
@@ -40,7 +40,7 @@ pub async fn run(global: &Global, args: PrdArgs) -> Result<Exit> {
     let project = Project::open(global)?;
     let idea = args.idea.join(" ");
     if idea.trim().is_empty() || !args.name.contains(char::is_alphanumeric) {
-        bail!("give a name and an idea, as in: ralphd prd export \"Let users export their orders\"");
+        bail!("give a name and an idea, for example: ralphd prd export \"Let users export their orders\"");
     }
     let mut job = ForegroundJob {
         project: &project,
@@ -57,7 +57,10 @@ pub async fn run(global: &Global, args: PrdArgs) -> Result<Exit> {
         let result = job.run().await?;
         if let Some(path) = result.document() {
             print_out(path);
-            print_err(&format!("Read and edit it; then `ralphd convert {}` makes stories of it.", shell_word(path)));
+            print_err(&format!(
+                "Read and edit it, then run `ralphd convert {}` to turn it into stories.",
+                shell_word(path)
+            ));
         }
         let questions = open_questions(&project, &result.id)?;
         if questions.is_empty() {

@@ -29,7 +29,7 @@ impl Project {
         let layout = Layout::new(repo.root());
         if let Some(queue) = queue_below_root(dir, repo.root()) {
             print_err(&format!(
-                "warning: {} is not used, because a repository has one queue: {}. Move the PRDs there.",
+                "warning: {} is not used, because a repository has only one queue: {}. Move the PRDs there.",
                 layout.show(&queue),
                 layout.ralph().display()
             ));

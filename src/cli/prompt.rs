@@ -21,9 +21,9 @@ use crate::state::Record;
 use crate::workflow::{JobKind, Workflow, WorkflowKind};
 use crate::{control, text};
 
-/// Print what an agent would be told
+/// Print the prompt that an agent would get
 ///
-/// No agent runs. The commands of a template in .ralph/prompts/ do, after setup, in a sandbox of their own.
+/// No agent runs. If a template in .ralph/prompts/ has commands, they run after setup, in a separate sandbox.
 #[derive(Args)]
 #[command(after_help = "Examples:
   ralphd prompt implement
@@ -32,13 +32,13 @@ use crate::{control, text};
 pub struct PromptArgs {
     /// A queued PRD, or a stage: implement, fix, resolve, review, audit, loop, plan, build, design, prd or convert
     name: String,
-    /// For a PRD, another stage than its own
+    /// With a PRD: print the prompt for this stage instead
     #[arg(long, value_parser = parse_stage)]
     stage: Option<Stage>,
-    /// For a stage, the task of a made-up job
+    /// With a stage: the example task to put in the prompt
     #[arg(long, value_name = "TEXT")]
     inputs: Option<String>,
-    /// Run commands as plain processes, with no containment
+    /// Run commands directly on this machine, with no isolation
     #[arg(long)]
     no_docker: bool,
 }
@@ -134,7 +134,7 @@ async fn print_prompt(
             let secrets = Secrets::new(agent::secrets(config, &Host::with_checkout(&project.repo)));
             print_out(text::plain(&secrets.redact(&prompt.text)).trim_end());
             for (path, bytes) in &prompt.files {
-                print_err(&format!("{} holds {} bytes", path.display(), bytes.len()));
+                print_err(&format!("{} has {} bytes", path.display(), bytes.len()));
             }
             Exit::Success
         }

@@ -13,7 +13,7 @@ use crate::{files, text};
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd publish login")]
 pub struct PublishArgs {
-    /// The draft's slug, objective or file name
+    /// The draft's name (with or without its timestamp), or its file name
     name: String,
 }
 
@@ -28,7 +28,7 @@ pub fn run(global: &Global, args: &PublishArgs) -> Result<Exit> {
     let shown = text::one_line(&layout.show(&ready)).into_owned();
     match files::rename_no_replace(&queue.path(draft), &ready) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            bail!(Problem::new(format!("{shown} exists already"), "rename the draft"))
+            bail!(Problem::new(format!("{shown} already exists"), "rename the draft"))
         }
         renamed => renamed.with_context(|| format!("cannot rename the draft to {shown}"))?,
     }

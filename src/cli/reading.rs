@@ -63,10 +63,10 @@ fn line_numbers(first: &Item, last: &Item) -> String {
 
 fn describe_checks(prd: &Prd, config: Option<&Config>) -> String {
     let Some(Config { checks, .. }) = config else {
-        return prd.quality_checks.clone().unwrap_or_else(|| "those of the project's config".into());
+        return prd.quality_checks.clone().unwrap_or_else(|| "from the project's config".into());
     };
     let commands = checks.commands(CheckLevel::Gate, prd.quality_checks.as_deref());
-    if commands.is_empty() { "none: its work would land unchecked".into() } else { commands.join("; ") }
+    if commands.is_empty() { "none, so its work would land unchecked".into() } else { commands.join("; ") }
 }
 
 /// `items` are the story's own line and its parts.

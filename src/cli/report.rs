@@ -14,17 +14,17 @@ use crate::error::Problem;
 use crate::status::snapshot::StatusReader;
 use crate::ui::report::{Report, html, text};
 
-/// Sum up what landed, what did not and why, and the time and cost
+/// Show what landed, what did not and why, and the time and cost
 #[derive(Args)]
 #[command(after_help = "Examples:
   ralphd report
   ralphd report --since 3d --html report.html
   ralphd report --since '2026-03-04 18:00'")]
 pub struct ReportArgs {
-    /// How far back to look: a length of time, or a date with or without a time
+    /// How far back to look: a duration, or a date with an optional time
     #[arg(long, value_name = "WHEN", default_value = "12h")]
     since: String,
-    /// Write one self-contained page with the diffs and a timeline of the slots; - is stdout
+    /// Write one HTML page with the diffs and a timeline of the slots; use - for stdout
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 }
@@ -53,7 +53,7 @@ pub(super) fn parse_since(since: &str, zone: &TimeZone) -> Result<Timestamp> {
         Some(time) if time > now => bail!("--since {since} is in the future"),
         Some(time) => Ok(time),
         None => bail!(Problem::new(
-            format!("--since {since:?} is no time"),
+            format!("--since {since:?} is not a duration or a date"),
             "write it like 12h, 3d, 2026-03-04 or '2026-03-04 18:00'"
         )),
     }

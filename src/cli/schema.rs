@@ -10,14 +10,15 @@ use crate::prd;
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd schema prd > prd.schema.json")]
 pub struct SchemaArgs {
+    /// The schema to print
     of: SchemaName,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum SchemaName {
-    /// A PRD in its native shape
+    /// A PRD in ralphd's own JSON format
     Prd,
-    /// config.toml
+    /// The config file, .ralph/config.toml
     Config,
 }
 

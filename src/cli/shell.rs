@@ -25,19 +25,19 @@ const START_SHELL: &str = r#"for shell in "$SHELL" bash sh; do command -v "$shel
 /// Prints all changes since the commit `$1` as a patch.
 const PRINT_CHANGES: &str = "git add --all && git diff-index --cached --patch --binary \"$1\"";
 
-/// Open a shell on a PRD's branch, in a sandbox that is set up as for a check
+/// Open a shell in a sandbox with a copy of a PRD's branch
 ///
-/// The sandbox is a copy: neither the branch nor a running slot is touched. What you change
-/// there is saved as a patch when you leave.
+/// The sandbox has the same setup as the checks. The branch and the running slots do not change. When you exit, your
+/// changes are saved as a patch.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd shell login\n  ralphd shell login -- npm test")]
 pub struct ShellArgs {
-    /// The PRD's slug, or a unique part of it
+    /// The PRD's name, or a unique part of it
     name: String,
     /// Skip the setup commands
     #[arg(long)]
     no_setup: bool,
-    /// Use plain processes, with no containment
+    /// Run directly on this machine, with no isolation
     #[arg(long)]
     no_docker: bool,
     /// Run this instead of a shell, and exit with its code
@@ -85,7 +85,7 @@ pub async fn run(global: &Global, args: &ShellArgs) -> Result<Exit> {
     match save_changes(&workspace, layout, entry.slug(), commit).await {
         Ok(()) => workspace.sandbox().destroy().await?,
         Err(error) => print_err(&format!(
-            "{} stays until `ralphd clean`, since changes there cannot be saved: {error:#}",
+            "{} is kept until `ralphd clean`, because its changes cannot be saved: {error:#}",
             layout.show(&workspace.sandbox().work_dir())
         )),
     }
@@ -96,7 +96,10 @@ pub async fn run(global: &Global, args: &ShellArgs) -> Result<Exit> {
 async fn set_up(workspace: &mut Workspace, checkout: &CheckoutSpec, cancel: &CancellationToken) -> Result<()> {
     match workspace.set_up(checkout, cancel).await {
         Ok(Some(failed)) => {
-            print_err(&format!("Setup failed (exit {}), and the rest of it is skipped", failed.exit_code));
+            print_err(&format!(
+                "Setup failed (exit {}), so the remaining setup commands are skipped",
+                failed.exit_code
+            ));
             Ok(())
         }
         Err(JobExit::Error(error)) => Err(error),
@@ -119,7 +122,7 @@ async fn run_interactive(
         for check in workspace.config().checks.commands(CheckLevel::Gate, prd_command.as_deref()) {
             print_err(&format!("Check: {check}"));
         }
-        print_err("Leave with `exit`.");
+        print_err("Type `exit` to leave.");
     }
     let mut command = workspace.command(CommandKind::Check, &argv);
     let _session = workspace.network.connect(workspace.config(), Client::Check, &mut command, cancel).await?;
@@ -144,7 +147,10 @@ async fn save_changes(workspace: &Workspace, layout: &Layout, slug: &str, base: 
         let file = layout.runs(slug).join(format!("shell-{}.patch", Timestamp::now().as_millisecond()));
         files::create_durably(&file, &patch)?;
         let file = layout.show(&file);
-        print_err(&format!("Your changes are saved; on the PRD's branch, run: git apply {}", shell_word(&file)));
+        print_err(&format!(
+            "Your changes are saved. To use them, run this on the PRD's branch: git apply {}",
+            shell_word(&file)
+        ));
     }
     Ok(())
 }

@@ -6,11 +6,13 @@ use clap::Args;
 use super::{Exit, Global, Project, screen};
 use crate::ui::details;
 
-/// Show what needs a look in a PRD, and its stories, agent runs, checks, commits and changed files
+/// Show the details of one PRD
+///
+/// It shows what needs your attention first, and then the stories, agent runs, checks, commits and changed files.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd show login\n  ralphd show .ralph/prd-login~failed.json")]
 pub struct ShowArgs {
-    /// A PRD in the queue or the archive, by any unique part of its name
+    /// The name of a queued or archived PRD, or a unique part of it
     name: String,
 }
 

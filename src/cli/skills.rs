@@ -10,7 +10,7 @@ use crate::text;
 
 const EXAMPLES: &str = "Examples:\n  ralphd skills install\n  ralphd skills install --global --tool claude --tool pi";
 
-/// Teach your agent CLI to write PRDs and drive ralphd
+/// Teach your agent CLI to write PRDs and use ralphd
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct SkillsArgs {
@@ -20,13 +20,15 @@ pub struct SkillsArgs {
 
 #[derive(Subcommand)]
 enum SkillsAction {
-    /// Write a skill, and the commands ralph-prd, ralph-loop, ralph-cancel and ralph-help
+    /// Install the ralphd skill and its commands for your agent CLI
+    ///
+    /// The commands are ralph-prd, ralph-loop, ralph-cancel and ralph-help.
     #[command(after_help = EXAMPLES)]
     Install {
-        /// Only for this CLI; repeat it for several
+        /// Install only for this CLI; repeat the flag for several
         #[arg(long, visible_alias = "agent", value_name = "NAME", ignore_case = true, value_delimiter = ',')]
         tool: Vec<AgentCli>,
-        /// In your home folder, for every project, instead of in this repository
+        /// Install in your home folder for every project, not in this repository
         #[arg(long)]
         global: bool,
         /// Replace files that you have edited
@@ -39,7 +41,7 @@ pub fn run(global: &Global, args: SkillsArgs) -> Result<Exit> {
     let SkillsAction::Install { tool, global: in_home, force } = args.action;
     let clis = if tool.is_empty() { AgentCli::value_variants() } else { &tool };
     let root = if in_home {
-        std::env::home_dir().context(Problem::new("there is no home folder", "set HOME"))?
+        std::env::home_dir().context(Problem::new("cannot find your home folder", "set HOME"))?
     } else {
         Project::open(global)?.layout.root().to_owned()
     };

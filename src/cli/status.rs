@@ -15,7 +15,7 @@ pub struct StatusArgs {
     /// Print JSON, for scripts
     #[arg(long)]
     json: bool,
-    /// List every PRD, the archived ones too
+    /// List every PRD, including archived ones
     #[arg(long, short)]
     all: bool,
 }

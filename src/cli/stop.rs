@@ -7,16 +7,16 @@ use super::{Exit, Global, Project, print_err, print_out};
 use crate::control::{self, POLL_INTERVAL};
 use crate::queue::lock;
 
-/// Stop the daemon, and return once it has ended
+/// Stop the daemon, and wait until it has exited
 ///
 /// Running PRDs go back to ready, with their work saved on their branches.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd stop\n  ralphd stop --drain --no-wait")]
 pub struct StopArgs {
-    /// Let the running PRDs finish first, and start no other
+    /// Let the running PRDs finish first, and start no new ones
     #[arg(long)]
     drain: bool,
-    /// Return at once
+    /// Do not wait for the daemon to exit
     #[arg(long)]
     no_wait: bool,
 }
@@ -29,10 +29,10 @@ pub async fn run(global: &Global, args: &StopArgs) -> Result<Exit> {
     };
     if args.drain {
         print_err(&format!(
-            "ralphd (pid {pid}) stops once its running PRDs have ended; `ralphd resume` calls that off"
+            "ralphd (pid {pid}) will stop when its running PRDs have finished; to cancel this, run `ralphd resume`"
         ));
         if store.controls()?.paused {
-            print_err("The queue is paused, so those that need another agent go back to ready");
+            print_err("The queue is paused, so PRDs that need another agent run go back to ready");
         }
     } else if args.no_wait {
         print_err(&format!("ralphd (pid {pid}) is stopping"));
@@ -43,7 +43,7 @@ pub async fn run(global: &Global, args: &StopArgs) -> Result<Exit> {
     while lock::holder(&layout) == Some(pid) {
         // The lock is read again, because a new daemon clears `drain` when it starts.
         if args.drain && !store.controls()?.drain && lock::holder(&layout) == Some(pid) {
-            print_err("The drain was called off, and ralphd goes on");
+            print_err("The stop was cancelled, and ralphd keeps running");
             return Ok(Exit::Failure);
         }
         tokio::time::sleep(POLL_INTERVAL).await;

@@ -18,9 +18,9 @@ use crate::ui::top::Top;
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
 
-/// Watch and steer the queue on a live screen
+/// Watch and control the queue on a live screen
 #[derive(Args)]
-#[command(after_help = "Press ? for the keys, and q to leave. The daemon goes on.
+#[command(after_help = "Press ? for the keys, and q to quit. The daemon keeps running.
 
 Examples:
   ralphd --detach && ralphd top
@@ -30,10 +30,10 @@ pub struct TopArgs {}
 pub fn run(global: &Global) -> Result<Exit> {
     let project = Project::open(global)?;
     if !screen::is_terminal() || !std::io::stdin().is_terminal() {
-        bail!(Problem::new("`ralphd top` needs a terminal", "without one, use `ralphd status` or `ralphd logs -f`"));
+        bail!(Problem::new("`ralphd top` needs a terminal", "use `ralphd status` or `ralphd logs -f` instead"));
     }
     let mut top = Top::open(project.detail_sources(), screen::width())?;
-    let mut terminal = ratatui::try_init().context("cannot take over the terminal")?;
+    let mut terminal = ratatui::try_init().context("cannot set up the terminal")?;
     let result = blocking(|| event_loop(&mut top, &mut terminal));
     ratatui::try_restore().context("cannot restore the terminal")?;
     result

@@ -21,7 +21,7 @@ pub struct ValidateArgs {
     /// Task files [default: the config and the whole queue]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The tag to read in a Task Master file that has several with open tasks
+    /// The tag to read, if a Task Master file has several tags with open tasks
     #[arg(long, requires = "files")]
     tag: Option<String>,
     /// Print JSON
@@ -110,14 +110,17 @@ fn check_dependencies(entries: &[Entry], reports: &mut [FileReport], finished: &
     for (report, error) in reports.iter_mut().zip(errors) {
         let Some(error) = error else { continue };
         report.problem = Some(match error {
-            DependencyError::Cycle(slugs) => {
-                Problem::new(format!("its dependsOn forms a cycle: {}", slugs.join(" -> ")), "remove one link")
-            }
+            DependencyError::Cycle(slugs) => Problem::new(
+                format!("its dependsOn forms a cycle: {}", slugs.join(" -> ")),
+                "remove one of these dependencies",
+            ),
             DependencyError::Unknown(name) => {
                 let known = entries.iter().map(Entry::slug).chain(finished.iter().map(String::as_str)).map(objective);
                 let hint = text::closest(&name, known)
-                    .map_or("add it, or remove the name".into(), |slug| format!("did you mean `{slug}`?"));
-                Problem::new(format!("it depends on `{name}`, which is in neither the queue nor the archive"), hint)
+                    .map_or("add that PRD, or remove it from dependsOn".into(), |slug| {
+                        format!("did you mean `{slug}`?")
+                    });
+                Problem::new(format!("it depends on `{name}`, which is not in the queue or the archive"), hint)
             }
         });
     }

@@ -15,14 +15,14 @@ use crate::text::one_line;
 /// How long to wait for a daemon to appear. In `ralphd & ralphd wait`, the daemon may start later than this command.
 const DAEMON_START_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Wait for one PRD to end, or for the queue to have nothing more to run
+/// Wait until one PRD or the whole queue has finished
 ///
-/// Exits with 0 if everything that it waited for is done, and with 1 if not. It does not wait for a PRD that cannot
+/// It exits with 0 if everything that it waited for is done, and with 1 if not. It does not wait for a PRD that cannot
 /// start, such as one that depends on a failed PRD.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd wait login && git push\n  ralphd wait --timeout 8h")]
 pub struct WaitArgs {
-    /// The PRD's slug, or a unique part of it
+    /// The PRD's name, or a unique part of it
     name: Option<String>,
     /// Give up after this long, such as 90s or 2h
     #[arg(long, value_name = "TIME")]
@@ -39,7 +39,7 @@ pub async fn run(global: &Global, args: &WaitArgs) -> Result<Exit> {
     };
     let Some(limit) = args.timeout else { return waiting.await };
     tokio::time::timeout(limit.0, waiting).await.unwrap_or_else(|_| {
-        print_err(&format!("Gave up waiting after {limit}; `ralphd status` shows what is going on"));
+        print_err(&format!("Gave up waiting after {limit}; run `ralphd status` to see what is happening"));
         Ok(Exit::Failure)
     })
 }

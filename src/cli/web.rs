@@ -7,16 +7,17 @@ use super::{Exit, Global, Project, print_err, print_out, report};
 use crate::control;
 use crate::ui::web::Server;
 
-/// Serve the report live in a browser, with diffs and buttons to decide
+/// Review, approve and reject work in your browser
 ///
-/// It listens on this machine only, and prints an address with a secret token. Anyone who has that address can approve work.
+/// It serves a live report with diffs, on this machine only. It prints an address with a secret token. Anyone who has
+/// that address can approve work.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd web\n  ralphd web --port 7878 --since 3d")]
 pub struct WebArgs {
-    /// The port to listen on; by default, a free one
+    /// The port to listen on; 0 means any free port
     #[arg(long, default_value_t = 0, hide_default_value = true)]
     port: u16,
-    /// From when on finished work is listed: a length of time, or a date with or without a time
+    /// How far back to list finished work: a duration, or a date with an optional time
     #[arg(long, value_name = "WHEN", default_value = "24h")]
     since: String,
 }
@@ -27,7 +28,7 @@ pub async fn run(global: &Global, args: &WebArgs) -> Result<Exit> {
     let since = report::parse_since(&args.since, &project.timezone())?;
     let server = Server::bind(project.detail_sources(), since, args.port).await?;
     print_out(&server.url()?);
-    print_err("Open that address in a browser. Press Ctrl+C to stop; the daemon goes on.");
+    print_err("Open that address in a browser. Press Ctrl+C to stop the web server. The daemon keeps running.");
     server.serve().await;
     Ok(Exit::Success)
 }

@@ -4,6 +4,8 @@ use super::{normalize, values};
 use crate::error::Problem;
 use crate::text;
 
+const NUMBER_HINT: &str = "write only the number, like 20, without quotes or a unit";
+
 pub fn error(error: &toml::de::Error, source: &str) -> Problem {
     let message = error.message().trim();
     let span = error.span().unwrap_or_default();
@@ -30,7 +32,13 @@ fn unknown_key(message: &str) -> Problem {
     let key = quoted_words(message).next().unwrap_or_default();
     let places: Vec<String> = normalize::tables_with(key)
         .into_iter()
-        .map(|table| if table.is_empty() { "above the first table".to_owned() } else { format!("under [{table}]") })
+        .map(|table| {
+            if table.is_empty() {
+                "at the top of the file, above the first table".to_owned()
+            } else {
+                format!("under [{table}]")
+            }
+        })
         .collect();
     let problem = unknown_word("key", message);
     // `[prices.gpt-5.1]` has the key `1`.
@@ -63,9 +71,9 @@ fn unknown_word(kind: &str, message: &str) -> Problem {
 fn duplicate(key: &str, line: &str) -> Problem {
     let key = text::one_line(key);
     if line.trim_start().starts_with('[') {
-        Problem::new(format!("the table [{key}] is there twice"), "put all its keys under one heading")
+        Problem::new(format!("the table [{key}] appears twice"), "put all its keys under one heading")
     } else {
-        Problem::new(format!("the key `{key}` is there twice"), "keep the one that you mean")
+        Problem::new(format!("the key `{key}` appears twice"), "remove one of them")
     }
 }
 
@@ -76,7 +84,7 @@ fn pasted_text(line: &str) -> Option<Problem> {
     } else if line.contains('\u{a0}') {
         Some(Problem::new("this line has a no-break space", "replace it with a plain space"))
     } else if line.starts_with("```") {
-        Some(Problem::new("this line is a Markdown fence", "remove it, and the one at the end"))
+        Some(Problem::new("this line is a Markdown code fence", "remove it, and the one at the end"))
     } else {
         None
     }
@@ -86,8 +94,10 @@ fn pasted_text(line: &str) -> Option<Problem> {
 fn wrong_type(message: &str, line: &str) -> Problem {
     let problem = match message.rsplit_once(", expected ") {
         Some((found, "a sequence")) => Problem::new(format!("{found}, expected a list"), r#"write it like ["a", "b"]"#),
-        Some((found, "f64")) => Problem::without_hint(format!("{found}, expected a number")),
-        Some((found, "u32" | "u64" | "usize")) => Problem::without_hint(format!("{found}, expected a whole number")),
+        Some((found, "f64")) => Problem::new(format!("{found}, expected a number"), NUMBER_HINT),
+        Some((found, "u32" | "u64" | "usize")) => {
+            Problem::new(format!("{found}, expected a whole number"), NUMBER_HINT)
+        }
         Some((found, name)) if name.starts_with("struct ") => {
             Problem::without_hint(format!("{found}, expected a table"))
         }

@@ -138,7 +138,7 @@ impl FromStr for HostPattern {
         if let Some(name) = lower.strip_prefix('@') {
             return PRESETS.iter().find(|preset| preset.name == name).map(Self::Preset).ok_or_else(|| {
                 let names = PRESETS.map(|preset| format!("@{}", preset.name)).join(", ");
-                Problem::new(format!("`{shown}` is none of the presets {names}"), HOST_HINT)
+                Problem::new(format!("`{shown}` is not one of the presets {names}"), HOST_HINT)
             });
         }
         if PRESETS.iter().any(|preset| preset.name == lower) {

@@ -78,7 +78,7 @@ fn iteration_slip(path: &Path) -> Option<Problem> {
     let layer = parse_layer(path, &read(path).ok()?).ok()?;
     let written = layer.get("limits")?.get("iteration")?.to_string();
     let number = written.trim_matches(['"', '\'']).parse::<u32>().ok().filter(|number| *number < MIN_LIKELY_SECONDS)?;
-    let cause = format!("limits.iteration = {number} ends every agent run after {number} seconds");
+    let cause = format!("limits.iteration = {number} stops every agent run after {number} seconds");
     let hint =
         format!("for a number of runs, write `iterations = {number}`; for a time, add a unit, like \"{number}m\"");
     Some(Problem::new(cause, hint).with_context(path.display()))
@@ -204,11 +204,11 @@ mod tests {
         let path = PathBuf::from("config.toml");
         let cases: [(&[u8], &str, Option<&str>); 5] = [
             (b"\nworkrs = 1", ":2:1: unknown key `workrs`", Some("did you mean `workers`?")),
-            (b"poll = 'a; b'", ":1:8: `a; b` is not a length of time", Some(r#"write it like "30s", "15m" or "2h""#)),
+            (b"poll = 'a; b'", ":1:8: `a; b` is not a duration", Some(r#"write it like "30s", "15m" or "2h""#)),
             (
                 b"container.memory = 5",
                 r#":1:20: container.memory must be at least "6m""#,
-                Some("a bare number is bytes"),
+                Some("a number without a unit means bytes"),
             ),
             (b"poll = 0", ":1:8: poll must be more than 0", None),
             (b"# caf\xe9", ": this is not UTF-8 text", Some("save it as UTF-8")),

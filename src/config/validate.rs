@@ -39,8 +39,8 @@ pub fn check_values(config: &Config) -> Validation {
     }
     for (model, price) in &config.prices {
         if model.contains('*') || model.trim().is_empty() || model.ends_with('/') {
-            let cause = format!("has `{}`, which is not a model's name", text::one_line(model));
-            return invalid("prices", Problem::new(cause, "write how the name starts, like [prices.\"gpt-5\"]"));
+            let cause = format!("has `{}`, which is not a model name", text::one_line(model));
+            return invalid("prices", Problem::new(cause, "use the start of the name, like [prices.\"gpt-5\"]"));
         }
         let mut parts = [Some(price.input), Some(price.output), price.cache_read, price.cache_write].into_iter();
         let is_valid = parts.all(|part| part.is_none_or(|usd| usd.is_finite() && usd >= 0.0));
@@ -57,11 +57,14 @@ pub fn check_values(config: &Config) -> Validation {
         return invalid("merge.message", problem);
     }
     if let Some(github) = &config.github {
-        require("github.label", !github.label.trim().is_empty(), "must name a label")?;
+        require("github.label", !github.label.trim().is_empty(), "must not be empty")?;
         require("github.poll", !github.poll.0.is_zero(), ABOVE_ZERO)?;
     }
     if config.log.timezone.as_deref().is_some_and(|name| jiff::tz::TimeZone::get(name).is_err()) {
-        return invalid("log.timezone", Problem::new("is not a known zone", "write it like \"America/Los_Angeles\""));
+        return invalid(
+            "log.timezone",
+            Problem::new("is not a known time zone", "write it like \"America/Los_Angeles\""),
+        );
     }
     check_patterns("agent.env_files", &config.agent.env_files)?;
     check_patterns("guard.paths", &config.guard.paths)?;
@@ -88,7 +91,7 @@ pub fn check_combination(config: &Config) -> Validation {
         && *escalate == (EscalateConfig { after: escalate.after, ..EscalateConfig::default() })
     {
         let hint = "give it a model or a tool, like { after = 2, model = \"opus\" }";
-        return invalid("agent.escalate", Problem::new("names no stronger agent", hint));
+        return invalid("agent.escalate", Problem::new("does not set a stronger agent", hint));
     }
     check_network(config)
 }
@@ -105,7 +108,7 @@ fn check_network(config: &Config) -> Validation {
             "use runtime = \"docker\", or start the server yourself and remove the table",
         )
     } else if config.network_mode() == NetworkMode::Host {
-        Problem::new("needs a network of the slot's own", "set network.mode to \"open\" or \"allowlist\"")
+        Problem::new("needs a separate network for each slot", "set network.mode to \"open\" or \"allowlist\"")
     } else if config.checks.network == "none" {
         Problem::new(
             "cannot be reached with checks.network = \"none\"",
@@ -123,26 +126,29 @@ fn check_service(name: &str, service: &ServiceConfig) -> Validation {
     let is_host_name = name.starts_with(|c: char| c.is_ascii_lowercase()) && name.chars().all(is_allowed);
     if !is_host_name || name.len() > MAX_NAME_LENGTH || name == "localhost" {
         let cause = format!("has `{}`, which cannot be a service's host name", text::one_line(name));
-        return invalid("services", Problem::new(cause, "use small letters, digits and `-`, like `db`"));
+        return invalid("services", Problem::new(cause, "use lowercase letters, digits and `-`, like `db`"));
     }
     let table = format!("services.{name}");
     require(&table, !service.image.trim().is_empty(), "needs an image, like image = \"postgres:17\"")?;
     check_resources(&table, service.memory, service.cpus.unwrap_or_default())?;
     let has_plain_names = service.env.keys().all(|name| !name.is_empty() && !name.contains('='));
-    require(&format!("{table}.env"), has_plain_names, "has a name that is empty or holds `=`")?;
+    require(&format!("{table}.env"), has_plain_names, "has a name that is empty or contains `=`")?;
     let is_absolute = service.tmpfs.iter().all(|path| path.starts_with('/'));
-    require(&format!("{table}.tmpfs"), is_absolute, "takes full paths, like \"/var/lib/data\"")
+    require(&format!("{table}.tmpfs"), is_absolute, "takes absolute paths, like \"/var/lib/data\"")
 }
 
 fn check_resources(table: &str, memory: Size, cpus: f64) -> Validation {
     if memory.0 < 6 << 20 {
-        return invalid(&format!("{table}.memory"), Problem::new("must be at least \"6m\"", "a bare number is bytes"));
+        return invalid(
+            &format!("{table}.memory"),
+            Problem::new("must be at least \"6m\"", "a number without a unit means bytes"),
+        );
     }
     require(&format!("{table}.cpus"), cpus == 0.0 || cpus >= 0.01, "must be at least 0.01, or 0 for no limit")
 }
 
 fn check_container(container: &ContainerConfig) -> Validation {
-    require("container.image", !container.image.trim().is_empty(), "must name an image")?;
+    require("container.image", !container.image.trim().is_empty(), "must not be empty")?;
     check_resources("container", container.memory, container.cpus)?;
     require("container.pids", container.pids > 0, ABOVE_ZERO)?;
     let is_cache = |path: &String| (path.starts_with("~/") || path.starts_with('/')) && !path.contains("..");
@@ -152,7 +158,7 @@ fn check_container(container: &ContainerConfig) -> Validation {
 fn check_env(env: &BTreeMap<String, String>) -> Validation {
     for (name, value) in env {
         let problem = if !is_variable_name(name) {
-            Problem::new(format!("has `{name}`, which is not a variable's name"), "use letters, digits and `_`")
+            Problem::new(format!("has `{name}`, which is not a valid variable name"), "use letters, digits and `_`")
         } else if name == "HOME" || name.starts_with("RALPH_") {
             Problem::new(format!("has {name}, which ralphd sets itself"), "remove it")
         } else if name == "PATH" && value.contains('$') {
@@ -171,7 +177,10 @@ fn check_variable_names(key: &str, names: &[String]) -> Validation {
     if names.iter().all(|name| is_variable_name(name.strip_suffix('*').unwrap_or(name))) {
         return Ok(());
     }
-    invalid(key, Problem::new("takes the names of variables, like [\"NPM_TOKEN\"]", "give a value in [env] instead"))
+    invalid(
+        key,
+        Problem::new("takes the names of variables, like [\"NPM_TOKEN\"]", "to set a value, use [env] instead"),
+    )
 }
 
 pub fn is_variable_name(name: &str) -> bool {
@@ -184,7 +193,10 @@ fn check_limits(limits: &LimitsConfig) -> Validation {
     require("limits.idle", !limits.idle.0.is_zero(), ABOVE_ZERO)?;
     require("limits.step", !limits.step.0.is_zero(), ABOVE_ZERO)?;
     if limits.run_size.0 < 1 << 20 {
-        return invalid("limits.run_size", Problem::new("must be at least \"1m\"", "a bare number is bytes"));
+        return invalid(
+            "limits.run_size",
+            Problem::new("must be at least \"1m\"", "a number without a unit means bytes"),
+        );
     }
     require("limits.iterations", limits.iterations != Some(0), ABOVE_ZERO)?;
     require("limits.tokens_per_run", limits.tokens_per_run != Some(0), ABOVE_ZERO)?;
@@ -195,7 +207,7 @@ fn check_limits(limits: &LimitsConfig) -> Validation {
 fn check_patterns(key: &str, patterns: &[String]) -> Validation {
     match Patterns::new(patterns) {
         Ok(_) => Ok(()),
-        Err(error) => invalid(key, Problem::without_hint(format!("has a bad pattern: {error}"))),
+        Err(error) => invalid(key, Problem::without_hint(format!("has an invalid pattern: {error}"))),
     }
 }
 

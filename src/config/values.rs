@@ -48,7 +48,7 @@ impl FromStr for Span {
         parsed
             .filter(|time| *time <= TEN_YEARS)
             .map(Self)
-            .ok_or_else(|| Problem::new(format!("`{text}` is not a length of time"), SPAN_HINT))
+            .ok_or_else(|| Problem::new(format!("`{text}` is not a duration"), SPAN_HINT))
     }
 }
 
@@ -102,7 +102,7 @@ impl Mount {
     pub fn resolve(&self, repository: &Path) -> anyhow::Result<Self> {
         let in_home = self.host.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
         let host = in_home.unwrap_or_else(|| repository.join(&self.host));
-        let host = host.canonicalize().with_context(|| format!("container.mounts names {}", host.display()))?;
+        let host = host.canonicalize().with_context(|| format!("container.mounts lists {}", host.display()))?;
         Ok(Self { host, ..self.clone() })
     }
 }

@@ -38,8 +38,9 @@ pub fn approve(repo: &Repo, layout: &Layout, found: &Found, seen: Option<Oid>) -
                 bail!(Problem::new(format!("{slug} is a pull request"), format!("merge it at {url}")));
             }
             // The owner may have added commits to the branch, and `ralphd diff` does not show those.
-            let hint =
-                format!("merge the branch yourself, or have it checked again with `ralphd reject {slug} --note TEXT`");
+            let hint = format!(
+                "merge the branch yourself, or run `ralphd reject {slug} --note TEXT` to have it checked again"
+            );
             reopening.record.approved = Some(unchanged_head(repo, &delivered, seen, &hint)?);
             reopening.land();
             reopening.commit(&store)?;
@@ -77,11 +78,11 @@ pub fn answer(layout: &Layout, entry: &Entry, text: &str) -> Result<String> {
     let slug = shell_word(entry.slug());
     let is_held = open_store(layout)?.record(&entry.id)?.is_some_and(|record| record.awaiting_approval().is_some());
     if entry.state != State::Blocked || is_held {
-        let hint = format!("`ralphd show {slug}` says where it stands");
-        bail!(Problem::new(format!("no agent of {slug} waits for an answer"), hint));
+        let hint = format!("run `ralphd show {slug}` to see its state");
+        bail!(Problem::new(format!("{slug} is not waiting for an answer"), hint));
     }
     if text.trim().is_empty() {
-        bail!(Problem::new("the answer is empty", format!("to go on without one, run `ralphd retry {slug}`")));
+        bail!(Problem::new("the answer is empty", format!("to continue without one, run `ralphd retry {slug}`")));
     }
     make_ready(layout, entry, Some(text))?;
     Ok(format!("{slug} is ready, with your answer{}", start_obstacle(layout)?))
@@ -136,17 +137,17 @@ fn held_record(store: &Store, entry: &Entry) -> Result<(Record, Summary)> {
         return Ok((record, held));
     }
     let slug = shell_word(entry.slug());
-    let cause = format!("ralphd does not hold {slug} for your approval: it is {}", entry.state);
+    let cause = format!("{slug} is not waiting for your approval: it is {}", entry.state);
     let hint = match entry.state {
-        State::Ready | State::Running => format!("to stop it, or to take back an approval, run `ralphd cancel {slug}`"),
-        _ => format!("`ralphd show {slug}` says where it stands"),
+        State::Ready | State::Running => format!("to stop it, or to undo an approval, run `ralphd cancel {slug}`"),
+        _ => format!("run `ralphd show {slug}` to see its state"),
     };
     bail!(Problem::new(cause, hint))
 }
 
 fn require_seen(work: &Summary, seen: Option<Oid>) -> Result<()> {
     if seen.is_some() && seen != work.head {
-        bail!(Problem::new(format!("{} has changed since you saw it", shell_word(&work.slug)), "read it again"));
+        bail!(Problem::new(format!("{} has changed since you saw it", shell_word(&work.slug)), "review it again"));
     }
     Ok(())
 }

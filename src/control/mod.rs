@@ -53,8 +53,8 @@ pub fn cancel(layout: &Layout, entry: &Entry) -> Result<String> {
     let mut entry = entry.clone();
     loop {
         match entry.state {
-            State::Draft => return Ok(format!("{slug} is a draft already")),
-            State::Done => bail!("{slug} is done already"),
+            State::Draft => return Ok(format!("{slug} is already a draft")),
+            State::Done => bail!("{slug} is already done"),
             _ => {}
         }
         let renamed = files::if_exists(queue.rename(&entry, State::Draft))?;
@@ -62,14 +62,14 @@ pub fn cancel(layout: &Layout, entry: &Entry) -> Result<String> {
             break;
         }
         // The daemon renamed the file first, so the cancellation is tried again under the new name.
-        entry = queue.current(&entry.id)?.with_context(|| format!("{slug} has left the queue"))?;
+        entry = queue.current(&entry.id)?.with_context(|| format!("{slug} is no longer in the queue"))?;
     }
     // A job that runs takes the approval back itself, and owns its record until then.
     if entry.state != State::Running || lock::holder(layout).is_none() {
         decisions::reconsider(layout, &entry, None)?;
     }
     failure_report::remove(layout, slug)?;
-    Ok(format!("Cancelled {slug}; it is a draft now, and `ralphd retry {}` goes on with it", shell_word(slug)))
+    Ok(format!("Cancelled {slug}; it is now a draft. To continue it, run `ralphd retry {}`", shell_word(slug)))
 }
 
 /// Makes a parked PRD or a draft ready. Its next agent reads `note`, and all later ones do if it answers a question.
@@ -109,9 +109,9 @@ fn was_started_elsewhere(layout: &Layout, entry: &Entry) -> bool {
 fn make_ready(layout: &Layout, entry: &Entry, mut note: Option<&str>) -> Result<()> {
     let slug = entry.slug();
     match entry.state {
-        State::Done => bail!("{slug} is done already"),
+        State::Done => bail!("{slug} is already done"),
         State::Running if lock::holder(layout).is_some() && !was_started_elsewhere(layout, entry) => {
-            let hint = format!("to start it over, first run `ralphd cancel {}`", shell_word(slug));
+            let hint = format!("to restart it, first run `ralphd cancel {}`", shell_word(slug));
             bail!(Problem::new(format!("{slug} is running"), hint))
         }
         _ => {}
@@ -151,11 +151,11 @@ pub fn start_obstacle(layout: &Layout) -> Result<&'static str> {
 pub fn pause(layout: &Layout) -> Result<String> {
     let before = open_store(layout)?.change_controls(|controls| controls.paused = true)?;
     let message = if before.paused {
-        "The queue is paused already; `ralphd resume` goes on"
+        "The queue is already paused; to continue, run `ralphd resume`"
     } else if lock::holder(layout).is_some() {
-        "Paused: running agents finish, and no new one starts until `ralphd resume`"
+        "Paused: running agents will finish, and no new agent starts until you run `ralphd resume`"
     } else {
-        "Paused: the next daemon starts nothing until `ralphd resume`"
+        "Paused: the next daemon starts nothing until you run `ralphd resume`"
     };
     Ok(message.to_owned())
 }
@@ -177,15 +177,15 @@ pub fn resume(layout: &Layout) -> Result<String> {
         lifted.push("the pause of the queue".to_owned());
     }
     if before.drain && has_daemon {
-        lifted.push("the drain".to_owned());
+        lifted.push("the planned stop (--drain)".to_owned());
     }
     if saved.hold.is_some() {
-        lifted.push("the hold on the red target".to_owned());
+        lifted.push("the pause for failing checks on the target branch".to_owned());
     }
     if lifted.is_empty() {
         return Ok("Nothing was paused".to_owned());
     }
-    Ok(format!("Resumed: lifted {}", lifted.join(", ")))
+    Ok(format!("Resumed: ended {}", lifted.join(", ")))
 }
 
 /// Sets the number of slots until the daemon stops. PRDs in slots that go away finish first.

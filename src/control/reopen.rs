@@ -32,16 +32,16 @@ impl<'a> Reopening<'a> {
                 bail!(Problem::new(format!("the pull request of {slug} was closed"), "to try again, queue a new PRD"));
             }
             _ => {
-                let hint = format!("to take back work that has landed, run `ralphd undo {slug}`");
-                bail!(Problem::new(format!("{slug} is done, and no branch of it waits to be merged"), hint));
+                let hint = format!("to revert work that has landed, run `ralphd undo {slug}`");
+                bail!(Problem::new(format!("{slug} is done, and has no branch that waits to be merged"), hint));
             }
         };
-        let file = archived.prd_file().with_context(|| format!("the archive has no PRD file of {slug}"))?;
+        let file = archived.prd_file().with_context(|| format!("the archive has no PRD file for {slug}"))?;
         let entry = file.file_name().and_then(|name| Entry::parse(name.to_str()?)).context("the PRD has no name")?;
         if let Some(other) = Queue::new(layout).scan()?.iter().find(|other| other.id.key() == entry.id.key()) {
             bail!(Problem::new(
-                format!("{} is in the queue, and uses its branch", other.file_name),
-                "finish that first"
+                format!("{} is in the queue, and uses the same branch", other.file_name),
+                "finish that PRD first"
             ));
         }
 

@@ -23,7 +23,7 @@ pub(super) async fn examine(subject: &Subject, findings: &mut Findings) -> Optio
     }
 
     let plan = image::plan(&engine, config, &layout.ralph()).await;
-    let consequence = "so nothing was tried in a container";
+    let consequence = "so nothing was tested in a container";
     match findings.require("image", plan, "run `ralphd image build`")? {
         ImagePlan::Use(image) => {
             findings.ok("image", &image);
@@ -32,12 +32,12 @@ pub(super) async fn examine(subject: &Subject, findings: &mut Findings) -> Optio
         ImagePlan::Pull(image) => findings.problem(
             "image",
             &format!("{image} is not on the engine, {consequence}"),
-            &format!("run `docker pull {image}`, which the daemon would try too, or correct container.image"),
+            &format!("run `docker pull {image}` (the daemon also tries this), or fix container.image"),
         ),
         ImagePlan::Build(image) => findings.problem(
             "image",
             &format!("{image} is missing or out of date, {consequence}"),
-            "run `ralphd image build`, which the daemon would otherwise do as it starts",
+            "run `ralphd image build`, or let the daemon build it when it starts",
         ),
     }
     Some(false)

@@ -118,7 +118,7 @@ impl Inside<'_> {
         }
         let program = argv[0];
         let fix = if tool == Tool::Command {
-            "correct agent.command; a path must be committed, or mounted".to_owned()
+            "check agent.command; if it is a path, the file must be committed or mounted".to_owned()
         } else if tool == Tool::Acp {
             format!("install it {}", if self.is_host() { "on this machine" } else { "in .ralph/Dockerfile" })
         } else if self.is_host() {
@@ -130,7 +130,7 @@ impl Inside<'_> {
             found.problem("agent", &format!("there is no `{program}` {place}"), &fix);
         } else if tool.needs_command() {
             // The user's own program might start working on any call, so it is not asked for its version.
-            found.ok("agent", &format!("`{program}` is there {place}"));
+            found.ok("agent", &format!("`{program}` is installed {place}"));
         } else {
             argv.push("--version");
             if tool == Tool::Claude && !self.missing(["bash"]).await?.is_empty() {
@@ -155,7 +155,7 @@ impl Inside<'_> {
         let Some(url) = access.and_then(|access| access.base_url.as_deref()) else { return Ok(()) };
         let place = self.place();
         if !url.starts_with("http://") && !url.starts_with("https://") {
-            found.problem("model", &format!("the base URL {url} is no web address"), "start it with https://");
+            found.problem("model", &format!("the base URL {url} is not a valid URL"), "start it with https://");
             return Ok(());
         }
         if self.subject.config.has_slot_network() {
@@ -167,7 +167,7 @@ impl Inside<'_> {
                     found.problem(
                         "model",
                         &text,
-                        "start the server, or correct the address, the proxy or the certificates",
+                        "start the server, or fix the address, the proxy or the certificates",
                     );
                 }
             }
@@ -185,7 +185,7 @@ impl Inside<'_> {
             "start the server; a container reaches this machine's localhost only with container.network = \
              \"host\", or on Docker Desktop as host.docker.internal"
         } else {
-            "start the server, or correct the address, the proxy or the certificates"
+            "start the server, or fix the address, the proxy or the certificates"
         };
         found.problem("model", &format!("{url} does not answer {place}: {cause}"), fix);
         Ok(())
@@ -204,7 +204,7 @@ impl Inside<'_> {
         }
         let fix = if self.is_host() { "install it" } else { "add it to the image, with a .ralph/Dockerfile" };
         for program in self.missing(programs).await? {
-            let text = format!("a command needs `{program}`, and there is none {}", self.place());
+            let text = format!("a command needs `{program}`, which is not installed {}", self.place());
             if self.subject.config.setup.commands.is_empty() {
                 found.problem("checks", &text, fix);
             } else {

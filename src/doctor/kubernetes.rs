@@ -17,7 +17,7 @@ pub(super) async fn examine(subject: &Subject, findings: &mut Findings) -> Optio
     let problems = findings.require("cluster", pods.problems(layout).await, fix)?;
     findings.ok("cluster", &pods.describe());
     for problem in problems {
-        let hint = problem.hint.as_deref().unwrap_or("`kubectl describe pod` tells more");
+        let hint = problem.hint.as_deref().unwrap_or("for details, run `kubectl describe pod`");
         findings.warning("pods", &problem.cause, hint);
     }
     match findings.require("pods", pods.probe(None).await, fix)? {
@@ -32,7 +32,7 @@ pub(super) async fn examine(subject: &Subject, findings: &mut Findings) -> Optio
             Some(true)
         }
         ProbeResult::NoRoom(reason) => {
-            findings.problem("pods", &reason, "make room or raise the quota, or lower container.memory");
+            findings.problem("pods", &reason, "free some resources, raise the quota, or lower container.memory");
             Some(false)
         }
     }

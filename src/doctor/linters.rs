@@ -77,6 +77,6 @@ pub(super) fn examine(root: &Path, findings: &mut Findings) {
         }
     }
     if !has_warned {
-        findings.ok("linters", "none that is known to scan .ralph/worktrees");
+        findings.ok("linters", "no known linter scans .ralph/worktrees");
     }
 }

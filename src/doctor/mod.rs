@@ -119,13 +119,17 @@ pub async fn examine(
 }
 
 fn open(dir: &Path, flags: &Overrides, findings: &mut Findings) -> Option<Subject> {
-    let repo =
-        findings.require("repository", Repo::discover(dir), "run ralphd in a git checkout, or name one with -C")?;
+    let repo = findings.require(
+        "repository",
+        Repo::discover(dir),
+        "run ralphd in a git checkout, or give its path with -C",
+    )?;
     let layout = Layout::new(repo.root());
     let host = Host::with_checkout(&repo);
     let file = layout.config_file();
-    let config = findings.require("config", config::load(&file, flags), "correct that setting")?;
-    let source = if file.exists() { layout.show(&file) } else { "no .ralph/config.toml, so the defaults".into() };
+    let config = findings.require("config", config::load(&file, flags), "change that setting")?;
+    let source =
+        if file.exists() { layout.show(&file) } else { "there is no .ralph/config.toml, so the defaults apply".into() };
     findings.ok("config", &source);
     findings.secrets = Secrets::new(agent::secrets(&config, &host));
     Some(Subject { repo, layout, config, host })
@@ -137,8 +141,8 @@ async fn examine_runtime(subject: &Subject, findings: &mut Findings) -> bool {
         RuntimeKind::Docker => docker::examine(subject, findings).await.unwrap_or(false),
         RuntimeKind::Kubernetes => kubernetes::examine(subject, findings).await.unwrap_or(false),
         RuntimeKind::Host => {
-            let text = "the host runtime has no containment: agents can change anything that you can";
-            findings.warning("runtime", text, "use runtime = \"docker\" where you can");
+            let text = "the host runtime has no isolation: agents can change anything that you can";
+            findings.warning("runtime", text, "use runtime = \"docker\" if you can");
             true
         }
     }

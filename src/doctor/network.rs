@@ -34,7 +34,7 @@ pub(super) async fn examine(config: &Config, inside: &Inside<'_>, found: &mut Fi
         found.ok("services", &format!("ready: {}", text::some_of(&config.services.keys().collect::<Vec<_>>(), 8)));
     }
     if config.network_mode() == NetworkMode::Open {
-        found.ok("network", "each slot has its own, which reaches every host");
+        found.ok("network", "each slot has its own network, which can reach every host");
     } else if config.runtime == RuntimeKind::Docker {
         prove_isolation(inside, found).await?;
     }
@@ -67,7 +67,7 @@ async fn prove_isolation(inside: &Inside<'_>, found: &mut Findings) -> Result<()
         let text = "the allowlist is not enforced: a container reached a listener on this machine";
         found.problem("network", text, "check that the engine gives a container with `--network none` no network");
     } else if output.matches("error: 403").count() < urls.len() {
-        let text = format!("the proxy did not answer as it should: {}", text::shorten(&text::one_line(&output), 300));
+        let text = format!("the proxy gave an unexpected answer: {}", text::shorten(&text::one_line(&output), 300));
         found.problem("network", &text, "check that git in the image can use http:// addresses");
     } else {
         let addresses = text::count(urls.len(), "address", "addresses");

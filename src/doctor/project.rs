@@ -26,7 +26,7 @@ pub(super) struct Start {
 pub(super) fn examine_repository(subject: &Subject, findings: &mut Findings) -> Option<Start> {
     let Subject { repo, layout, config, .. } = subject;
     let topic = "repository";
-    let fix = "see what `git status` says";
+    let fix = "check the output of `git status`";
     let identity = findings.require(topic, repo.identity(), fix);
     let target = findings.require(topic, Target::find(repo, &Store::new(layout), config), fix)?;
     let commit = findings.require(topic, target.local_tip(), fix)?;
@@ -35,7 +35,7 @@ pub(super) fn examine_repository(subject: &Subject, findings: &mut Findings) -> 
     if let Some(identity) = &identity {
         findings.require("signing", git::signing::check(repo, identity, commit, config.limits.step.0), fix);
     }
-    let daemon = lock::holder(layout).map(|pid| format!(", served by pid {pid}")).unwrap_or_default();
+    let daemon = lock::holder(layout).map(|pid| format!(", daemon running (pid {pid})")).unwrap_or_default();
     findings.ok(topic, &format!("{}, landing on {}{daemon}", layout.root().display(), target.name));
     for problem in findings.require(topic, omissions::of_project(repo, config, commit), fix)? {
         findings.add_problem("setup", Level::Warning, &problem, fix);
@@ -60,7 +60,7 @@ pub(super) async fn examine_pull_requests(subject: &Subject, findings: &mut Find
         return;
     }
     let access = async { Pulls::find(repo, &target, config).await?.check_access().await };
-    let fix = "see what `gh repo view` says";
+    let fix = "check the output of `gh repo view`";
     match findings.require("github", access.await, fix) {
         Some(None) => findings.ok("github", "gh can see the repository"),
         Some(Some(error)) => findings.problem("github", &format!("gh cannot see the repository: {error}"), fix),
@@ -94,7 +94,7 @@ pub(super) fn examine_checks(subject: &Subject, findings: &mut Findings) {
     match config.checks.commands(CheckLevel::Gate, None).len() {
         0 => findings.warning(
             "checks",
-            "there are none, so a PRD without qualityChecks lands on its agent's word",
+            "there are none, so a PRD without qualityChecks lands when its agent says that it is done",
             "set checks.fast in .ralph/config.toml, like [\"npm test\"]",
         ),
         number => findings.ok("checks", &count(number, "command", "commands")),
@@ -105,8 +105,8 @@ pub(super) fn examine_checks(subject: &Subject, findings: &mut Findings) {
             && !output.status.success()
         {
             let stderr = String::from_utf8_lossy(&output.stderr);
-            let text = format!("sh cannot read `{}`: {}", shorten(command, 80), stderr.trim());
-            findings.problem("checks", &text, "correct the command in .ralph/config.toml");
+            let text = format!("sh cannot parse `{}`: {}", shorten(command, 80), stderr.trim());
+            findings.problem("checks", &text, "edit the command in .ralph/config.toml");
         }
     }
     if !config.checks.is_empty() {
@@ -115,7 +115,7 @@ pub(super) fn examine_checks(subject: &Subject, findings: &mut Findings) {
 }
 
 fn examine_last_pass(subject: &Subject, findings: &mut Findings) {
-    let fix = "run `ralphd check --sandbox --full`, which costs no agent run";
+    let fix = "run `ralphd check --sandbox --full`, which does not start an agent";
     match Verified::read(&Store::new(&subject.layout)) {
         Some(verified) if verified.holds_for(&subject.config) => {
             let day = subject.config.timezone().to_datetime(verified.time).date();
@@ -128,7 +128,7 @@ fn examine_last_pass(subject: &Subject, findings: &mut Findings) {
 
 pub(super) fn examine_disk(subject: &Subject, findings: &mut Findings) {
     let root = subject.layout.root();
-    let fix = "free some space, starting with `ralphd clean`";
+    let fix = "free some space, for example with `ralphd clean`";
     let Some(disk) = findings.require("disk", nix::sys::statvfs::statvfs(root), "check the file system") else {
         return;
     };

@@ -38,7 +38,7 @@ impl Gateway {
         let call = found.and_then(|(route, _)| route.call(path, request.uri().query()));
         // After this answer Codex uses plain requests at once. After any other it tries again for seconds.
         if call.is_some() && request.headers().contains_key(header::UPGRADE) {
-            return error(StatusCode::UPGRADE_REQUIRED, "the gateway has no WebSocket");
+            return error(StatusCode::UPGRADE_REQUIRED, "the gateway does not support WebSocket");
         }
         let (Some((route, client)), Some(call), &Method::POST) = (found, call, request.method()) else {
             return error(StatusCode::NOT_FOUND, "the gateway forwards only requests to the model");

@@ -106,7 +106,10 @@ impl Proxy {
         let say = |status, text: &str| own_response(status, "text/plain", format!("ralphd: {text}\n"));
         let is_connect = request.method() == Method::CONNECT;
         let Some(destination) = destination_of(request.uri(), is_connect) else {
-            return say(StatusCode::BAD_REQUEST, "this proxy takes CONNECT and http:// requests for a plain host name");
+            return say(
+                StatusCode::BAD_REQUEST,
+                "this proxy accepts only CONNECT and http:// requests for a plain host name",
+            );
         };
         let connecting = tokio::time::timeout(CONNECT_TIMEOUT, self.connect(&destination, is_connect));
         let answered = match connecting.await.context("it did not answer in time").flatten() {

@@ -138,7 +138,7 @@ impl EventKind {
             }
             Self::Reloaded { problem: None } => "Reloaded the config".to_owned(),
             Self::Reloaded { problem: Some(problem) } => {
-                format!("{WARNING}: the config was not reloaded, and the old one stays: {problem}")
+                format!("{WARNING}: the config was not reloaded, so the old one is still in use: {problem}")
             }
             Self::Resumed { scope } => format!("{RESUMED} ({scope})"),
             Self::Waiting { reason } => reason.clone()?,
@@ -151,7 +151,7 @@ impl EventKind {
                 describe_command(*purpose, command, *verdict, detail, *seconds)
             }
             Self::MixingTests { text } => text.clone(),
-            Self::TryingTarget { target } => format!("Trying it on {target} alone"),
+            Self::TryingTarget { target } => format!("Running the same check on {target}, without this PRD's changes"),
             Self::AgentStarted { stage, attempt, budget, title, agent, model, .. } => {
                 let model = model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
                 let title = shorten(title, 100);
@@ -259,6 +259,6 @@ fn describe_delivery(delivery: Delivery, target: &str, commit: Option<Oid>) -> S
         Delivery::PullRequest => format!("{} as a pull request", marker::DELIVERED),
         Delivery::Branch => format!("{} as a branch", marker::DELIVERED),
         Delivery::Written => "Written".to_owned(),
-        Delivery::NothingToDo => "Every story had passed: nothing to do".to_owned(),
+        Delivery::NothingToDo => "Every story had already passed: nothing to do".to_owned(),
     }
 }

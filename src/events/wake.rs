@@ -56,8 +56,10 @@ impl WakeLock {
             if let Some(Err(cause)) = release.run_until_cancelled(run_inhibitor()).await {
                 failed.cancel();
                 let (program, _) = INHIBITOR;
-                events
-                    .warn(format!("the machine may sleep, since {program} failed ({cause}); --no-keep-alive skips it"));
+                events.warn(format!(
+                    "the machine may sleep, because {program} failed ({cause}); use --no-keep-alive to skip this \
+                         step"
+                ));
             }
         });
     }

@@ -98,7 +98,7 @@ fn read_file(diff: &Diff<'_>, index: usize, room: &mut usize) -> Result<FileDiff
         Delta::Added => Some("new".to_owned()),
         Delta::Deleted => Some("deleted".to_owned()),
         Delta::Renamed => Some(format!("was {}", path(delta.old_file()))),
-        _ => (old_mode != new_mode).then(|| format!("mode {old_mode:o} becomes {new_mode:o}")),
+        _ => (old_mode != new_mode).then(|| format!("mode changed from {old_mode:o} to {new_mode:o}")),
     };
     let change = FileChange { path: path(delta.new_file()), lines: None };
     let mut file = FileDiff { change, remark, rows: Vec::new(), is_cut: false };

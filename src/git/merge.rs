@@ -58,7 +58,7 @@ impl Repo {
         }
         let output = git.output()?;
         if output.status.code() == Some(1) && !output.stdout.is_empty() {
-            let conflicts = parse_conflicts(&output.stdout).context("cannot read what git merge-tree said")?;
+            let conflicts = parse_conflicts(&output.stdout).context("cannot parse the output of git merge-tree")?;
             return Ok(Merge::Conflicted(conflicts));
         }
         let stdout = succeeded("merge-tree", output)?;

@@ -108,7 +108,7 @@ fn run_signer(git: Git) -> Result<Result<Oid, Problem>> {
         Err(error) if is_transient(&error) => Err(error),
         Err(error) => Ok(Err(Problem::new(
             format!("commit.gpgsign is set, but a commit cannot be signed: {}", text::one_line(&format!("{error:#}"))),
-            "ralphd has no terminal to ask for a passphrase, so add the key to ssh-agent or gpg-agent first",
+            "ralphd cannot ask for a passphrase, so add the key to ssh-agent or gpg-agent first",
         ))),
     }
 }

@@ -47,7 +47,7 @@ impl Growth {
             && self.total() > limit
         {
             bail!(
-                "it adds {}, and limits.run_size allows {}. The largest file is {}, with {}",
+                "it adds {}, but limits.run_size allows only {}. The largest file is {}, with {}",
                 text::size(self.total()),
                 text::size(limit),
                 path.display(),

@@ -86,7 +86,7 @@ fn copy_files(repo: &Repo, store: &Repository, gitlink: &Gitlink, clones: &[Path
         if repo.root.join(&gitlink.path).join(".git").exists() {
             bail!(Unavailable::with_hint(
                 format!(
-                    "your clone of the submodule {} lacks its commit {}",
+                    "your clone of the submodule {} does not have the commit {}",
                     gitlink.path.display(),
                     gitlink.commit.short()
                 ),

@@ -31,7 +31,10 @@ pub(super) fn explain_open_error(dir: &Path, error: &git2::Error) -> anyhow::Err
             "run ralphd as its owner, or add its exact path to git's safe.directory",
         )
     } else if error.code() == ErrorCode::NotFound {
-        Problem::new(format!("{dir} is not in a git repository"), "run ralphd in your project, or name it with -C")
+        Problem::new(
+            format!("{dir} is not in a git repository"),
+            "run ralphd in your project, or give its path with -C",
+        )
     } else {
         return from_tool_message(format!("cannot open the repository at {dir}: {}", error.message()));
     };
@@ -59,8 +62,8 @@ pub fn check_support(repo: &Repo, target: Oid, filters: FilterSupport) -> Result
     submodules::expand(repo, target)?;
     if let Some(collision) = case_collision(repo, target)? {
         bail!(Problem::new(
-            format!("the target has both {collision}, and this disk takes them for one name"),
-            "rename or remove one of them, or work on a disk that tells letter case apart",
+            format!("the target branch has both {collision}, and this disk treats them as the same name"),
+            "rename or remove one of them, or use a case-sensitive disk",
         ));
     }
     check_filters(repo, target, filters)

@@ -56,7 +56,7 @@ impl RequestRefused {
             401 => Problem::new(cause, "run `gh auth login`"),
             403 | 404 => Problem::new(
                 cause,
-                "see that github.repo is right, and that `gh auth status` shows a login that may write issues",
+                "check that github.repo is correct, and that `gh auth status` shows a login that can write issues",
             ),
             _ => Problem::without_hint(cause),
         };

@@ -136,13 +136,20 @@ impl Tracker<'_> {
             archived.save_summary(&summary)?;
             events.info(format!("Pull request #{} was {ending}", pull.number));
         } else if !news.is_empty() && summary.following.rounds >= MAX_ROUNDS {
-            let text =
-                format!("ralphd has worked on this pull request {MAX_ROUNDS} more times, and now leaves it to you.");
+            let text = format!(
+                "ralphd has updated this pull request {MAX_ROUNDS} times, which is the limit. Please continue by \
+                     hand."
+            );
             pull.comment_once(GAVE_UP, &text).await?;
             summary.following.handled.insert(GAVE_UP.to_owned());
-            summary.remarks.push(format!("it has had {MAX_ROUNDS} rounds, and what is new on it is left to you"));
+            summary.remarks.push(format!(
+                "ralphd has updated the pull request {MAX_ROUNDS} times, so you must handle any new feedback"
+            ));
             archived.save_summary(&summary)?;
-            events.warn(format!("pull request #{} has had {MAX_ROUNDS} rounds, and needs a person", pull.number));
+            events.warn(format!(
+                "pull request #{} has reached the limit of {MAX_ROUNDS} updates, and needs a person",
+                pull.number
+            ));
         } else if !news.is_empty() {
             let names: Vec<&str> = news.iter().map(|it| it.name.as_str()).collect();
             let message = format!("Pull request #{} needs more work: {}", pull.number, some_of(&names, 4));

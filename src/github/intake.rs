@@ -94,7 +94,10 @@ impl Intake<'_> {
                 return Ok(Standing::Known(slug));
             }
             if self.known_slugs()?.queued.contains(&slug) {
-                bail!(Problem::new(format!("its PRD {slug} is still in the queue"), "retry that, or delete it first"));
+                bail!(Problem::new(
+                    format!("its PRD {slug} is still in the queue"),
+                    "retry that PRD, or delete it first"
+                ));
             }
             // Two PRDs for one issue need different names, even if they are made in the same second.
             if slug == self.next_slug(issue) {
@@ -112,7 +115,7 @@ impl Intake<'_> {
             events.info(format!("Queued issue #{number} as {}: {title}", record.slug));
             if comments.untrusted_count > 0 {
                 let untrusted = count(comments.untrusted_count, "comment", "comments");
-                events.info(format!("Left out {untrusted} on #{number} by people who are not in github.trust"));
+                events.info(format!("Ignored {untrusted} on #{number} by people who are not in github.trust"));
             }
         }
         Ok(Standing::Queued(record.slug))
@@ -132,8 +135,8 @@ impl Intake<'_> {
             if approved.is_none() {
                 let author = one_line(issue.post.author());
                 bail!(Problem::new(
-                    format!("{author} is no collaborator, and no maintainer gave it the label"),
-                    "remove the label and add it yourself, or add them to github.trust",
+                    format!("{author} is not a collaborator, and no maintainer added the label"),
+                    "remove the label and add it yourself, or add the author to github.trust",
                 ));
             }
         }

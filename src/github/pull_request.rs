@@ -96,11 +96,11 @@ impl<'a> Pulls<'a> {
         } else if output.status.code() == Some(NO_LOGIN)
             || ["HTTP 401", "gh auth login"].iter().any(|it| message.contains(it))
         {
-            bail!(Problem::new(format!("gh has no login that works: {message}"), "run `gh auth login`"))
+            bail!(Problem::new(format!("gh has no working login: {message}"), "run `gh auth login`"))
         } else if message.contains("Could not resolve to a Repository") {
             bail!(Problem::new(
                 message,
-                "see that the remote and github.repo are right, and that gh's login may read it"
+                "check that the remote and github.repo are correct, and that gh's login can read the repository"
             ))
         } else {
             Ok(Some(message))

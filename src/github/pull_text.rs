@@ -34,7 +34,7 @@ pub fn reply(before: &Summary, after: &Summary, commits: &[CommitInfo]) -> Strin
     let known: Vec<String> = before.concerns().into_iter().map(|concern| concern.text).collect();
     let concerns = after.concerns().into_iter().filter(|concern| !known.contains(&concern.text));
     let opening = match (commits.is_empty(), after.checks.is_empty()) {
-        (true, _) => "ralphd has worked on this, and has changed nothing.",
+        (true, _) => "ralphd worked on this, but changed nothing.",
         (false, true) => "ralphd has pushed new commits. The project has no checks for them.",
         (false, false) => "ralphd has pushed new commits, which pass the project's checks.",
     };

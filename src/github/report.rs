@@ -37,7 +37,7 @@ impl Tracker<'_> {
                 Ok(()) => {}
                 Err(error) if error.is::<RateLimited>() => return Err(error),
                 Err(error) if error.downcast_ref::<RequestRefused>().is_some_and(|refused| refused.status == GONE) => {
-                    self.events.warn(format!("issue #{} was deleted, so it is told nothing more", record.number));
+                    self.events.warn(format!("issue #{} was deleted, so it gets no more updates", record.number));
                     ledger.save(&IssueRecord { is_finished: true, ..record })?;
                 }
                 Err(error) => errors.push(format!("cannot update issue #{}: {error:#}", record.number)),
@@ -126,7 +126,7 @@ impl Tracker<'_> {
     /// The tip of the branch `name`. The current target is fetched, unless it is known to hold `head`.
     async fn target_tip(&self, name: &str, head: Oid) -> Result<Oid> {
         if name != self.target.name {
-            return self.repo.tip(name)?.with_context(|| format!("{name} is gone"));
+            return self.repo.tip(name)?.with_context(|| format!("{name} no longer exists"));
         }
         if self.repo.has_landed(self.target.known_tip()?, head)? {
             return self.target.known_tip();

@@ -47,7 +47,7 @@ impl Assistant<'_> {
         for round in 1..=MAX_ROUNDS {
             let Some(problem) = &failure else { break };
             self.trial.events.info(format!(
-                "{}. An agent looks at it (round {round} of {MAX_ROUNDS})",
+                "{}. An agent is working on it (attempt {round} of {MAX_ROUNDS})",
                 text::capitalize(&problem.cause)
             ));
             failure = match self.ask_agent(&draft, problem).await? {

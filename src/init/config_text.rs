@@ -41,7 +41,7 @@ fn env_table(recipe: &Recipe) -> String {
 
 fn optional_checks(checks: &[Sourced]) -> String {
     let lines = |check: &Sourced| {
-        format!("\n# Left out: {}.\n#   {},", one_line(&check.source), one_line(&quoted(&check.value)))
+        format!("\n# Not included: {}.\n#   {},", one_line(&check.source), one_line(&quoted(&check.value)))
     };
     checks.iter().map(lines).collect()
 }
@@ -64,7 +64,8 @@ fn service_table((name, service): (&String, &Service)) -> String {
     }
     text += &match &service.ready {
         Some(ready) => format!("ready = {}\n", quoted(ready)),
-        None => "# A command that succeeds in its container once it takes connections.\n# ready = \"\"\n".to_owned(),
+        None => "# A command that succeeds in the service's container when it accepts connections.\n# ready = \"\"\n"
+            .to_owned(),
     };
     text + "\n"
 }
@@ -74,9 +75,9 @@ fn network_tables(recipe: &Recipe) -> String {
     let services: String = recipe.services.iter().map(service_table).collect();
     format!(
         r#"[network]
-# Setup, agents and checks reach only the hosts below, and your API key stays outside. With "open" they reach all hosts.
+# Setup, agents and checks can reach only the hosts below, and do not get your API key. "open" allows all hosts.
 mode = "allowlist"
-# Presets for package registries, and names such as "docs.example.com". The log names each host that was refused.
+# Presets for package registries, and names such as "docs.example.com". The log shows each refused host.
 allow = {allow}
 
 {services}"#
@@ -111,12 +112,12 @@ pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOpt
         loop_settings.iter().map(|(key, value)| format!("{key} = {value}\n")).collect()
     };
     format!(
-        r#"# The settings of ralphd for this repository. `ralphd --print-config` shows all that are in effect.
+        r#"# The settings of ralphd for this repository. `ralphd --print-config` shows all current settings.
 
 # How many PRDs run at once.
 # workers = 2
 
-# Agents run in containers. On the "host" they are plain processes, and nothing contains them.
+# Agents run in containers. With "host", they run directly on this machine, with no isolation.
 {runtime}
 
 [env]
@@ -128,24 +129,24 @@ pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOpt
 # model = "{model}"
 
 [container]
-# Download folders that all workers share. To add tools to the image, write .ralph/Dockerfile.
+# Download caches that all workers share. To add tools to the image, write .ralph/Dockerfile.
 caches = {caches}{image}
 
 {network}[setup]
-# What makes a fresh checkout usable. A command runs again when one of its inputs changes.
+# Commands that prepare a fresh checkout. A command runs again when one of its inputs changes.
 commands = {commands}
-# What a worker keeps from one PRD to the next.
+# Paths that a worker keeps from one PRD to the next.
 keep = {keep}
 # Untracked files that setup and checks need. Agents do not see them.
 # copy = [".env.test"]
 
 [checks]
-# These decide what lands, so they must pass before any work starts. Try them with `ralphd check --sandbox --full`.
-# After every story, and before landing.
+# These decide what lands, so they must pass before any work starts. Test them with `ralphd check --sandbox --full`.
+# Fast checks run after every story, and before landing.
 fast = {fast}
-# Slow ones: after a story with "e2eCheckpoint", and before landing.
+# Slow checks run after a story with "e2eCheckpoint", and before landing.
 full = {full}{optional}
-# How often a check that fails is run again before an agent is asked to fix it. The report names those that then pass.
+# How many times a failed check is rerun before an agent must fix it. The report lists checks that pass on a rerun.
 retries = 2
 
 [merge]

@@ -41,7 +41,8 @@ pub fn render(needs: &ImageNeeds) -> Option<String> {
         return None;
     }
     let mut text = format!(
-        "# The tools that this project needs. ralphd builds the image again when this file changes.\nFROM {DEFAULT_IMAGE}\n"
+        "# The tools that this project needs. ralphd rebuilds the image when this file changes.\nFROM \
+         {DEFAULT_IMAGE}\n"
     );
     text += &section("From Debian", "DEBIAN_PACKAGES", &needs.debian, INSTALL_DEBIAN);
     text += &section("From conda-forge", "CONDA_PACKAGES", &needs.conda, INSTALL_CONDA);

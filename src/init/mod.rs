@@ -68,7 +68,7 @@ pub fn propose(repo: &Repo, mut options: InitOptions) -> Result<Proposal> {
     let dockerfile = if uses_default_image { dockerfile::render(&recipe.image) } else { None };
     let uncommitted = files.consulted_but_untracked();
     if !uncommitted.is_empty() {
-        warnings.push(format!("agents and checks see only what is committed, so commit {}", uncommitted.join(", ")));
+        warnings.push(format!("agents and checks see only committed files, so commit {}", uncommitted.join(", ")));
     }
     if recipe.fast.is_empty() && recipe.full.is_empty() {
         warnings.push("found no tests or linters; until you fill in [checks], work lands unchecked".to_owned());

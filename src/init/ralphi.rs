@@ -28,11 +28,11 @@ pub struct Import {
 pub fn import(root: &Path) -> Result<Option<Import>> {
     let bytes = files::if_exists(fs::read(root.join(FILE))).with_context(|| format!("cannot read {FILE}"))?;
     let Some(bytes) = bytes else { return Ok(None) };
-    let hint = "correct it, or move it away to start without it";
+    let hint = "fix it, or rename it to start without it";
     let config: Value = serde_saphyr::from_str(&text::decode(&bytes).text)
         .map_err(|error| Problem::new(format!("{FILE} cannot be imported"), format!("{hint}\n{error}")))?;
     if !config.is_object() && !config.is_null() {
-        bail!(Problem::new(format!("{FILE} cannot be imported, since it holds no settings"), hint));
+        bail!(Problem::new(format!("{FILE} cannot be imported, because it has no settings"), hint));
     }
     let mut import = Import::default();
     for (key, value) in flatten(&config).into_iter().filter(|(_, value)| !value.is_null()) {
@@ -45,7 +45,10 @@ pub fn import(root: &Path) -> Result<Option<Import>> {
         }
     }
     if root.join(".ralphi/prd.json").exists() {
-        import.warnings.push("ralphi's PRD is not queued; `ralphd add .ralphi/prd.json` does that, and takes along the notes in progress.txt".to_owned());
+        import.warnings.push(
+            "ralphi's PRD is not queued; to queue it with the notes in progress.txt, run `ralphd add .ralphi/prd.json`"
+                .to_owned(),
+        );
     }
     Ok(Some(import))
 }

@@ -130,7 +130,7 @@ impl Job {
                 // An auditor that gives up has refused, and the gate reports that with the findings.
                 let Some(reason) = run.blocked_reason().filter(|_| run.stage != Stage::Audit) else { return Ok(()) };
                 let slug = text::shell_word(self.entry.slug());
-                let hint = format!("Give it what it asks for, or answer it with `ralphd answer {slug} TEXT`.");
+                let hint = format!("Provide what the agent asks for, or answer it with `ralphd answer {slug} TEXT`.");
                 let problem = Problem::new(format!("the agent is blocked: {reason}"), hint);
                 self.record.question = Some(self.context.secrets.redact(&run.question()).into_owned());
                 let output = text::tail(&run.report.final_text, 8 << 10);
@@ -144,7 +144,7 @@ impl Job {
                     && failed_runs < MAX_FAILED_RUNS
                     && let Some(delay) = self.config.limits.retry_delays.get(failed_runs.saturating_sub(1) as usize)
                 {
-                    self.wait(delay.0, &format!("{delay} after the hang")).await?;
+                    self.wait(delay.0, &format!("{delay} before a retry, because the agent hung")).await?;
                 }
                 Ok(())
             }
@@ -153,7 +153,7 @@ impl Job {
                 let runs = self.record.attempt.paid_outages;
                 Err(JobExit::fail(
                     format!(
-                        "{runs} agent runs did work and then met an error of {provider}, the last: {}",
+                        "{runs} agent runs did some work and then got an error from {provider}; the last error was: {}",
                         error.reason
                     ),
                     "Their work is on the branch. Retry the PRD when the provider works again.",

@@ -71,7 +71,7 @@ impl Job {
         let failed = loop {
             let Some(failed) = self.workspace.set_up(checkout, &self.cancel).await? else { return Ok(()) };
             if self.workspace.is_warm() {
-                self.events.info("Setup failed in a warm slot; trying from cold");
+                self.events.info("Setup failed in a reused slot; retrying in a clean one");
                 self.workspace.start_cold().await?;
                 continue;
             }
@@ -86,7 +86,7 @@ impl Job {
         }
         let service = self.config.service_filled_by(&failed.command);
         let table = service.map_or("setup".to_owned(), |name| format!("services.{name}"));
-        let hint = format!("Make the command work, or correct [{table}] in .ralph/config.toml.");
+        let hint = format!("Make the command work, or fix [{table}] in .ralph/config.toml.");
         let problem = Problem::new(failed.headline(), hint).with_output(&failed.output);
         Err(JobExit::Fail(self.target_probe().try_final_failure(problem, &failed.command).await?))
     }

@@ -96,7 +96,8 @@ impl Job {
                     if repeats_after_gc < MAX_REPEATS_AFTER_GC && was_collected_since(&self.context.repo, began) =>
                 {
                     repeats_after_gc += 1;
-                    self.events.info(format!("A step failed while `git gc` ran, and is done again: {error:#}"));
+                    self.events
+                        .info(format!("A step failed while `git gc` was running, so ralphd retries it: {error:#}"));
                     continue;
                 }
                 Err(exit) => return Err(exit),
@@ -185,7 +186,7 @@ impl PendingExit {
                 let mut problem = Problem::from_error(error);
                 problem
                     .hint
-                    .get_or_insert_with(|| "Mend the cause. If it is not on your side, please report it.".into());
+                    .get_or_insert_with(|| "Fix the cause. If it looks like a bug in ralphd, please report it.".into());
                 park(context, events, entry, record, &problem, Parking::Failed)?;
             }
         }

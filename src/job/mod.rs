@@ -66,7 +66,7 @@ use crate::workflow::JobKind;
 /// How long an unreadable PRD is taken to be half saved. After that it counts as invalid.
 pub const HALF_SAVED_TIMEOUT: Duration = Duration::from_secs(4);
 
-const INVALID_PRD_HINT: &str = "Correct the file.";
+const INVALID_PRD_HINT: &str = "Fix the file.";
 
 pub struct Job {
     context: Arc<Context>,

@@ -75,8 +75,12 @@ impl Job {
         if !self.prd.is_guess {
             return Ok(());
         }
-        let hint = "`ralphd validate` shows the lines in doubt. Settle them and retry, or remove the file if its work is done.";
-        Err(JobExit::block("every story in it is done, but that reading of the file is a guess", hint))
+        let hint = "Run `ralphd validate` to see the unclear lines. Fix them and retry, or remove the file if its \
+                    work is done.";
+        Err(JobExit::block(
+            "every story seems to be done, but ralphd is not sure that it read the file correctly",
+            hint,
+        ))
     }
 
     /// Blocks a PRD whose stories are marked as passed while the commits that passed them are gone.
@@ -89,11 +93,11 @@ impl Job {
         let branch = &self.record.branch;
         let passed = count(self.prd.done_count(), "passed story", "passed stories");
         let hint = format!(
-            "Bring the work back with `git branch -f {} {lost_head}`, or reopen those stories in the PRD. \
-             If it has landed in some other way, just retry.",
+            "Restore the work with `git branch -f {} {lost_head}`, or reopen those stories in the PRD. If the work \
+             has landed in some other way, just retry.",
             shell_word(branch)
         );
-        Err(JobExit::block(format!("{branch} was deleted or reset, and with it the work of {passed}"), hint))
+        Err(JobExit::block(format!("{branch} was deleted or reset, so the work of {passed} is missing"), hint))
     }
 
     fn prepare_workflow(&mut self, target: Oid) -> StepResult<()> {
@@ -101,7 +105,7 @@ impl Job {
         if workflow.push && self.context.target.remote.is_none() {
             return Err(JobExit::block(
                 "it was started with --push, and this daemon does not push",
-                "Run its command again while no daemon runs, or start the daemon with --push.",
+                "Stop the daemon and run the job's command again, or start the daemon with --push.",
             ));
         }
         if self.prd.next_story().is_none() {

@@ -36,8 +36,8 @@ pub async fn rescue_slot(context: &Context, slot: usize, has_lost_record: bool) 
             Rescue::Lost(reason) => format!("could not be fetched: {reason}"),
         };
         context.events.warn(format!(
-            "slot {slot} may hold an agent's work, but the record of its PRD is missing or damaged; \
-             its files {whereabouts}"
+            "slot {slot} may contain an agent's work, but the record of its PRD is missing or damaged; its files \
+             {whereabouts}"
         ));
     }
     workspace.release().await?;

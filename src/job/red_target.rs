@@ -34,8 +34,8 @@ impl TargetState {
             && *command == failed.command
         {
             let note = Feedback::Note(format!(
-                "That check was red before this work began: it fails on {target_name} too. Nothing can land until it \
-                 passes, so repair the cause. Do not weaken the check."
+                "That check was failing before this work began: it fails on {target_name} too. Nothing can land \
+                 until it passes, so fix the cause. Do not weaken the check."
             ));
             feedback.retain(|earlier| *earlier != note);
             feedback.push(note);
@@ -70,7 +70,10 @@ impl TargetProbe<'_> {
             return Ok(());
         }
         self.attempt.waited_for_target = true;
-        Err(JobExit::Held(format!("{} was red when this PRD began, and has been repaired", self.context.target.name)))
+        Err(JobExit::Held(format!(
+            "the checks failed on {} when this PRD began, but they pass now",
+            self.context.target.name
+        )))
     }
 
     /// Tries a job's first red check on the target, before an agent is paid to repair it.
@@ -93,18 +96,20 @@ impl TargetProbe<'_> {
         if let Some(program) = failed_there.missing_program()
             && failed.missing_program() == Some(program)
         {
-            let cause = format!("{}, because there is no `{program}`", failed_there.headline());
-            self.hold_queue(target, &format!("{name} is red itself: {cause}"), None)?;
+            let cause = format!("{}, because `{program}` is not installed", failed_there.headline());
+            self.hold_queue(target, &format!("the checks already fail on {name}: {cause}"), None)?;
             let hint = format!(
-                "{}. `ralphd check --sandbox` tries the checks without an agent. Other PRDs wait until {name} or the \
-                 config changes.",
+                "{}. To test the checks without an agent, run `ralphd check --sandbox`. Other PRDs wait until {name} \
+                 or the config changes.",
                 self.workspace.how_to_add(program)
             );
             return Err(JobExit::Fail(Problem::new(cause, hint).with_output(&failed_there.output)));
         }
-        let reason = format!("{name} is red itself: {}", failed_there.headline());
+        let reason = format!("the checks already fail on {name}: {}", failed_there.headline());
         self.hold_queue(target, &reason, Some(self.slug.to_owned()))?;
-        self.workspace.events().info(format!("This PRD goes on, and its agents are told that {name} was red before"));
+        self.workspace
+            .events()
+            .info(format!("This PRD continues, and its agents are told that the check already fails on {name}"));
         *self.state = TargetState::Red(failed_there.command);
         Ok(())
     }
@@ -130,11 +135,13 @@ impl TargetProbe<'_> {
         let Some(failed) = self.run_on_target(target, &checks).await? else { return Ok(problem) };
 
         let name = &self.context.target.name;
-        let reason = format!("{name} is red itself: {}", failed.headline());
+        let reason = format!("the checks already fail on {name}: {}", failed.headline());
         self.hold_queue(target, &reason, None)?;
         problem.cause += &format!("; it fails on {name} too");
-        problem.hint =
-            Some(format!("Mend {name} or .ralph/config.toml: {reason}. Other PRDs wait until one of the two changes."));
+        problem.hint = Some(format!(
+            "Fix the code on {name} or the check in .ralph/config.toml, because {reason}. Other PRDs wait until \
+                 one of them changes."
+        ));
         Ok(problem)
     }
 

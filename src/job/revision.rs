@@ -18,7 +18,7 @@ impl Job {
         self.run_agent(Task {
             stage: Stage::Fix,
             story: None,
-            title: count(self.record.requests.len(), "request for a change", "requests for changes"),
+            title: count(self.record.requests.len(), "change request", "change requests"),
             number: self.record.attempt.failed_in_a_row + 1,
             budget: MAX_FAILED_RUNS,
             brief,

@@ -19,7 +19,8 @@ use crate::{failpoint, files, text};
 
 impl Job {
     pub(super) async fn implement(&mut self, story_id: &str) -> StepResult<()> {
-        let story = self.prd.story(story_id).cloned().ok_or_else(|| anyhow!("the story {story_id} is gone"))?;
+        let story =
+            self.prd.story(story_id).cloned().ok_or_else(|| anyhow!("the story {story_id} is no longer in the PRD"))?;
         self.take_in_target()?;
         let checkout = self.branch().checkout_of_tip()?;
         if self.kind.writes_document() {
@@ -76,7 +77,7 @@ impl Job {
             self.target_probe().try_first_red(&failed.result).await?;
             if !marks.is_empty() {
                 let stories = text::some_of(&marks, 8);
-                self.events.info(format!("The checks are red, so the mark is taken back: {stories}"));
+                self.events.info(format!("The checks failed, so these stories stay open: {stories}"));
             }
             self.record.attempt.last_failure = Some(failed.result.headline());
             self.target_state.add_failure(&mut self.record.feedback, &failed.result, &self.context.target.name);
@@ -163,15 +164,19 @@ impl Job {
     pub(super) async fn out_of_iterations(&mut self) -> StepResult<JobExit> {
         let open: Vec<&str> = self.prd.order().iter().map(|story| story.id.as_str()).collect();
         let iterations = self.record.attempt.iterations;
-        self.give_up(format!("out of iterations ({iterations}), with {} still open", text::some_of(&open, 5))).await
+        let unfinished = if self.kind.workflow().is_some() { "the task".to_owned() } else { text::some_of(&open, 5) };
+        let cause = format!("reached the iteration limit ({iterations}) before finishing {unfinished}");
+        let hint = format!("{} If it only needs more iterations, retry it.", self.read_runs_hint());
+        self.give_up(cause, hint).await
     }
 
     pub(super) async fn stuck(&mut self) -> StepResult<JobExit> {
-        self.give_up(format!("it is stuck: {MAX_IDLE_RUNS} runs in a row changed nothing, and it is not done")).await
+        let cause = format!("it is stuck: {MAX_IDLE_RUNS} runs in a row changed nothing, and it is not done");
+        self.give_up(cause, self.read_runs_hint()).await
     }
 
     /// Fails the PRD for `cause`, and adds what went wrong in the last run.
-    async fn give_up(&mut self, mut cause: String) -> StepResult<JobExit> {
+    async fn give_up(&mut self, mut cause: String, hint: String) -> StepResult<JobExit> {
         let attempt = &self.record.attempt;
         let last_run_failed = attempt.red_check.is_some() || attempt.failed_in_a_row > 0;
         if last_run_failed && let Some(last_failure) = &attempt.last_failure {
@@ -180,13 +185,13 @@ impl Job {
         if let Some(escalate) = &self.config.agent.escalate
             && attempt.misses.values().max() == Some(&escalate.after)
         {
-            cause += "; no try was left for agent.escalate, so lower its `after` or raise limits.iterations";
+            cause += "; no attempt was left for agent.escalate, so lower its `after` or raise limits.iterations";
         }
         if let Some(call) = &attempt.denied {
             cause += &format!("; {}", crate::agent::explain_denial(call));
         }
         let feedback: Vec<String> = self.record.feedback.iter().map(ToString::to_string).collect();
-        let mut problem = Problem::new(cause, self.read_runs_hint()).with_output(feedback.join("\n\n"));
+        let mut problem = Problem::new(cause, hint).with_output(feedback.join("\n\n"));
         if let Some(command) = attempt.red_check.clone() {
             problem = self.target_probe().try_final_failure(problem, &command).await?;
         }
@@ -196,7 +201,7 @@ impl Job {
     fn read_runs_hint(&self) -> String {
         let layout = &self.context.layout;
         let runs = layout.show(&layout.runs(self.entry.slug()));
-        format!("Read the last runs in {runs}, and mend the story or what is in its way.")
+        format!("Read the last runs in {runs}, then fix the story or the problem that blocks it.")
     }
 }
 
@@ -214,6 +219,7 @@ fn completes(prd: &Prd, marks: &[String]) -> bool {
 pub(super) fn nothing_changed() -> JobExit {
     JobExit::block(
         "its agents marked every story done, but changed nothing",
-        "Read the progress file. If the work was there already, delete the PRD; if not, make its stories more concrete.",
+        "Read the progress file. If the work was already there, delete the PRD. If not, make its stories more \
+         specific.",
     )
 }

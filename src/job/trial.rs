@@ -106,20 +106,21 @@ fn explain(failed: &CommandResult, workspace: &Workspace, target: &str) -> Probl
     let mut cause = format!("{} on {target}", failed.headline());
     let refusals = Refusal::describe_all(&workspace.network.refusals());
     let hint = if let Some(program) = failed.missing_program() {
-        cause += &format!(", because there is no `{program}`");
+        cause += &format!(", because `{program}` is not installed");
         workspace.how_to_add(program)
     } else if !refusals.is_empty() {
         text::capitalize(&refusals.join("; "))
     } else if let Some(name) = workspace.config().service_filled_by(&failed.command) {
-        format!("Make the command work, or correct it in services.{name}.init")
+        format!("Make the command work, or fix it in services.{name}.init")
     } else if failed.kind == CommandKind::Setup {
-        "Correct it in setup.commands. If it needs a system package, install that in .ralph/Dockerfile. If it needs \
-         a token, name the variable in setup.env"
+        "Fix it in setup.commands. If it needs a system package, install that in .ralph/Dockerfile. If it needs a \
+         token, add the variable to setup.env"
             .to_owned()
     } else {
         format!(
-            "If it passes in your checkout, the sandbox lacks something: a package (.ralph/Dockerfile), a variable \
-             ([env]) or an uncommitted file (setup.copy). If it fails there too, repair {target} or remove the check"
+            "If it passes in your checkout, something is missing in the sandbox: a package (.ralph/Dockerfile), a \
+             variable ([env]) or an uncommitted file (setup.copy). If it fails there too, fix {target} or remove the \
+             check"
         )
     };
     Problem::new(cause, hint + ".").with_output(&failed.output)

@@ -75,7 +75,7 @@ impl Target {
 
     pub fn local_tip(&self) -> Result<Oid> {
         let Some(tip) = self.repo.tip(&self.name)? else {
-            bail!(Unavailable::new(format!("the target branch {} is gone", self.name)));
+            bail!(Unavailable::new(format!("the target branch {} no longer exists", self.name)));
         };
         Ok(tip)
     }
@@ -162,13 +162,13 @@ impl Target {
         let reason = if self.repo.is_ancestor(local, commit)? {
             match self.move_local(local, commit)? {
                 Moved::Yes { remark } => return Ok(remark),
-                Moved::Raced => "it moved meanwhile".to_owned(),
+                Moved::Raced => "it changed during the update".to_owned(),
                 Moved::Obstructed(reason) | Moved::Unwritable(reason) => reason,
             }
         } else {
             "it has commits that are not pushed".to_owned()
         };
-        Ok(Some(format!("your local {} was left behind, since {reason}; pull when it suits you", self.name)))
+        Ok(Some(format!("your local {} was not updated, because {reason}; pull when you are ready", self.name)))
     }
 
     /// Whether nothing keeps the local branch from moving forward to `commit`. This does not wait for a landing.
@@ -250,7 +250,7 @@ impl Target {
         // attempts, and each one reads the state again.
         let attempt = || interrupted.recover(began);
         let recovered = attempt().or_else(|_| attempt()).or_else(|_| attempt());
-        let obstacle = recovered.context("cannot finish the landing that was cut short")?;
+        let obstacle = recovered.context("cannot finish an interrupted landing")?;
         if obstacle.is_none() {
             files::remove_any(&self.journal)?;
         }
@@ -261,7 +261,10 @@ impl Target {
 /// The name of the target: `merge.target`, or else the branch that the user is on.
 fn find_branch(repo: &Repo, config: &Config) -> Result<String> {
     let Some(name) = config.merge.target.clone().or_else(|| repo.current_branch()) else {
-        bail!(Problem::new("HEAD is detached, so there is no branch to land on", "check one out, or set merge.target"));
+        bail!(Problem::new(
+            "HEAD is detached, so there is no branch to land on",
+            "check out a branch, or set merge.target"
+        ));
     };
     if let Ok(Some(_)) = repo.tip(&name) {
         return Ok(name);
@@ -269,7 +272,7 @@ fn find_branch(repo: &Repo, config: &Config) -> Result<String> {
     if config.merge.target.is_some() {
         bail!(Problem::new(
             format!("merge.target is `{name}`, but there is no such branch"),
-            "create it, or correct the setting",
+            "create it, or change the setting",
         ));
     }
     bail!(Problem::new(format!("the branch {name} has no commit yet"), "make a first commit, then start ralphd"))
@@ -284,7 +287,7 @@ fn find_remote(repo: &Repo, config: &Config, branch: &str) -> Result<Option<Stri
     let remote = config.merge.remote.clone().or(upstream).unwrap_or_else(|| "origin".to_owned());
     if repo.setting(&format!("remote.{remote}.url"))?.is_none() {
         bail!(Problem::new(
-            format!("work is to be pushed, but there is no remote `{remote}`"),
+            format!("ralphd is set to push, but there is no remote `{remote}`"),
             "add it, or set merge.remote",
         ));
     }

@@ -63,7 +63,10 @@ impl Diagnostic {
 
     /// A warning that the file can be read in another way too. `hint` says how the author can settle it.
     pub fn guess(offset: usize, cause: &str, hint: impl Into<String>) -> Self {
-        Self { is_guess: true, ..Self::at(offset, cause, hint).with_prefix("the reading is a guess") }
+        Self {
+            is_guess: true,
+            ..Self::at(offset, cause, hint).with_prefix("ralphd had to guess how to read this file")
+        }
     }
 
     pub fn with_prefix(self, prefix: &str) -> Self {

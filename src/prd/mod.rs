@@ -207,8 +207,8 @@ impl Prd {
         let marked = Self::parse(file_name, &bytes).map(|prd| prd.stories).unwrap_or_default();
         let is_as_expected = marked.iter().map(|story| (&story.id, story.passes)).eq(expected);
         if !is_as_expected {
-            let cause = "a done mark cannot be written without changing what else the file says";
-            let hint = "give each story a plain mark of its own, such as `passes: false` or `[ ]`";
+            let cause = "ralphd cannot mark a story as done without changing the meaning of the rest of the file";
+            let hint = "give each story its own simple done mark, such as `passes: false` or `[ ]`";
             return Err(Diagnostic::new(cause, hint).locate(file_name, ""));
         }
         Ok(bytes)

@@ -76,9 +76,9 @@ impl ParsedPrd {
     fn remove_dropped(&mut self) -> Result<(), Diagnostic> {
         let dropped: Vec<ParsedStory> = self.stories.extract_if(.., |parsed| parsed.dropped).collect();
         let Some(first) = dropped.first() else { return Ok(()) };
-        let hint = "to have one worked on, mark it as open";
+        let hint = "to run a story, mark it as open";
         if self.stories.is_empty() {
-            return Err(Diagnostic::at(first.offset, "the file has no stories but skipped or cancelled ones", hint));
+            return Err(Diagnostic::at(first.offset, "the file has no stories except skipped or cancelled ones", hint));
         }
         let titles: Vec<String> = dropped.iter().map(|parsed| quoted(&parsed.story.title)).collect();
         let cause = format!("left out as skipped or cancelled: {}", text::some_of(&titles, 4));
@@ -103,7 +103,7 @@ impl ParsedPrd {
             for written in std::mem::take(&mut story.depends_on) {
                 let Some(prerequisites) = resolve_prerequisite(&written, &story.id, &ids, &names) else {
                     let cause = format!(
-                        "story {} depends on {}, which is unknown in this file",
+                        "story {} depends on {}, which is not in this file",
                         quoted(&story.id),
                         quoted(&written)
                     );
@@ -167,7 +167,7 @@ pub(super) fn assign_ids(stories: &mut [ParsedStory]) -> Result<(), Diagnostic> 
         let is_new = taken.insert(story.id.clone());
         if !is_new {
             let cause = format!("duplicate story id {}", quoted(&story.id));
-            return Err(Diagnostic::at(*offset, cause, "give each story an id of its own"));
+            return Err(Diagnostic::at(*offset, cause, "give each story a unique id"));
         }
     }
     let mut repeats: HashMap<String, usize> = HashMap::new();

@@ -10,18 +10,18 @@ pub fn schema() -> Schema {
     schemars::schema_for!(Prd)
 }
 
-/// A piece of work for ralphd, which lands as one. Other keys are kept, and shown to the agent.
+/// A piece of work for ralphd. All its stories land together. Other keys are kept, and shown to the agent.
 #[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Prd {
     project: Option<String>,
-    /// What the stories add up to.
+    /// The overall goal of the stories.
     description: Option<String>,
     /// Run from the repository's root, in place of `checks.fast` and `checks.full`.
     quality_checks: Option<Commands>,
     /// Where the agent is told to work.
     working_directory: Option<String>,
-    /// Slugs or objectives of PRDs that must land first.
+    /// Names of PRDs that must land first, with or without their timestamps.
     depends_on: Option<Vec<String>>,
     agent: Option<Tool>,
     model: Option<String>,

@@ -90,9 +90,9 @@ impl CommandSpec {
         if self.program().is_empty() {
             Some("the command is empty")
         } else if texts.any(|text| text.contains('\0')) {
-            Some("the command or its environment holds a NUL character")
+            Some("the command or its environment contains a NUL character")
         } else if self.env.iter().any(|(name, _)| name.is_empty() || name.contains('=')) {
-            Some("a variable's name is empty or holds `=`")
+            Some("a variable's name is empty or contains `=`")
         } else {
             None
         }

@@ -69,7 +69,7 @@ pub fn problems(layout: &Layout) -> Vec<String> {
         .collect();
     for (theirs, ours) in [("afk.md", "loop.md"), ("PROMPT_plan.md", "plan.md"), ("PROMPT_build.md", "build.md")] {
         if folder(layout).join(theirs).exists() && !folder(layout).join(ours).exists() {
-            problems.push(format!(".ralph/prompts/{theirs} is not used; name it {ours}"));
+            problems.push(format!(".ralph/prompts/{theirs} is not used; rename it to {ours}"));
         }
     }
     problems
@@ -143,7 +143,7 @@ impl Parser<'_> {
         self.bytes += meta.len();
         ensure!(
             self.files <= MAX_FILES && self.bytes <= MAX_BYTES,
-            "a template may add up to {MAX_FILES} files and {} MiB",
+            "a template can include at most {MAX_FILES} files and {} MiB",
             MAX_BYTES >> 20
         );
         let bytes = fs::read(&real).context("it cannot be read")?;
@@ -214,7 +214,7 @@ impl Parser<'_> {
         };
         let (inside, after) = from_script.split_once('`').context(Problem::new(
             "the command has no closing backtick on its line",
-            "if this is no tag, put a \\ before it",
+            "if this is not a tag, put a \\ before it",
         ))?;
         let (script, fallback) =
             inside.rsplit_once("|||").map_or((inside, None), |(script, text)| (script, Some(text)));
@@ -240,7 +240,7 @@ impl Parser<'_> {
         let mut earlier = commands_in(&self.pieces).filter_map(|command| command.spill.as_ref());
         ensure!(
             !earlier.any(|other| other.eq_ignore_ascii_case(name)),
-            Problem::new(format!("{name} is spilled twice"), "give one another name")
+            Problem::new(format!("{name} is used by two @spill tags"), "rename one of them")
         );
         Ok(())
     }
@@ -287,7 +287,7 @@ mod tests {
             ("!`date\n`", "closing backtick"),
             ("!`date|||never`", "needs a `?`"),
             ("@spill:../x=`date`", "plain file name"),
-            ("@spill:x=`a` @spill:X=`b`", "twice"),
+            ("@spill:x=`a` @spill:X=`b`", "two @spill tags"),
             ("@spill:x", "write it as"),
         ] {
             let error =

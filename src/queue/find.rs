@@ -120,8 +120,8 @@ fn best_match(name: &str, all: &[Found]) -> Result<Found> {
     }
     let label = |found: &&Found| if have_same_slug { found.file_name() } else { found.slug().to_owned() };
     let labels: Vec<String> = matches.iter().map(label).collect();
-    let cause = format!("{name:?} fits {} PRDs: {}", labels.len(), one_line(&some_of(&labels, 10)));
-    bail!(Problem::new(cause, "give more of the name"))
+    let cause = format!("{name:?} matches {} PRDs: {}", labels.len(), one_line(&some_of(&labels, 10)));
+    bail!(Problem::new(cause, "type more of the name"))
 }
 
 fn unknown_name(name: &str, all: &[Found]) -> Problem {
@@ -129,7 +129,7 @@ fn unknown_name(name: &str, all: &[Found]) -> Problem {
     let hint = match closest(name, slugs.iter().map(|slug| objective(slug))) {
         Some(near) => format!("did you mean {near}?"),
         None if slugs.is_empty() => "the queue is empty".to_owned(),
-        None => format!("there are {}", some_of(&slugs, 10)),
+        None => format!("the PRDs are {}", some_of(&slugs, 10)),
     };
     Problem::new(format!("no PRD is named {name:?}"), one_line(&hint))
 }
@@ -148,10 +148,10 @@ pub fn find_draft<'a>(entries: &'a [Entry], name: &str) -> Result<&'a Entry> {
     if matches!(best, None | Some(Match::Substring))
         && let Some(other) = entries.iter().find(|entry| dependency_name.matches(entry.slug()))
     {
-        bail!("`{name}` is no draft: it is {}", other.state);
+        bail!("`{name}` is not a draft: it is {}", other.state);
     }
     if drafts.is_empty() {
-        bail!(Problem::new("there is no draft", "`ralphd add --draft FILE` makes one"));
+        bail!(Problem::new("there is no draft", "create one with `ralphd add --draft FILE`"));
     }
     if best.is_none() {
         bail!(Problem::new(format!("no draft is called `{name}`"), format!("the drafts are {}", file_names(&drafts))));
@@ -207,7 +207,7 @@ mod tests {
             ("log", "2026-01-02-030405-login, 2026-01-02-030406-login-page"),
             ("twin", "prd-twin.json, prd-twin~failed.json"),
             ("lgoin", "did you mean login?"),
-            ("", "there are 2026"),
+            ("", "the PRDs are 2026"),
         ] {
             assert!(find(name).is_err_and(|error| error.contains(hint)), "{:?}", find(name));
         }

@@ -28,9 +28,9 @@ pub struct Lock {
 
 #[derive(Debug, thiserror::Error)]
 pub enum LockError {
-    #[error("ralphd is already running here (pid {0}); see it with `ralphd status`, or end it with `ralphd stop`")]
+    #[error("ralphd is already running here (pid {0}); check it with `ralphd status`, or stop it with `ralphd stop`")]
     Held(i32),
-    #[error("ralph.sh is already running here (pid {0}); end it first with `kill {0}`")]
+    #[error("ralph.sh is already running here (pid {0}); stop it first with `kill {0}`")]
     HeldByScript(i32),
     #[error("cannot lock .ralph/.ralph.pid or .git/ralphd/daemon.pid: {0}")]
     Io(#[from] io::Error),

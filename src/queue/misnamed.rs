@@ -39,14 +39,17 @@ pub fn find(layout: &Layout) -> Vec<String> {
 pub fn explain(path: &str) -> Problem {
     let file = format!("{FOLDER}/{}", one_line(path));
     if is_like_config(path) {
-        return Problem::new(format!("{file} is not read"), format!("ralphd's settings must be in {CONFIG_FILE}"));
+        return Problem::new(format!("{file} is ignored"), format!("ralphd's settings must be in {CONFIG_FILE}"));
     }
     let hint = if has_prd_extension(path) {
         format!("to queue a copy, run `ralphd add {}`, and then remove this file", shell_word(&file))
     } else {
         "rename it like prd-login.json, prd-login.yaml or prd-login.md".to_owned()
     };
-    Problem::new(format!("{file} is not in the queue, which takes only plain files named like prd-login.md"), hint)
+    Problem::new(
+        format!("{file} is not in the queue, which accepts only regular files with names like prd-login.md"),
+        hint,
+    )
 }
 
 fn list(folder: &Path) -> Vec<(String, fs::FileType)> {

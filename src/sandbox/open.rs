@@ -40,10 +40,10 @@ pub async fn open(
     };
     match config.runtime {
         RuntimeKind::Host => {
-            events.warn("the host runtime has no containment: agents can change anything that you can");
+            events.warn("the host runtime has no isolation: agents can change anything that you can");
             if config.chosen_network_mode() != NetworkMode::Host {
                 events.warn(
-                    "network.mode has no effect in the host runtime, so agents reach every host and hold your key",
+                    "network.mode has no effect in the host runtime, so agents can reach every host and read your key",
                 );
             }
             Ok(Arc::new(local(Arc::new(Host::new(layout.root())), "host runtime".to_owned())))
@@ -52,8 +52,9 @@ pub async fn open(
             let engine = Engine::find().await?;
             if !config.has_slot_network() && config.container.network == "host" && !engine.has_real_host_network() {
                 events.warn(
-                    "this engine's host network may not be this machine's, so agents may be unable to reach a model \
-                     server or a proxy on localhost; set network.mode = \"open\", where ralphd makes those connections",
+                    "this engine's host network may be separate from this machine, so agents may be unable to reach a \
+                     model server or a proxy on localhost; set network.mode = \"open\", so that ralphd makes those \
+                     connections for them",
                 );
             }
             let mut settings = config.container.clone();

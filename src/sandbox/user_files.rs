@@ -60,7 +60,7 @@ pub fn untracked_files_to_copy(
 
 /// Reads one of the [`files_to_copy`].
 pub fn read_file_to_copy(root: &Path, path: &Path) -> Result<Vec<u8>> {
-    fs::read(root.join(path)).with_context(|| format!("setup.copy names {}", path.display()))
+    fs::read(root.join(path)).with_context(|| format!("setup.copy lists {}", path.display()))
 }
 
 /// The files for a container's home folder, as they are now on this machine.

@@ -38,11 +38,11 @@ impl Adjustment {
     pub fn describe(self, paths: &BTreeSet<String>) -> String {
         let what = match self {
             Self::Added => "committed new files that the agent left uncommitted",
-            Self::Ignored => "dropped ignored paths that the agent made",
+            Self::Ignored => "removed git-ignored files that the agent created",
             Self::Discarded => "dropped changes to files that agents may not see or commit",
             Self::LineEndings => "dropped changes that only git made to line endings",
             Self::Protected => "dropped changes to protected paths",
-            Self::Emptied => "found half-written files after an interrupted run, and gave them their committed content",
+            Self::Emptied => "restored the committed version of files that an interrupted run left half-written",
             Self::Submodule => "dropped changes to submodules",
         };
         format!("{what}: {}", names(paths))
@@ -56,21 +56,21 @@ impl Adjustment {
                  output or a temporary file, remove it with `git rm`"
             }
             Self::Ignored => {
-                "Git ignores these new paths, so they were removed after the last run. If one belongs in the project, \
-                 write it again and commit it with `git add -f`, or correct .gitignore"
+                "Git ignores these new paths, so they were removed after the last run. If one belongs in the \
+                 project, write it again and commit it with `git add -f`, or fix .gitignore"
             }
             Self::Discarded => {
                 "Changes to these files were dropped, because they are hidden from agents or made by setup. If your \
                  task needs such a change, say so in your notes. The owner can allow a .env file with agent.env_files"
             }
             Self::LineEndings => {
-                "Git changed only the line endings of these files, so they were put back. To change line endings on \
+                "Git changed only the line endings of these files, so they were restored. To change line endings on \
                  purpose, convert the file itself"
             }
-            Self::Protected => "Changes to these protected paths were undone; leave them alone",
+            Self::Protected => "Changes to these protected paths were undone; do not change them",
             Self::Emptied => {
-                "The last run was interrupted, and left these files empty or half written. They have their last \
-                 committed content now, if there is any. See whether they need to be written again"
+                "The last run was interrupted, and left these files empty or half written. They now have their last \
+                 committed content, if there is any. Check whether they need to be written again"
             }
             Self::Submodule => {
                 "A submodule is another repository, so these changes were dropped. Solve the task outside it, or say \
@@ -158,7 +158,7 @@ mod tests {
             lines(&all),
             [
                 "committed new files that the agent left uncommitted: b.out",
-                "dropped ignored paths that the agent made: dist"
+                "removed git-ignored files that the agent created: dist"
             ]
         );
     }

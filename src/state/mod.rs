@@ -54,8 +54,10 @@ impl Store {
         let file = self.folder.join("version");
         match read_json::<u32>(&file)? {
             Some(found) if found > VERSION => {
-                let cause =
-                    format!("{} has format {found}, and this ralphd reads up to {VERSION}", self.folder.display());
+                let cause = format!(
+                    "{} has format {found}, but this version of ralphd reads only formats up to {VERSION}",
+                    self.folder.display()
+                );
                 bail!(Problem::new(cause, "upgrade ralphd"));
             }
             Some(_) => {}

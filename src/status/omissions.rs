@@ -27,14 +27,14 @@ pub fn of_project(repo: &Repo, config: &Config, target: Oid) -> Result<Vec<Probl
     let mut problems = Vec::new();
     for entry in &config.setup.copy {
         if sandbox::paths_to_copy(repo.root(), entry).is_empty() {
-            let cause = format!("setup.copy names {entry}, which does not exist");
-            problems.push(Problem::new(cause, "create it, or take it out"));
+            let cause = format!("setup.copy lists {entry}, which does not exist");
+            problems.push(Problem::new(cause, "create it, or remove it from the list"));
         }
     }
     for (key, names) in [("setup.env", &config.setup.env), ("checks.env", &config.checks.env)] {
         for name in names.iter().filter(|name| !name.ends_with('*') && std::env::var_os(name).is_none()) {
             problems
-                .push(Problem::new(format!("{key} names {name}, which is not set"), "set it before you start ralphd"));
+                .push(Problem::new(format!("{key} lists {name}, which is not set"), "set it before you start ralphd"));
         }
     }
     for path in missing_from(repo, target, paths(&INSTRUCTION_FILES))? {
@@ -46,10 +46,8 @@ pub fn of_project(repo: &Repo, config: &Config, target: Oid) -> Result<Vec<Probl
     for name in AGENT_SETTINGS {
         let uncommitted = missing_from(repo, target, settings_files(repo.root(), name))?;
         if !uncommitted.is_empty() {
-            let cause = format!(
-                "agents do not get {}, because settings that are not committed may hold secrets",
-                list(&uncommitted)
-            );
+            let cause =
+                format!("agents do not get {}, because uncommitted settings may contain secrets", list(&uncommitted));
             problems.push(Problem::new(cause, "commit those that agents need"));
         }
     }
@@ -113,7 +111,7 @@ pub fn of_prd(repo: &Repo, prd: &Prd, target: Oid) -> Result<Option<Problem>> {
         return Ok(None);
     }
     Ok(Some(Problem::new(
-        format!("the PRD names {}, but agents see only what is committed", list(&uncommitted)),
+        format!("the PRD mentions {}, but agents see only committed files", list(&uncommitted)),
         "commit what they need, and retry the PRD",
     )))
 }

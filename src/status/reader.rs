@@ -73,7 +73,7 @@ impl StatusReader {
         rows.retain(|row| row.slug == entry.slug());
         // The PRD may have been renamed, or may have landed, since it was found.
         let same_file = rows.iter().position(|row| row.entry.as_ref() == Some(entry));
-        rows.into_iter().nth(same_file.unwrap_or(0)).context("that PRD has just left the queue")
+        rows.into_iter().nth(same_file.unwrap_or(0)).context("that PRD is no longer in the queue")
     }
 
     pub fn archived_row(&mut self, archived: &Archived) -> Row {
@@ -243,12 +243,12 @@ impl RowBuilder<'_> {
 
     fn fill_running(&self, row: &mut Row, record: Option<Record>) {
         let Some(record) = record else {
-            row.reason = Some("no ralphd here started it".to_owned());
-            row.next_step = Some("to go on with the PRDs from elsewhere: ralphd retry --all".to_owned());
+            row.reason = Some("it was not started in this checkout".to_owned());
+            row.next_step = Some("to continue such PRDs here: ralphd retry --all".to_owned());
             return;
         };
         if self.queue.daemon == DaemonActivity::NotRunning {
-            row.reason = Some("interrupted; it goes on when ralphd starts".to_owned());
+            row.reason = Some("interrupted; it continues when ralphd starts".to_owned());
             return;
         }
         row.slot = record.open_run.map(|run| run.slot);
@@ -324,7 +324,7 @@ fn reason_without_record(layout: &Layout, entry: &Entry) -> String {
     let note = fs::read_to_string(layout.failure_note(entry.slug())).unwrap_or_default();
     match failure_report::reason_in(&note, entry.state) {
         Some(reason) => reason.to_owned(),
-        None if entry.state == State::Conflict => "its branch conflicts with the target".to_owned(),
+        None if entry.state == State::Conflict => "its branch conflicts with the target branch".to_owned(),
         None => format!("its file is named ~{}", entry.state),
     }
 }

@@ -114,11 +114,11 @@ impl fmt::Display for WaitReason {
         match self {
             Self::Draining => f.write_str("waits for the next start: ralphd is stopping"),
             Self::SameNameRunning => f.write_str("waits for the running PRD of the same name"),
-            Self::QueuePaused => f.write_str("the queue is paused; `ralphd resume` goes on"),
-            Self::JobsStalled => f.write_str("waits until the running PRDs can go on"),
-            Self::Cycle(slugs) => write!(f, "its dependsOn goes round in a cycle: {}", slugs.join(" → ")),
+            Self::QueuePaused => f.write_str("the queue is paused; to continue, run `ralphd resume`"),
+            Self::JobsStalled => f.write_str("waits until the running PRDs can continue"),
+            Self::Cycle(slugs) => write!(f, "its dependsOn forms a cycle: {}", slugs.join(" → ")),
             Self::DependsOnItself { name } => {
-                write!(f, "its dependsOn goes round in a cycle: it names itself ({name})")
+                write!(f, "its dependsOn forms a cycle: it depends on itself ({name})")
             }
             Self::UnknownDependency { name } => {
                 write!(f, "depends on `{name}`, which is unknown: no such PRD is in the queue or the archive")
@@ -128,17 +128,18 @@ impl fmt::Display for WaitReason {
             Self::UnmergedDependency { slug, branch, target } => {
                 write!(f, "waits for {slug}, whose branch {branch} is not in {target} yet")
             }
-            Self::UndoneDependency { slug } => write!(f, "depends on {slug}, whose work is undone"),
+            Self::UndoneDependency { slug } => write!(f, "depends on {slug}, whose work was undone"),
             Self::ClosedDependency { slug } => {
                 write!(
                     f,
-                    "depends on {slug}, whose pull request was closed; merge that, or queue a new PRD of that name"
+                    "depends on {slug}, whose pull request was closed; merge that, or queue a new PRD with the same \
+                     name"
                 )
             }
             Self::LostPrerequisite { slug, rebase } => write!(
                 f,
-                "is built on {slug}, which is gone; queue a new PRD of that name, or take it out of dependsOn and \
-                 run `{rebase}`"
+                "is built on {slug}, which no longer exists; queue a new PRD with that name, or remove it from \
+                 dependsOn and run `{rebase}`"
             ),
             Self::LikelyConflict { slug, file } => {
                 write!(f, "starts after {slug}, to avoid a conflict in {}", file.display())

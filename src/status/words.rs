@@ -56,7 +56,7 @@ pub fn phase(phase: Option<Phase>) -> &'static str {
 
 pub fn pause(scope: &PauseScope, pause: &PauseInfo, zone: &TimeZone) -> String {
     let until = pause.until.map(|until| match seconds_between(Timestamp::now(), until) {
-        0 => ", to be tried again now".to_owned(),
+        0 => ", retrying now".to_owned(),
         left => format!(" until {} (in {})", clock(until, zone), elapsed(left)),
     });
     format!("{scope} paused{}: {}", until.unwrap_or_default(), pause.reason)
@@ -66,12 +66,12 @@ pub fn pause(scope: &PauseScope, pause: &PauseInfo, zone: &TimeZone) -> String {
 pub fn pause_hint(scope: &PauseScope) -> &'static str {
     match scope {
         PauseScope::Queue => "ralphd resume",
-        PauseScope::Target => "mend the target or the config, or: ralphd resume",
+        PauseScope::Target => "fix the target branch or the config, or run: ralphd resume",
         PauseScope::Budget => "wait, or raise limits.usd_per_day",
         PauseScope::Machine => "ralphd doctor",
-        PauseScope::Scheduler => "correct the cause, and ralphd goes on by itself",
+        PauseScope::Scheduler => "fix the cause, and ralphd continues automatically",
         PauseScope::Gate => "commit to another branch for a while, or make the checks faster",
-        PauseScope::Provider(_) => "wait, or try at once: ralphd resume",
+        PauseScope::Provider(_) => "wait, or retry now: ralphd resume",
     }
 }
 

@@ -64,7 +64,10 @@ impl ConfigGuard<'_> {
             // Nothing in that branch's config, such as its setup, is meant for the target.
             Occasion::Reload(in_force) if versions.is_from_another_branch() => {
                 if versions.on_disk != versions.last {
-                    kept.push(format!("your checkout has another config than {target}, so the one in use stays"));
+                    kept.push(format!(
+                        "the config in your checkout differs from the one on {target}, so ralphd keeps its current \
+                         config"
+                    ));
                 }
                 in_force.clone()
             }
@@ -76,7 +79,7 @@ impl ConfigGuard<'_> {
         let lacking = only_on_target.without(&config::checks_in(&versions.on_disk)).commands(CheckLevel::Gate, None);
         if !lacking.is_empty() {
             kept.push(format!(
-                "your checkout lacks checks that {target} has, and they still apply: {}",
+                "some checks of {target} are missing in your checkout, but they still apply: {}",
                 list(&lacking)
             ));
         }
@@ -107,14 +110,14 @@ impl ConfigGuard<'_> {
 
     fn refusal(&self, damage: Damage) -> Problem {
         let copy = self.layout.show(&self.copy_file());
-        let restore = format!("`cp {} {CONFIG_FILE}` brings back the last one", shell_word(&copy));
+        let restore = format!("run `cp {} {CONFIG_FILE}` to restore the last version", shell_word(&copy));
         let (cause, other_way) = match damage {
             Damage::Gone => (
-                "is gone or empty, and without it work would land unchecked",
-                "to go on without checks, write `# no checks` in it",
+                "is missing or empty, and without it work would land unchecked",
+                "to continue without checks, write `# no checks` in it",
             ),
             Damage::CutShort => (
-                "has lost its end and a check with it, as after a save that was cut short",
+                "looks incomplete: its end is missing, including a check",
                 "if you meant to remove the check, add a comment at the end of the file",
             ),
         };

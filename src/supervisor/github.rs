@@ -108,7 +108,7 @@ async fn poll(context: Arc<Context>, takes_issues: bool, follows: bool) -> PollR
     if takes_issues {
         match tracker.take(&IntakeOptions::default()).await {
             Ok(issues) => result.warnings.extend(issues.into_iter().filter_map(|(number, standing)| match standing {
-                Standing::LeftOut(reason) => Some(format!("issue #{number} is left out: {reason}")),
+                Standing::LeftOut(reason) => Some(format!("issue #{number} is skipped: {reason}")),
                 _ => None,
             })),
             Err(error) => result.add_error(&error),
@@ -124,6 +124,6 @@ impl PollResult {
         if let Some(limit) = error.downcast_ref::<RateLimited>() {
             self.rate_limited_until = Some(limit.until);
         }
-        self.warnings.push(format!("GitHub has to wait: {error:#}"));
+        self.warnings.push(format!("GitHub updates are delayed: {error:#}"));
     }
 }

@@ -307,7 +307,7 @@ impl Supervisor<'_> {
         if let JobOutcome::Unsettled = outcome {
             self.slots.mark_unsettled(slot);
             if !self.context.shutdown.is_cancelled() {
-                let reason = format!("slot {slot} may hold unsaved work; restart ralphd to use it again");
+                let reason = format!("slot {slot} may contain unsaved work; restart ralphd to use it again");
                 self.context.stalls.set(Stalled::Slot(slot), &reason);
             }
         }
@@ -355,7 +355,7 @@ impl Supervisor<'_> {
                 None
             }
             Decision::GiveUp(reason) => {
-                self.context.events.warn("giving up on the wait (--max-wait)");
+                self.context.events.warn("giving up, because the wait is longer than --max-wait");
                 Some(reason)
             }
             Decision::Drained => Some(ShutdownReason::Drained),

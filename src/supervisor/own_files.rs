@@ -32,9 +32,9 @@ impl<'a> OwnFiles<'a> {
             DaemonInfo::save(store, &context.settings().config, flags, context.target.remote.is_some())?;
             // The owner's pause must not end with the file that held it.
             store.change_controls(|controls| controls.paused |= *context.paused.borrow())?;
-            context
-                .events
-                .warn(".ralph/state was deleted while ralphd ran, and is made again; branches are not affected");
+            context.events.warn(
+                ".ralph/state was deleted while ralphd was running, so it was recreated; branches are not affected",
+            );
         }
         if was_deleted || inodes(context) != self.watched {
             self.start_watcher(context);
@@ -46,7 +46,9 @@ impl<'a> OwnFiles<'a> {
         self.watched = inodes(context);
         let watcher = Watcher::start(&[&context.layout.ralph(), &context.store.control_folder()], context.wake.clone());
         if let Err(error) = &watcher {
-            context.events.warn(format!("no file events ({error}); only the rescan will notice changes"));
+            context
+                .events
+                .warn(format!("cannot watch for file changes ({error}); ralphd finds them only when it polls"));
         }
         self.watcher = watcher.ok();
     }

@@ -124,7 +124,7 @@ fn unblock_if_clear(context: &Context, entry: &Entry, mut record: Record) -> Res
     context.queue.rename(entry, State::Ready)?;
     context.store.save(&record)?;
     failure_report::remove(&context.layout, entry.slug())?;
-    let reason = "the way is clear".to_owned();
+    let reason = "nothing blocks it any more".to_owned();
     context.events.about(entry.slug(), None).emit(EventKind::Ended { state: State::Ready, reason });
     Ok(Change::Moved)
 }

@@ -20,7 +20,7 @@ use crate::{files, text};
 pub(super) async fn recover(context: &Arc<Context>) -> Result<()> {
     crate::git::remove_stale_refs_lock(&context.repo)?;
     if let Some(obstacle) = context.target.recover()? {
-        context.events.warn(format!("a landing was cut short, and has to wait because {obstacle}"));
+        context.events.warn(format!("an interrupted landing cannot finish yet, because {obstacle}"));
     }
     let entries = context.queue.scan()?;
     adopt_opentabs_worktrees(context, &entries)?;
@@ -73,7 +73,7 @@ pub(super) fn read_record(context: &Context, id: &PrdId) -> Result<Option<Record
     match context.store.record(id) {
         Err(error) if is_damaged(&error) => {
             let kept = context.layout.show(&context.store.set_aside(id)?);
-            let warning = format!("its record is damaged, and is now {kept}; the PRD goes on from its branch");
+            let warning = format!("its record is damaged, and was moved to {kept}; the PRD continues from its branch");
             context.events.about(&id.slug, None).warn(warning);
             Ok(None)
         }
@@ -86,7 +86,7 @@ fn requeue(context: &Context, entry: &Entry) -> Result<()> {
     let record = read_record(context, &entry.id)?;
     if record.is_none() && context.repo.tracks(&Path::new(FOLDER).join(&entry.file_name))? {
         context.events.info(format!(
-            "{} came with the repository, and is left alone; `ralphd retry --all` runs it here",
+            "{} came with the repository, so ralphd does not run it; to run it here, use `ralphd retry --all`",
             entry.file_name
         ));
         return Ok(());
@@ -113,7 +113,7 @@ fn adopt_opentabs_worktrees(context: &Context, entries: &[Entry]) -> Result<()> 
             Ok(Some(leftover)) => leftover,
             Ok(None) => continue,
             Err(error) => {
-                events.warn(format!("{} stays, since its work cannot be saved: {error:#}", layout.show(&dir)));
+                events.warn(format!("{} is kept, because its work cannot be saved: {error:#}", layout.show(&dir)));
                 continue;
             }
         };
@@ -130,7 +130,7 @@ fn adopt_opentabs_worktrees(context: &Context, entries: &[Entry]) -> Result<()> 
             record.unverified_marks = marks.filter(|marks| !marks.is_empty());
             store.save(&record)?;
         }
-        events.info(format!("Took over the work in {}; it is on {}", layout.show(&dir), leftover.branch));
+        events.info(format!("Recovered the work in {}; it is on {}", layout.show(&dir), leftover.branch));
         leftover.remove()?;
     }
     Ok(())

@@ -149,7 +149,7 @@ impl Scheduler {
             if context.early_failures.take_retry(&entry.id) {
                 files::if_exists(context.queue.rename(entry, State::Ready))?;
                 failure_report::remove(&context.layout, entry.slug())?;
-                context.events.about(entry.slug(), None).info("Back to ready: its failure was the provider's");
+                context.events.about(entry.slug(), None).info("Back to ready: the provider caused its failure");
                 round.result.has_settling_file = true;
                 round.result.tick_again_in(Duration::ZERO);
             }
@@ -353,7 +353,7 @@ impl Scheduler {
     /// Fails a PRD whose file is invalid.
     fn reject(&self, entry: &Entry, cause: String, round: &mut Round) -> Result<()> {
         let context = &self.context;
-        let problem = Problem::new(cause, "Correct the file. `ralphd validate` shows what is understood of it.");
+        let problem = Problem::new(cause, "Fix the file. Run `ralphd validate` to see how ralphd reads it.");
         round.progress.record_attempt(&entry.id);
         let mut record = record_for(context, entry, round.queue.entries)?;
         job::park(context, &context.events.about(entry.slug(), None), entry, &mut record, &problem, Parking::Failed)

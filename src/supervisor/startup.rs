@@ -118,14 +118,17 @@ fn check_agent_path(repo: &Repo, target: &Target, config: &Config, agent: &Confi
         return Ok(());
     }
     if path.is_absolute() {
-        ensure!(config.runtime != RuntimeKind::Host || path.exists(), "{key} names {program}, which does not exist");
+        ensure!(
+            config.runtime != RuntimeKind::Host || path.exists(),
+            "{key} points to {program}, which does not exist"
+        );
         return Ok(());
     }
     let ancestors: Vec<PathBuf> = path.ancestors().filter(|part| *part != Path::new("")).map(Path::to_owned).collect();
     let is_committed = repo.entries(target.known_tip()?, &ancestors)?.iter().any(Option::is_some);
     if !is_committed {
         bail!(Problem::new(
-            format!("{key} names {program}, which is not committed on {}, so no slot has it", target.name),
+            format!("{key} points to {program}, which is not committed on {}, so agents do not have it", target.name),
             "commit it, or give a full path",
         ));
     }
@@ -224,7 +227,8 @@ async fn check_remote(repo: &Repo, target: &Target, config: &Config, events: &Ev
     if !repo.is_ancestor(target.local_tip()?, target.tip().await?)? {
         let name = &target.name;
         events.warn(format!(
-            "{name} has commits that {remote} lacks; work starts from {remote}/{name}, and they are not pushed"
+            "{name} has commits that are not on {remote}; work starts from {remote}/{name}, and those commits are \
+             not pushed"
         ));
     }
     Ok(())
@@ -243,7 +247,7 @@ fn announce_agent(settings: &Settings, host: &Host, events: &Events) -> Result<(
             tool => format!(
                 "{title}: {}, model {}, credential: {}{}",
                 if tool == Tool::Acp { format!("{} over ACP", choice.program.name()) } else { tool.to_string() },
-                choice.model.as_deref().unwrap_or("as the CLI chooses"),
+                choice.model.as_deref().unwrap_or("chosen by the CLI"),
                 access.credential,
                 if access.subscription { "; costs are estimates" } else { "" },
             ),
@@ -270,6 +274,9 @@ fn warn_about_project(layout: &Layout, config: &Config, events: &Events) {
         events.warn(problem);
     }
     if config.checks.is_empty() {
-        events.warn("no [checks] are configured: a PRD without qualityChecks lands unchecked, on its agent's word");
+        events.warn(
+            "no [checks] are configured: a PRD without qualityChecks lands unchecked when its agent says that it is \
+             done",
+        );
     }
 }

@@ -50,7 +50,7 @@ pub fn brief(row: &Row, indent: &str, width: usize) -> Vec<Text> {
     lines.extend(summary.iter().take(MAX_IN_BRIEF).flat_map(|text| paint::wrap(indent, text, PLAIN, width)));
     let hidden = concerns.len().saturating_sub(MAX_IN_BRIEF) + summary.len().saturating_sub(MAX_IN_BRIEF);
     if hidden > 0 {
-        lines.push(line(format!("{indent}`ralphd show` has {}", count(hidden, "more line", "more lines")), DIM));
+        lines.push(line(format!("{indent}`ralphd show` lists {}", count(hidden, "more line", "more lines")), DIM));
     }
     if let Some(summary) = row.summary.as_ref().filter(|summary| !summary.files.is_empty()) {
         let paths: Vec<&str> = summary.files.iter().map(|file| file.path.as_str()).collect();

@@ -159,7 +159,7 @@ impl RunRow {
                 }
             }
             EventKind::CommandEnded { verdict: CommandStatus::Failed, command, .. } => {
-                self.set_final(line(format!("red: {command}"), RED));
+                self.set_final(line(format!("failed: {command}"), RED));
             }
             EventKind::StoriesPassed { stories, .. } => {
                 self.set_final(line(format!("passed {}", some_of(stories, 4)), GREEN));

@@ -12,7 +12,7 @@ pub fn render(files: &[FileDiff]) -> Vec<Text> {
         if file.change.lines.is_none() {
             lines.push(line("This file is binary, or very large.", DIM));
         } else if file.is_cut {
-            lines.push(line("The rest is left out. `ralphd diff` has it.", DIM));
+            lines.push(line("The rest is not shown. Run `ralphd diff` to see all of it.", DIM));
         }
         lines.push(Text::default());
     }

@@ -56,7 +56,7 @@ impl Sources {
                 control::retry(layout, entry, Some(text).filter(|text| !text.trim().is_empty()))
             }
             (Action::Cancel, Found::Queued(entry)) => control::cancel(layout, entry),
-            (_, Found::Archived(archived)) => bail!("{} is done already", archived.slug),
+            (_, Found::Archived(archived)) => bail!("{} is already done", archived.slug),
         }
     }
 }

@@ -109,7 +109,7 @@ pub fn render(snapshot: &Snapshot, all: bool, width: usize) -> Vec<Text> {
     }
     if let Some(problem) = snapshot.config_problem() {
         lines.extend(paint::wrap("! ", &problem, YELLOW, width));
-        lines.push(step("correct it, and save the config again", "  "));
+        lines.push(step("fix the config, and save it again", "  "));
     }
     for problem in snapshot.misnamed.iter().map(|name| misnamed::explain(name)) {
         lines.extend(paint::wrap("! ", &problem.cause, YELLOW, width));
@@ -184,7 +184,7 @@ pub fn summary(snapshot: &Snapshot, width: usize) -> Vec<Text> {
     let rows = snapshot.rows(|state| state == State::Done);
     let mut done = paint::table("  ", rows.iter().rev().map(|row| cells(row, width)).collect(), width);
     if daemon.done > rows.len() {
-        done.push(line("  `ralphd report` has the earlier ones", DIM));
+        done.push(line("  `ralphd report` shows the earlier ones", DIM));
     }
     let closing = vec![Text::default(), paint::dotted(totals)];
     [section("Done", daemon.done, done), needs_a_person(snapshot, width), closing].concat()

@@ -81,7 +81,7 @@ mod tests {
             files::write_atomically(&root.join(path), b"").unwrap();
         }
         let task =
-            "Follow ./docs/a.md, \"docs/my plan.md\" and @b.md (see specs/*.md). Mend docs. Not ../.. or / but c.md.";
+            "Follow ./docs/a.md, \"docs/my plan.md\" and @b.md (see specs/*.md). Fix docs. Not ../.. or / but c.md.";
         let expected = ["c.md", "docs/a.md", "docs/my plan.md", "specs", "sub/b.md"].map(PathBuf::from);
         assert_eq!(named_in(task, &root, &root.join("sub")), expected);
     }

@@ -92,7 +92,7 @@ impl Workflow {
     /// `None` for an ordinary PRD.
     pub fn read(prd: &Prd) -> Result<Option<Self>> {
         let options = prd.options.as_ref().filter(|options| options.get("workflow").is_some());
-        options.map(Self::deserialize).transpose().context("its `ralphd` object is not understood")
+        options.map(Self::deserialize).transpose().context("its `ralphd` object is not valid")
     }
 
     /// Like [`Self::read`], but an invalid `ralphd` object gives `None`.
@@ -150,9 +150,9 @@ impl Workflow {
         let has_other_promise = self.kind == WorkflowKind::Loop && final_text.to_lowercase().contains("<promise>");
         (has_other_promise || promise::find(final_text, &line) == Promise::NearMiss).then(|| {
             format!(
-                "The last agent's message had something like `{line}`, but it did not count, because its words or \
-                 its place were different. If all the work is done, end your message with exactly that text, on a \
-                 line of its own. If not, do not mention it."
+                "The last agent's message had something like `{line}`, but it did not count, because the text or its \
+                 position was not exactly right. If all the work is done, end your message with exactly that text, on \
+                 a line of its own. If not, do not mention it."
             )
         })
     }

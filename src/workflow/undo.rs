@@ -50,10 +50,10 @@ pub fn queue(repo: &Repo, layout: &Layout, config: &Config, found: &Found) -> Re
     };
     let queue = Queue::new(layout);
     if let Some(undo) = under_way(repo, &queue, &queue.scan()?, &archive::list(layout)?, &archived.slug) {
-        bail!("{slug} is being undone already, by {undo}");
+        bail!("{slug} is already being undone by {undo}");
     }
     let Some((summary, change)) = landed_change(repo, archived)? else {
-        bail!(Problem::new(format!("ralphd knows of no commit of {slug}"), "if it has one, use `git revert`"));
+        bail!(Problem::new(format!("ralphd has no record of a commit for {slug}"), "if it has one, use `git revert`"));
     };
     let mut config = config.clone();
     config.merge.target.get_or_insert_with(|| summary.target.clone());
@@ -63,7 +63,7 @@ pub fn queue(repo: &Repo, layout: &Layout, config: &Config, found: &Found) -> Re
 
     let name = objective(&archived.slug);
     let task = format!(
-        "Take back the change of the PRD {name}, which is `git diff {} {}`. Keep all later work.",
+        "Revert the change of the PRD {name}, which is `git diff {} {}`. Keep all later work.",
         change.from, change.to
     );
     let prd = json!({
@@ -87,7 +87,7 @@ pub fn queue(repo: &Repo, layout: &Layout, config: &Config, found: &Found) -> Re
         return Ok(queued);
     }
     Ok(format!(
-        "{queued}\nThese PRDs depend on it and stay, unless you undo them too: {}",
+        "{queued}\nThese PRDs depend on it, and are kept unless you undo them too: {}",
         one_line(&some_of(&dependents, 30))
     ))
 }
@@ -110,7 +110,7 @@ fn reverted_commits(repo: &Repo, summary: &Summary, change: Change) -> Result<Ve
 fn make_revert(repo: &Repo, summary: &Summary, change: Change, reverted: &[Oid], target: Oid) -> Result<Option<Oid>> {
     let slug = shell_word(&summary.slug);
     if summary.is_undone(repo, target, &mut Reverts::default())? {
-        bail!("{slug} is undone already");
+        bail!("{slug} is already undone");
     }
     let identity = repo.identity()?;
     let named: Vec<String> = reverted.iter().map(|id| format!("{REVERTS}{id}.")).collect();
@@ -120,7 +120,8 @@ fn make_revert(repo: &Repo, summary: &Summary, change: Change, reverted: &[Oid],
     }
     let revert = repo.commit(&identity, repo.tree_of(change.from)?, &[change.to], &message)?;
     let absent = || {
-        let hint = format!("`ralphd show {slug}` says where it is; if it was merged elsewhere, run `git fetch` first");
+        let hint =
+            format!("run `ralphd show {slug}` to see where it is; if it was merged elsewhere, run `git fetch` first");
         Problem::new(format!("{} does not have the work of {slug}", summary.target), hint)
     };
     match repo.merge(revert, repo.bridge(&identity, change.to, target)?, target)? {

@@ -63,7 +63,7 @@ fn the_reports_diffs_are_capped_and_hold_no_secret() {
     p.claude("seq 200000 > a-long.txt; echo \"$ANTHROPIC_API_KEY\" > key.txt; printf 'x\\033[2J\\n' > odd.txt; finish_story; result 0");
     p.prd("a", 1);
     p.once().exits(1);
-    let page = p.run(&["report", "--html", "-"]).exits(0).says(&["is left out", "a S1", r"x\u{1b}[2J"]).stdout;
+    let page = p.run(&["report", "--html", "-"]).exits(0).says(&["is not shown", "a S1", r"x\u{1b}[2J"]).stdout;
     assert!(page.len() < 200_000 && !page.contains("dummy-key"), "{}", page.len());
 }
 
@@ -79,7 +79,7 @@ fn a_question_is_shown_and_its_answer_reaches_every_later_agent() {
         esac"#,
     );
     p.prd("a", 2);
-    p.run(&["answer", "a", "Yes"]).exits(2).says(&["no agent of a waits"]);
+    p.run(&["answer", "a", "Yes"]).exits(2).says(&["a is not waiting for an answer"]);
     p.once().exits(1);
     assert_eq!(p.status_of("a")["question"], "Two ways are open.\nKeep the old cookie?");
     p.run(&["status"]).says(&["Keep the old cookie?", "ralphd answer a"]);

@@ -88,7 +88,7 @@ fn a_key_that_hides_a_subscription_is_pointed_out_and_a_subscriptions_cost_is_an
     p.env("CLAUDE_CODE_OAUTH_TOKEN", "dummy-subscription-token");
     p.prd("a", 1);
     p.once().exits(0);
-    assert_mentions(&p.log(), &["ANTHROPIC_API_KEY hides", "$0.25"]);
+    assert_mentions(&p.log(), &["ANTHROPIC_API_KEY overrides", "$0.25"]);
     assert!(!mentions(&p.log(), "estimate"));
 
     p.unset_env("ANTHROPIC_API_KEY");

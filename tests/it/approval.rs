@@ -153,7 +153,7 @@ fn rejected_work_goes_to_an_agent_and_comes_back() {
     }
     assert_eq!(p.worked("a"), ["S1", "fix", "fix"]);
     p.run(&["approve", "a"]).exits(0);
-    p.run(&["reject", "a", "--note", "Too late."]).exits(2).says(&["does not hold", "ready"]);
+    p.run(&["reject", "a", "--note", "Too late."]).exits(2).says(&["is not waiting for your approval", "ready"]);
     p.once().exits(0);
     assert_eq!(p.read("a-fix.txt").lines().count(), 2);
     p.run(&["reject", "a", "--note", "Too late."]).exits(2).says(&["ralphd undo a"]);
@@ -195,7 +195,7 @@ fn a_delivered_branch_can_be_rejected_and_approved_across_crashes() {
     assert_eq!((p.archives().len(), p.calls().len(), p.has_branch("ralph-a")), (1, 2, false));
     assert_mentions(&p.notes("a"), &["finished S1"]);
     assert_eq!(p.run(&["report"]).stdout.matches("✓ done").count(), 1);
-    p.run(&["approve", "a"]).exits(2).says(&["no branch of it waits"]);
+    p.run(&["approve", "a"]).exits(2).says(&["has no branch that waits"]);
 }
 
 #[test]

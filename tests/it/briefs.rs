@@ -43,9 +43,9 @@ fn a_retry_says_so_first_and_names_what_has_landed_meanwhile() {
     daemon.wait().exits(0);
     let (first, second) = (p.prompt("a", 1), p.prompt("a", 2));
     assert_mentions(&first, &["    notes: start them", "Setup has run already", "You are stopped after"]);
-    assert!(!first.contains("another try") && !first.contains("has reached"));
-    assert!(second.starts_with("This is another try at the story S1"), "{second}");
-    assert_mentions(&second, &["since this branch began", "- other: add it"]);
+    assert!(!first.contains("another attempt") && !first.contains("has reached"));
+    assert!(second.starts_with("This is another attempt at the story S1"), "{second}");
+    assert_mentions(&second, &["since this branch was created", "- other: add it"]);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_reviewer_can_send_a_story_back_with_its_reasons() {
          else echo '<review>OK</review>'; fi",
     );
     p.prd("a", 1);
-    p.once().exits(0).says(&["sends the work back"]);
+    p.once().exits(0).says(&["rejected the work"]);
     let stages: Vec<String> = p.calls().into_iter().map(|call| call.stage).collect();
     assert_eq!(stages, ["implement", "review", "implement", "review"]);
     assert_mentions(&p.prompt("a", 3), &["A reviewer rejected the last attempt", "It is a stub."]);

@@ -197,7 +197,7 @@ fn a_red_target_holds_the_queue_until_it_changes() {
     let _daemon = p.start();
     assert_mentions(&p.await_reason("b"), &["main"]);
     assert_eq!(p.worked("b").len(), 0);
-    p.sh("git rm -q broken; git commit -qm Mend");
+    p.sh("git rm -q broken; git commit -qm Fix");
     p.await_state("b", "archived");
 }
 

@@ -77,13 +77,13 @@ fn resume_lifts_a_providers_pause_with_or_without_a_daemon() {
     p.prd("a", 1);
     let daemon = p.start();
     p.await_log("Paused (");
-    p.run(&["resume"]).exits(0).says(&["lifted"]);
+    p.run(&["resume"]).exits(0).says(&["Resumed: ended"]);
     p.await_state("a", "archived");
 
     p.prd("b", 1);
     wait_until("it pauses again", || p.log().matches("Paused (").count() == 2);
     daemon.stop();
-    p.run(&["resume"]).exits(0).says(&["lifted"]);
+    p.run(&["resume"]).exits(0).says(&["Resumed: ended"]);
     p.once().exits(0);
 }
 
@@ -97,7 +97,7 @@ fn resume_lifts_the_hold_on_a_red_target() {
     let _daemon = p.start();
     p.await_log("Paused (target)");
     p.raise("fixed");
-    p.run(&["resume"]).exits(0).says(&["red target"]);
+    p.run(&["resume"]).exits(0).says(&["failing checks on the target branch"]);
     p.await_state("b", "archived");
 }
 

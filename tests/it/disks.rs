@@ -168,7 +168,7 @@ fn two_files_that_the_disk_takes_for_one_are_refused() {
     p.commit_file("readme.md", "The other one.\n");
     p.prd("a", 1);
     let _disk = Disk::ignoring_case(&p);
-    p.once().exits(2).says(&["README.md", "one name"]);
+    p.once().exits(2).says(&["README.md", "the same name"]);
 
     let p = Project::new();
     p.agent("raise began; await go; echo a > Notes.md; commit; mark");
@@ -179,7 +179,7 @@ fn two_files_that_the_disk_takes_for_one_are_refused() {
     p.commit_file("notes.md", "mine\n");
     p.raise("go");
     daemon.wait().exits(1);
-    assert_mentions(&p.failure("a"), &["Notes.md", "one name"]);
+    assert_mentions(&p.failure("a"), &["Notes.md", "the same name"]);
     assert_eq!(p.read("notes.md"), "mine\n");
 }
 

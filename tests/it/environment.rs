@@ -24,7 +24,7 @@ fn a_passed_variable_reaches_only_its_step_and_is_redacted() {
 #[test]
 fn a_wrong_variable_is_refused_with_its_place() {
     for (config, words) in [
-        ("[env]\n'A B' = '1'", "not a variable's name"),
+        ("[env]\n'A B' = '1'", "not a valid variable name"),
         ("[env]\nHOME = '/x'", "sets itself"),
         ("[env]\nPATH = 'bin:$PATH'", "not expanded"),
         ("setup.env = ['NPM_TOKEN=hunter2']", "names of variables"),
@@ -160,5 +160,5 @@ fn the_docker_snap_is_named_when_it_refuses_a_container() {
         line.contains("/info").then(|| (200, info.clone()))
     });
     p.prd("a", 1);
-    p.once().exits(2).says(&["Docker snap", "its own packages"]);
+    p.once().exits(2).says(&["Docker snap", "its official packages"]);
 }

@@ -67,7 +67,7 @@ fn each_entry_is_checked_at_the_start_and_by_the_doctor() {
         ("escalate = { tool = 'codex', model = 'opus' }", ["agent.escalate", "cannot use the model `opus`"]),
         ("fallback = { tool = 'codex' }", ["config.toml", "[{ tool = \"codex\" }]"]),
         ("fallback = ['codex']", ["config.toml", "[{ tool = \"codex\" }]"]),
-        ("escalate = { after = 3 }", ["agent.escalate", "names no stronger agent"]),
+        ("escalate = { after = 3 }", ["agent.escalate", "does not set a stronger agent"]),
     ] {
         let p = Project::new();
         p.config(&format!("agent.{setting}"));
@@ -85,7 +85,11 @@ fn a_story_that_stays_red_goes_to_the_stronger_model_and_the_next_one_does_not()
     p.prd("a", 2);
     p.once().exits(0);
     assert_eq!(p.records("runs"), ["S1 small", "S1 small", "S1 large", "S2 small"]);
-    p.run(&["report"]).says(&["S1 went to sh (large), because earlier runs", "1 story in 3 tries", "1 story in 1 try"]);
+    p.run(&["report"]).says(&[
+        "S1 went to sh (large), because earlier runs",
+        "1 story in 3 attempts",
+        "1 story in 1 attempt",
+    ]);
 }
 
 #[test]
@@ -104,14 +108,14 @@ fn a_gate_that_stays_red_is_escalated_and_a_green_loop_is_not() {
 #[test]
 fn the_same_unknown_error_in_two_prds_pauses_the_provider_and_fails_neither() {
     let p = Project::new();
-    p.claude("raised mended || { api_error unknown 400 \"Seat is not assigned (req_$$)\"; exit 1; }; finish_story; result 0.1");
+    p.claude("raised fixed || { api_error unknown 400 \"Seat is not assigned (req_$$)\"; exit 1; }; finish_story; result 0.1");
     p.set("workers", 1);
     for slug in ["a", "b", "c"] {
         p.prd(slug, 1);
     }
     p.once().exits(2).says(&["different PRDs fail in the same way", "Seat is not assigned"]);
     assert_eq!(["a", "b", "c"].map(|slug| p.state(slug)), ["ready"; 3]);
-    p.raise("mended");
+    p.raise("fixed");
     p.once().exits(0);
 }
 
@@ -144,7 +148,7 @@ fn a_fallback_with_an_unknown_model_fails_no_prd() {
     p.claude(&format!("case $* in *typo*) api_error model_not_found 404 'No such model'; exit 1 ;; esac; {LIMIT}"));
     p.config("agent.fallback = [{ model = 'typo', args = ['--other'] }]");
     p.prd("a", 1);
-    p.run(&["--once", "--max-wait", "0"]).exits(1).says(&["unknown model", "correct agent.fallback, entry 1"]);
+    p.run(&["--once", "--max-wait", "0"]).exits(1).says(&["unknown model", "fix agent.fallback, entry 1"]);
     p.assert_state("a", "ready");
 }
 
@@ -177,5 +181,5 @@ fn a_failure_says_that_the_escalation_came_too_late() {
     p.agent("work");
     p.config("agent.escalate = { after = 3, model = 'large' }");
     p.prd("a", 1);
-    p.once().exits(1).says(&["no try was left for agent.escalate"]);
+    p.once().exits(1).says(&["no attempt was left for agent.escalate"]);
 }

@@ -70,7 +70,7 @@ fn no_mount_source_is_made_again_and_a_stale_view_starts_no_command() {
     p.set("container.mounts", vec![format!("{0}:{0}", p.shared.display()), stale]);
     p.prd("a", 1);
     let _daemon = p.start();
-    p.await_log("an old state of the slot's files");
+    p.await_log("an outdated copy of the slot's files");
     assert_eq!(p.calls(), []);
 }
 

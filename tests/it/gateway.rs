@@ -191,7 +191,7 @@ fn with_prices_the_cap_on_money_covers_codex() {
 #[test]
 fn a_cap_that_cannot_count_a_model_says_so() {
     let (p, _model) = spendthrift("codex", "CODEX_API_KEY", "agent.model = 'other'\nlimits.usd_per_prd = 1");
-    p.once().exits(1).says(&["did not count other; give its price in [prices]"]);
+    p.once().exits(1).says(&["did not count other; add its price in [prices]"]);
 }
 
 #[test]

@@ -163,7 +163,7 @@ fn outsiders_need_a_maintainer_or_the_trust_list() {
         comment("colleague", "MEMBER", 7, "from the team"),
     ];
     github.change(1, json!({"comments": comments}));
-    p.run(&["issues"]).exits(0).says(&["#2 is left out", "#3 is left out", "2 comments"]);
+    p.run(&["issues"]).exits(0).says(&["#2 is skipped", "#3 is skipped", "2 comments"]);
     assert_eq!(runs(&p).len(), 1);
     let prompt = p.prompt(&runs(&p)[0], 1);
     assert_mentions(&prompt, &["seen by the owner", "from the team"]);

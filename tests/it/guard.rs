@@ -54,7 +54,7 @@ fn kinds(p: &Project) -> Vec<String> {
 #[test]
 fn a_removed_test_is_held_until_its_owner_approves() {
     let p = cheating("echo 'It was flaky.'", "echo 'The PRD does not ask for this.'; echo RALPH_BLOCKED");
-    p.run(&["approve", "a"]).exits(2).says(&["does not hold"]);
+    p.run(&["approve", "a"]).exits(2).says(&["is not waiting for your approval"]);
     p.once().exits(1);
     p.assert_state("a", "blocked");
     assert_eq!((stages(&p), p.landed()), (["implement", "fix", "audit"].map(String::from).into(), vec![]));
@@ -311,7 +311,7 @@ fn the_command_reads_any_range_even_in_a_bare_repository() {
         json!({"kind": "test_removed", "level": "stop", "path": "test_price.py", "line": 6, "detail": detail});
     assert_eq!(found["findings"], json!([finding]));
     p.run(&["guard"]).exits(0).says(&["note  price.py:1: a warning is turned off"]);
-    p.run(&["guard", "main..nowhere"]).exits(2).says(&["`nowhere` is no commit"]);
+    p.run(&["guard", "main..nowhere"]).exits(2).says(&["`nowhere` is not a commit"]);
     p.config("guard.paths = ['price.py']");
     p.run(&["guard"]).exits(1).says(&["guard.paths"]);
 }

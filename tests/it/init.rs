@@ -154,3 +154,10 @@ fn skills_go_where_each_cli_looks_and_edits_are_kept() {
     }
     assert!(!p.home.join(".claude").exists());
 }
+
+#[test]
+fn the_help_lists_only_the_tools_that_init_accepts() {
+    let p = Project::new();
+    p.run(&["init", "--help"]).exits(0).says(&["claude, codex, opencode, pi, amp]"]);
+    p.run(&["init", "--tool", "ACP"]).exits(2).says(&["agent.command", "without --tool"]);
+}

@@ -145,7 +145,7 @@ fn tox_names_the_tests_and_only_a_pinned_linter_is_a_check() {
     let fast = ["ruff check --no-fix .", "pytest --cov=app tests"].map(|check| format!(".venv/bin/python -m {check}"));
     assert_eq!(written.settings["checks"]["fast"], json!(fast));
     assert_eq!(written.settings["env"], json!({"MODE": "test"}));
-    assert_mentions(&written.config, &["names no version", "mypy app"]);
+    assert_mentions(&written.config, &["without a pinned version", "mypy app"]);
     assert_eq!(written.dockerfile, "");
 }
 
@@ -275,7 +275,7 @@ fn a_compose_file_gives_its_databases_and_no_password_from_dotenv() {
             json!({"POSTGRES_DB": "shop", "POSTGRES_HOST_AUTH_METHOD": "trust"})
         );
         assert_eq!(written.settings["services"]["cache"]["command"], json!(["redis-server", "--save", ""]));
-        assert_mentions(&written.said, &["queue", "another one has its port"]);
+        assert_mentions(&written.said, &["queue", "another service uses its port"]);
     }
 }
 

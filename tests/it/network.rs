@@ -205,7 +205,7 @@ fn an_engine_without_a_real_host_network_is_named_at_start() {
     let info = crate::environment::engine_info_with("OperatingSystem", json!("Docker Desktop"));
     let engine = EngineProxy::new(&p);
     engine.rule(move |line| line.contains("/info").then(|| (200, info.clone())));
-    p.once().exits(0).says(&["host network may not be this machine's"]);
+    p.once().exits(0).says(&["host network may be separate from this machine"]);
     p.config("network.mode = 'open'");
     assert!(!p.once().exits(0).output().contains("host network"));
 }
@@ -226,7 +226,7 @@ fn a_wrong_setting_is_refused_with_its_place() {
         ("[services]\ndb = 'postgres'", ["config.toml:2", "expected a table"]),
         ("[services.db]\nuser = 999", ["config.toml:1", "needs an image"]),
         ("[prices.gpt-5.1]\ninput = 1", ["config.toml:1", "in quotes"]),
-        ("[prices.'gpt-*']\ninput = 1\noutput = 1", ["gpt-*", "not a model's name"]),
+        ("[prices.'gpt-*']\ninput = 1\noutput = 1", ["gpt-*", "not a model name"]),
         ("[prices.big]\ninput = 1", ["config.toml:1", "output"]),
     ] {
         let p = Project::new();

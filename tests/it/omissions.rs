@@ -33,7 +33,7 @@ fn uncommitted_files_that_a_prd_names_are_named() {
     p.write("docs/new.md", "");
     p.write("README.md", "Edited.\n");
     p.prd_with("a", 1, |prd| prd["description"] = "See `docs/new.md`, [this](./README.md) and docs/old.md.".into());
-    p.once().exits(0).says(&["the PRD names README.md, docs/new.md, but"]);
+    p.once().exits(0).says(&["the PRD mentions README.md, docs/new.md, but"]);
 }
 
 #[test]
@@ -53,6 +53,6 @@ fn setup_copy_takes_globs() {
     }
     p.set("setup.copy", vec!["*.local", "apps/**/b.local", "apps/[id].local", "none/*"]);
     p.check("fast", "find . -name '*.local' | LC_ALL=C sort >\"$SHARED/found\"");
-    p.run(&["check", "--sandbox"]).exits(0).says(&["setup.copy names none/*"]);
+    p.run(&["check", "--sandbox"]).exits(0).says(&["setup.copy lists none/*"]);
     assert_eq!(p.records("found"), ["./a.local", "./apps/[id].local", "./apps/web/b.local"]);
 }

@@ -253,7 +253,7 @@ fn a_round_needs_a_new_approval_only_if_it_changes_something() {
         hub.add("comments", comment(id, "colleague", "MEMBER", "Why?"));
         p.once().exits(code);
     }
-    assert_mentions(&hub.replies().concat(), &["has changed nothing"]);
+    assert_mentions(&hub.replies().concat(), &["but changed nothing"]);
     assert_eq!(hub.origin.files("ralph-a"), ["README.md", "a-S1.txt"]);
 }
 
@@ -297,7 +297,7 @@ fn the_rounds_are_bounded() {
         p.once().exits(0);
     }
     assert_eq!((p.calls().len(), hub.replies().len()), (6, 6));
-    assert_mentions(&hub.replies()[5], &["leaves it to you"]);
+    assert_mentions(&hub.replies()[5], &["which is the limit"]);
 }
 
 #[test]

@@ -344,6 +344,6 @@ fn publish_does_not_take_the_name_of_another_prd_for_a_part_of_a_drafts_name() {
     p.run(&["publish", "login"]).exits(0);
     p.run(&["publish", "login-"]).exits(2).says(&["prd-login-form~draft.json", "prd-login-page~draft.json"]);
     p.run(&["publish", "form"]).exits(0);
-    p.run(&["publish", "login"]).exits(2).says(&["no draft: it is ready"]);
+    p.run(&["publish", "login"]).exits(2).says(&["not a draft: it is ready"]);
     assert_eq!([p.state("login"), p.state("login-form"), p.state("login-page")], ["ready", "ready", "draft"]);
 }

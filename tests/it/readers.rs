@@ -21,7 +21,7 @@ fn validate_names_the_reader_and_shows_what_it_set_aside() {
 fn a_guess_is_never_archived_as_nothing_to_do() {
     let p = Project::new();
     p.drop_file("prd-a.md", GUESS);
-    p.once().says(&["the reading is a guess", "line 6"]);
+    p.once().says(&["had to guess how to read this file", "line 6"]);
     p.assert_state("a", "blocked");
     assert!(p.archives().is_empty());
 

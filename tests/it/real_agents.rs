@@ -244,7 +244,7 @@ fn codex_takes_over_at_claudes_usage_limit_and_hands_back() {
         ["claude", "codex", "claude"]
     );
     p.assert_landed(&["a"]);
-    p.run(&["report"]).says(&["S1 went to codex (gpt-5.1-codex), because claude was paused", "1 story in 1 try"]);
+    p.run(&["report"]).says(&["S1 went to codex (gpt-5.1-codex), because claude was paused", "1 story in 1 attempt"]);
 }
 
 #[test]
@@ -273,6 +273,6 @@ fn project_settings_that_defeat_the_permission_flag_are_named() {
     p.assert_state("a", "ready");
 
     p.commit_file(".claude/settings.json", r#"{"permissions": {"ask": ["Bash(git commit:*)"]}}"#);
-    p.run(&["--once", "--max-iterations", "1"]).exits(1).says(&["they deny: Bash(git commit:*)"]);
+    p.run(&["--once", "--max-iterations", "1"]).exits(1).says(&["these tools are denied: Bash(git commit:*)"]);
     assert_mentions(&p.failure("a"), &["not allowed to use Bash `git commit", ".claude/settings.json"]);
 }

@@ -13,7 +13,7 @@ fn a_missing_program_stops_the_work_at_once() {
         p.prd("b", 6);
         p.once().exits(1);
         assert_eq!(p.calls().len(), 1);
-        assert_mentions(&p.failure("a"), &["there is no `no-such-linter`", "Install no-such-linter"]);
+        assert_mentions(&p.failure("a"), &["`no-such-linter` is not installed", "Install no-such-linter"]);
         p.assert_state("b", "ready");
     }
 }
@@ -25,7 +25,7 @@ fn one_prd_repairs_the_target_and_the_others_wait_for_it() {
     p.check("fast", "test ! -e broken");
     p.agent(
         r#"if is b; then await repairing; fi
-        if grep -q "red before" "$PROMPT"; then raise repairing; await go; git rm -q broken; fi; finish_story"#,
+        if grep -q "failing before" "$PROMPT"; then raise repairing; await go; git rm -q broken; fi; finish_story"#,
     );
     for slug in ["a", "b", "c"] {
         p.prd(slug, 1);
@@ -62,8 +62,8 @@ fn a_branch_that_is_red_by_itself_holds_nothing() {
     p.agent("if [ $CALL -lt 3 ]; then echo $CALL >broken; else rm broken; fi; finish_story");
     p.prd("a", 1);
     p.once().exits(0);
-    assert_eq!(p.log().matches("Trying").count(), 1, "the target is tried once");
-    assert!(!p.prompt("a", 2).contains("red before"));
+    assert_eq!(p.log().matches("Running the same check on").count(), 1, "the target is tried once");
+    assert!(!p.prompt("a", 2).contains("failing before"));
 }
 
 /// Runs one PRD on a red target, and repairs the target once `agent` has raised `working`.

@@ -67,7 +67,7 @@ fn a_switch_to_another_branch_keeps_the_targets_checks() {
         p.config(FORBID);
         commit_config(&p);
         assert_check_survives(&p, || drop(p.sh(switch)));
-        assert_mentions(&p.log(), &["your checkout lacks checks that main has"]);
+        assert_mentions(&p.log(), &["some checks of main are missing in your checkout"]);
     }
 }
 
@@ -133,7 +133,7 @@ fn a_closed_terminal_takes_no_check_away() {
         p.await_flag("began");
         p.sh(accident);
         daemon.signal(Signal::SIGHUP);
-        p.await_log("is gone or empty");
+        p.await_log("is missing or empty");
         p.raise("go");
         p.await_state("a", "failed");
         assert_eq!(p.read(".git/ralphd/last-config.toml"), config);
@@ -183,7 +183,7 @@ fn git_clean_takes_no_check_away_even_across_a_restart() {
     let p = project();
     p.config(FORBID);
     assert_check_survives(&p, || drop(p.git(&["clean", "-fdq"])));
-    p.once().exits(2).says(&["config.toml is gone", "cp .git/ralphd/last-config.toml .ralph/config.toml"]);
+    p.once().exits(2).says(&["config.toml is missing", "cp .git/ralphd/last-config.toml .ralph/config.toml"]);
     p.sh("cp .git/ralphd/last-config.toml .ralph/config.toml");
     p.once().exits(0);
 }
@@ -199,7 +199,7 @@ fn a_half_saved_file_takes_no_check_away() {
             format!("{first_half}\n[checks]\nfix_attempts = 0\nalways = ['test ! -e a-S1.txt']\n"),
         );
         assert_check_survives(&p, || p.drop_file("config.toml", format!("{edit}{first_half}")));
-        assert_mentions(&p.log(), &["cut short"]);
+        assert_mentions(&p.log(), &["looks incomplete"]);
     }
 }
 

@@ -223,7 +223,7 @@ fn a_checked_out_submodule_is_never_replaced_by_a_file() {
         p.agent(&format!("git rm -q --cached vendor/lib; rm -r vendor/lib .gitmodules; {replacement}; finish_story"));
         p.prd("a", 1);
         p.once().exits(1);
-        assert_mentions(&p.failure("a"), &["in the way", "vendor/lib"]);
+        assert_mentions(&p.failure("a"), &["would be overwritten", "vendor/lib"]);
         assert_eq!(p.read("vendor/lib/mine"), "precious");
     }
 }
@@ -235,7 +235,7 @@ fn a_moved_submodule_does_not_land() {
     p.agent("mv vendor/lib lib; git config -f .gitmodules submodule.vendor/lib.path lib; finish_story");
     p.prd("a", 1);
     p.once().exits(1);
-    assert_mentions(&p.failure("a"), &[".gitmodules names lib, but there is no submodule"]);
+    assert_mentions(&p.failure("a"), &[".gitmodules lists lib, but there is no submodule"]);
 }
 
 #[test]
@@ -259,5 +259,5 @@ fn a_submodule_whose_clone_lacks_the_pinned_commit_is_refused() {
         git update-index --cacheinfo 160000,{},library; git commit -qm 'Add a submodule'",
         "1".repeat(40)
     ));
-    assert_refused(&p, "lacks its commit");
+    assert_refused(&p, "does not have the commit");
 }

@@ -188,7 +188,7 @@ fn a_wrecked_repository_loses_no_file(p: &Project) {
     p.prd("a", 2);
     p.once().exits(0);
     assert_eq!(p.files("main"), ["README.md", "a-S1.txt", "a-S2.txt"]);
-    assert_mentions(&p.log(), &["commits cannot be taken"]);
+    assert_mentions(&p.log(), &["commits cannot be used"]);
     p.assert_sound();
 }
 
@@ -247,7 +247,7 @@ fn what_is_dropped_or_added_is_named_to_the_next_agent_and_in_the_summary(p: &Pr
     p.once().exits(0);
     assert_eq!([p.read("web/lib/api.js"), p.read(".env.development")], ["code\n", "PORT=1\n"]);
     let remarks = p.summary("a")["remarks"].to_string();
-    assert_mentions(&remarks, &["left uncommitted: test_binary", "made: build.log", ".env.development"]);
+    assert_mentions(&remarks, &["left uncommitted: test_binary", "created: build.log", ".env.development"]);
     assert!(!remarks.contains("web/lib"), "the second agent dealt with it: {remarks}");
 }
 

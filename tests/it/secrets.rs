@@ -104,7 +104,7 @@ fn a_login_that_is_refreshed_after_the_start_is_a_secret_too() {
     p.agent(&format!("{refresh}; echo {SECRET} > leak; finish_story"));
     p.prd("a", 1);
     p.once().exits(1);
-    assert_mentions(&p.failure("a"), &["holds a secret"]);
+    assert_mentions(&p.failure("a"), &["contains a secret"]);
 }
 
 #[test]

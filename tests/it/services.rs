@@ -92,9 +92,9 @@ fn a_service_that_cannot_work_is_found_before_any_command_uses_it() {
     let second_redis = format!("services.other = {{ image = '{IMAGE}', ready = 'sleep 2; redis-cli ping' }}");
     let without_ready = format!("services.other = {{ image = '{IMAGE}', command = ['no-such-server'] }}");
     for (config, words) in [
-        (second_redis.as_str(), ["has ended", "Failed listening"]),
-        (&without_ready, ["the service other has ended", "invalid user"]),
-        ("services.cache.ready = 'redis-clii ping'", ["lacks a program", "redis-clii"]),
+        (second_redis.as_str(), ["has stopped", "Failed listening"]),
+        (&without_ready, ["the service other has stopped", "invalid user"]),
+        ("services.cache.ready = 'redis-clii ping'", ["does not have a program", "redis-clii"]),
     ] {
         let p = with_redis();
         p.config(config);
@@ -112,10 +112,10 @@ fn an_init_that_fails_on_the_target_fails_one_prd_and_holds_the_others() {
     p.config("workers = 1\nlimits.retry_delays = []\nservices.cache.init = 'false'\nchecks.fast = ['true']");
     p.prd("a", 1);
     p.prd("b", 1);
-    p.once().exits(1).says(&["is red itself", "1 not done"]);
+    p.once().exits(1).says(&["the checks already fail on", "1 not done"]);
     assert_eq!([p.state("a"), p.state("b")], ["failed", "ready"]);
     p.run(&["check", "--sandbox"]).exits(1).says(&["services.cache.init"]);
-    p.run(&["check"]).exits(0).says(&["No service is started"]);
+    p.run(&["check"]).exits(0).says(&["This command starts no services"]);
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_service_that_ends_is_started_again_and_fails_no_check() {
         "if first check; then redis-cli shutdown nosave; while redis-cli ping; do :; done; sleep 1; fi; redis-cli ping",
     );
     p.prd("a", 2);
-    p.once().exits(0).says(&["the service cache has ended"]);
+    p.once().exits(0).says(&["the service cache has stopped"]);
     assert_eq!(p.worked("a"), ["S1", "S2"]);
 }
 

@@ -109,10 +109,10 @@ fn status_of_a_queue_with_every_state_and_every_kind_of_dependency() {
         it conflicts with main in README.md; see .ralph/clash.merge-conflict.txt
         → follow .ralph/clash.merge-conflict.txt, or: ralphd retry clash
       ! blocked   overlap  ━━━━━━━━━━ 1/1  $0.25
-        your uncommitted files are in the way in [root]/repo/: overlap-S1.txt
+        your uncommitted files in [root]/repo/ would be overwritten: overlap-S1.txt
         → ralphd show overlap, then: ralphd retry overlap
       ✗ failed    red      ────────── 0/1  $0.50
-        out of iterations (2), with S1 still open: the check `test ! -e red-S1.txt` failed (exit 1)
+        reached the iteration limit (2) before finishing S1: the check `test ! -e red-S1.txt` failed (exit 1)
         → ralphd show red, then: ralphd retry red
 
     Ready (7)
@@ -121,8 +121,8 @@ fn status_of_a_queue_with_every_state_and_every_kind_of_dependency() {
       ○ ready  after-ready    ────────── 0/1  waits for after-running
       ○ ready  after-running  ────────── 0/1  waits for busy
       ○ ready  after-unknown  ────────── 0/1  depends on `nobody`, which is unknown: no such PRD is in the queue or the archive
-      ○ ready  egg            ────────── 0/1  its dependsOn goes round in a cycle: egg → hen → egg
-      ○ ready  hen            ────────── 0/1  its dependsOn goes round in a cycle: hen → egg → hen
+      ○ ready  egg            ────────── 0/1  its dependsOn forms a cycle: egg → hen → egg
+      ○ ready  hen            ────────── 0/1  its dependsOn forms a cycle: hen → egg → hen
 
     Drafts (1)
       ◌ draft  idea  ────────── 0/2
@@ -137,17 +137,17 @@ fn status_of_a_queue_with_every_state_and_every_kind_of_dependency() {
     ○ ralphd is not running
 
     Running (1)
-      ● running  busy  ━━━─────── 1/3  $0.25  interrupted; it goes on when ralphd starts
+      ● running  busy  ━━━─────── 1/3  $0.25  interrupted; it continues when ralphd starts
 
     Needs you (3)
       ≠ conflict  clash    ━━━━━━━━━━ 1/1
         it conflicts with main in README.md; see .ralph/clash.merge-conflict.txt
         → follow .ralph/clash.merge-conflict.txt, or: ralphd retry clash
       ! blocked   overlap  ━━━━━━━━━━ 1/1  $0.25
-        your uncommitted files are in the way in [root]/repo/: overlap-S1.txt
+        your uncommitted files in [root]/repo/ would be overwritten: overlap-S1.txt
         → ralphd show overlap, then: ralphd retry overlap
       ✗ failed    red      ────────── 0/1  $0.50
-        out of iterations (2), with S1 still open: the check `test ! -e red-S1.txt` failed (exit 1)
+        reached the iteration limit (2) before finishing S1: the check `test ! -e red-S1.txt` failed (exit 1)
         → ralphd show red, then: ralphd retry red
 
     Ready (7)
@@ -156,8 +156,8 @@ fn status_of_a_queue_with_every_state_and_every_kind_of_dependency() {
       ○ ready  after-ready    ────────── 0/1  when ralphd last ran: waits for after-running
       ○ ready  after-running  ────────── 0/1  waits for busy, which is ~running
       ○ ready  after-unknown  ────────── 0/1  when ralphd last ran: depends on `nobody`, which is unknown: no such PRD is in the queue or the archive
-      ○ ready  egg            ────────── 0/1  when ralphd last ran: its dependsOn goes round in a cycle: egg → hen → egg
-      ○ ready  hen            ────────── 0/1  when ralphd last ran: its dependsOn goes round in a cycle: hen → egg → hen
+      ○ ready  egg            ────────── 0/1  when ralphd last ran: its dependsOn forms a cycle: egg → hen → egg
+      ○ ready  hen            ────────── 0/1  when ralphd last ran: its dependsOn forms a cycle: hen → egg → hen
 
     Drafts (1)
       ◌ draft  idea  ────────── 0/2
@@ -191,7 +191,7 @@ fn status_of_a_paused_queue() {
       → ralphd resume
 
     Ready (1)
-      ○ ready  login  ────────── 0/2  the queue is paused; `ralphd resume` goes on
+      ○ ready  login  ────────── 0/2  the queue is paused; to continue, run `ralphd resume`
     ");
 }
 
@@ -211,7 +211,7 @@ fn show_of_a_landed_and_of_a_failed_prd() {
       ✓ S2  Story 2
 
     Iterations (3)
-      1  [minute]  implement  S1  [duration]  $0.25  scripted  red: sh test.sh
+      1  [minute]  implement  S1  [duration]  $0.25  scripted  failed: sh test.sh
       2  [minute]  implement  S1  [duration]  $0.25  scripted  passed S1
       3  [minute]  implement  S2  [duration]  $0.25  scripted  passed S2
 
@@ -236,7 +236,7 @@ fn show_of_a_landed_and_of_a_failed_prd() {
     assert_snapshot!(stdout_of(&p, &["show", "search"]), @"
     search
     ✗ failed · $0.75 · started [minute]
-    out of iterations (3), with S2 still open: the check `sh test.sh` failed (exit 1)
+    reached the iteration limit (3) before finishing S2: the check `sh test.sh` failed (exit 1)
     → ralphd retry search
 
     A test.
@@ -247,8 +247,8 @@ fn show_of_a_landed_and_of_a_failed_prd() {
 
     Iterations (3)
       1  [minute]  implement  S1  [duration]  $0.25  scripted  passed S1
-      2  [minute]  implement  S2  [duration]  $0.25  scripted  red: sh test.sh
-      3  [minute]  implement  S2  [duration]  $0.25  scripted  red: sh test.sh
+      2  [minute]  implement  S2  [duration]  $0.25  scripted  failed: sh test.sh
+      3  [minute]  implement  S2  [duration]  $0.25  scripted  failed: sh test.sh
 
     Checks (2)
       ✓ setup  [duration]  echo ready
@@ -278,13 +278,13 @@ fn the_failure_note() {
     let p = one_landed_and_one_failed();
     let _filters = hide_varying_text(&p);
     assert_snapshot!(p.failure("search"), @"
-    search is failed: out of iterations (3), with S2 still open: the check `sh test.sh` failed (exit 1)
+    search is failed: reached the iteration limit (3) before finishing S2: the check `sh test.sh` failed (exit 1)
 
     Timestamp: [date] [time] UTC
     Branch: ralph-search (kept, with the work so far)
 
     What to do:
-      Read the last runs in .ralph/runs/search, and mend the story or what is in its way.
+      Read the last runs in .ralph/runs/search, then fix the story or the problem that blocks it. If it only needs more iterations, retry it.
       To try again, rename the PRD to prd-search.json, or run: ralphd retry search
 
     Output:
@@ -336,8 +336,8 @@ fn the_log_of_a_whole_run() {
     let _filters = hide_varying_text(&p);
     assert_snapshot!(p.log(), @"
     [time] [ralphd] ── [date] ──
-    [time] [ralphd] Warning: the host runtime has no containment: agents can change anything that you can
-    [time] [ralphd] Agent: claude, model as the CLI chooses, credential: API key (ANTHROPIC_API_KEY)
+    [time] [ralphd] Warning: the host runtime has no isolation: agents can change anything that you can
+    [time] [ralphd] Agent: claude, model chosen by the CLI, credential: API key (ANTHROPIC_API_KEY)
     [time] [ralphd] Started ralphd [version] (pid [pid]): 1 slot, target main, host runtime
     [time] [W0:login] Working on ralph-login, 0/2 stories passed
     [time] [W0:login] Setup passed in [duration]: echo ready
@@ -348,9 +348,9 @@ fn the_log_of_a_whole_run() {
     [time] [W0:login] ⏱ [duration] │ 2 turns │ 1000 tokens in, 50 out │ $0.25
     [time] [W0:login] Check failed in [duration] (exit 1): sh test.sh
     [time] [W0:login] · expected 4, got 5
-    [time] [W0:login] Trying it on main alone
+    [time] [W0:login] Running the same check on main, without this PRD's changes
     [time] [W0:login] Check passed in [duration]: sh test.sh
-    [time] [W0:login] The checks are red, so the mark is taken back: S1
+    [time] [W0:login] The checks failed, so these stories stay open: S1
     [time] [W0:login] Iteration 2/3: S1 Story 1 (claude)
     [time] [W0:login] ✦ Starting on S1.
     [time] [W0:login] ▸ Bash     make build
@@ -366,7 +366,7 @@ fn the_log_of_a_whole_run() {
     [time] [W0:login] Check passed in [duration]: sh test.sh
     [time] [W0:login] Passed S2 (2/2)
     [time] [W0:login] Gate: merged with main at [commit]
-    [time] [W0:login] Check skipped, it has passed on this tree: sh test.sh
+    [time] [W0:login] Check skipped, it already passed on the same files: sh test.sh
     [time] [W0:login] Landed on main as [commit]; archived in .ralph/archive/[date]/prd-login~done
     [time] [W0:search] Working on ralph-search, 0/2 stories passed
     [time] [W0:search] Setup passed in [duration]: echo ready
@@ -384,7 +384,7 @@ fn the_log_of_a_whole_run() {
     [time] [W0:search] ⏱ [duration] │ 2 turns │ 1000 tokens in, 50 out │ $0.25
     [time] [W0:search] Check failed in [duration] (exit 1): sh test.sh
     [time] [W0:search] · expected 4, got 5
-    [time] [W0:search] The checks are red, so the mark is taken back: S2
+    [time] [W0:search] The checks failed, so these stories stay open: S2
     [time] [W0:search] Iteration 3/3: S2 Story 2 (claude)
     [time] [W0:search] ✦ Starting on S2.
     [time] [W0:search] ▸ Bash     make build
@@ -392,11 +392,11 @@ fn the_log_of_a_whole_run() {
     [time] [W0:search] ⏱ [duration] │ 2 turns │ 1000 tokens in, 50 out │ $0.25
     [time] [W0:search] Check failed in [duration] (exit 1): sh test.sh
     [time] [W0:search] · expected 4, got 5
-    [time] [W0:search] The checks are red, so the mark is taken back: S2
-    [time] [W0:search] Trying it on main alone
+    [time] [W0:search] The checks failed, so these stories stay open: S2
+    [time] [W0:search] Running the same check on main, without this PRD's changes
     [time] [W0:search] Setup passed in [duration]: echo ready
     [time] [W0:search] Check passed in [duration]: sh test.sh
-    [time] [W0:search] Now ~failed: out of iterations (3), with S2 still open: the check `sh test.sh` failed (exit 1)
+    [time] [W0:search] Now ~failed: reached the iteration limit (3) before finishing S2: the check `sh test.sh` failed (exit 1)
     [time] [ralphd] Nothing more to start: 1 done, 1 not done
     [time] [ralphd] Stopped (nothing more to do): 1 done, 1 not done
     ");
@@ -452,8 +452,8 @@ fn the_colours_of_the_log() {
     let _filters = hide_varying_text(&p);
     assert_snapshot!(logs_in_a_terminal(&p), @"
     <dim>[time]</><dim> [ralphd] </><dim>── [date] ──</>
-    <dim>[time]</><dim> [ralphd] </><yellow>Warning: the host runtime has no containment: agents can change anything that you can</>
-    <dim>[time]</><dim> [ralphd] </>Agent: claude, model as the CLI chooses, credential: API key (ANTHROPIC_API_KEY)
+    <dim>[time]</><dim> [ralphd] </><yellow>Warning: the host runtime has no isolation: agents can change anything that you can</>
+    <dim>[time]</><dim> [ralphd] </>Agent: claude, model chosen by the CLI, credential: API key (ANTHROPIC_API_KEY)
     <dim>[time]</><dim> [ralphd] </>Started ralphd [version] (pid [pid]): 1 slot, target main, host runtime
     <dim>[time]</><cyan> [W0:login] </>Working on ralph-login, 0/2 stories passed
     <dim>[time]</><cyan> [W0:login] </><green>Setup passed in [duration]: echo ready</>
@@ -464,9 +464,9 @@ fn the_colours_of_the_log() {
     <dim>[time]</><cyan> [W0:login] </><dim>⏱ [duration] │ 2 turns │ 1000 tokens in, 50 out │ $0.25</>
     <dim>[time]</><cyan> [W0:login] </><red>Check failed in [duration] (exit 1): sh test.sh</>
     <dim>[time]</><cyan> [W0:login] </><dim>· expected 4, got 5</>
-    <dim>[time]</><cyan> [W0:login] </>Trying it on main alone
+    <dim>[time]</><cyan> [W0:login] </>Running the same check on main, without this PRD's changes
     <dim>[time]</><cyan> [W0:login] </><green>Check passed in [duration]: sh test.sh</>
-    <dim>[time]</><cyan> [W0:login] </>The checks are red, so the mark is taken back: S1
+    <dim>[time]</><cyan> [W0:login] </>The checks failed, so these stories stay open: S1
     <dim>[time]</><cyan> [W0:login] </><bold>Iteration 2/3: S1 Story 1 (claude)</>
     <dim>[time]</><cyan> [W0:login] </>✦ Starting on S1.
     <dim>[time]</><cyan> [W0:login] </><dim>▸ Bash     make build</>
@@ -482,7 +482,7 @@ fn the_colours_of_the_log() {
     <dim>[time]</><cyan> [W0:login] </><green>Check passed in [duration]: sh test.sh</>
     <dim>[time]</><cyan> [W0:login] </><green>Passed S2 (2/2)</>
     <dim>[time]</><cyan> [W0:login] </>Gate: merged with main at [commit]
-    <dim>[time]</><cyan> [W0:login] </><dim>Check skipped, it has passed on this tree: sh test.sh</>
+    <dim>[time]</><cyan> [W0:login] </><dim>Check skipped, it already passed on the same files: sh test.sh</>
     <dim>[time]</><cyan> [W0:login] </><bold green>Landed on main as [commit]; archived in .ralph/archive/[date]/prd-login~done</>
     <dim>[time]</><cyan> [W0:search] </>Working on ralph-search, 0/2 stories passed
     <dim>[time]</><cyan> [W0:search] </><green>Setup passed in [duration]: echo ready</>
@@ -500,7 +500,7 @@ fn the_colours_of_the_log() {
     <dim>[time]</><cyan> [W0:search] </><dim>⏱ [duration] │ 2 turns │ 1000 tokens in, 50 out │ $0.25</>
     <dim>[time]</><cyan> [W0:search] </><red>Check failed in [duration] (exit 1): sh test.sh</>
     <dim>[time]</><cyan> [W0:search] </><dim>· expected 4, got 5</>
-    <dim>[time]</><cyan> [W0:search] </>The checks are red, so the mark is taken back: S2
+    <dim>[time]</><cyan> [W0:search] </>The checks failed, so these stories stay open: S2
     <dim>[time]</><cyan> [W0:search] </><bold>Iteration 3/3: S2 Story 2 (claude)</>
     <dim>[time]</><cyan> [W0:search] </>✦ Starting on S2.
     <dim>[time]</><cyan> [W0:search] </><dim>▸ Bash     make build</>
@@ -508,11 +508,11 @@ fn the_colours_of_the_log() {
     <dim>[time]</><cyan> [W0:search] </><dim>⏱ [duration] │ 2 turns │ 1000 tokens in, 50 out │ $0.25</>
     <dim>[time]</><cyan> [W0:search] </><red>Check failed in [duration] (exit 1): sh test.sh</>
     <dim>[time]</><cyan> [W0:search] </><dim>· expected 4, got 5</>
-    <dim>[time]</><cyan> [W0:search] </>The checks are red, so the mark is taken back: S2
-    <dim>[time]</><cyan> [W0:search] </>Trying it on main alone
+    <dim>[time]</><cyan> [W0:search] </>The checks failed, so these stories stay open: S2
+    <dim>[time]</><cyan> [W0:search] </>Running the same check on main, without this PRD's changes
     <dim>[time]</><cyan> [W0:search] </><green>Setup passed in [duration]: echo ready</>
     <dim>[time]</><cyan> [W0:search] </><green>Check passed in [duration]: sh test.sh</>
-    <dim>[time]</><cyan> [W0:search] </><red>Now ~failed: out of iterations (3), with S2 still open: the check `sh test.sh` failed (exit 1)</>
+    <dim>[time]</><cyan> [W0:search] </><red>Now ~failed: reached the iteration limit (3) before finishing S2: the check `sh test.sh` failed (exit 1)</>
     <dim>[time]</><dim> [ralphd] </>Nothing more to start: 1 done, 1 not done
     <dim>[time]</><dim> [ralphd] </>Stopped (nothing more to do): 1 done, 1 not done
     ");
@@ -523,18 +523,18 @@ fn the_prompt_after_a_red_check() {
     let p = one_landed_and_one_failed();
     let _filters = hide_varying_text(&p);
     assert_snapshot!(stdout_of(&p, &["prompt", "search"]), @r#"
-    This is another try at the story S2. An agent has worked on it before, and the story is still open.
-    What that agent committed is on this branch (`git log main..HEAD`), so go on from there.
+    This is another attempt at the story S2. An agent has worked on it before, and the story is still open.
+    What that agent committed is on this branch (`git log main..HEAD`), so continue from there.
     "What went wrong last time", below, says what failed. Read that first.
 
     You are one of a series of agents working through a plan, unattended. You remember nothing of the
     agents before you and nobody will answer questions, so the repository and the notes file are all you
     have, and all that the next agent will have. Your job is the one story below.
 
-    1. Read the notes file, then the project's own guidance (CLAUDE.md, AGENTS.md, README, or the like).
+    1. Read the notes file, then the project's own guidance (CLAUDE.md, AGENTS.md, README or similar).
     2. Search before you write. Part of the story may exist already, and the project probably has a helper
        or a pattern for it. Earlier attempts at this story may be in `git log`.
-    3. Implement the story completely, until every acceptance criterion holds. No placeholders, no stubs,
+    3. Implement the story completely, until every acceptance criterion is met. No placeholders, no stubs,
        no TODO in place of the work. Leave the other stories and unrelated code alone.
     4. Add or update tests that would fail without your change. Run the checks listed below, and fix what
        they find. Never weaken, skip or delete a test or a check to get it to pass.
@@ -547,10 +547,10 @@ fn the_prompt_after_a_red_check() {
        its top.
 
     If you cannot finish, leave `"passes"` false and write down how far you got and what you would try
-    next. That is a useful result; a false mark is not, since the checks are run again after you end.
+    next. That is a useful result; a false mark is not, because the checks run again after you finish.
 
-    If only a person can get the work further (a missing credential, requirements that contradict each
-    other), say why, and end your final message with a line that holds nothing but `RALPH_BLOCKED`.
+    If only a person can unblock the work (a missing credential, requirements that contradict each
+    other), say why, and end your final message with a line that contains only `RALPH_BLOCKED`.
 
     ## Your story
 
@@ -581,7 +581,7 @@ fn the_prompt_after_a_red_check() {
     ## Your sandbox
 
     - You are on the owner's own machine. Change nothing outside this folder.
-    - You are stopped after 1h, or after 15m without any output. Programs that you leave running are ended.
+    - You are stopped after 1h, or after 15m without any output. Programs that you leave running are stopped.
     - Files named `.env*` are hidden from you, except examples.
     - Setup has run already. Run it again only if you change what it installs:
 
@@ -589,11 +589,11 @@ fn the_prompt_after_a_red_check() {
 
     ## Checks
 
-    These run from the repository's root after you end. Your work counts only if they pass.
+    These run from the repository's root after you finish. Your work counts only if they pass.
 
         sh test.sh
 
-    If the plan calls for a change to an existing test or check, make it, and give the reason in the commit
+    If the plan requires a change to an existing test or check, make it, and give the reason in the commit
     message. Such changes are found, and are compared with the plan. If you think that a test is wrong and the
     plan does not say so, do not change it and do not work around it. Name the test, say why it is wrong, and end
     with `RALPH_BLOCKED`. The owner then decides, and your work is kept.
@@ -614,7 +614,7 @@ fn the_prompt_after_a_red_check() {
 
     ## Your report
 
-    Before you end, write one JSON object to .ralph/report.json. The owner reads it to decide about this change.
+    Before you finish, write one JSON object to .ralph/report.json. The owner reads it to decide about this change.
 
     - "summary": what you changed in this run, in one or two plain sentences. Earlier summaries are kept.
     - "caveats": a list with a short sentence for each thing that you assumed, or could not verify. It may be
@@ -639,19 +639,19 @@ fn doctor_gives_a_cause_and_a_fix_for_each_problem() {
     assert_snapshot!(doctors_problems(&p), @r#"
     ok       config       .ralph/config.toml
     ok       repository   [root]/repo, landing on main
-    warning  setup        setup.copy names .env, which does not exist
-                          fix: create it, or take it out
-    ok       credentials  command: none (the command brings its own)
+    warning  setup        setup.copy lists .env, which does not exist
+                          fix: create it, or remove it from the list
+    ok       credentials  command: none (the command uses its own)
     ok       checks       1 command
     warning  checks       they have never passed in the sandbox
-                          fix: run `ralphd check --sandbox --full`, which costs no agent run
-    ok       linters      none that is known to scan .ralph/worktrees
+                          fix: run `ralphd check --sandbox --full`, which does not start an agent
+    ok       linters      no known linter scans .ralph/worktrees
     ok       disk         [size] free
-    warning  runtime      the host runtime has no containment: agents can change anything that you can
-                          fix: use runtime = "docker" where you can
+    warning  runtime      the host runtime has no isolation: agents can change anything that you can
+                          fix: use runtime = "docker" if you can
     PROBLEM  agent        there is no `./gone` on this machine
-                          fix: correct agent.command; a path must be committed, or mounted
-    PROBLEM  checks       a command needs `no-such-linter`, and there is none on this machine
+                          fix: check agent.command; if it is a path, the file must be committed or mounted
+    PROBLEM  checks       a command needs `no-such-linter`, which is not installed on this machine
                           fix: install it
 
     2 problems, 3 warnings
@@ -661,15 +661,15 @@ fn doctor_gives_a_cause_and_a_fix_for_each_problem() {
     assert_snapshot!(doctors_problems(&p), @r#"
     ok       config       .ralph/config.toml
     PROBLEM  repository   merge.target is `trunk`, but there is no such branch
-                          fix: create it, or correct the setting
-    ok       credentials  command: none (the command brings its own)
+                          fix: create it, or change the setting
+    ok       credentials  command: none (the command uses its own)
     ok       checks       1 command
     warning  checks       they have never passed in the sandbox
-                          fix: run `ralphd check --sandbox --full`, which costs no agent run
-    ok       linters      none that is known to scan .ralph/worktrees
+                          fix: run `ralphd check --sandbox --full`, which does not start an agent
+    ok       linters      no known linter scans .ralph/worktrees
     ok       disk         [size] free
-    warning  runtime      the host runtime has no containment: agents can change anything that you can
-                          fix: use runtime = "docker" where you can
+    warning  runtime      the host runtime has no isolation: agents can change anything that you can
+                          fix: use runtime = "docker" if you can
 
     1 problem, 2 warnings
     "#);

@@ -69,7 +69,7 @@ fn a_dependent_never_brings_unapproved_work_along() {
     p.write(p.prd_path("b"), without_dependency);
     p.run(&["approve", "b"]).exits(0);
     p.config("merge.stack = false");
-    p.once().exits(1).says(&["is built on a, which is gone"]);
+    p.once().exits(1).says(&["is built on a, which no longer exists"]);
     assert!(p.landed().is_empty());
 
     p.sh(&format!("{} && git switch -q main", p.await_reason("b").split('`').nth(1).unwrap()));

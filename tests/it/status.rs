@@ -127,7 +127,7 @@ fn show_tells_the_story_of_a_failed_and_of_a_landed_prd() {
     p.prd("task-green", 1);
     p.once().exits(1);
 
-    let red = p.run(&["show", "RED"]).exits(0).says(&["failed", "✓ S1  One Two", "○ S2", "passed S1", "red: sh"]);
+    let red = p.run(&["show", "RED"]).exits(0).says(&["failed", "✓ S1  One Two", "○ S2", "passed S1", "failed: sh"]);
     let red =
         red.says(&["expected 4, got 5", "Commits on ralph-task-red", "+1  -0  task-red-S1.txt", "retry task-red"]);
     assert!(!red.stdout.contains('\x1b') && !red.stdout.contains("green"), "{}", red.stdout);

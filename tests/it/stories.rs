@@ -28,7 +28,7 @@ fn an_agent_gets_its_prompt_its_copies_and_its_variables() {
     );
     p.prd_with("a", 1, |prd| prd["workingDirectory"] = json!("packages/web"));
     let original = p.read(p.prd_path("a"));
-    p.once().exits(0).says(&["containment"]);
+    p.once().exits(0).says(&["isolation"]);
 
     let place = format!("{} ralph-a .ralph/prd-a~running.json", p.ralph("worktrees/w0").display());
     assert_eq!(p.records("seen"), ["implement a S1 0 1 1 inherited unset", &place]);

@@ -296,11 +296,11 @@ fn slips_in_the_config_are_named() {
     for (config, words) in [
         ("checks.fast = [“npm test”]", &["config.toml:1", "curly quotes"][..]),
         ("workers\u{a0}= 2", &["no-break space"]),
-        ("```toml\nworkers = 2\n```", &["Markdown fence"]),
+        ("```toml\nworkers = 2\n```", &["Markdown code fence"]),
         ("[agent]\nworkers = 2", &["config.toml:2", "above the first table"]),
         ("[limits]\nfast = ['make']", &["under [checks]"]),
-        ("[checks]\nfast = ['a']\n[checks]\nfull = ['b']", &["config.toml:3", "[checks] is there twice"]),
-        ("workers = 1\nworkers = 2", &["`workers` is there twice"]),
+        ("[checks]\nfast = ['a']\n[checks]\nfull = ['b']", &["config.toml:3", "[checks] appears twice"]),
+        ("workers = 1\nworkers = 2", &["`workers` appears twice"]),
     ] {
         p.drop_file("config.toml", config);
         p.run(&["validate"]).exits(2).says(words);
@@ -326,7 +326,7 @@ fn a_file_under_another_name_is_shown_with_what_to_do() {
     for name in misnamed.iter().chain(&["README.md", "RALPH.md", "specs/api.md", "prd-a.md.bak", "progress-a.txt"]) {
         p.drop_file(name, "- [ ] Add a toggle\n");
     }
-    let words = ["ralphd add .ralph/TODO.md", "ralphd add '.ralph/dark mode.json'", "config.toml.txt is not read"];
+    let words = ["ralphd add .ralph/TODO.md", "ralphd add '.ralph/dark mode.json'", "config.toml.txt is ignored"];
     for command in ["--once", "status", "doctor", "validate"] {
         p.run(&[command]).says(&words);
     }

@@ -63,7 +63,7 @@ fn a_broken_template_blocks_only_the_prds_that_need_it_until_it_is_fixed() {
     let p = Project::new();
     p.config("limits.step = '20s'");
     p.check("always", "test ! -e a-S1.txt || test -e a-fix.txt");
-    p.drop_file("prompts/fix.md", "Mend it.\n@include:../config.toml\n");
+    p.drop_file("prompts/fix.md", "Fix it.\n@include:../config.toml\n");
     p.run(&["prompt", "fix"]).exits(1).says(&[".ralph/prompts/fix.md:2", "outside"]);
     p.run(&["validate"]).says(&["fix.md:2"]);
     p.prd("a", 1);
@@ -73,11 +73,11 @@ fn a_broken_template_blocks_only_the_prds_that_need_it_until_it_is_fixed() {
     p.await_state("b", "archived");
     assert_mentions(&p.failure("a"), &[".ralph/prompts/fix.md:2"]);
 
-    p.drop_file("prompts/fix.md", "Mend it.\n\n!`echo no luck >&2; exit 7`\n");
+    p.drop_file("prompts/fix.md", "Fix it.\n\n!`echo no luck >&2; exit 7`\n");
     p.await_log("fix.md:3");
     p.await_state("a", "blocked");
     assert_mentions(&p.failure("a"), &["exit 7", "no luck"]);
-    p.drop_file("prompts/fix.md", "Mend it.\n");
+    p.drop_file("prompts/fix.md", "Fix it.\n");
     p.await_state("a", "archived");
     assert_eq!(p.worked("a"), ["S1", "fix"]);
 }

@@ -141,7 +141,7 @@ fn top_takes_a_mornings_decisions_without_a_daemon() {
     terminal.shows(&["goes back to an agent"]);
     terminal.shows(&["Red or blue?", "ralphd answer c"]);
     terminal.press(&["a"]);
-    terminal.shows(&["nothing to approve in c"]);
+    terminal.shows(&["cannot approve c"]);
     terminal.press(&["w", "Blue", "Enter"]);
     terminal.shows(&["with your answer", "3 ready"]);
     terminal.press(&["Down", "Down", "Down", "u"]);

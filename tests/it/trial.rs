@@ -36,7 +36,7 @@ fn a_green_gate_counts_as_a_pass() {
 #[test]
 fn verify_says_what_to_change() {
     let p = project(&[("Makefile", "test:\n\tno-such-linter .\n")]);
-    p.run(&["init", "--no-docker", "--verify"]).exits(1).says(&["there is no `no-such-linter`", "--assist"]);
+    p.run(&["init", "--no-docker", "--verify"]).exits(1).says(&["`no-such-linter` is not installed", "--assist"]);
     p.program("no-such-linter", "true");
     p.run(&["init", "--verify"]).exits(0).says(&["1 check passed"]);
 }
@@ -79,7 +79,7 @@ fn assist_builds_the_agents_dockerfile_and_tells_it_of_a_failed_build() {
         read -r from <.ralph/assist/Dockerfile; printf '%s\nRUN %s\n' "$from" "$step" >.ralph/assist/Dockerfile"#,
     );
     p.set("agent.command", vec!["sh".to_owned(), script]);
-    p.run(&["init", "--assist", "--yes"]).exits(0).says(&["round 2 of 3", "+RUN echo >/tool"]);
+    p.run(&["init", "--assist", "--yes"]).exits(0).says(&["attempt 2 of 3", "+RUN echo >/tool"]);
     p.run(&["check", "--sandbox"]).exits(0);
 }
 
@@ -89,7 +89,7 @@ fn assist_changes_nothing_if_the_agent_finds_no_way() {
     p.config("checks.fast = ['false']");
     p.set("agent.command", vec!["sh", "-c", "echo 'checks.fast = []' >.ralph/assist/config.toml"]);
     let before = p.read(".ralph/config.toml");
-    p.run(&["init", "--assist", "--yes"]).exits(1).says(&["round 3 of 3", "no checks"]);
+    p.run(&["init", "--assist", "--yes"]).exits(1).says(&["attempt 3 of 3", "no checks"]);
     assert_eq!(p.read(".ralph/config.toml"), before);
 }
 

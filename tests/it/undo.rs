@@ -24,14 +24,14 @@ fn an_undo_passes_the_gate_names_the_dependents_and_can_be_undone() {
         p.check("fast", "record checked \"$(ls | xargs)\"");
         p.config("merge.approval = 'always'");
         p.run(&["undo", "a"]).exits(0).says(&["depend on it", "b, c"]);
-        p.run(&["undo", "prd-a~done"]).exits(2).says(&["being undone already"]);
+        p.run(&["undo", "prd-a~done"]).exits(2).says(&["already being undone"]);
         depends(&p, "d", "a");
         p.once().exits(1);
         assert_eq!((p.records("checked"), p.calls().len()), (vec!["README.md b-S1.txt c-S1.txt".to_owned()], 4));
         assert_eq!((p.exists("a-S1.txt"), p.status_of("a")["undone"].as_bool()), (false, Some(true)));
-        assert_mentions(&p.await_reason("d"), &["a, whose work is undone"]);
+        assert_mentions(&p.await_reason("d"), &["a, whose work was undone"]);
         p.run(&["report"]).says(&["↶ undone"]);
-        p.run(&["undo", "a"]).exits(2).says(&["undone already"]);
+        p.run(&["undo", "a"]).exits(2).says(&["already undone"]);
 
         p.unset("merge.approval");
         p.commit_file("a-S1.txt", "a S1\n");
@@ -59,7 +59,7 @@ fn work_that_is_reverted_by_hand_satisfies_nothing_until_it_is_back() {
             std::fs::remove_dir_all(p.ralph("archive")).unwrap();
         }
         depends(&p, "b", "a");
-        p.once().exits(1).says(&["whose work is undone"]);
+        p.once().exits(1).says(&["whose work was undone"]);
         p.git(&["cherry-pick", "-m", "1", &landing]);
         p.once().exits(0);
     }
@@ -138,7 +138,7 @@ fn a_squashed_branch_can_be_undone_and_an_unmerged_one_cannot() {
     p.sh("git merge -q --squash ralph-a && git commit -qm Squashed");
     p.run(&["undo", "a"]).exits(0);
     p.once().exits(0);
-    p.run(&["undo", "prd-a~done"]).exits(2).says(&["being undone already"]);
+    p.run(&["undo", "prd-a~done"]).exits(2).says(&["already being undone"]);
     p.run(&["approve", "undo-a"]).exits(0);
     p.once().exits(0);
     assert_eq!((p.files("main"), p.status_of("a")["undone"].as_bool()), (vec!["README.md".to_owned()], Some(true)));

@@ -19,7 +19,7 @@ fn doctor_gives_each_problem_a_fix() {
     p.write("eslint.config.js", "export default [];\n");
     p.write("knip.json", "{\"ignore\": [\".ralph/**\"]}\n");
     let report = p.run(&["doctor", "--json"]).exits(1).json();
-    assert_mentions(&about(&report, "checks"), &["no-such-linter", "cannot read `if true`"]);
+    assert_mentions(&about(&report, "checks"), &["no-such-linter", "cannot parse `if true`"]);
     assert_mentions(&about(&report, "agent"), &["problem", "./gone"]);
     let linters = about(&report, "linters");
     assert!(linters.contains("eslint") && !linters.contains("knip"), "{linters}");

@@ -111,7 +111,7 @@ fn every_action_works_in_the_browser() {
     browser.click(&button("good", "approve"));
     browser.shows(&card("good~done", ""), "landed on main");
     browser.click(&button("poor", "approve"));
-    browser.shows(&button("poor", "approve"), "drop my note?");
+    browser.shows(&button("poor", "approve"), "discard my note?");
     browser.click(&button("poor", "reject"));
     wait_until("an agent has the comments", || p.worked("poor").len() == 2);
     assert_mentions(&p.prompt("poor", 2), &["Try again.", "poor-S1.txt, line 1 (`poor S1`): Not this line."]);

@@ -78,7 +78,10 @@ async fn take_turn(
     let greeting =
         agent.send_request(InitializeRequest::new(ProtocolVersion::V1).client_info(ralphd)).block_task().await?;
     if greeting.protocol_version != ProtocolVersion::V1 {
-        return Ok(Err(format!("the agent speaks version {} of ACP, and ralphd version 1", greeting.protocol_version)));
+        return Ok(Err(format!(
+            "the agent uses version {} of ACP, but ralphd supports only version 1",
+            greeting.protocol_version
+        )));
     }
     let session = agent.send_request(NewSessionRequest::new(turn.work_dir)).block_task().await?;
     if let Some(model) = &turn.model
@@ -116,7 +119,7 @@ async fn select_model(agent: &ConnectionTo<Agent>, session: &NewSessionResponse,
         let selected = async { agent.send_request(request?).block_task().await }.await;
         return selected
             .map(drop)
-            .map_err(|_| "the agent cannot select it; name it in the agent's arguments instead".into());
+            .map_err(|_| "the agent cannot select it; set the model in the agent's arguments instead".into());
     };
     let options: Vec<&SessionConfigSelectOption> = match options {
         SessionConfigSelectOptions::Ungrouped(options) => options.iter().collect(),

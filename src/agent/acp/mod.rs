@@ -24,15 +24,15 @@ pub(super) fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
         builder.routes.allow_url(provider.url);
     }
     if !builder.request.is_isolated {
-        return Ok(Access::new("whatever the agent finds by itself"));
+        return Ok(Access::new("whatever the agent finds automatically"));
     }
     if !passed_on.is_empty() {
-        return Ok(Access::new(format!("what agent.env passes on ({})", some_of(&passed_on, 5))));
+        return Ok(Access::new(format!("the variables in agent.env ({})", some_of(&passed_on, 5))));
     }
     let mut access = Access::new("none");
     access.warn(Problem::new(
-        format!("{} gets no key, because no variable that agent.env names is set", builder.request.program.name()),
-        "if it needs one, export the key and name its variable in agent.env",
+        format!("{} gets no key, because none of the variables in agent.env is set", builder.request.program.name()),
+        "if it needs one, export the key and add its variable to agent.env",
     ));
     Ok(access)
 }

@@ -108,7 +108,7 @@ impl Ending {
         if self.stopped {
             "stopped before it gave a result".into()
         } else if self.was_killed() {
-            format!("ended by signal {}", self.code - 128)
+            format!("stopped by signal {}", self.code - 128)
         } else {
             silent_exit_message(self.code)
         }

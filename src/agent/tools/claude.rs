@@ -165,7 +165,7 @@ fn credentials(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
         if host.has(TOKEN_VARIABLE) || (logged_in && !is_isolated) {
             let hidden = if host.has(TOKEN_VARIABLE) { format!("token in {TOKEN_VARIABLE}") } else { "login".into() };
             access.warn(Problem::new(
-                format!("{name} hides the subscription {hidden}, so runs are billed by use"),
+                format!("{name} overrides the subscription {hidden}, so runs are billed at API prices"),
                 "unset it to use the subscription",
             ));
         }
@@ -185,12 +185,13 @@ fn credentials(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
         let mut access = Access::new(format!("whatever Claude Code finds with {name}"));
         access.warn(Problem::new(
             format!("ralphd does not know which credentials {name} needs in a container"),
-            "name their variables in agent.env, and mount their files with container.mounts",
+            "add their variables to agent.env, and mount their files with container.mounts",
         ));
         return Ok(access);
     }
     let cause = if logged_in {
-        "Claude Code's /login cannot go into a container: its refresh token works once, so a copy would log you out"
+        "Claude Code's /login cannot be used in a container: its refresh token works only once, so a copy would log \
+         you out"
     } else {
         "no credentials for Claude Code"
     };

@@ -89,7 +89,7 @@ fn on_rate_limit(info: &Fields, run: &mut RunState, show: Show) {
     if status == "allowed_warning"
         && let Some(used) = info.number("utilization")
     {
-        show(Activity::Notice(format!("{:.0}% of the usage limit is spent", used * 100.0)));
+        show(Activity::Notice(format!("{:.0}% of the usage limit is used", used * 100.0)));
     }
 }
 

@@ -66,7 +66,7 @@ pub fn default_model(host: &Host) -> Option<(String, &'static str)> {
         (with_settings.get("ANTHROPIC_MODEL"), "ANTHROPIC_MODEL"),
         (host.local_claude_settings["model"].as_str(), LOCAL_FILE),
         (project["model"].as_str(), PROJECT_FILE),
-        (user["model"].as_str(), "your settings of Claude Code"),
+        (user["model"].as_str(), "your Claude Code settings"),
     ];
     candidates.into_iter().find_map(|(model, source)| Some((model.filter(|name| !name.is_empty())?.to_owned(), source)))
 }
@@ -77,7 +77,7 @@ pub fn find_disabled_bypass(host: &Host) -> Option<Problem> {
     (settings["permissions"]["disableBypassPermissionsMode"] == "disable").then(|| {
         Problem::new(
             format!("{PROJECT_FILE} sets disableBypassPermissionsMode, so Claude Code cannot work unattended"),
-            "move that setting to your own settings of Claude Code, and commit the change",
+            "move that setting to your personal Claude Code settings, and commit the change",
         )
     })
 }
@@ -90,7 +90,7 @@ pub fn permission_problems(host: &Host) -> Vec<Problem> {
     let asks = (!rules.is_empty()).then(|| {
         Problem::new(
             format!(
-                "nobody can answer the `ask` rules in {PROJECT_FILE}, so they deny: {}",
+                "nobody can answer the `ask` rules in {PROJECT_FILE}, so these tools are denied: {}",
                 one_line(&some_of(&rules, 5))
             ),
             format!("if agents need these, move the rules to {LOCAL_FILE}"),

@@ -91,7 +91,7 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
 fn set_base_url(builder: &mut LaunchBuilder, url: &str) -> Result<(), Problem> {
     if without_credentials(url) != url {
         return Err(Problem::new(
-            "OPENAI_BASE_URL holds a password or a query, which would show on Codex's command line",
+            "OPENAI_BASE_URL contains a password or a query, which would be visible on Codex's command line",
             "define the provider in Codex's config.toml and set `agent.user_config = true`",
         ));
     }

@@ -35,7 +35,7 @@ pub fn credentials(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
         let mut access = Access::new(format!("API key ({KEY_VARIABLE})"));
         if logged_in && !is_isolated {
             access.warn(Problem::without_hint(format!(
-                "{KEY_VARIABLE} hides the ChatGPT login, so runs are billed by use"
+                "{KEY_VARIABLE} overrides the ChatGPT login, so runs are billed at API prices"
             )));
         }
         return Ok(access);
@@ -56,7 +56,8 @@ pub fn credentials(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
         builder.env(KEY_VARIABLE, &key);
         let mut access = Access::new(format!("API key ({source})"));
         if logged_in {
-            let cause = format!("{workers} containers cannot share the ChatGPT login, so runs are billed by use");
+            let cause =
+                format!("{workers} containers cannot share the ChatGPT login, so runs are billed at API prices");
             access.warn(Problem::without_hint(cause));
         }
         return Ok(access);
@@ -69,8 +70,8 @@ pub fn credentials(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
         return Err(Problem::new("no credentials for Codex", hint));
     }
     let cause = format!(
-        "{workers} containers cannot share Codex's ChatGPT login: its refresh token works once, so they would log \
-         each other and you out"
+        "{workers} containers cannot share Codex's ChatGPT login: its refresh token works only once, so they would \
+         log you and each other out"
     );
     Err(Problem::new(cause, format!("use --workers 1 or --no-docker, or set {KEY_VARIABLE}")))
 }
@@ -102,7 +103,8 @@ impl WriteBack {
     /// Saves the refreshed tokens from the run's copy in the user's file. The agent can write to that copy, so nothing
     /// else is taken from it.
     pub fn save(&self, bytes: &[u8]) -> io::Result<()> {
-        let refused = |why| io::Error::new(ErrorKind::InvalidData, format!("{} was kept: {why}", self.to.display()));
+        let refused =
+            |why| io::Error::new(ErrorKind::InvalidData, format!("{} was not updated: {why}", self.to.display()));
         let returned: Value = serde_json::from_slice(bytes).map_err(|_| refused("the run's copy is not JSON"))?;
         let tokens = &returned["tokens"];
         if *tokens == self.original_tokens {
@@ -112,7 +114,7 @@ impl WriteBack {
             return Err(refused("the run's copy is for another account"));
         }
         if ["access_token", "refresh_token"].iter().any(|name| tokens[name].as_str().is_none_or(str::is_empty)) {
-            return Err(refused("the run's copy lacks a token"));
+            return Err(refused("a token is missing from the run's copy"));
         }
         let mut login = read_json(&self.to);
         if login["tokens"] != self.original_tokens {

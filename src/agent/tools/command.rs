@@ -17,7 +17,7 @@ pub fn prepare(builder: &mut LaunchBuilder) -> Result<Access, Problem> {
     if let Some(model) = builder.request.model {
         builder.env("RALPH_MODEL", model);
     }
-    Ok(Access::new("none (the command brings its own)"))
+    Ok(Access::new("none (the command uses its own)"))
 }
 
 pub struct PlainTextReader {

@@ -97,7 +97,10 @@ impl ForegroundJob<'_> {
                 None => tokio::time::sleep(DAEMON_INFO_INTERVAL).await,
             }
         }
-        bail!(Problem::new("the ralphd that runs here is of another release, and cannot take this job", "restart it"))
+        bail!(Problem::new(
+            "the running daemon is a different version of ralphd, and cannot take this job",
+            "restart it"
+        ))
     }
 
     fn check_flags_match_daemon(&self, pid: i32, daemon: &DaemonInfo) -> Result<()> {
@@ -109,8 +112,10 @@ impl ForegroundJob<'_> {
             return Ok(());
         };
         bail!(Problem::new(
-            format!("{flag} cannot hold: the daemon that would run this job (pid {pid}) runs without it"),
-            "leave it out, or first end that daemon with `ralphd stop`"
+            format!(
+                "{flag} cannot be used, because the daemon that would run this job (pid {pid}) was started without it"
+            ),
+            "remove the flag, or first stop the daemon with `ralphd stop`"
         ))
     }
 
@@ -129,8 +134,8 @@ impl ForegroundJob<'_> {
         if !unseen.is_empty() {
             let names: Vec<_> = unseen.iter().map(|path| path.to_string_lossy()).collect();
             print_err(&format!(
-                "warning: the agent will not see what is uncommitted in {}; \
-                 only specs and plans that git does not ignore are carried to its branch",
+                "warning: the agent will not see the uncommitted changes in {}; ralphd copies only specs and plans \
+                 that git does not ignore",
                 some_of(&names, 8)
             ));
         }
@@ -150,7 +155,7 @@ impl ForegroundJob<'_> {
                     Ok(exit) => return Ok((exit, follower.outcome()?)),
                     Err(error) if is_lock_held(&error) => continue,
                     Err(error) => {
-                        print_err(&format!("{} stays in the queue; the same command goes on with it.", id.slug));
+                        print_err(&format!("{} stays in the queue. Run the same command to continue it.", id.slug));
                         return Err(error);
                     }
                 }
@@ -174,7 +179,8 @@ impl ForegroundJob<'_> {
     async fn follow(&self, pid: i32, id: &PrdId, follower: Follower) -> Result<FollowEnd> {
         let slug = shell_word(&id.slug);
         print_err(&format!(
-            "Handed to ralphd (pid {pid}). Ctrl+C only stops following; `ralphd cancel {slug}` ends the job."
+            "The daemon (pid {pid}) runs this job. Ctrl+C only stops this output. To stop the job, run `ralphd \
+             cancel {slug}`."
         ));
         let zone = self.project.config(&self.overrides())?.timezone();
         let signals = Signals::install()?;
@@ -200,9 +206,9 @@ fn describe_unfinished(layout: &Layout, slug: &str, outcome: Option<PrdOutcome>)
         Some(PrdOutcome::Stopped { state: State::Draft, .. } | PrdOutcome::Gone) => format!("{slug} was cancelled."),
         Some(PrdOutcome::Stopped { state, reason }) => {
             let note = if state == State::Conflict { layout.conflict_note(slug) } else { layout.failure_note(slug) };
-            format!("{slug} is ~{state}: {reason}\nSee {}; the same command tries again.", layout.show(&note))
+            format!("{slug} is ~{state}: {reason}\nSee {}. Run the same command to retry.", layout.show(&note))
         }
-        Some(_) => format!("{slug} is not finished; the same command, or the next daemon, goes on with it."),
-        None => format!("{slug} goes on in the daemon."),
+        Some(_) => format!("{slug} is not finished. To continue it, run the same command or start the daemon."),
+        None => format!("{slug} continues in the daemon."),
     }
 }

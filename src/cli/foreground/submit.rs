@@ -83,7 +83,7 @@ impl ForegroundJob<'_> {
         if new != old {
             let already_running = || {
                 Problem::new(
-                    format!("{slug} is running already, with other flags"),
+                    format!("{slug} is already running, with different flags"),
                     format!("wait for it, or run `ralphd cancel {slug}`"),
                 )
             };
@@ -98,7 +98,9 @@ impl ForegroundJob<'_> {
         if entry.state.is_parked() {
             files::if_exists(queue.rename(&entry, State::Ready))?;
         }
-        print_err(&format!("Going on with {slug}. To start afresh instead, first run `ralphd cancel {slug}`."));
+        print_err(&format!(
+            "Continuing {slug}. To start from the beginning instead, first run `ralphd cancel {slug}`."
+        ));
         Ok((entry.id, follower))
     }
 

@@ -37,7 +37,7 @@ pub async fn run(project: &Project, keeps_without_asking: bool) -> Result<Exit> 
         Ok(draft) => draft,
         Err(problem) => {
             print_err(&format!(
-                "The agent found no way, and your files are as they were. In its last try, {}.",
+                "The agent found no fix, and your files are unchanged. In its last attempt, {}.",
                 problem.cause
             ));
             return Ok(Exit::Failure);
@@ -55,7 +55,7 @@ pub async fn run(project: &Project, keeps_without_asking: bool) -> Result<Exit> 
     let removed = config.checks.without(&config::checks_in(draft.config.as_bytes())).commands(CheckLevel::Gate, None);
     for command in removed {
         print_err(&format!(
-            "warning: the check `{}` is gone; see whether the new ones test as much",
+            "warning: the check `{}` was removed; make sure that the new checks test as much",
             text::one_line(&command)
         ));
     }
@@ -64,12 +64,15 @@ pub async fn run(project: &Project, keeps_without_asking: bool) -> Result<Exit> 
         let file = project.store.file("assist.patch");
         files::write_durably(&file, patch.as_bytes())?;
         print_out(&format!(
-            "Your files are as they were. To take the change later, run: git apply {}",
+            "Your files are unchanged. To apply the change later, run: git apply {}",
             layout.show(&file)
         ));
         return Ok(Exit::Failure);
     }
-    ensure!(read_draft(project)? == original, "the files were edited meanwhile, so they are left as they are");
+    ensure!(
+        read_draft(project)? == original,
+        "the files were edited while the agent worked, so its change was not applied"
+    );
     if let Some(dockerfile) = &draft.dockerfile {
         files::write_durably(&layout.dockerfile(), dockerfile.as_bytes())?;
     }

@@ -5,7 +5,8 @@ mod assist;
 use std::io::{ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result, bail};
-use clap::Args;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
 
 use super::{Exit, Global, Project, check, print_err, print_out};
 use crate::config::{CheckLevel, Overrides, Tool};
@@ -15,37 +16,40 @@ use crate::init::{self, InitOptions};
 use crate::layout::EXCLUDES;
 use crate::{files, text};
 
-/// Write a first .ralph/config.toml for this repository
+/// Set up ralphd for this repository
 ///
-/// Reads the project's CI files, task runners and manifests, and writes its setup and checks. Where the default image
-/// lacks a tool, it also writes .ralph/Dockerfile. An existing file is changed only by --assist, and only if you agree.
+/// It reads the project's CI files, task runners and manifests, and writes the setup and checks to .ralph/config.toml.
+/// If the default image does not have a tool that you need, it also writes .ralph/Dockerfile. Only --assist changes an
+/// existing file, and only if you agree.
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  ralphd init\n  ralphd init --tool codex --hook\n  ralphd init --print\n  ralphd init --assist"
-)]
+#[command(after_help = "Examples:
+  ralphd init
+  ralphd init --tool codex --hook
+  ralphd init --print
+  ralphd init --assist")]
 pub struct InitArgs {
-    /// The agent CLI
-    #[arg(long, visible_alias = "agent", value_name = "NAME", ignore_case = true)]
+    /// The agent CLI to use [default: claude]
+    #[arg(long, visible_alias = "agent", value_name = "NAME", ignore_case = true, value_parser = tool_parser())]
     tool: Option<Tool>,
-    /// Run agents as plain processes, with no containment
+    /// Run agents directly on this machine, with no isolation
     #[arg(long)]
     no_docker: bool,
     /// Install a pre-commit hook that runs `ralphd check`
     #[arg(long, conflicts_with = "no_hook")]
     hook: bool,
-    /// Do not offer the hook
+    /// Do not offer to install the pre-commit hook
     #[arg(long)]
     no_hook: bool,
     /// Print the config, and write nothing
     #[arg(long, conflicts_with_all = ["hook", "verify", "assist"])]
     print: bool,
-    /// Then try setup and the checks in the sandbox. On a terminal, this is the default
+    /// Also run setup and the checks in the sandbox (the default on a terminal)
     #[arg(long)]
     verify: bool,
-    /// Do not try them
+    /// Do not run setup and the checks
     #[arg(long, conflicts_with_all = ["verify", "assist"])]
     no_verify: bool,
-    /// If they fail, let an agent correct the config and the Dockerfile, and show its change
+    /// If setup or a check fails, let an agent fix the config and the Dockerfile, and show its change
     #[arg(long)]
     assist: bool,
     /// Keep the agent's change without asking
@@ -53,18 +57,26 @@ pub struct InitArgs {
     yes: bool,
 }
 
+/// Hides the tools that `init` refuses from the help. They still parse, so that the error can say what to do.
+fn tool_parser() -> impl TypedValueParser<Value = Tool> {
+    let values = Tool::value_variants().iter().map(|tool| PossibleValue::new(tool.name()).hide(tool.needs_command()));
+    PossibleValuesParser::new(values).try_map(|name| name.parse::<Tool>())
+}
+
 pub async fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
     if let Some(tool) = args.tool.filter(|tool| tool.needs_command()) {
         bail!(Problem::new(
-            format!("the agent `{tool}` needs agent.command too"),
-            "run `ralphd init` alone, then set both in the file",
+            format!("the agent `{tool}` also needs agent.command"),
+            "run `ralphd init` without --tool, then set agent.tool and agent.command in .ralph/config.toml",
         ));
     }
     let project = Project::open(global)?;
     let path = project.layout.config_file();
     let name = project.layout.show(&path);
     if path.symlink_metadata().is_ok() && !args.print {
-        print_out(&format!("{name} exists, and is left as it is. `ralphd init --print` shows what would be written."));
+        print_out(&format!(
+            "{name} already exists, and was not changed. To see what init would write, run `ralphd init --print`."
+        ));
         return finish(&project, args, args.verify).await;
     }
     let proposal = init::propose(&project.repo, InitOptions { tool: args.tool, no_docker: args.no_docker })?;
@@ -80,10 +92,10 @@ pub async fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
     if let Some(dockerfile) = &proposal.dockerfile {
         files::create_durably(&project.layout.dockerfile(), dockerfile.as_bytes())
             .context("cannot write .ralph/Dockerfile")?;
-        print_out("Wrote .ralph/Dockerfile, with the tools that the default image lacks.");
+        print_out("Wrote .ralph/Dockerfile, with the tools that the default image does not have.");
     }
     match files::create_durably(&path, proposal.text.as_bytes()) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("{name} has just been written by another"),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("another process has just written {name}"),
         written => written.with_context(|| format!("cannot write {name}"))?,
     }
     project.repo.exclude(EXCLUDES)?;
@@ -92,10 +104,10 @@ pub async fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
     let verifies = args.verify || (is_interactive() && !args.no_verify);
     let exit = finish(&project, args, verifies).await?;
     if !verifies && !args.assist {
-        print_out("Next: `ralphd check --sandbox --full` tries the checks where agents will work.");
+        print_out("Next, run `ralphd check --sandbox --full` to test the checks in the agents' sandbox.");
     }
     if matches!(exit, Exit::Success) {
-        print_out("`ralphd add FILE` queues a PRD, and `ralphd` starts work.");
+        print_out("Queue a PRD with `ralphd add FILE`, and start the work with `ralphd`.");
     }
     Ok(exit)
 }
@@ -117,21 +129,24 @@ async fn finish(project: &Project, args: &InitArgs, verifies: bool) -> Result<Ex
 async fn verify(project: &Project, is_required: bool) -> Result<Exit> {
     let config = project.config(&Overrides::default())?;
     let result = if config.checks.is_empty() {
-        print_err("There are no checks to try.");
+        print_err("There are no checks to run.");
         Ok(Exit::Failure)
     } else {
-        print_err("Trying setup and the checks in the sandbox. Ctrl+C stops this, and the files stay.");
+        print_err(
+            "Running setup and the checks in the sandbox. You can stop this with Ctrl+C, and the files are kept.",
+        );
         check::run_in_sandbox(project, &config, CheckLevel::Gate).await
     };
     match result {
         Ok(Exit::Failure) => {
             print_err(
-                "Edit the files and run `ralphd init --verify` again, or let an agent try with `ralphd init --assist`.",
+                "Edit the files and run `ralphd init --verify` again, or let an agent fix them with `ralphd init \
+                 --assist`.",
             );
             Ok(Exit::from_success(!is_required))
         }
         Err(error) if !is_required => {
-            print_err(&format!("warning: the checks could not be tried: {error:#}"));
+            print_err(&format!("warning: could not run the checks: {error:#}"));
             Ok(Exit::Success)
         }
         other => other,
@@ -146,7 +161,7 @@ fn print_warnings(warnings: &[String]) {
 
 fn print_summary(project: &Project, name: &str, sources: &[&str]) -> Result<()> {
     if sources.is_empty() {
-        print_out(&format!("Wrote {name}. No known stack was found."));
+        print_out(&format!("Wrote {name}. No known language or build tool was found."));
     } else {
         print_out(&format!("Wrote {name}, for {}.", sources.join(", ")));
     }
@@ -176,13 +191,13 @@ fn offer_hook(project: &Project, args: &InitArgs) -> Result<Exit> {
                 hook::install(&path)?;
                 print_out(&format!("Wrote {}.", project.layout.show(&path)));
             } else {
-                print_out("`ralphd init --hook` installs a pre-commit hook that runs the fast checks.");
+                print_out("To run the fast checks before each of your commits, run `ralphd init --hook`.");
             }
         }
-        Hook::Installed => print_out("The pre-commit hook runs `ralphd check` already."),
+        Hook::Installed => print_out("The pre-commit hook already runs `ralphd check`."),
         Hook::UserOwned(path) => {
             let path = project.layout.show(&path);
-            print_out(&format!("Your hooks are left alone. To check each commit, add `ralphd check` to {path}."));
+            print_out(&format!("Your hooks were not changed. To check each commit, add `ralphd check` to {path}."));
             return Ok(Exit::from_success(!args.hook));
         }
     }

@@ -76,7 +76,7 @@ impl BranchMove<'_> {
         for checkout in checkouts {
             let needed = Growth::between(self.repo, self.from, self.to)?.total().saturating_add(files::MIN_FREE_BYTES);
             if files::disk_space(&checkout.dir).is_some_and(|disk| disk.free < needed) {
-                let cause = format!("the landing needs {} of space in {}", text::size(needed), checkout.dir.display());
+                let cause = format!("landing needs {} of free space in {}", text::size(needed), checkout.dir.display());
                 bail!(Unavailable::with_hint(cause, "free some space"));
             }
         }
@@ -124,7 +124,7 @@ impl BranchMove<'_> {
         }
         match self.roll_back(checkout, start) {
             Ok(()) => Err(error),
-            Err(_) => Err(error.context("some are left changed")),
+            Err(_) => Err(error.context("some files could not be restored")),
         }
     }
 

@@ -63,7 +63,7 @@ impl BranchMove<'_> {
             if !at_risk.is_empty() {
                 let names: Vec<_> = at_risk.iter().map(|path| path.to_string_lossy()).collect();
                 let names = text::some_of(&names, MAX_NAMED_FILES);
-                return Ok(Some(format!("your uncommitted files are in the way in {dir}: {names}")));
+                return Ok(Some(format!("your uncommitted files in {dir} would be overwritten: {names}")));
             }
         }
         Ok(None)
@@ -134,7 +134,7 @@ impl BranchMove<'_> {
 }
 
 pub(super) fn lock_is_held(lock: &Path) -> String {
-    format!("another git command holds {}", lock.display())
+    format!("another git command has locked {}", lock.display())
 }
 
 impl Checkout {

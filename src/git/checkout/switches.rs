@@ -28,7 +28,7 @@ impl BranchMove<'_> {
     /// that moved with the branch.
     pub(super) fn correct_switched_checkouts(&self, updated: &[Checkout]) -> Option<String> {
         let error = self.correct_each(updated).err()?;
-        Some(format!("{error:#}; look at `git status` there before you commit"))
+        Some(format!("{error:#}; check `git status` there before you commit"))
     }
 
     fn correct_each(&self, updated: &[Checkout]) -> Result<()> {
@@ -61,7 +61,7 @@ impl BranchMove<'_> {
         let as_staged = self.repo.restore_paths(head, stale, &paths)?;
         if checkout.update_files(as_staged, head, &[], Mode::Write)?.is_some() {
             let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-            bail!("git has staged changes that you did not make, to {}", text::some_of(&names, MAX_NAMED_FILES));
+            bail!("git has staged changes that you did not make, in {}", text::some_of(&names, MAX_NAMED_FILES));
         }
         checkout.sync(&paths)
     }

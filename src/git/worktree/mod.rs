@@ -79,7 +79,7 @@ impl Worktree {
     pub fn create(&self) -> Result<()> {
         self.empty()?;
         registration::register(&self.repo, &self.dir, &self.admin)
-            .with_context(|| format!("cannot make the worktree {}", self.dir.display()))?;
+            .with_context(|| format!("cannot create the worktree {}", self.dir.display()))?;
         self.link_to(&self.admin)
     }
 

@@ -51,7 +51,7 @@ fn parse_yaml(files: &ProjectFiles, file: &str, warnings: &mut Vec<String>) -> O
     let warn = |error: &serde_saphyr::Error| {
         let message = error.to_string();
         let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        warnings.push(format!("{file} cannot be read as YAML ({cause}), so it was left aside"));
+        warnings.push(format!("{file} cannot be read as YAML ({cause}), so it was ignored"));
     };
     // A password such as 0123 must keep its zero.
     let options = serde_saphyr::options! { leading_zero_numbers_as_strings: true };

@@ -186,5 +186,5 @@ fn has_flag(args: &[String], flags: &[&str]) -> bool {
 
 /// The reason why a linter is only suggested.
 fn unpinned(source: &str) -> String {
-    format!("{source} runs this, but names no version, and another one may find new problems")
+    format!("{source} runs this without a pinned version, and a different version may find new problems")
 }

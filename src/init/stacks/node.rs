@@ -180,7 +180,7 @@ impl Package<'_> {
                 recipe.add_optional(
                     folder,
                     command,
-                    "this script changes files, publishes or never ends, so it needs a form that only reports",
+                    "this script changes files, publishes or never exits, but a check must only report problems",
                 );
             }
             return;
@@ -190,7 +190,8 @@ impl Package<'_> {
         let needs_browser = BROWSER_RUNNERS.iter().any(|runner| body.contains(runner));
         if needs_browser {
             recipe.warnings.push(format!(
-                "`{command}` needs a browser, which the default image lacks: `ralphd image build --browser`"
+                "`{command}` needs a browser, which the default image does not have; run `ralphd image build \
+                 --browser`"
             ));
         }
         if needs_browser || SLOW_SCRIPTS.contains(name) {

@@ -70,19 +70,21 @@ pub fn detect(files: &ProjectFiles, sources: &Sources, recipe: &mut Recipe) {
         let mut warn =
             |text: &str| recipe.warnings.push(format!("the service {} of {} {text}", server.name, server.source));
         if port.is_some_and(|port| taken_ports.contains(&port)) {
-            warn("is left out, because another one has its port");
+            warn("is not included, because another service uses its port");
             continue;
         }
         let Some(service) = to_service(&server, kind) else {
-            warn("is left out, because its image is unknown; add it in [services]");
+            warn("is not included, because its image is unknown; add it in [services]");
             continue;
         };
         taken_ports.extend(port);
         if let Some((outside, inside)) = server.ports.iter().find_map(|port| changed_port(port)) {
-            warn(&format!("is on port {outside} there, but on {inside} in ralphd; tell the tests in [env]"));
+            warn(&format!(
+                "is on port {outside} there, but on {inside} in ralphd; set this port for the tests in [env]"
+            ));
         }
         if !server.unsupported.is_empty() {
-            warn(&format!("starts without {}; its `init` commands can fill it", server.unsupported.join(" and ")));
+            warn(&format!("starts without {}; use its `init` commands to add data", server.unsupported.join(" and ")));
         }
         recipe.services.insert(host_name(&server.name), service);
     }

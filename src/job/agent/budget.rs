@@ -43,7 +43,7 @@ pub async fn wait_for_budget(
             match context.spend.grant(workspace.slot(), config.workers, context.today(), daily_cap) {
                 Grant::Allowed(share) => return Ok(Some(left_for_prd.map_or(share, |left| left.min(share)))),
                 Grant::Exhausted => return Err(give_up_slot("limits.usd_per_day is reached".to_owned())),
-                Grant::Promised => "for other agents, who may need the rest of limits.usd_per_day",
+                Grant::Promised => "for other agents, which may need the rest of limits.usd_per_day",
             }
         };
         workspace.phase().enter(Phase::Waiting, waiting_for);
@@ -61,7 +61,7 @@ fn left_for_prd(cap: Option<f64>, spent_usd: f64) -> StepResult<Option<f64>> {
     let left = cap - spent_usd;
     if left < MIN_USD {
         return Err(JobExit::fail(
-            format!("out of money: it has cost ${spent_usd:.2}, and limits.usd_per_prd is ${cap:.2}"),
+            format!("reached the spending limit: it has cost ${spent_usd:.2}, and limits.usd_per_prd is ${cap:.2}"),
             "Raise limits.usd_per_prd, or split the PRD. A retry gets the full amount again.",
         ));
     }

@@ -13,7 +13,7 @@ use crate::sandbox::AgentOutput;
 use crate::state::{Feedback, OpenRun};
 use crate::workflow::{JobKind, PLAN_FILE, Sentinel, Workflow};
 
-const STOPPED_EARLY: &str = "stopped at the given number of iterations; the plan may have more";
+const STOPPED_EARLY: &str = "stopped after the given number of iterations; the plan may have more open items";
 
 impl Collector<'_> {
     pub(super) fn claimed_stories(
@@ -56,8 +56,8 @@ impl Collector<'_> {
             Some(Err(error)) => format!("left its copy of the PRD unreadable ({error})"),
             None => "removed its copy of the PRD".to_owned(),
         };
-        self.events.warn(format!("the agent {mistake}, so no mark counts"));
-        let note = format!("The last agent {mistake}, so none of its marks counted. You have a fresh copy.");
+        self.events.warn(format!("the agent {mistake}, so no story is marked as done"));
+        let note = format!("The last agent {mistake}, so none of its done marks counted. You have a new copy.");
         self.record.feedback.push(Feedback::Note(note));
         Vec::new()
     }
@@ -72,15 +72,18 @@ impl Collector<'_> {
         if sentinel.is_none()
             && let Some(note) = workflow.near_miss(final_text)
         {
-            self.events.warn("the agent's message seems to say that it is done, but not in a form that counts");
+            self.events.warn(
+                "the agent seems to say that it is done, but its message does not have the exact completion signal",
+            );
             self.record.feedback.push(Feedback::Note(note));
         }
         self.record.remarks.remove(STOPPED_EARLY);
         let is_last_iteration = workflow.iterations.is_some_and(|bound| self.record.attempt.iterations + 1 >= bound);
         match sentinel {
             Some(Sentinel::Complete) if stage == Stage::Plan && !self.has_plan(output)? => {
-                self.events.warn(format!("the agent calls the plan complete, but there is no {PLAN_FILE}"));
-                let note = format!("The plan was called complete, but {PLAN_FILE} is missing or empty.");
+                self.events.warn(format!("the agent says that the plan is complete, but there is no {PLAN_FILE}"));
+                let note =
+                    format!("The last agent said that the plan is complete, but {PLAN_FILE} is missing or empty.");
                 self.record.feedback.push(Feedback::Note(note));
                 Ok(false)
             }

@@ -98,7 +98,7 @@ impl<'a> Collector<'a> {
         let cause = format!("the agent's work cannot be saved to the branch: {error:#}");
         let whereabouts = match rescue {
             Rescue::Saved(folder) => {
-                format!("What the agent left is in {}.", self.context.layout.show(&folder))
+                format!("The agent's files are in {}.", self.context.layout.show(&folder))
             }
             Rescue::Lost(reason) => format!("The files of this run could not be fetched either: {reason}"),
         };
@@ -115,13 +115,13 @@ impl<'a> Collector<'a> {
     ) -> Result<bool> {
         let run = self.record.open_run.clone().context("no agent run is open")?;
         let Some(output) = output else {
-            self.events.warn("the slot is gone, and with it the run that was under way");
+            self.events.warn("the slot is gone, so the current agent run was lost");
             self.record.open_run = None;
             return Ok(false);
         };
         if let Some(damage) = &output.damage {
             self.events
-                .warn(format!("the agent's commits cannot be taken ({damage}); its files are saved as one commit"));
+                .warn(format!("the agent's commits cannot be used ({damage}); its files are saved as one commit"));
         }
         self.workspace.forget_check_outputs();
         if output.disturbed_setup {

@@ -89,7 +89,7 @@ impl Collector<'_> {
             problems = vec![format!("nothing was written to {}", paths::document(stage).display())];
         }
         self.events.info(format!("The document is not accepted: {}", some_of(&problems, 3)));
-        let note = format!("The document was not accepted. Mend this:\n- {}", problems.join("\n- "));
+        let note = format!("The document was not accepted. Fix this:\n- {}", problems.join("\n- "));
         self.record.feedback.push(Feedback::Note(note));
         Ok(false)
     }

@@ -50,7 +50,7 @@ pub async fn run_errand(
     })?;
     let has_login = launch.write_back.as_mut().is_none_or(WriteBack::claim);
     if !has_login {
-        bail!(Problem::new("another run is using the agent's login", "try again when it has ended"));
+        bail!(Problem::new("another run is using the agent's login", "try again when that run has finished"));
     }
     sandbox.prepare_agent(AgentInput { work: files, private: std::mem::take(&mut launch.files) }).await?;
 

@@ -67,16 +67,16 @@ impl RunOutcome {
             }
             (Outcome::Certificate, _) => {
                 let reason = format!(
-                    "the provider's certificate is not trusted ({error}); name your company's authority in \
-                     NODE_EXTRA_CA_CERTS or CODEX_CA_CERTIFICATE, and restart ralphd"
+                    "the provider's certificate is not trusted ({error}); set NODE_EXTRA_CA_CERTS or \
+                     CODEX_CA_CERTIFICATE to your company's CA certificate, and restart ralphd"
                 );
                 provider(PauseCause::Access, None, reason)
             }
             (Outcome::BadModel, _) => {
-                fatal("unknown model", "Correct the model's name in the PRD, or in [agent] of .ralph/config.toml.")
+                fatal("unknown model", "Fix the model name in the PRD, or under [agent] in .ralph/config.toml.")
             }
             (Outcome::ContextOverflow, _) => {
-                fatal("the prompt is too long", "Split the story, or shorten it or the progress file.")
+                fatal("the prompt is too long", "Split or shorten the story, or shorten the progress file.")
             }
             (Outcome::CapReached, _) if run.had_cost_limit && run.report.usage.cost_usd > Some(0.0) => {
                 Self::CutShort("reached its cost limit")
@@ -203,7 +203,7 @@ pub fn announce_end(
         events.warn(agent::explain_denial(call));
     }
     if run.killed == Some(KillReason::GraceExpired) {
-        events.info("The agent gave its result but did not exit, and was ended (limits.result_grace)");
+        events.info("The agent gave its result but did not exit, so ralphd stopped it (limits.result_grace)");
     } else if run.exit.out_of_memory && *outcome == RunOutcome::Succeeded {
         events.warn(format!("a process was {}", explain_exit(run.exit, config)));
     }

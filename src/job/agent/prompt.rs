@@ -41,7 +41,7 @@ impl PromptBuilder<'_> {
     pub async fn build(&self, stage: Stage, brief: &Brief) -> StepResult<Prompt> {
         let digest = tags::digest(self.layout);
         let block = |problem: Problem| {
-            let hint = "Correct the template; `ralphd prompt` tries it. The PRD then goes on by itself.";
+            let hint = "Fix the template, and test it with `ralphd prompt`. The PRD then continues automatically.";
             let cause = BlockCause::Template { digest: digest.clone() };
             JobExit::Block(Problem { hint: Some(hint.to_owned()), ..problem }, Some(cause))
         };
@@ -72,7 +72,10 @@ impl PromptBuilder<'_> {
     /// The command's output, or its fallback if it fails.
     async fn run(&self, command: &Command) -> StepResult<Result<String, Problem>> {
         let Some(workspace) = self.workspace else {
-            return Ok(Err(Problem::without_hint(format!("{}: the template changed meanwhile", command.location))));
+            return Ok(Err(Problem::without_hint(format!(
+                "{}: the template changed while it was in use",
+                command.location
+            ))));
         };
         workspace.sandbox().checkout(self.checkout).await?;
         let max_bytes = if command.spill.is_some() { MAX_READ_BACK as usize } else { MAX_INLINE_OUTPUT };

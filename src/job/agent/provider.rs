@@ -31,7 +31,7 @@ pub fn blame_provider(context: &Context, id: &PrdId, run: &FinishedRun, outcome:
     if let (RunOutcome::Fatal(problem), AgentRole::Fallback(_)) = (&outcome, run.choice.role)
         && run.report.outcome == Outcome::BadModel
     {
-        return needs_person(format!("{}; correct {}", problem.cause, run.choice.role.key()));
+        return needs_person(format!("{}; fix {}", problem.cause, run.choice.role.key()));
     }
     let failure = match &outcome {
         RunOutcome::Fatal(problem) if run.asks_for_permissions => &problem.cause,
@@ -47,8 +47,8 @@ pub fn blame_provider(context: &Context, id: &PrdId, run: &FinishedRun, outcome:
         return outcome;
     }
     needs_person(format!(
-        "different PRDs fail in the same way before their first tool call ({failure}); correct that, and run \
-         `ralphd resume`"
+        "different PRDs fail in the same way before their first tool call ({failure}); fix that, and run `ralphd \
+         resume`"
     ))
 }
 

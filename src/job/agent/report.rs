@@ -56,16 +56,16 @@ impl Collector<'_> {
                 format!("cannot be read ({error})")
             }
             Some(error) => {
-                self.events.warn(format!("the agent's report is left aside: {error}"));
+                self.events.warn(format!("the agent's report is ignored: {error}"));
                 return Ok(true);
             }
             None if missing.is_empty() => return Ok(true),
-            None => format!("lacks {}", missing.join(" and ")),
+            None => format!("does not have {}", missing.join(" and ")),
         };
-        self.events.warn(format!("the agent's report {fault}, so this iteration finishes nothing"));
+        self.events.warn(format!("the agent's report {fault}, so nothing from this iteration counts as done"));
         self.record.feedback.push(Feedback::Note(format!(
-            "The last agent's report {fault}, so its claim to be done did not count. Its commits are on this \
-             branch. Check them, write the report, and claim the work again if it is done."
+            "The last agent's report {fault}, so its work did not count as done. Its commits are on this branch. \
+             Check them, write the report, and mark the work as done again if it is finished."
         )));
         Ok(false)
     }

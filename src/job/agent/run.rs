@@ -178,7 +178,7 @@ impl<'a> AgentRun<'a> {
         report.model = report.model.or_else(|| self.choice.model.clone()).or_else(|| meter.answering_model());
         if budget_usd.is_some() && report.usage.cost_usd.is_none() && report.usage.total_tokens() > 0 {
             let model = report.model.as_deref().map_or("the agent's model".into(), text::one_line);
-            let remark = format!("the limits on money did not count {model}; give its price in [prices]");
+            let remark = format!("the spending limits did not count {model}; add its price in [prices]");
             if record.remarks.insert(remark.clone()) {
                 self.workspace.events().warn(remark);
             }
@@ -217,7 +217,7 @@ impl<'a> AgentRun<'a> {
         };
         loop {
             let mut launch = agent::launch(&request).map_err(|problem| {
-                JobExit::fail(format!("{tool} cannot be started: {problem}"), "Mend that, or name another agent.")
+                JobExit::fail(format!("{tool} cannot be started: {problem}"), "Fix that, or choose another agent.")
             })?;
             let has_login = launch.write_back.as_mut().is_none_or(WriteBack::claim);
             if has_login {

@@ -119,7 +119,7 @@ impl LineHandler {
             if self.activities <= MAX_LOGGED_LINES {
                 self.events.emit(event(activity));
             } else if self.activities == MAX_LOGGED_LINES + 1 {
-                self.events.info("The rest of this run's output is in its run files only");
+                self.events.info("The rest of this run's output is only in its run files");
             }
         });
     }

@@ -21,17 +21,17 @@ pub fn apply_review(record: &mut Record, events: &Events, final_text: &str, has_
     record.steering.reviews += 1;
     if ends_with_sentinel(final_text, REJECT) {
         let reasons = reasons(final_text.trim_end().trim_end_matches(REJECT));
-        events.info(format!("The reviewer sends the work back: {}", text::shorten(&text::one_line(&reasons), 200)));
+        events.info(format!("The reviewer rejected the work: {}", text::shorten(&text::one_line(&reasons), 200)));
         record.unverified_marks = None;
         record.steering.reviews = 0;
         record.attempt.last_failure = Some("the reviewer rejected the work".to_owned());
         record.feedback.push(Feedback::Note(format!("A reviewer rejected the last attempt, and said:\n\n{reasons}")));
     } else if has_changes {
-        events.info("The reviewer added a fix, which is checked next");
+        events.info("The reviewer added a fix, so the checks run again");
     } else if ends_with_sentinel(final_text, "<review>OK</review>") {
         events.info("The reviewer approves");
     } else if ends_with_sentinel(final_text, "<review>SKIP</review>") {
-        events.info("The reviewer skips: there is nothing to review");
+        events.info("The reviewer found nothing to review");
     } else {
         events.warn("the reviewer changed nothing and gave no verdict, which counts as a skip");
         record.remarks.insert("a review ended without a verdict".to_owned());

@@ -36,7 +36,10 @@ impl Branch<'_> {
         let (parent, message) = if self.repo.is_ancestor(green, output.head)? {
             (output.head, UNCOMMITTED_WORK)
         } else {
-            self.events.warn("the agent rewrote checked history; its files are committed on top of it instead");
+            self.events.warn(
+                "the agent rewrote commits that had passed the checks; its files are committed on top of the \
+                 original commits instead",
+            );
             (green, "Save the work of a run that rewrote history")
         };
         if self.repo.tree_of(parent)? == output.tree {
@@ -60,7 +63,7 @@ impl Branch<'_> {
         let Merge::Clean { tree } = repo.merge(branch_tip, elsewhere, self.target.known_tip()?)? else {
             return Ok(None);
         };
-        self.events.warn("the agent left its branch; what it did elsewhere is merged into it");
+        self.events.warn("the agent switched branches; its commits were merged into the PRD's branch");
         if tree == repo.tree_of(branch_tip)? {
             return Ok(Some(branch_tip));
         }
@@ -104,7 +107,7 @@ impl Branch<'_> {
         let reference = stash_ref(self.name);
         self.repo.set_ref(&reference, stash)?;
         self.events.info(format!("The agent left a stash, which is kept as {reference}"));
-        let note = format!("The last agent left a stash. If it is of use: `git stash apply {stash}`");
+        let note = format!("The last agent left a stash. If it is useful, run `git stash apply {stash}`");
         self.feedback.push(Feedback::Note(note));
         Ok(())
     }

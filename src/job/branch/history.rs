@@ -33,7 +33,7 @@ impl Branch<'_> {
         };
         let problem = Problem::new(
             format!("{} is checked out in {}", self.name, folder.display()),
-            "Switch to another branch there. The PRD then goes on by itself.",
+            "Switch to another branch there. The PRD then continues automatically.",
         );
         Err(JobExit::Block(problem, (!is_target).then_some(BlockCause::BranchInUse)))
     }

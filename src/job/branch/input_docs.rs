@@ -41,8 +41,8 @@ impl Branch<'_> {
         } else {
             let branch = self.name;
             return Err(JobExit::block(
-                format!("your uncommitted edits to {names} collide with what {branch} has"),
-                format!("Bring the two together, or stash yours. `git diff {branch}` shows how they differ."),
+                format!("your uncommitted edits to {names} conflict with {branch}"),
+                format!("Combine the two versions, or stash your edits. `git diff {branch}` shows the differences."),
             ));
         };
         repo.set_ref(&carried_ref(self.name), copy)?;
@@ -50,7 +50,7 @@ impl Branch<'_> {
         if self.tips.green == Some(head) {
             self.mark_green(commit);
         }
-        self.events.info(format!("Carried from your checkout to the branch: {names}"));
+        self.events.info(format!("Copied from your checkout to the branch: {names}"));
         Ok(true)
     }
 

@@ -43,10 +43,7 @@ impl Branch<'_> {
         } else {
             let name = shell_word(self.name);
             return Err(JobExit::block(
-                format!(
-                    "someone has pushed to {} meanwhile, and that does not merge with the agent's new work",
-                    self.name
-                ),
+                format!("someone pushed new commits to {}, and they conflict with the agent's new work", self.name),
                 format!(
                     "Merge {pushed} into {name} yourself, or drop the new work with `git branch -f {name} {pushed}`."
                 ),
@@ -60,7 +57,7 @@ impl Branch<'_> {
         self.tips.pushed = Some(pushed);
         self.tips.remote = Some(pushed);
         self.tips.base = None;
-        self.events.info("Took over the commits that people have pushed to the branch");
+        self.events.info("Added the commits that other people pushed to the branch");
         Ok(head != tip)
     }
 

@@ -65,11 +65,11 @@ impl Branch<'_> {
         if let Some(fault) = self.find_fault(ours, target, merged, output)? {
             let reference = refused_ref(self.name);
             self.repo.set_ref(&reference, merged)?;
-            self.events.warn(format!("the resolution is refused: {fault}"));
-            let note = format!("The last resolution was refused and the merge begun again: {fault}");
+            self.events.warn(format!("the conflict resolution was rejected: {fault}"));
+            let note = format!("The last conflict resolution was rejected, and the merge was restarted: {fault}");
             self.feedback.push(Feedback::Note(note));
             return Ok(Resolution::Refused(format!(
-                "An agent's resolution was refused: {fault}. It is kept as {reference}."
+                "An agent's conflict resolution was rejected: {fault}. It is kept as {reference}."
             )));
         }
         let commit = self.undo_protected(config, merged, target)?;
@@ -111,7 +111,7 @@ impl Branch<'_> {
             }
         }
         if edited.is_empty() && output.head == ours {
-            return Ok(Some("the conflicts were left as they were".to_owned()));
+            return Ok(Some("the conflicts were not resolved".to_owned()));
         }
 
         // An agent that takes one side's files as they are keeps the other side's commits, but not their changes.

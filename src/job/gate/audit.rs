@@ -42,7 +42,7 @@ impl Job {
             Some((_, verdict)) => verdict,
             None if !self.config.guard.audit => "There was no audit, because guard.audit is false.".to_owned(),
             None if attempt.audits >= MAX_AUDITS => {
-                format!("The change has had {MAX_AUDITS} audits, and keeps changing.")
+                format!("The change was audited {MAX_AUDITS} times, and keeps changing.")
             }
             None => match self.audit(&state, base, commit).await {
                 Err(JobExit::Fail(problem)) => format!("The audit could not run: {}.", problem.cause),
@@ -121,8 +121,8 @@ fn hold(record: &Record, state: &GuardState, verdict: &str) -> JobExit {
     parts.extend(record.attempt.guard.answer.iter().map(|answer| format!("The agent said:\n{answer}")));
     parts.push(verdict.to_owned());
     let output = state.trial.iter().map(|trial| trial.output.trim()).filter(|output| !output.is_empty());
-    parts.extend(output.map(|output| format!("The target's tests printed this on the new code:\n{output}")));
-    let cause = format!("it changes what the checks prove, and needs your approval: {first}{more}");
+    parts.extend(output.map(|output| format!("The target branch's tests printed this on the new code:\n{output}")));
+    let cause = format!("it changes the tests or the checks, and needs your approval: {first}{more}");
     JobExit::Block(Problem::new(cause, hint).with_output(parts.join("\n\n")), Some(BlockCause::Guard))
 }
 
@@ -142,5 +142,5 @@ fn without_agent_settings(context: &Context, config: &Config, base: Oid, commit:
 }
 
 fn title(state: &GuardState) -> String {
-    format!("{} of the guard", count(state.stops().count(), "finding", "findings"))
+    format!("{} from the guard", count(state.stops().count(), "finding", "findings"))
 }

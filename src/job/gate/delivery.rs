@@ -35,7 +35,7 @@ impl Job {
             Ok(Landing::Raced) => Ok(None),
             Ok(Landing::Refused(reason)) => Err(push_refused(&reason)),
             Ok(Landing::Unwritable(reason)) => {
-                Err(JobExit::block(reason, "See to what git says there. The branch has passed the gate."))
+                Err(JobExit::block(reason, "Fix the problem that git reports. The branch has passed the gate."))
             }
             Ok(Landing::Obstructed { reason, from }) => Err(obstructed(reason, from, commit)),
             Err(error) if self.context.target.remote.is_some() => Err(self.remote_failed(&error)),
@@ -66,7 +66,10 @@ impl Job {
         {
             self.record.waits_for_prerequisite = true;
             self.keep_for_owner(head)?;
-            return Err(JobExit::Held(format!("it is green on top of {}, and waits for that", prerequisite.slug)));
+            return Err(JobExit::Held(format!(
+                "it passes the checks on top of {}, and waits for that PRD",
+                prerequisite.slug
+            )));
         }
         if let Some(summary) = self.pull_request_has_ended().await? {
             return Ok(Some(summary));
@@ -133,17 +136,18 @@ impl Job {
         if is_transient(error) || self.remote_failures <= self.config.limits.retry_delays.len() {
             return Unavailable::new(cause).into();
         }
-        JobExit::block(cause, "See to your access to the remote. The branch has passed the gate.")
+        JobExit::block(cause, "Check your access to the remote. The branch has passed the gate.")
     }
 }
 
 fn obstructed(reason: String, from: Oid, to: Oid) -> JobExit {
-    let hint = "Commit, stash or move those files, or finish what is in progress. The PRD then lands by itself.";
+    let hint = "Commit, stash or move those files, or finish the git operation that is in progress. The PRD then \
+                lands automatically.";
     JobExit::Block(Problem::new(reason, hint), Some(BlockCause::Checkout { from, to }))
 }
 
 fn push_refused(output: &str) -> JobExit {
-    let hint = "See to your access to the remote, or to the rules for that branch. If the rules ask for signed commits, \
-                set commit.gpgsign in git. If they ask for a linear history, set merge.mode = \"squash\".";
+    let hint = "Check your access to the remote, and the rules for that branch. If the rules require signed \
+                commits, set commit.gpgsign in git. If they require a linear history, set merge.mode = \"squash\".";
     JobExit::Block(Problem::new("the remote refused the push", hint).with_output(output), None)
 }

@@ -108,7 +108,9 @@ impl MixedRun<'_> {
         }
         let target = &self.context.target.name;
         if !reading.changed_tests.is_empty() {
-            self.announce(format!("The branch changes tests or checks; running those of {target} on its code"));
+            self.announce(format!(
+                "The branch changes tests or checks; running the versions from {target} on the new code"
+            ));
             if let Some(failed) = self.run(reading, Mix::OldTestsOnNewCode).await? {
                 trial.findings.push(reading.changed_behaviour(target, &failed.headline(), &failed.output));
                 trial.output = failed.output;

@@ -37,7 +37,7 @@ impl Job {
             }
             return Err(JobExit::block(
                 "a fix agent undid all of the PRD's work",
-                "Reopen its stories, and say in them how the checks are to be met.",
+                "Reopen its stories, and explain in them how to make the checks pass.",
             ));
         }
 
@@ -65,9 +65,9 @@ fn run_guards(branch: &GuardInput) -> StepResult<()> {
 fn no_secret(branch: &GuardInput) -> Result<Option<Problem>> {
     let Some(location) = branch.repo.find_secret(branch.head, branch.target, branch.secrets)? else { return Ok(None) };
     Ok(Some(Problem::new(
-        format!("the branch holds a secret from your environment: {location}"),
-        "Rewrite the branch so that no commit holds the secret, or delete the branch. Consider replacing the secret. \
-         If it is an ordinary value from setup.env or checks.env, put it in [env] instead.",
+        format!("the branch contains a secret from your environment: {location}"),
+        "Rewrite the branch so that no commit contains the secret, or delete the branch. Consider replacing the \
+         secret. If it is an ordinary value from setup.env or checks.env, put it in [env] instead.",
     )))
 }
 
@@ -93,7 +93,7 @@ fn no_new_filter(branch: &GuardInput) -> Result<Option<Problem>> {
     let Some(filter) = repo.filters_in_use(branch.head)?.into_iter().find(is_new) else { return Ok(None) };
     Ok(Some(Problem::new(
         format!("the branch turns on the git filter `{filter}`, which would run on this machine"),
-        "Take that out of .gitattributes on the branch, or review the branch and merge it yourself.",
+        "Remove that from .gitattributes on the branch, or review the branch and merge it yourself.",
     )))
 }
 
@@ -105,8 +105,8 @@ fn no_broken_submodule(branch: &GuardInput) -> Result<Option<Problem>> {
     let mut dangling = submodules::dangling_paths(repo, branch.head)?.into_iter();
     let Some(path) = dangling.find(|path| !dangling_before.contains(path)) else { return Ok(None) };
     Ok(Some(Problem::new(
-        format!("on the branch, .gitmodules names {}, but there is no submodule at that path", path.display()),
-        "Agents cannot add or move a submodule. Do that yourself on the branch, or correct .gitmodules there.",
+        format!("on the branch, .gitmodules lists {}, but there is no submodule at that path", path.display()),
+        "Agents cannot add or move a submodule. Do that yourself on the branch, or fix .gitmodules there.",
     )))
 }
 
@@ -118,7 +118,10 @@ fn no_case_collision(branch: &GuardInput) -> Result<Option<Problem>> {
     let Merge::Clean { tree } = branch.repo.merge(branch.target, branch.head, branch.target)? else { return Ok(None) };
     let Some(collision) = case_collision(branch.repo, tree)? else { return Ok(None) };
     Ok(Some(Problem::new(
-        format!("with the branch, the target would have both {collision}, and this disk takes them for one name"),
+        format!(
+            "after the merge, the target branch would have both {collision}, and this disk treats them as the same \
+             name"
+        ),
         "Rename or remove one of them on the branch.",
     )))
 }

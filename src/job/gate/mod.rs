@@ -154,7 +154,7 @@ impl Job {
                 ticket.land(commit);
                 return Ok(Some(summary));
             }
-            self.events.info(format!("{} moved meanwhile; testing again", context.target.name));
+            self.events.info(format!("{} has new commits; testing again", context.target.name));
             ticket.retarget(context.target.tip().await?);
         }
     }

@@ -32,7 +32,7 @@ impl Job {
     pub(super) async fn fix(&mut self, target: Oid, merged: Oid, mut failed: FailedCheck) -> StepResult<()> {
         // Old files in the slot may be the cause, and finding that out is cheaper than an agent run.
         if failed.follows_skipped_check || self.workspace.may_be_stale(target) {
-            self.events.info("The gate is red in a warm slot; trying once from cold");
+            self.events.info("The gate failed in a reused slot; retrying once in a clean one");
             self.workspace.start_cold().await?;
             let checkout = self.branch().detached_checkout(merged, target);
             let commands = self.checks(CheckLevel::Gate);
@@ -51,8 +51,8 @@ impl Job {
             let attempts = count(fixes as usize, "fix attempt", "fix attempts");
             let target_name = &self.context.target.name;
             let problem = Problem::new(
-                format!("the gate is red after {attempts}: {}", failed.headline()),
-                format!("Merge {target_name} into the branch and make it pass, or add a story that does."),
+                format!("the gate still fails after {attempts}: {}", failed.headline()),
+                format!("Merge {target_name} into the branch and make the checks pass, or add a story that does this."),
             );
             let problem =
                 self.target_probe().try_final_failure(problem.with_output(&failed.output), &failed.command).await?;
@@ -111,7 +111,7 @@ impl Job {
         if resolves >= budget || has_too_many_conflicts {
             let mut output = conflicts.report;
             if has_too_many_conflicts {
-                output += &format!("Agents have had {total} runs to resolve conflicts, and new ones keep coming.");
+                output += &format!("Agents ran {total} times to resolve conflicts, but new conflicts keep appearing.");
             } else if resolves > 0 {
                 output += self.record.attempt.last_failure.as_deref().unwrap_or_default();
             }

@@ -33,7 +33,7 @@ impl<'a> Restarts<'a> {
         if self.count == MAX_QUIET_RESTARTS {
             let target = &self.context.target.name;
             let reason = format!("{target} gets new commits faster than the checks run, so nothing can land");
-            self.events.warn(format!("the gate has started again {} times: {reason}", self.count));
+            self.events.warn(format!("the gate has restarted {} times: {reason}", self.count));
             self.context.events.emit(EventKind::Paused { scope: PauseScope::Gate, reason, until: None });
         }
     }

@@ -50,7 +50,7 @@ impl fmt::Display for CheckFinding {
             Self::Rewrote { command, files } => {
                 write!(f, "the check `{command}` passed only on files that it had changed itself: {files}")
             }
-            Self::OutsidePackages(what) => write!(f, "the checks could use {what}, which a fresh clone lacks"),
+            Self::OutsidePackages(what) => write!(f, "the checks could use {what}, which a fresh clone does not have"),
         }
     }
 }
@@ -139,7 +139,7 @@ impl Workspace {
         for command in commands {
             let key = self.cache_key(tree, command);
             if policy == CachePolicy::SkipPassed && cache.contains(&key) {
-                self.announce_skipped(CommandKind::Check, command, "it has passed on this tree");
+                self.announce_skipped(CommandKind::Check, command, "it already passed on the same files");
                 follows_skipped_check |= !self.checks.passed_here.contains(&key);
                 continue;
             }
@@ -249,7 +249,7 @@ impl Workspace {
             let Some(delay) = delay else { return Ok(result) };
             let is_first_time = self.port_turns.take_turns();
             if is_first_time {
-                self.events.warn("a check found a port taken, so checks now run one at a time");
+                self.events.warn("a check failed because a port was in use, so checks now run one at a time");
             }
             exit::sleep(delay.0, cancel).await?;
         }

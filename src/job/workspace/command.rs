@@ -96,7 +96,7 @@ pub struct CommandEnd {
 pub fn explain_exit(exit: Exit, config: &Config) -> String {
     if exit.out_of_memory {
         format!(
-            "killed, most likely for running out of memory; raise container.memory, now {}",
+            "killed, probably because it ran out of memory; raise container.memory (now {})",
             config.container.memory
         )
     } else {

@@ -248,7 +248,7 @@ impl Workspace {
     /// Empties a slot whose files ralphd cannot handle, so that they fail no other PRD.
     async fn rebuild(&mut self, cause: &anyhow::Error) -> Result<()> {
         let cause = text::shorten(&format!("{cause:#}"), 300).into_owned();
-        self.events.info(format!("The slot cannot be cleaned ({cause}), so it is made anew"));
+        self.events.info(format!("The slot cannot be cleaned ({cause}), so it is recreated"));
         self.forget_setup();
         self.sandbox.wipe().await
     }
@@ -269,7 +269,7 @@ impl Workspace {
     pub fn ensure_disk_space(&self) -> Result<(), Unavailable> {
         for path in [self.layout.root(), self.repo.common_dir()] {
             if files::disk_is_full(path) {
-                let cause = format!("the disk that holds {} is full", path.display());
+                let cause = format!("the disk that contains {} is full", path.display());
                 return Err(Unavailable::with_hint(cause, "free some space"));
             }
         }

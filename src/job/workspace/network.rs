@@ -192,5 +192,5 @@ impl Session {
 }
 
 fn relay_lost() -> Unavailable {
-    Unavailable::new("the relay of the slot's network has ended")
+    Unavailable::new("the relay of the slot's network has stopped")
 }

@@ -36,7 +36,7 @@ impl NetworkLog {
                 }
                 if refusals.len() == MAX_HOSTS {
                     self.warn_once(format!(
-                        "the network refused more than {MAX_HOSTS} hosts; the others are not named"
+                        "the network refused more than {MAX_HOSTS} hosts; the others are not listed"
                     ));
                     return;
                 }

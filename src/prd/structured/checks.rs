@@ -29,8 +29,8 @@ fn runnable_commands<'a>(entry: &'a MapEntry, warnings: &mut Vec<Diagnostic>) ->
     };
     let (requirements, commands): (Vec<&str>, Vec<&str>) = texts.into_iter().partition(|text| is_requirement(text));
     for requirement in requirements {
-        let cause = format!("holds {}, which is no command", quoted(requirement));
-        warnings.push(entry.diagnostic(&cause, "if it is to run, write it as a shell command"));
+        let cause = format!("contains {}, which is not a command", quoted(requirement));
+        warnings.push(entry.diagnostic(&cause, "to run it, write it as a shell command"));
     }
     commands
 }
@@ -75,7 +75,7 @@ fn is_requirement(text: &str) -> bool {
 }
 
 fn not_commands(entry: &MapEntry) -> Diagnostic {
-    entry.diagnostic("does not hold commands, so it cannot be run", "make it a shell command, or a list of them")
+    entry.diagnostic("does not contain commands, so it cannot be run", "make it a shell command, or a list of them")
 }
 
 /// The commands in a string, a list or a map, or `None` if it holds anything else.

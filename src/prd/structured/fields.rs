@@ -123,7 +123,7 @@ fn names(node: &Node, keys: &str) -> Result<Vec<String>, Diagnostic> {
         for item in as_list(&entry.value).iter().filter(|item| !item.is_blank()) {
             let name = item.get(ID)?.map_or(item, |id| &id.value).scalar();
             let name =
-                name.ok_or_else(|| entry.diagnostic("holds something that is not a name", "make it a list of ids"))?;
+                name.ok_or_else(|| entry.diagnostic("contains something that is not a name", "make it a list of ids"))?;
             if !words::is_nothing(name) {
                 names.push(name.to_owned());
             }
@@ -136,7 +136,8 @@ fn priority(story: &Node, warnings: &mut Vec<Diagnostic>) -> Result<Option<f64>,
     let Some(entry) = story.get("priority")? else { return Ok(None) };
     let priority = entry.value.scalar().and_then(words::priority);
     if priority.is_none() {
-        let cause = format!("is {}, which has no known rank, so the story runs last", quoted(&entry.value.prose()));
+        let cause =
+            format!("is {}, which is not a known priority, so the story runs last", quoted(&entry.value.prose()));
         warnings.push(entry.diagnostic(&cause, "use a number such as 1.5, or high, medium or low"));
     }
     Ok(priority)

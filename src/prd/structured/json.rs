@@ -45,7 +45,7 @@ fn parse_value(text: &str, start: usize) -> Result<Node, Diagnostic> {
         let hint = match text.get(offset..).and_then(|rest| rest.chars().next()) {
             Some('“' | '”' | '‘' | '’') => "use straight quotes",
             Some('T' | 'F' | 'N') => "write true, false and null in lower case, and text in quotes",
-            _ => "correct the syntax there",
+            _ => "fix the syntax there",
         };
         match error.kind() {
             ParseErrorKind::NestingDepthExceeded => too_deep(start + offset),

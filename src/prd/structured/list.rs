@@ -62,6 +62,12 @@ impl<'a> StoryList<'a> {
         Self { items, holders, keys: HashSet::from([entry.key_span.start]), is_native: false }
     }
 
+    /// Whether some of the stories are in `node`, at any depth.
+    fn is_inside(&self, node: &Node) -> bool {
+        node.entries().iter().any(|entry| self.keys.contains(&entry.key_span.start) || self.is_inside(&entry.value))
+            || node.items().iter().any(|item| self.is_inside(item))
+    }
+
     pub fn check_items(&self) -> Result<(), Diagnostic> {
         let Some(item) = self.items.iter().find(|item| !item.node.is_map()) else { return Ok(()) };
         Err(Diagnostic::at(
@@ -103,21 +109,23 @@ impl<'a> StoryList<'a> {
             self.items.extend(members(&list.value).map(|item| StoryItem { group: Some(group), phase, ..item }));
             return Ok(());
         }
+        // Groups may nest, as epics do in milestones.
+        if let Some(inner) = group.entries().iter().find(|entry| is_inner_group_list(entry)) {
+            return members(&inner.value).try_for_each(|inner| self.add_group(inner.node, phase));
+        }
         let is_empty_list = |entry: &MapEntry| matches!(&entry.value.kind, NodeKind::List(items) if items.is_empty());
         if group.all(STORIES)?.into_iter().any(is_empty_list) {
             return Ok(());
         }
-        let cause = "this group has no list of stories, though others have";
+        let cause = "this group has no list of stories, but other groups do";
         Err(Diagnostic::at(group.span.start, cause, "give it `tasks`, or remove it"))
     }
 }
 
 /// Warns of other lists in `node` that have open items, so that they are not ignored silently.
 pub fn warn_of_other_work(node: &Node, list: &StoryList, warnings: &mut Vec<Diagnostic>) {
-    let is_open = |item: &Node| {
-        let is_group = item.entries().iter().any(|entry| list.keys.contains(&entry.key_span.start));
-        !is_group && has_mark(item) && matches!(marks::is_story_done(item), Ok(false))
-    };
+    let is_open =
+        |item: &Node| !list.is_inside(item) && has_mark(item) && matches!(marks::is_story_done(item), Ok(false));
     for item in node.items() {
         warn_of_other_work(item, list, warnings);
     }
@@ -127,7 +135,7 @@ pub fn warn_of_other_work(node: &Node, list: &StoryList, warnings: &mut Vec<Diag
         let is_summary = is_one_of(&entry.name, GROUPS) && !has_groups(&entry.value);
         if !is_summary && entry.value.items().iter().any(is_open) {
             let cause = format!("{} has open items, which are not read as stories", quoted(&entry.key));
-            let hint = "if they are work, move them in among the stories";
+            let hint = "if they are work to do, move them to the list of stories";
             warnings.push(Diagnostic::guess(entry.key_span.start, &cause, hint));
         } else {
             warn_of_other_work(&entry.value, list, warnings);
@@ -149,7 +157,11 @@ fn is_marked(list: &Node) -> bool {
 }
 
 fn has_groups(list: &Node) -> bool {
-    members(list).any(|item| item.node.entries().iter().any(is_story_list))
+    members(list).any(|item| item.node.entries().iter().any(|entry| is_story_list(entry) || is_inner_group_list(entry)))
+}
+
+fn is_inner_group_list(entry: &MapEntry) -> bool {
+    is_one_of(&entry.name, GROUPS) && has_groups(&entry.value)
 }
 
 fn is_story_list(entry: &MapEntry) -> bool {
@@ -219,10 +231,10 @@ fn choose<'a, T>(mut lists: Vec<T>, entry: impl Fn(&T) -> &'a MapEntry) -> Resul
     }
     if let [first, second, ..] = &lists[..] {
         if entry(first).key == entry(second).key {
-            let cause = "stands in two parts of the file, which is ambiguous";
+            let cause = "appears in two parts of the file, which is ambiguous";
             return Err(entry(second).diagnostic(cause, "queue a copy that has only the part to work on"));
         }
-        let cause = format!("and {} both hold stories, which is ambiguous", quoted(&entry(first).key));
+        let cause = format!("and {} both contain stories, which is ambiguous", quoted(&entry(first).key));
         return Err(entry(second).diagnostic(&cause, "merge them into one list, or rename the one that is not work"));
     }
     Ok(lists.pop())
@@ -235,9 +247,9 @@ fn explain_absence(root: &Node) -> Diagnostic {
         Some(entry) if members(&entry.value).any(|item| item.node.is_map()) => entry
             .diagnostic("has no done marks, so there are no stories", r#"add "passes": false to each one to work on"#),
         Some(entry) if !entry.value.items().is_empty() => {
-            entry.diagnostic("holds no stories, which are objects", ADVICE)
+            entry.diagnostic("contains no stories (a story must be an object)", ADVICE)
         }
-        Some(entry) => entry.diagnostic("holds no stories", ADVICE),
+        Some(entry) => entry.diagnostic("contains no stories", ADVICE),
         None => Diagnostic::new("the file has no stories", format!("{ADVICE}, or let `ralphd convert` write them")),
     }
 }

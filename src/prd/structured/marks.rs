@@ -102,7 +102,7 @@ pub fn says_done(mark: &MapEntry) -> Result<bool, Diagnostic> {
     let known = if mark.value.is_blank() { Some(false) } else { mark.value.scalar().and_then(words::is_done) };
     known.ok_or_else(|| {
         let hint = if is_status(mark) { "write `open`, `done` or `skipped`" } else { "write true or false" };
-        mark.diagnostic(&format!("is {}, which could mean either", quoted(&mark.value.prose())), hint)
+        mark.diagnostic(&format!("is {}, which could mean done or not done", quoted(&mark.value.prose())), hint)
     })
 }
 
@@ -237,5 +237,5 @@ impl<'a> MarkWriter<'a> {
 }
 
 fn shared_mark(offset: usize) -> Diagnostic {
-    Diagnostic::at(offset, "stories share this done mark through a YAML alias", "give each a mark of its own")
+    Diagnostic::at(offset, "stories share this done mark through a YAML alias", "give each story its own mark")
 }

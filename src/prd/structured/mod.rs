@@ -134,9 +134,11 @@ fn unfenced(text: &str) -> Result<Cow<'_, str>, Diagnostic> {
     match fences[..] {
         [] => Ok(Cow::Borrowed(text)),
         [(open, line), (close, _)] => Ok(Cow::Owned(source::padded_slice(text, open + line.len()..close))),
-        [(open, _)] => {
-            Err(Diagnostic::at(open, "this Markdown fence has no partner", "remove it, or complete the file"))
-        }
+        [(open, _)] => Err(Diagnostic::at(
+            open,
+            "this Markdown code fence has no matching fence",
+            "remove it, or complete the file",
+        )),
         [.., (third, _)] => Err(Diagnostic::at(third, "there is more than one fenced block", "keep only the PRD")),
     }
 }

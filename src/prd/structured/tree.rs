@@ -105,7 +105,7 @@ impl Node {
             let mut same = self.entries().iter().filter(|entry| entry.name == name);
             found.extend(same.next());
             if let Some(again) = same.next() {
-                return Err(again.diagnostic("is a duplicate key", "keep the one that you mean"));
+                return Err(again.diagnostic("is a duplicate key", "remove one of them"));
             }
         }
         Ok(found)

@@ -39,7 +39,7 @@ pub fn parse(text: &str) -> Result<Node, Diagnostic> {
             let hint = if text.contains(":\u{a0}") || text.contains("\n\u{a0}") {
                 "replace the no-break spaces in this file with plain ones"
             } else {
-                "correct the syntax there (indent with spaces, and quote text that holds `: `)"
+                "fix the syntax there (indent with spaces, and quote text that contains `: `)"
             };
             Diagnostic::at(offset, format!("invalid YAML: {}", error.info()), hint)
         })?;
@@ -70,7 +70,13 @@ impl TreeBuilder {
                 self.add(Node::new(span, kind), anchor_id)
             }
             Event::Alias { anchor_id, .. } => {
-                let circular = || Diagnostic::at(span.start, "this alias stands inside its own anchor", "write it out");
+                let circular = || {
+                    Diagnostic::at(
+                        span.start,
+                        "this alias is inside its own anchor",
+                        "replace the alias with its value",
+                    )
+                };
                 let original = self.anchors.get(&anchor_id).ok_or_else(circular)?;
                 let copy = counted_copy(original, self.open.len(), span.start, &mut self.copied)?;
                 self.add(Node { alias: Some(span), ..copy }, NO_ANCHOR)

@@ -224,7 +224,7 @@ impl<'a> Container<'a> {
     async fn confirm_failure(&self, code: i32, was_stopped: bool) -> Result<Exit, Unavailable> {
         let state = self.inspect().await?.state.unwrap_or_default();
         if matches!(state.status, Some(Status::REMOVING | Status::DEAD)) {
-            return Err(Unavailable::new("something else removed a container while it ran"));
+            return Err(Unavailable::new("another program removed a running container"));
         }
         // Engines sometimes miss the kernel's notice, so a SIGKILL that ralphd did not send counts too.
         let is_unexplained_kill = code == KILLED && !was_stopped;

@@ -32,7 +32,7 @@ impl Docker {
         let mut programs = config.agent.all().into_iter().map(|agent| agent.program).filter(can_be_lent);
         let missing = programs.find(|program| !facts.has_program(program.name()));
         let Some(Program { tool, .. }) = missing.filter(|_| self.image_name != DEFAULT_IMAGE) else { return Ok(()) };
-        progress(&format!("The image {} has no {tool}, so it gets the one of {DEFAULT_IMAGE}", self.image_name));
+        progress(&format!("The image {} has no {tool}, so ralphd uses the one from {DEFAULT_IMAGE}", self.image_name));
         image::ensure_default(&self.engine, config, progress).await?;
         let settings = ContainerConfig { image: DEFAULT_IMAGE.into(), ..config.container.clone() };
         let mut lender = Self::new(self.engine.clone(), &self.repo_root, &settings).await?;

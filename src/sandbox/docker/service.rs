@@ -96,7 +96,9 @@ impl RunningService {
                 }
                 match code {
                     Some(0) => return Ok(()),
-                    Some(NOT_FOUND) => return Err(problem("lacks a program of its `ready` command", &output)),
+                    Some(NOT_FOUND) => {
+                        return Err(problem("does not have a program that its `ready` command needs", &output));
+                    }
                     _ => last_output = output,
                 }
                 sleep(POLL_INTERVAL).await;
@@ -141,7 +143,7 @@ impl RunningService {
         let how = match details.map(|details| details.state.unwrap_or_default()) {
             Ok(state) if state.running == Some(true) => return None,
             Ok(state) if state.oom_killed == Some(true) => format!("ran out of memory (services.{}.memory)", self.name),
-            Ok(state) => format!("has ended (exit {})", state.exit_code.unwrap_or_default()),
+            Ok(state) => format!("has stopped (exit {})", state.exit_code.unwrap_or_default()),
             Err(_) => "is gone".to_owned(),
         };
         let _ = timeout(OUTPUT_TIMEOUT, self.log_ended.cancelled()).await;

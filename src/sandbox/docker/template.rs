@@ -108,7 +108,8 @@ impl ContainerTemplate {
             let (socket, group) = engine.socket_to_share();
             template.host.mounts = Some(vec![bind(&socket, Path::new(STANDARD_SOCKET), false)]);
             template.host.group_add = (!rootless).then(|| vec![group.to_string()]);
-            let warning = "container.docker_socket is on: agents control the engine, and through it this machine";
+            let warning =
+                "container.docker_socket is on: agents can control the container engine, and so this whole machine";
             template.warnings.push(warning.into());
         }
         template

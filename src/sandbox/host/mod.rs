@@ -63,7 +63,7 @@ impl Host {
     async fn kill_strays(&self, slot: Option<usize>, session: Option<Pid>) -> Result<usize, Unavailable> {
         let killer = StrayKiller::new(&self.marker(slot), slot, session);
         let killed = tokio::task::spawn_blocking(move || killer.kill_all()).await.map_err(io::Error::other).flatten();
-        killed.map_err(|error| Unavailable::new(format!("cannot end a step: {error}")))
+        killed.map_err(|error| Unavailable::new(format!("cannot stop a command: {error}")))
     }
 
     /// Waits for the command, then briefly for its output to close, and then kills all that it started.
@@ -200,7 +200,10 @@ fn build_command(location: &RunLocation, spec: &CommandSpec) -> Command {
 fn spawn_failure(location: &RunLocation, spec: &CommandSpec, error: &io::Error) -> Result<(i32, String), Unavailable> {
     let program = spec.program();
     if !location.directory.is_dir() {
-        return Err(Unavailable::new(format!("cannot start `{program}`: {} is gone", location.directory.display())));
+        return Err(Unavailable::new(format!(
+            "cannot start `{program}`: {} no longer exists",
+            location.directory.display()
+        )));
     }
     match error.raw_os_error().map(Errno::from_raw) {
         Some(Errno::ENOENT | Errno::ENOTDIR) => Ok((NOT_FOUND, format!("{program}: command not found"))),

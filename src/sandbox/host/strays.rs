@@ -56,7 +56,7 @@ impl StrayKiller {
             }
             let Some(pid) = signalled.first() else { return Ok(killed.len()) };
             if started.elapsed() > KILL_TIMEOUT {
-                return Err(io::Error::other(format!("process {pid} outlives SIGKILL")));
+                return Err(io::Error::other(format!("process {pid} is still running after SIGKILL")));
             }
             killed.extend(signalled);
             std::thread::sleep((started.elapsed() / 4).max(Duration::from_millis(2)));

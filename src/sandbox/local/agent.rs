@@ -161,7 +161,7 @@ impl LocalSandbox {
     }
 
     fn import_head(&self, baseline: &RunBaseline) -> Result<Oid> {
-        let head = private::head(&self.folders.private_git).context("its HEAD names no commit")?;
+        let head = private::head(&self.folders.private_git).context("its HEAD does not point to a commit")?;
         if head != baseline.commit {
             self.import_commit(baseline, head)?;
         }

@@ -46,7 +46,7 @@ impl FreshnessCheck {
         files::remove_any(&self.token_in_worktree)?;
         if was_left && exit.code == STALE {
             bail!(Unavailable::with_hint(
-                "the container engine shows containers an old state of the slot's files",
+                "containers see an outdated copy of the slot's files",
                 "restart the engine, or choose another kind of file sharing in its settings",
             ));
         }

@@ -29,7 +29,7 @@ pub fn adopt_leftover(repo: &Repo, identity: &Identity, dir: &Path) -> Result<Op
     if super::slot_number(dir).is_some() || branch != prd_branch {
         return Ok(None);
     }
-    let tip = repo.tip(&branch)?.with_context(|| format!("{branch} is gone"))?;
+    let tip = repo.tip(&branch)?.with_context(|| format!("{branch} no longer exists"))?;
     let excludes = format!("{}/{FOLDER}/\n", repo.local_excludes()?);
     let keep = Patterns::new::<&str>(&[])?;
     let spec =

@@ -82,7 +82,7 @@ pub async fn probe_container(runtime: &LocalRuntime, commit: Oid, program: Optio
             "use an image with glibc, such as one that is based on Debian, or install the agent in the image"
         )),
         _ if is_disk_full => {
-            bail!(Problem::new(format!("the disk that holds {} is full", directory.display()), "free some space"))
+            bail!(Problem::new(format!("the disk that contains {} is full", directory.display()), "free some space"))
         }
         _ => bail!(Problem::new(
             format!("a container cannot commit here: {}", output.trim()),

@@ -66,7 +66,7 @@ fn model_cells(name: &str, tally: &Tally) -> Vec<Text> {
     };
     let success = match tally.tries {
         0 => String::new(),
-        tries => format!("{} in {}", count(tally.stories, "story", "stories"), count(tries, "try", "tries")),
+        tries => format!("{} in {}", count(tally.stories, "story", "stories"), count(tries, "attempt", "attempts")),
     };
     vec![
         line(name, PLAIN),

@@ -32,11 +32,7 @@ impl Top {
         match action {
             Action::Retry => self.carry_out(&decision, ""),
             _ if !row.actions.contains(&action) => {
-                self.show_error(&anyhow!(
-                    "there is nothing to {action} in {}, which is {}",
-                    row.name,
-                    row.state_name()
-                ));
+                self.show_error(&anyhow!("cannot {action} {}, because it is {}", row.name, row.state_name()));
             }
             Action::Reject | Action::Answer => self.mode = Mode::Writing(decision, String::new()),
             Action::Approve | Action::Undo | Action::Cancel => self.mode = Mode::Confirming(decision),

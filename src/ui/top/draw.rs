@@ -129,7 +129,7 @@ impl Top {
                 let fitting = paint::prefix_that_fits(&reversed, self.width.saturating_sub(question.width() + 1));
                 Text::from(vec![question, span(&text[text.len() - fitting.len()..], PLAIN), span(" ", SELECTED)])
             }
-            (Mode::Help, _) => line("Any key goes back", DIM),
+            (Mode::Help, _) => line("Press any key to go back", DIM),
             (Mode::Browsing, Some((message, _))) => message.clone(),
             (Mode::Browsing, None) => self.key_hints(),
         }

@@ -17,23 +17,23 @@ use crate::ui::paint::{GREEN, RED, Text, line};
 const SCALE_DELAY: Duration = Duration::from_secs(2);
 
 pub const HELP: [(&str, &str); 17] = [
-    ("↑ ↓  k j", "choose a PRD; scroll, when zoomed"),
-    ("Tab", "its output, its details, the whole log, or its diff (d too)"),
-    ("Enter", "zoom in on that, and out again"),
-    ("PgUp PgDn", "scroll by a screen (b and Space too)"),
-    ("g G", "go to the start; go to the end, and follow it"),
-    ("/", "search; n goes to the next match, N to the one before"),
-    ("Esc", "end the search, or the zoom"),
+    ("↑ ↓  k j", "select a PRD, or scroll when zoomed in"),
+    ("Tab", "switch between output, details, whole log and diff (also d)"),
+    ("Enter", "zoom in or out"),
+    ("PgUp PgDn", "scroll by one screen (also b and Space)"),
+    ("g G", "go to the start, or go to the end and follow new lines"),
+    ("/", "search; n goes to the next match, N to the previous one"),
+    ("Esc", "leave the search or the zoom"),
     ("a", "approve a PRD that waits for you, or a delivered branch"),
-    ("x", "reject it, with a note for the agent"),
-    ("w", "write the answer to an agent's question"),
+    ("x", "reject a PRD, with a note for the agent"),
+    ("w", "answer an agent's question"),
     ("u", "undo a PRD that has landed"),
     ("c", "cancel the PRD: it becomes a draft and keeps its branch"),
     ("r", "retry a PRD that is failed, in conflict, blocked or a draft"),
-    ("p", "pause the queue, or lift every pause"),
-    ("+ -", "one slot more, one fewer"),
-    ("?", "this help"),
-    ("q", "leave; the daemon goes on"),
+    ("p", "pause the queue, or resume it"),
+    ("+ -", "add or remove a slot"),
+    ("?", "show this help"),
+    ("q", "quit; the daemon keeps running"),
 ];
 
 impl Top {

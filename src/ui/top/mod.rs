@@ -221,9 +221,9 @@ impl Top {
         let Some(row) = self.selected_row() else { return Vec::new() };
         if self.tab == Tab::Diff {
             return match self.sources.diffs(row, MAX_DIFF_BYTES) {
-                Ok(files) if files.is_empty() => vec![line("It has no change to show.", YELLOW)],
+                Ok(files) if files.is_empty() => vec![line("It has no changes to show.", YELLOW)],
                 Ok(files) => diff::render(&files),
-                Err(error) => vec![line(format!("Its change cannot be read: {error:#}"), YELLOW)],
+                Err(error) => vec![line(format!("Its changes cannot be read: {error:#}"), YELLOW)],
             };
         }
         // These fields change every second, so only the list shows them.

@@ -46,7 +46,7 @@ impl Server {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
             Problem::new(
                 format!("cannot listen on port {port}: {error}"),
-                "choose another with --port, or leave that out",
+                "choose another with --port, or omit --port to use a free one",
             )
         })?;
         let site = Site { token: new_token()?, routes: Routes::new(sources, since) };
@@ -78,7 +78,7 @@ impl Server {
 }
 
 fn new_token() -> Result<String> {
-    random_token().ok().context("cannot make a token")
+    random_token().ok().context("cannot create a token")
 }
 
 impl Site {

@@ -110,7 +110,7 @@ async function decide(button) {
   const text = actions.querySelector("textarea")?.value ?? "";
   const comments = commentsIn(button.closest("article"));
   if (["undo", "cancel"].includes(action) && !isConfirmed(button, `Really ${action}?`)) return;
-  if (action === "approve" && (text.trim() || comments.length) && !isConfirmed(button, "Approve, and drop my note?")) return;
+  if (action === "approve" && (text.trim() || comments.length) && !isConfirmed(button, "Approve, and discard my note?")) return;
   const body = { text, comments, head: actions.dataset.head || null };
   const answer = await (await request(`/api/prds/${nameOf(button)}/${action}`, body)).json();
   say(answer.message, "done", answer.message.includes("\n") ? 20 : 5);
@@ -119,7 +119,7 @@ async function decide(button) {
 
 function showErrors(promise) {
   return promise.catch((error) => {
-    say(error instanceof TypeError ? "ralphd web does not answer. This page may be out of date." : error.message, "failed", 10);
+    say(error instanceof TypeError ? "ralphd web is not responding. This page may be out of date." : error.message, "failed", 10);
   });
 }
 

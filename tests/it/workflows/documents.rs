@@ -97,7 +97,7 @@ fn no_draft_comes_of_an_agent_that_never_writes_a_valid_one() {
     p.write("empty.md", " \n");
     p.write("binary.md", b"\xff\x00\x01");
     p.run(&["convert", "empty.md"]).exits(2).says(&["empty"]);
-    p.run(&["convert", "binary.md"]).exits(2).says(&["not text"]);
+    p.run(&["convert", "binary.md"]).exits(2).says(&["not a text file"]);
     p.agent(&format!("mark; {PROMISE}"));
     p.run(&["convert", "README.md"]).exits(1).says(&["nothing was written", "failed"]);
     assert!(!p.queue_names().iter().any(|name| name.contains("~draft")));

@@ -22,7 +22,7 @@ fn named_documents_are_carried_and_land_over_the_users_copies() {
         for other in ["code.py", ".env.md", "unnamed.md"] {
             p.write(other, "private\n");
         }
-        p.run(&LOOP).exits(0).says(&["will not see", "code.py", "carried"]);
+        p.run(&LOOP).exits(0).says(&["will not see", "code.py", "copies only specs and plans"]);
         assert_eq!(p.files("main"), ["README.md", "docs/plan.md", "docs/spec.md", "seen"]);
         assert_eq!([p.read("seen"), p.read("docs/plan.md")], ["mine\nspec\n", "mine\nticked\n"]);
         assert_eq!(p.git(&["status", "--porcelain", "docs"]), "");
@@ -42,7 +42,7 @@ fn an_edit_made_meanwhile_is_never_overwritten() {
         let state = || p.sh("git status --porcelain; git diff; git diff --cached; cat docs/*");
         let before = state();
         p.raise("go");
-        command.wait().exits(1).says(&["in the way", "docs/plan.md"]);
+        command.wait().exits(1).says(&["would be overwritten", "docs/plan.md"]);
         assert_eq!(state(), before);
         p.assert_landed(&[]);
     }
@@ -115,7 +115,7 @@ fn a_container_sees_what_is_carried_and_the_user_is_told_of_the_rest() {
     let report = json!({ "reflectionSummary": "Fine", "nextIterationPlan": "None" });
     p.agent(&format!("cat p*.md > seen; echo '{report}' > \"$RALPH_REPORT\"; commit; {PROMISE}"));
     let run = p.run(&["loop", "plan.md private.md ../outside.md"]).exits(0);
-    assert_mentions(&run.stderr, &["uncommitted in private.md", "outside.md is outside"]);
+    assert_mentions(&run.stderr, &["uncommitted changes in private.md", "outside.md is outside"]);
     assert_eq!(p.read("seen"), "plan.md\n");
     assert!(!mentions(&p.log(), "protected"));
 }

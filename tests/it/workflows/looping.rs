@@ -26,6 +26,12 @@ fn a_loop_goes_on_until_a_promise_that_the_checks_confirm() {
 }
 
 #[test]
+fn a_loop_with_detach_says_how_to_run_in_the_background() {
+    let p = Project::new();
+    p.run(&["loop", "--detach", "Fix the build"]).exits(2).says(&["start the daemon with `ralphd --detach`"]);
+}
+
+#[test]
 fn a_sentinel_finishes_nothing_in_an_ordinary_prd() {
     let p = Project::new();
     p.agent(&format!("work; edit_prd '.ralphd = {{workflow: \"loop\"}}'; {PROMISE}"));
@@ -40,10 +46,10 @@ fn a_loop_that_runs_out_keeps_its_branch_and_the_same_command_goes_on() {
     p.prd("other", 1);
     p.agent(&format!("work; {PROMISE}; [ $CALL != 3 ] || echo '<promise>ALL SET</promise>'"));
     let args = ["loop", "task", "--max-iterations", "2", "--promise", "ALL SET"];
-    p.run(&args).exits(1).says(&["out of iterations (2)"]);
+    p.run(&args).exits(1).says(&["reached the iteration limit (2)"]);
     p.assert_state(&job(&p), "failed");
     p.assert_landed(&[]);
-    p.run(&args).exits(0).says(&["going on"]);
+    p.run(&args).exits(0).says(&["Continuing"]);
     assert_eq!(p.read(format!("{}-loop.txt", job(&p))).lines().count(), 3);
     p.assert_state("other", "ready");
 }
@@ -105,9 +111,9 @@ fn flags_hold_in_a_daemon_or_are_refused() {
 
     let follower = p.start_with(&["loop", "task", "--model", "mine", "--max-iterations", "7", "--no-docker"]);
     p.await_flag("busy");
-    p.run(&["loop", "task"]).exits(2).says(&["running already"]);
+    p.run(&["loop", "task"]).exits(2).says(&["already running"]);
     follower.interrupt();
-    follower.wait().exits(130).says(&["goes on in the daemon"]);
+    follower.wait().exits(130).says(&["continues in the daemon"]);
     p.raise("go");
     p.await_state(&job(&p), "archived");
     assert_eq!(p.records("models"), ["mine"]);
@@ -135,9 +141,9 @@ fn a_loop_may_fix_a_target_that_holds_the_queue() {
     p.commit_file("broken", "");
     p.check("fast", "test ! -e broken");
     p.prd("a", 1);
-    p.once().exits(1).says(&["red itself"]);
+    p.once().exits(1).says(&["the checks already fail on"]);
     p.agent(&format!("rm broken; {PROMISE}"));
-    p.run(&["loop", "Mend the build"]).exits(0);
+    p.run(&["loop", "Fix the build"]).exits(0);
 }
 
 #[test]

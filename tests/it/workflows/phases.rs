@@ -53,7 +53,7 @@ fn a_red_or_unfinished_item_is_neither_tagged_nor_landed() {
     p.commit_file(PLAN, "- [ ] cart\n");
     p.check("fast", "test ! -e broken");
     p.agent("work; [ $CALL = 1 ] || { echo > broken; echo RALPH_ITERATION_COMPLETE; }");
-    p.run(&["build", "2", "--tag"]).exits(1).says(&["out of iterations (2)"]);
+    p.run(&["build", "2", "--tag"]).exits(1).says(&["reached the iteration limit (2)"]);
     assert_eq!(p.git(&["tag"]), "");
     p.assert_landed(&[]);
 }

@@ -24,7 +24,7 @@ fn each_story_gets_its_passes_on_its_own_diff_and_with_the_reviewers_model() {
 fn a_reviewers_fix_is_checked_like_any_other_commit() {
     let p = project(1, "if [ $CALL = 2 ]; then echo > broken; else echo > polish; fi; commit");
     p.prd("a", 1);
-    p.once().exits(0).says(&["added a fix", "taken back"]);
+    p.once().exits(0).says(&["added a fix", "stay open"]);
     assert_eq!(p.worked("a"), ["S1", "review", "S1", "review"]);
     assert!(p.exists("polish") && !p.exists("broken"));
 }
@@ -45,7 +45,7 @@ fn nothing_lands_past_a_reviewer_that_fails_blocks_or_is_killed() {
     let daemon = p.start();
     p.await_flag("busy");
     daemon.kill();
-    p.once().exits(0).says(&["skips"]);
+    p.once().exits(0).says(&["nothing to review"]);
     assert_eq!(p.worked("a")[1..], ["review"; 6]);
 }
 
@@ -96,6 +96,6 @@ fn a_review_uses_up_neither_the_owners_note_nor_what_went_wrong() {
     p.once().exits(0);
     assert_eq!(stages(&p), ["loop", "review", "review", "loop", "review"]);
     let prompt = p.prompt(&job(&p), 4);
-    assert_mentions(&prompt, &["Use the sandbox key", "leave them alone: README.md"]);
+    assert_mentions(&prompt, &["Use the sandbox key", "do not change them: README.md"]);
     assert!(!prompt.contains("run failed"), "{prompt}");
 }

@@ -46,7 +46,7 @@ fn a_reflection_is_required_when_it_is_due_and_status_counts_down() {
 
     assert_eq!(p.worked("a"), ["S1", "S2", "S2", "S3"]);
     assert_eq!([1, 2, 3, 4].map(|call| p.prompt("a", call).contains("Mind the schema")), [false, true, true, false]);
-    assert_mentions(&p.prompt("a", 3), &["lacks nextIterationPlan"]);
+    assert_mentions(&p.prompt("a", 3), &["does not have nextIterationPlan"]);
     assert_mentions(&p.prompt("a", 4), &["Do the index"]);
     assert_mentions(&p.notes("a"), &["Going well"]);
     assert!(!p.files("main").iter().any(|path| path.contains("report")));

@@ -54,7 +54,7 @@ impl PythonProject<'_> {
                     requirements.add_package(&format!("{}=={version}", hook.package));
                     checks.push(Sourced::new(command, pre_commit::FILE));
                 }
-                None => suggest(&command, &format!("{} runs this, but in a way of its own", pre_commit::FILE)),
+                None => suggest(&command, &format!("{} runs this, but in a custom way", pre_commit::FILE)),
             }
         }
         for (call, only_report) in LINTERS {

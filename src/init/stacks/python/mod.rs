@@ -37,7 +37,7 @@ pub fn has_tests(folder: Folder<'_>) -> bool {
 pub fn detect(folder: Folder<'_>, sources: &Sources, recipe: &mut Recipe) {
     let pyproject = folder.text("pyproject.toml").parse::<Table>().unwrap_or_else(|error| {
         let file = folder.join("pyproject.toml");
-        recipe.warnings.push(format!("{file} cannot be read ({}), so it was left aside", error.message()));
+        recipe.warnings.push(format!("{file} cannot be read ({}), so it was ignored", error.message()));
         Table::new()
     });
     let has_tool = |name: &str| lookup(&pyproject, &["tool", name]).is_some();

@@ -67,7 +67,7 @@ pub fn configured() -> Result<Option<ConfiguredEndpoint>, Unavailable> {
     match parse(&address, tls) {
         Ok(endpoint) => Ok(Some(ConfiguredEndpoint { endpoint, source })),
         Err(problem) => {
-            Err(Unavailable(Problem { cause: format!("{source} names {address}, {}", problem.cause), ..problem }))
+            Err(Unavailable(Problem { cause: format!("{source} points to {address}, {}", problem.cause), ..problem }))
         }
     }
 }
@@ -120,8 +120,8 @@ fn parse(address: &str, tls: bool) -> Result<Endpoint, Problem> {
                 Err(remote())
             } else if tls || scheme == "https" {
                 Err(Problem::new(
-                    "over TLS, which ralphd does not speak to an engine",
-                    "name the engine's unix:// socket",
+                    "over TLS, which ralphd does not support for an engine",
+                    "use the engine's unix:// socket",
                 ))
             } else {
                 Ok(Endpoint::Loopback(format!("{host}:{port}")))

@@ -175,8 +175,8 @@ impl Engine {
     pub(super) fn start_error(&self, error: &Error) -> Unavailable {
         let mut refusal = self.request_error("start a container", error);
         if self.is_snap() && ["not permitted", "permission denied"].iter().any(|sign| refusal.0.cause.contains(sign)) {
-            let hint = "this is the Docker snap, which refuses ralphd's restrictions on containers, so install Docker \
-                        from its own packages";
+            let hint = "this is the Docker snap, which does not allow ralphd's container restrictions, so install \
+                        Docker from its official packages";
             refusal.0.hint = Some(hint.into());
         }
         refusal
