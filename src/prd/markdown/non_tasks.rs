@@ -12,7 +12,7 @@ use crate::text::pattern;
 /// Words that name a section without tasks.
 const KEYWORDS: &str = "legend template example examples format key notation syntax conventions symbols markers sample";
 /// Words that may stand beside a keyword, as in "Template for a new task".
-const FILLERS: &str = "a an the of for new task tasks story stories user item entry status checkbox checklist progress \
+const FILLERS: &str = "a an the of for new task tasks todo todos story stories user item entry status checkbox checklist progress \
     priority good bad copy this me use and adding";
 /// Whole names of sections without tasks.
 const PHRASES: &str =

@@ -20,7 +20,8 @@ pub struct Numbering<'a> {
 static NUMBERING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?x) ^ (?: \[ [A-Z]+ \] )?? [^0-9\pL]*? (?:
-            (?<bare> [0-9]{1,3} (?:\.[0-9]+)+ [a-z]? ) \.? (?-u:\b)
+            [0-9]{1,2} \.\ + (?<chapter> Phase|Stage|Milestone ) \ (?<nth> [0-9]+ (?:\.[0-9]+)* )
+          | (?<bare> [0-9]{1,3} (?:\.[0-9]+)+ [a-z]? ) \.? (?-u:\b)
           | (?<whole> [0-9]{1,3} ) \\? [.):、\x{FE0F}]
           | \# (?<hash> [0-9]+ )
           | 第? \ ? (?<before> [0-9一二三四五六七八九十]+ ) \ ? (?<after> 阶段|階段|步|周|단계|\.\ ?(?:Phase|Schritt) )
@@ -36,8 +37,8 @@ impl<'a> Numbering<'a> {
         let found = NUMBERING.captures(text)?;
         let first = |names: &[&str]| names.iter().find_map(|name| found.name(name)).map(|part| part.as_str());
         Some(Self {
-            word: fold(first(&["word", "second", "after"]).unwrap_or_default()),
-            number: first(&["bare", "whole", "hash", "before", "number", "letter"])?,
+            word: fold(first(&["chapter", "word", "second", "after"]).unwrap_or_default()),
+            number: first(&["nth", "bare", "whole", "hash", "before", "number", "letter"])?,
             title: &text[found[0].len()..],
         })
     }

@@ -37,8 +37,8 @@ const NAMES: [(Topic, &str); 8] = [
     (Topic::NextSteps, "nextsteps next nextactions immediatenextsteps followups próximospasos próximospassos 下一步*"),
     (
         Topic::Tasks,
-        "*tasks tasklist* taskbreakdown* todo* *backlog bugs remaining* inprogress *priority *priorities priorityitems* \
-         workitems workplan actionitems actionplan stories steps *phases *milestones plan roadmap changes proposedchanges \
+        "*tasks tasklist* taskbreakdown* todo* *backlog bugs remaining* stillopen inprogress *priority *priorities priorityitems* \
+         work workitems workplan actionitems actionplan stories steps *phases *milestones plan roadmap changes proposedchanges \
          changesrequired implementation *implementationplan *implementationsteps *implementationorder implementationqueue \
          implementationchecklist implementationsequence *roadmap executionplan executionorder buildorder *breakdown \
          migrationpath migrationplan migrationsteps tareas tarefas tâches aufgaben pasos fases étapes задачи план \

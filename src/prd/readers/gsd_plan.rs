@@ -21,7 +21,8 @@ static TASK: LazyLock<Regex> =
 static ATTRIBUTE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([\w-]+)="([^"]*)""#));
 
 pub fn read(file: &Markdown) -> Reading {
-    let has_sign = file.lines.iter().any(|line| line.is_prose() && matches!(line.text, "<tasks>" | "<objective>"));
+    let has_sign =
+        file.lines.iter().any(|line| line.is_prose() && matches!(line.text, "<tasks>" | "<objective>" | "<action>"));
     (has_sign && TASK.is_match(file.text)).then(|| read_plan(file))
 }
 

@@ -57,7 +57,12 @@ fn phases<'a>(file: &Markdown<'a>) -> Vec<Phase<'a>> {
         let is_summary = line.is_box_item();
         // Each milestone may count its phases from 1 again.
         let has_room = |phase: &Phase| if is_summary { phase.summary.is_none() } else { phase.details.is_none() };
-        let position = phases.iter().rposition(|phase| phase.number == number).filter(|at| has_room(&phases[*at]));
+        let earlier = phases.iter().rposition(|phase| phase.number == number);
+        let position = earlier.filter(|at| has_room(&phases[*at]));
+        // A later heading like "Phase 1 plan files" only speaks of that phase.
+        if earlier.is_some() && position.is_none() && !line.text.contains([':', '：', '–', '—']) {
+            continue;
+        }
         let position = position.unwrap_or_else(|| {
             phases.push(Phase { number, ..Phase::default() });
             phases.len() - 1

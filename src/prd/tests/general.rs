@@ -135,6 +135,32 @@ fn a_title_that_only_sounds_like_future_work_is_not_dropped_in_silence() {
 }
 
 #[test]
+fn what_stands_around_the_list_of_tasks_is_not_part_of_it() {
+    let own = "«| **[COMPLETE]**»";
+    assert_shape("md", "# TODOs\n## TODO item template\n### [ ] Title\n## Open\n### [« |x»] a\n### [x] b\n", "a, +b");
+    assert_guess("## Work\n- [« |x»] a\n## Done when\nIt runs.\n## Ask the user\n- [ ] c\n", "a", "line 6");
+    let steps = format!("## Implementation plan\n### Step 1: a{own}\n### Step 2: b{own}\n");
+    assert_guess(&format!("## Design\n### Phase 1: x\n### Phase 2: y\n{steps}"), "a, b", "lines 2 to 3");
+    assert_guess(
+        &format!("## Wave 1: a{own}\n## Wave 2: b{own}\n## Search\nOne\nTwo\n"),
+        "Wave 1: a, Wave 2: b",
+        "line 3",
+    );
+}
+
+#[test]
+fn numbered_sections_are_stories_if_each_has_steps_and_chapters_are_not() {
+    let section = |number, title| format!("## {number}. {title}«| **[COMPLETE]**»\n### Steps\n1. x\n2. y\n");
+    assert_shape("md", &format!("# Plan\n{}{}", section(1, "a"), section(2, "b")), "a, b");
+    assert_sure("# X\n### TSK-M1-001 a«| **[COMPLETE]**»\n### TSK-M1-002 b«| **[COMPLETE]**»\n", "a, b");
+    let phases = "# X\n## 1. Goals\n## 2. Phase 0: a«| **[COMPLETE]**»\n## 3. Phase 1: b«| **[COMPLETE]**»\n";
+    assert_shape("md", phases, "Phase 0: a, Phase 1: b");
+    let chapters =
+        "# Maps\n## 1. Goals\nText\n## 2. Model\n### 2.1 Trip\nText\nText\nText\n### 2.2 Day\nText\nText\nText\n";
+    assert_eq!(read("md", chapters).reader, PROSE);
+}
+
+#[test]
 fn doing_what_the_warning_says_settles_the_reading() {
     assert_sure("## Task 1: a\n- [x] c\n## Tasks\n- [« |x»] d\n", "+a, d");
     assert_sure("## Task 1: a\n- [x] c\n## Notes\n- [ ] d\n", "+a");

@@ -75,6 +75,30 @@ fn a_gsd_plan_has_its_task_elements_as_stories() {
 }
 
 #[test]
+fn a_gsd_plan_needs_no_wrapper_around_its_tasks() {
+    assert_eq!(read("md", "<task id=\"1\">\n<action>\n- [ ] x\n</action>\n</task>\n").reader, "GSD plan");
+}
+
+#[test]
+fn a_remark_on_a_phase_of_a_gsd_roadmap_is_no_phase() {
+    let prd = read("md", "# Roadmap\n## Phase Details\n### Phase 1: a\n## Next steps\n### Phase 1 plan files\n");
+    assert_eq!((prd.reader, prd.stories.len()), ("GSD roadmap", 1));
+}
+
+#[test]
+fn groups_of_stories_may_nest() {
+    let milestone = |title| {
+        format!(r#"{{"status": "open", "epics": [{{"stories": [{{"title": "{title}", "passes": «false|true»}}]}}]}}"#)
+    };
+    assert_read_by(
+        "general",
+        "json",
+        &format!(r#"{{"milestones": [{}, {}]}}"#, milestone("a"), milestone("b")),
+        "a, b",
+    );
+}
+
+#[test]
 fn a_gsd_roadmap_has_each_phase_once_and_marks_it_everywhere() {
     let roadmap = "# Roadmap: Birds\n- [x] **Phase 1: a**\n- [« |x»] **Phase 2: b**\n- [« |x»] **Phase 3: c**\n\
                    ## Phase Details\n### Phase 1: a\n- [x] 01-01\n### Phase 2: b\n**Depends on**: Phase 3\n- [« |x»] 02-01\n\

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::plan::{Blocks, Plan, Series, is_inside};
-use crate::prd::markdown::{Markdown, Topic};
+use crate::prd::markdown::{Markdown, MarkdownLine, Topic};
 use crate::prd::words::fold;
 
 /// The outermost boxes, without criteria, questions, manual steps and future work.
@@ -47,7 +47,22 @@ pub fn stories(plan: &Plan) -> Blocks {
     } else if is_document {
         stories.retain(|item| topic(item) != Some(Topic::Supporting));
     }
-    without_log(plan, stories)
+    without_log(plan, without_closing_checks(plan, stories))
+}
+
+/// Leaves out the boxes under unknown headings that come after both the list of tasks and its criteria.
+fn without_closing_checks(plan: &Plan, mut boxes: Blocks) -> Blocks {
+    let Some(last_task) = boxes.iter().rfind(|item| plan.first_line(item).topic == Some(Topic::Tasks)) else {
+        return boxes;
+    };
+    let lines = &plan.file.lines;
+    let level = plan.heading_of(plan.first_line(last_task)).and_then(MarkdownLine::level);
+    let opens_criteria = |index: &usize| {
+        level.is_some() && lines[*index].level() == level && lines[*index].topic == Some(Topic::Criteria)
+    };
+    let end = (last_task.end..lines.len()).find(opens_criteria).unwrap_or(lines.len());
+    boxes.retain(|item| item.start < end || plan.first_line(item).topic.is_some() || plan.is_in_phase(item));
+    boxes
 }
 
 /// Leaves out a list "Completed" that repeats the boxes above it.

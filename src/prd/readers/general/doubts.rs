@@ -47,6 +47,7 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, is_all_done: bool) -> 
             (Doubt::MaybeNoWork, repeats(plan, stories)),
             (Doubt::MaybeGroup, lone_lists(plan, stories)),
             (Doubt::MaybeGroup, marked_only_inside(plan, stories)),
+            (Doubt::SetAside, larger_siblings(plan, stories)),
         ]),
         Basis::Boxes => doubts.extend([
             (Doubt::SetAside, among_stories(plan, stories)),
@@ -125,12 +126,9 @@ fn among_stories(plan: &Plan, stories: &Blocks) -> Blocks {
 /// The stories that may be advice or checks. A box under an unknown heading is sure only if it has the signs of work
 /// that other boxes have: a phase around it, a number, or a heading like "Tasks".
 fn unsure_boxes(plan: &Plan, stories: &Blocks) -> Blocks {
-    let is_in_phase = |item: &Range<usize>| {
-        plan.series.iter().any(|series| series.is_work && is_inside(&series.sections, item.start))
-    };
     let has_sign = |item: &Range<usize>| {
         let line = plan.first_line(item);
-        is_in_phase(item) || line.number().is_some() || line.topic == Some(Topic::Tasks)
+        plan.is_in_phase(item) || line.number().is_some() || line.topic == Some(Topic::Tasks)
     };
     let needs_sign = plan.is_document() || stories.iter().any(has_sign);
     let is_unsure = |item: &&Range<usize>| match plan.first_line(item).topic {
@@ -216,4 +214,13 @@ fn marked_only_inside(plan: &Plan, stories: &Blocks) -> Blocks {
     let has_status =
         |index: usize| plan.file.lines[index].level().is_some() && plan.file.has_status(plan.file.block(index));
     stories.iter().filter(|story| !has_status(story.start) && (*story).clone().any(has_status)).cloned().collect()
+}
+
+/// The unnumbered sections that follow the stories on their level, if they are a larger part of the file.
+fn larger_siblings(plan: &Plan, stories: &Blocks) -> Blocks {
+    let Some(first) = stories.first().map(|story| plan.first_line(story)) else { return Vec::new() };
+    let mut siblings =
+        plan.file.blocks(|line| line.level() == first.level() && line.start > first.start && line.topic.is_none());
+    siblings.retain(|section| !is_inside(stories, section.start));
+    if plan.share_of(&siblings) > plan.share_of(stories) { siblings } else { Vec::new() }
 }

@@ -9,13 +9,16 @@ use crate::prd::words;
 pub fn stories(plan: &Plan) -> Blocks {
     let is_plan = plan.is_titled("plan tasks todo");
     // A document that says what to build has lists that look like tasks, but is one piece of work.
+    let is_chapter = |line: &MarkdownLine| line.level().is_some() && line.numbering.is_some() && line.is_never_work();
     let is_specification =
-        plan.file.title().is_some_and(|title| title.contains("PRD") || title.contains("Requirements"));
+        plan.file.title().is_some_and(|title| title.contains("PRD") || title.contains("Requirements"))
+            || (!is_plan && plan.file.lines.iter().any(is_chapter));
     let is_most_of_file = |sections: &Blocks| !is_specification && plan.share_of(sections) > 0.6;
     let has_marks = |sections: &Blocks| sections.iter().any(|section| plan.file.has_own_mark(section.start));
     let mut series = plan.series.iter().map(|series| &series.sections);
-    let ways: [&dyn Fn() -> Option<Blocks>; 6] = [
+    let ways: [&dyn Fn() -> Option<Blocks>; 7] = [
         &|| with_status(plan),
+        &|| series.clone().find(|sections| has_steps_in_each(plan, sections)).cloned(),
         &|| listed_headings(plan).filter(|_| !is_specification),
         &|| listed_items(plan, Topic::Tasks).filter(|_| !is_specification),
         &|| series.clone().find(|sections| (is_plan && sections.len() > 1) || is_most_of_file(sections)).cloned(),
@@ -33,6 +36,13 @@ fn with_status(plan: &Plan) -> Option<Blocks> {
         let with_status = sections.iter().filter(|section| plan.file.has_status((*section).clone())).count();
         with_status > 0 && with_status * 2 >= sections.len()
     })
+}
+
+/// Whether there are several sections, and each has its own list like "Steps".
+fn has_steps_in_each(plan: &Plan, sections: &Blocks) -> bool {
+    let opens_steps = |line: &MarkdownLine| line.names_topic && line.topic == Some(Topic::Tasks);
+    sections.len() > 1
+        && sections.iter().all(|section| plan.file.lines[section.start + 1..section.end].iter().any(opens_steps))
 }
 
 /// The innermost headings below a heading like "Remaining work".

@@ -21,6 +21,8 @@ pub struct Series {
     pub sections: Blocks,
     /// Whether they are numbered with a word like "phase" or "step".
     pub has_work_word: bool,
+    /// Whether they stand under a heading like "Tasks".
+    pub is_under_tasks: bool,
     /// Whether their word, the heading above them or a status shows that they are work.
     pub is_work: bool,
 }
@@ -33,6 +35,10 @@ impl<'a> Plan<'a> {
     /// The heading or the label that `line` stands under.
     pub fn heading_of(&self, line: &MarkdownLine) -> Option<&'a MarkdownLine<'a>> {
         Some(&self.file.lines[line.heading?])
+    }
+
+    pub fn is_in_phase(&self, block: &Range<usize>) -> bool {
+        self.series.iter().any(|series| series.is_work && is_inside(&series.sections, block.start))
     }
 
     /// Whether the file's title has one of these space-separated words.

@@ -41,6 +41,18 @@ pub fn all(file: &Markdown) -> Vec<Series> {
     }
     let mut all: Vec<Series> = found.into_iter().filter_map(|sections| judge(file, sections)).collect();
     all.sort_by_key(|series| (!series.is_work, series.sections.len() < 2, !series.has_work_word));
+    // Steps under "Implementation plan" outrank phases that stand elsewhere, as in a part on the design.
+    if let Some(first) = all.first().filter(|first| !first.is_under_tasks) {
+        let is_better = |series: &Series| {
+            series.is_under_tasks
+                && series.has_work_word
+                && series.sections.len() > 1
+                && !is_inside(&first.sections, series.sections[0].start)
+        };
+        if let Some(position) = all.iter().position(is_better) {
+            all[..=position].rotate_right(1);
+        }
+    }
     all
 }
 
@@ -77,6 +89,7 @@ fn judge(file: &Markdown, mut sections: Blocks) -> Option<Series> {
     (is_work || is_marked || (count > 1 && sections.len() == count)).then_some(Series {
         sections,
         has_work_word,
+        is_under_tasks,
         is_work,
     })
 }
