@@ -90,11 +90,16 @@ pub fn use_ring_for_tls() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
+/// The variables that name a file of certificate authorities.
+pub fn certificate_variables() -> impl Iterator<Item = &'static str> {
+    [GENERAL_CERTIFICATES].into_iter().chain(OTHER_CERTIFICATES)
+}
+
 /// The certificate files that this machine's variables name. A program whose own variable is not set gets the
 /// general file, because it does not have this machine's system store in a container.
 pub fn certificate_files() -> Vec<CertificateFile> {
     let mut variables_by_path: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for name in [GENERAL_CERTIFICATES].into_iter().chain(OTHER_CERTIFICATES) {
+    for name in certificate_variables() {
         if let Some(path) = variable(name).or_else(|| variable(GENERAL_CERTIFICATES)) {
             variables_by_path.entry(path).or_default().push(name);
         }

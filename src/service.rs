@@ -6,15 +6,46 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use minijinja::{Environment, context};
 
+use crate::agent::{self, Host};
 use crate::config::user_config_path;
 use crate::error::Problem;
-use crate::files;
 use crate::text::{self, shell_word};
+use crate::{files, network};
 
 /// With these variables, a service finds the same programs, engine and settings as the user's shell.
 /// None of them holds a credential.
-const INHERITED_VARIABLES: [&str; 6] =
-    ["PATH", "DOCKER_HOST", "DOCKER_CONTEXT", "KUBECONFIG", "XDG_CONFIG_HOME", "LANG"];
+const INHERITED_VARIABLES: [&str; 14] = [
+    "PATH",
+    "LANG",
+    "DOCKER_HOST",
+    "DOCKER_CONTEXT",
+    "DOCKER_CONFIG",
+    "KUBECONFIG",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_STATE_HOME",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "PI_CODING_AGENT_DIR",
+    "GH_CONFIG_DIR",
+    "GNUPGHOME",
+];
+
+/// A proxy's address may hold a password, and the path of ssh-agent's socket changes with each login. So these stay
+/// out of the service file, and the user is told.
+const UNCARRIED_VARIABLES: [&str; 11] = [
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "no_proxy",
+    "SSH_AUTH_SOCK",
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum ServiceManager {
@@ -60,15 +91,14 @@ impl Service {
         }
         argv.extend_from_slice(flags);
         // Each variable is a list of its name and its value.
-        let variables: Vec<_> = INHERITED_VARIABLES
-            .iter()
-            .filter_map(|name| Some(vec![(*name).to_owned(), std::env::var(name).ok()?]))
-            .collect();
+        let names = INHERITED_VARIABLES.into_iter().chain(network::certificate_variables());
+        let variables: Vec<_> =
+            names.filter_map(|name| Some(vec![name.to_owned(), std::env::var(name).ok()?])).collect();
         let has_control_character = |word: &&String| word.contains(char::is_control);
         if let Some(word) =
             argv.iter().chain(variables.iter().flatten()).chain([&credentials]).find(has_control_character)
         {
-            bail!("a service file cannot hold {word:?}, which has a control character");
+            bail!("{word:?} has a control character, so it cannot be written to a service file");
         }
         let template = match self.manager {
             ServiceManager::Systemd => include_str!("../config/service/systemd.service"),
@@ -78,6 +108,16 @@ impl Service {
         let errors = path_text(&self.home.join(format!("Library/Logs/{name}.log")))?;
         let values = context! { name, root, argv, variables, credentials, errors };
         Ok(template_engine().render_str(template, values)? + "\n")
+    }
+
+    /// The variables of this shell that ralphd uses, and that the service would not have.
+    pub fn missing_variables(&self) -> Result<Vec<String>> {
+        let in_file = read_variables(&self.credentials)?;
+        let is_set = |name: &&str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let mut names = agent::credential_names(&Host::current());
+        names.extend(UNCARRIED_VARIABLES.into_iter().filter(is_set).map(str::to_owned));
+        names.retain(|name| in_file.iter().all(|(known, _)| known != name));
+        Ok(names)
     }
 
     /// The shell commands that start the service, now and at each login.

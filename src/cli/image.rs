@@ -32,7 +32,7 @@ struct BuildArgs {
     /// Include Playwright's browsers and the Chrome DevTools MCP server
     #[arg(long)]
     browser: bool,
-    /// Run every step again
+    /// Run every step again, and use no cached one
     #[arg(long, alias = "force")]
     no_cache: bool,
     /// Give the image this name
@@ -44,6 +44,9 @@ struct BuildArgs {
     /// Start from this Debian or Ubuntu image
     #[arg(long, value_name = "IMAGE")]
     base: Option<String>,
+    /// Build for another kind of machine, such as linux/amd64 [default: the engine's own]
+    #[arg(long, value_name = "OS/ARCH", requires = "tag", value_parser = platform)]
+    platform: Option<String>,
     /// Set a build argument; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = build_argument)]
     build_arg: Vec<(String, String)>,
@@ -54,14 +57,22 @@ fn installable_agent() -> impl TypedValueParser<Value = Tool> {
     PossibleValuesParser::new(tools.map(|tool| tool.name())).try_map(|name| name.parse::<Tool>())
 }
 
+fn platform(text: &str) -> Result<String, &'static str> {
+    let is_valid = text.strip_prefix("linux/").is_some_and(|rest| {
+        rest.split('/').all(|part| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric()))
+    });
+    if is_valid { Ok(text.to_owned()) } else { Err("write it like linux/amd64 or linux/arm64") }
+}
+
 fn build_argument(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
 }
 
 pub async fn run(global: &Global, args: ImageArgs) -> Result<Exit> {
-    let Action::Build(BuildArgs { browser, no_cache, tag, agent, base, build_arg }) = args.action;
-    let request = BuildRequest { browser, no_cache, tag, agents: agent, base, build_args: build_arg, draft: None };
+    let Action::Build(BuildArgs { browser, no_cache, tag, agent, base, platform, build_arg }) = args.action;
+    let request =
+        BuildRequest { browser, no_cache, tag, agents: agent, base, platform, build_args: build_arg, draft: None };
 
     // The built-in image needs no repository.
     let dir = global.dir.as_deref().unwrap_or(Path::new("."));
@@ -73,7 +84,7 @@ pub async fn run(global: &Global, args: ImageArgs) -> Result<Exit> {
     let built = image::build(&engine, &config, &layout.ralph(), &request, &mut print_err).await?;
     let plan = image::plan(&engine, &config, &layout.ralph()).await?;
     let (ImagePlan::Use(used) | ImagePlan::Pull(used) | ImagePlan::Build(used)) = plan;
-    if used != built {
+    if used != built && request.platform.is_none() {
         let hint = if built == config::DEFAULT_IMAGE && used != config.container.image {
             format!("start .ralph/Dockerfile with `FROM {built}`")
         } else {

@@ -76,15 +76,22 @@ fn render(project: &Project, service: &Service, flags: &[String]) -> Result<Stri
 fn install(service: &Service, text: &str, force: bool) -> Result<()> {
     let file = service.file.display();
     if !force && files::if_exists(fs::read(&service.file))?.is_some_and(|old| old != text.as_bytes()) {
-        bail!(Problem::new(format!("{file} exists and differs"), "--print shows the new one, and --force replaces it"));
+        bail!(Problem::new(
+            format!("{file} exists already, with other content"),
+            "--print shows the new one, and --force replaces it"
+        ));
     }
+    let missing = service.missing_variables()?;
     files::write_durably(&service.file, text.as_bytes()).with_context(|| format!("cannot write {file}"))?;
     print_out(&format!("Wrote {file}"));
     print_out(&format!(
         "A service does not see your shell's variables. Put any that the agent needs, such as its key, in\n\
-         {} as NAME=value lines, readable by you alone.",
+         {} as NAME=value lines, and let only your user read that file.",
         service.credentials.display()
     ));
+    if !missing.is_empty() {
+        print_out(&format!("These are set in your shell, but not in that file: {}", missing.join(", ")));
+    }
     if let Some(folder) = service.protected_folder() {
         print_err(&format!(
             "warning: macOS does not let a service read {}, so this one will fail; move the repository out of that folder",
@@ -105,6 +112,6 @@ fn uninstall(service: &Service) -> Result<()> {
     for path in installed {
         fs::remove_file(path)?;
     }
-    print_out(&format!("Removed {file}\nIf it is running, end it with:\n  {}", service.stop_command()));
+    print_out(&format!("Removed {file}\nIf it is running, stop it with:\n  {}", service.stop_command()));
     Ok(())
 }

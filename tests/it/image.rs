@@ -134,3 +134,20 @@ fn the_flags_shape_the_built_in_image() {
     p.run(&["image", "build", "--agent", "command"]).exits(2);
     p.run(&["image", "build", "--build-arg", "NO_VALUE"]).exits(2).says(&["NAME=VALUE"]);
 }
+
+#[test]
+fn an_image_for_another_platform_gets_a_base_of_its_own() {
+    let p = Project::in_containers();
+    p.drop_file("Dockerfile", "FROM ralph-worker:latest\nARG TARGETARCH\n");
+    let engine = engine_without(&p, "far-worker");
+    engine.rule(|line| {
+        let is_build = line.contains("/build?");
+        (is_build || line.contains("/images/")).then(|| (200, json!({"stream": "Done\n", "Id": "sha256:0"})))
+    });
+    p.run(&["image", "build", "--platform", "linux/s390x"]).exits(2).says(&["--tag"]);
+    p.run(&["image", "build", "--platform", "s390x", "--tag", "far-worker"]).exits(2).says(&["linux/amd64"]);
+    p.run(&["image", "build", "--platform", "linux/s390x", "--tag", "far-worker"]).exits(0);
+    let builds = engine.requests("platform=linux%2Fs390x");
+    assert_mentions(&builds[0], &["t=ralph-worker%3Alinux-s390x"]);
+    assert_mentions(&builds[1], &["t=far-worker", "TARGETARCH%22%3A%22s390x"]);
+}

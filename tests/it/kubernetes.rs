@@ -153,6 +153,27 @@ fn an_evicted_pod_costs_no_attempt() {
 
 #[test]
 #[ignore = "needs scripts/test-kubernetes"]
+fn a_prd_whose_pods_keep_running_out_of_disk_fails() {
+    let p = one_iteration_project();
+    let daemon = start_until_waiting(&p);
+    let request = "jsonpath={.spec.containers[0].resources.requests.ephemeral-storage}";
+    assert_eq!(p.kubectl(&["get", "pod", &p.pod(), "-o", request]).trim(), "5Gi");
+    p.run(&["stop"]).exits(0);
+    daemon.wait();
+
+    p.config("[[kubernetes.pod_template.spec.containers]]\nname = 'work'\nresources.limits.ephemeral-storage = '20Mi'");
+    p.inline_agent("head -c 50000000 /dev/urandom >/tmp/large; sleep 600");
+    let daemon = p.start_with(&["--once"]);
+    // The kubelet measures the disk only about once a minute, so each eviction is awaited by itself.
+    for runs in 2..=3 {
+        wait_until("an eviction", || p.run_files("a", "prompt") >= runs);
+    }
+    daemon.wait().exits(1);
+    assert_mentions(&p.failure("a"), &["ran out of disk space", "ephemeral-storage"]);
+}
+
+#[test]
+#[ignore = "needs scripts/test-kubernetes"]
 fn checks_in_a_new_pod_get_setup_and_what_earlier_checks_built() {
     let p = one_iteration_project();
     p.inline_agent("hostname >first-pod; finish_story");
@@ -218,7 +239,7 @@ fn running_out_of_memory_is_named_and_keeps_the_work() {
     let _daemon = p.start();
     p.await_state("a", "failed");
     await_status(&p, &["out of memory", "container.memory"]);
-    p.run(&["doctor"]).says(&["ran out of memory", "`sh` is there"]);
+    p.run(&["doctor"]).says(&["ran out of memory", "`sh` is installed"]);
     assert!(p.show("ralph-a", "a-S1.txt").is_some());
 }
 
@@ -465,7 +486,7 @@ mod own_cluster {
     }
 }
 
-/// Prints what a PRD costs the supervisor, for docs/kubernetes.md.
+/// Prints what a PRD costs the supervisor, for docs/performance.md.
 #[test]
 #[ignore = "a measurement: scripts/test-kubernetes measure"]
 fn measure() {

@@ -116,6 +116,8 @@ fn a_webhook_hears_of_each_ending_without_secrets_or_markup() {
     assert_eq!(events, ["landed", "failed", "blocked", "drained"]);
     assert_eq!(notices[0]["slug"], "a<!channel>");
     assert_mentions(notices[0]["text"].as_str().unwrap(), &["a&lt;!channel&gt;", "Landed"]);
+    assert_mentions(notices[0]["content"].as_str().unwrap(), &["a\\<!channel>", "Landed"]);
+    assert_eq!(notices[0]["allowed_mentions"], json!({"parse": []}));
     assert_mentions(notices[1]["text"].as_str().unwrap(), &["[REDACTED]"]);
     assert!(!json!(notices).to_string().contains("very-secret"));
 }
@@ -192,6 +194,23 @@ fn a_service_file_quotes_its_words_and_holds_no_credential() {
     install(&["--force"]).exits(0);
     p.run(&["service", "uninstall", "--manager", "systemd"]).exits(0);
     assert!(!p.exists(file));
+}
+
+#[test]
+fn a_service_gets_the_shells_folders_and_the_user_is_told_what_it_does_not_get() {
+    let p = Project::new();
+    for name in ["DOCKER_CONFIG", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "SSL_CERT_FILE", "SSH_AUTH_SOCK"] {
+        p.env(name, "/elsewhere");
+    }
+    p.env("https_proxy", "http://me:password@proxy.invalid");
+    p.env("ANTHROPIC_API_KEY", "dummy-key-for-tests");
+    p.env("OPENAI_API_KEY", "dummy-key-for-tests");
+    p.write(p.home.join(".config/ralphd/env"), "OPENAI_API_KEY=dummy\n");
+    let run = p.run(&["service", "install", "--manager", "systemd"]).exits(0);
+    let stdout = run.says(&["not in that file: ANTHROPIC_API_KEY, https_proxy, SSH_AUTH_SOCK"]).stdout;
+    let unit = p.read(stdout.lines().next().unwrap().strip_prefix("Wrote ").unwrap());
+    assert_mentions(&unit, &["DOCKER_CONFIG=/elsewhere", "CLAUDE_CONFIG_DIR=", "CODEX_HOME=", "SSL_CERT_FILE="]);
+    assert!(!unit.contains("password") && !unit.contains("SSH_AUTH_SOCK"), "{unit}");
 }
 
 #[test]

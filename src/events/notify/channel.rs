@@ -113,7 +113,7 @@ fn webhook_url(webhook: &str) -> Result<Url> {
         Some(name) => std::env::var(name).map_err(|_| anyhow!("the variable {name} is not set"))?,
         None => webhook.to_owned(),
     };
-    Url::parse(url.trim()).context("it is no URL")
+    Url::parse(url.trim()).context("it is not a valid URL")
 }
 
 /// A header must be ASCII, so other text is encoded as in RFC 2047, which ntfy decodes.

@@ -11,6 +11,7 @@ use anyhow::anyhow;
 use channel::Channel;
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -23,11 +24,15 @@ use crate::text::{one_line, shorten};
 /// How many notifications may wait for one channel. Later ones are dropped.
 const MAX_QUEUED: usize = 256;
 
-/// As JSON, a notification is a Slack message with extra fields.
+/// As JSON, a notification is a message for both Slack and Discord, with extra fields.
 #[derive(Clone, Serialize)]
 struct Notification {
     /// The title and the message, with Slack's three special characters escaped.
     text: String,
+    /// The same for Discord.
+    content: String,
+    /// Keeps Discord from acting on an `@everyone` in the text.
+    allowed_mentions: Value,
     title: String,
     message: String,
     event: Occasion,
@@ -40,6 +45,12 @@ struct Notification {
 /// Slack and desktop notifications both read `<` as markup.
 fn escape_markup(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+/// Discord reads its messages as Markdown, and takes at most 2,000 characters.
+fn escape_markdown(text: &str) -> String {
+    let escaped = |c: char| ["\\*_~`|[<".contains(c).then_some('\\'), Some(c)];
+    text.chars().flat_map(escaped).flatten().take(2000).collect()
 }
 
 /// A notification, with the config that was in use when its event happened.
@@ -85,7 +96,7 @@ impl Notifier {
         let all_sent = async { while self.tasks.join_next().await.is_some() {} };
         let result = tokio::time::timeout(timeout, all_sent).await;
         if result.is_err() {
-            events.warn("a notification was still on its way, and is given up");
+            events.warn("a notification was not sent, because ralphd is exiting");
             self.tasks.shutdown().await;
         }
     }
@@ -145,6 +156,8 @@ impl Dispatcher {
         let title = format!("ralphd in {}", one_line(&self.root.file_name().unwrap_or_default().to_string_lossy()));
         let notification = Notification {
             text: escape_markup(&format!("{title}: {message}")),
+            content: escape_markdown(&format!("{title}: {message}")),
+            allowed_mentions: json!({ "parse": [] }),
             title,
             message,
             event: occasion,

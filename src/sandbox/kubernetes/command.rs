@@ -51,7 +51,7 @@ fn invalid_reason(command: &CommandSpec) -> Option<&'static str> {
         !name.starts_with(|c: char| c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };
     let has_bad_name = command.env.iter().any(|(name, _)| !is_shell_name(name));
-    has_bad_name.then_some("in a pod, a variable's name can only hold letters, digits and `_`")
+    has_bad_name.then_some("in a pod, a variable's name can only have letters, digits and `_`")
 }
 
 /// Returns the command's exit code. It is an error if the script failed before it started the command.
@@ -136,7 +136,7 @@ impl PodSandbox {
         payload.is_script_only = true;
         let output = container.run_short_script(payload, CLEAN_UP_TIMEOUT).await?;
         if output.code != 0 {
-            let message = format!("cannot end the processes in the pod {}: {}", container.pod, output.stderr);
+            let message = format!("cannot stop the processes in the pod {}: {}", container.pod, output.stderr);
             return Err(Unavailable::new(message).into());
         }
         self.state().command_may_be_running = false;

@@ -21,6 +21,7 @@ const REPO_LABEL: &str = "ralphd.repo";
 const NETWORK_LABEL: &str = "ralphd.network";
 
 const USER_ID: u32 = 1000;
+const DISK: &str = "ephemeral-storage";
 
 pub struct Manifest {
     pod: Pod,
@@ -97,6 +98,16 @@ fn default_pod(config: &Config, image: &str) -> Value {
     })
 }
 
+/// Without a request, some clusters limit a container's disk to 1 GiB. A limit of the user's serves as the request.
+fn request_disk(pod: &mut Value) {
+    let containers = pod["spec"]["containers"].as_array_mut().into_iter().flatten();
+    for resources in containers.filter(|it| it["name"] == WORK).filter_map(|it| it.get_mut("resources")) {
+        if ["requests", "limits"].iter().all(|kind| resources[kind][DISK].is_null()) {
+            merge(resources, &json!({ "requests": { DISK: "5Gi" } }));
+        }
+    }
+}
+
 /// Merges tables by key, and lists by the names of their items. A list of unnamed items is replaced.
 fn merge(into: &mut Value, from: &Value) {
     let are_named = |items: &[Value]| items.iter().all(|item| item["name"].is_string());
@@ -145,16 +156,20 @@ impl Manifest {
             written["metadata"]["labels"][NETWORK_LABEL] = "allowlist".into();
         }
         merge(&mut written, &json!(config.kubernetes.pod_template));
+        request_disk(&mut written);
         let own_metadata =
             json!({ "labels": { REPO_LABEL: repository }, "annotations": { REPO_LABEL: root.to_string_lossy() } });
         merge(&mut written, &json!({ "metadata": own_metadata }));
         let keys = "kubernetes.pod_template and kubernetes.tolerations";
-        let pod: Pod = serde_json::from_value(written.clone()).with_context(|| format!("{keys} make no valid pod"))?;
+        let pod: Pod =
+            serde_json::from_value(written.clone()).with_context(|| format!("{keys} do not make a valid pod"))?;
         if let Some(key) = unknown_key(&written, &serde_json::to_value(&pod)?) {
             bail!(Problem::new(format!("a pod has no field `{}`", &key[1..]), format!("correct it in {keys}")));
         }
         if let Some(key) = ["hostPID", "shareProcessNamespace"].into_iter().find(|key| written["spec"][key] == true) {
-            bail!("kubernetes.pod_template cannot set {key}: after each step, every process in sight is killed");
+            bail!(
+                "kubernetes.pod_template cannot set {key}: after each step, ralphd kills every process that the pod can see"
+            );
         }
         Ok(Self { pod, repository: repository.to_owned(), image })
     }
@@ -222,7 +237,7 @@ mod tests {
         assert_eq!(spec["containers"][0]["image"], "registry.example/worker:1");
         assert_eq!(
             spec["containers"][0]["resources"],
-            json!({ "limits": { "cpu": "500m", "memory": "1073741824" }, "requests": { "cpu": "100m", "memory": "1073741824" } })
+            json!({ "limits": { "cpu": "500m", "memory": "1073741824" }, "requests": { "cpu": "100m", DISK: "5Gi", "memory": "1073741824" } })
         );
         assert_eq!(spec["containers"][1]["name"], SIDECAR);
         assert_eq!(spec["imagePullSecrets"], json!([{ "name": "pull" }]));
@@ -232,13 +247,20 @@ mod tests {
     }
 
     #[test]
+    fn a_disk_limit_of_the_users_is_never_below_the_request() {
+        let limit = "spec.containers = [{ name = 'work', resources.limits.ephemeral-storage = '1Gi' }]";
+        let pod = pod(&format!("[kubernetes.pod_template]\n{limit}")).unwrap();
+        assert_eq!(pod["spec"]["containers"][0]["resources"]["requests"][DISK], Value::Null);
+    }
+
+    #[test]
     fn a_template_that_cannot_work_is_refused_by_name() {
         for (line, word) in [
             ("spec.priorityClass = 'low'", "spec.priorityClass"),
             ("spec.containers = [{ name = 'work', resource.x = 1 }]", "spec.containers.resource"),
             ("spec.hostPID = true", "hostPID"),
             ("spec.shareProcessNamespace = true", "shareProcessNamespace"),
-            ("spec.volumes = 3", "no valid pod"),
+            ("spec.volumes = 3", "not make a valid pod"),
         ] {
             let error = pod(&format!("[kubernetes.pod_template]\n{line}")).unwrap_err().to_string();
             assert!(error.contains(word), "{error}");

@@ -176,7 +176,7 @@ impl Reply {
     }
 
     pub fn oid(&self, name: &str) -> Result<Oid> {
-        self.text(name).and_then(|hex| hex.parse().ok()).context("the pod named no commit")
+        self.text(name).and_then(|hex| hex.parse().ok()).context("the pod did not report a commit")
     }
 
     /// Reads a list of paths, and drops any that would lead out of the worktree. A folder's path may end in `/`.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,7 +14,7 @@ use super::exec::PodContainer;
 use super::pod_state::{PodState, Restarts};
 use super::sidecar::sidecar_payload;
 use super::{KubernetesRuntime, SIDECAR, random_hex};
-use crate::error::Unavailable;
+use crate::error::{Problem, Unavailable};
 use crate::git::Oid;
 use crate::json_file::{read_json, write_json};
 use crate::layout::Layout;
@@ -30,6 +30,8 @@ const JOB_WAIT_TIMEOUT: Duration = Duration::from_secs(15);
 pub const START_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long a pod's status may take to show what happened to the pod.
 const STATUS_LAG: Duration = Duration::from_secs(6);
+/// After so many evictions for lack of disk space, the job itself is the likely cause.
+const MAX_DISK_EVICTIONS: usize = 2;
 pub const POLL_INTERVAL: Duration = Duration::from_millis(300);
 
 /// What is known about a slot's pod. It is stored in `pod.json`, and lasts across jobs and restarts.
@@ -89,7 +91,7 @@ impl PodRecord {
         Ok(())
     }
 
-    /// A record that cannot be read is empty here. The sweep at the daemon's start has seen to its pod.
+    /// A record that cannot be read is empty here. The sweep at the daemon's start has dealt with its pod.
     pub fn read(layout: &Layout, slot: usize) -> Self {
         read_json(&Self::path(layout, slot)).ok().flatten().unwrap_or_default()
     }
@@ -100,6 +102,8 @@ struct Inner {
     record: PodRecord,
     /// A message that says how the pod was lost. It stays until the job calls `take_loss`.
     loss: Option<String>,
+    /// The message of each eviction for lack of disk space during this job.
+    disk_evictions: Vec<String>,
     heartbeat: Option<AbortOnDropHandle<()>>,
 }
 
@@ -199,6 +203,10 @@ impl SlotPod {
         if let Err(error) = self.delete().await {
             return error;
         }
+        // The kubelet has several messages for this, and each has this word.
+        if how.contains("ephemeral") {
+            self.inner().disk_evictions.push(message.clone());
+        }
         self.inner().loss = has_run.then(|| message.clone());
         Unavailable::new(message).into()
     }
@@ -211,6 +219,10 @@ impl SlotPod {
     pub async fn ready(&self, container: &str) -> Result<(String, Restarts)> {
         if let Some(loss) = self.loss() {
             return Err(Unavailable::new(loss).into());
+        }
+        if let Some(last) = self.inner().disk_evictions.get(MAX_DISK_EVICTIONS - 1) {
+            let hint = "Raise `ephemeral-storage` for the container `work` in kubernetes.pod_template, and retry.";
+            bail!(Problem::new("its pods ran out of disk space again and again", hint).with_output(last.clone()));
         }
         let began = Instant::now();
         // A job tries again after an error. A command such as `ralphd shell` does not, so it waits longer.

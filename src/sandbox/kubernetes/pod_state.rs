@@ -106,9 +106,9 @@ fn how_it_ended(pod: &Pod) -> Option<String> {
         Some("was deleted".to_owned())
     } else if is_failed {
         let parts = status.into_iter().flat_map(|status| [status.reason.as_deref(), status.message.as_deref()]);
-        Some(format!("was ended by its node ({})", parts.flatten().collect::<Vec<_>>().join(": ").trim()))
+        Some(format!("was stopped by its node ({})", parts.flatten().collect::<Vec<_>>().join(": ").trim()))
     } else if [WORK, SIDECAR].into_iter().filter_map(exit_of).any(|exit| exit.exit_code == 0) {
-        Some("ended by itself, having heard nothing from ralphd".to_owned())
+        Some("exited, because it lost contact with ralphd".to_owned())
     } else if has_lost_its_node(pod) {
         Some("lost its node".to_owned())
     } else {

@@ -73,7 +73,7 @@ async fn probe_pod(container: PodContainer<'_>, program: Option<&str>, needs_nod
             format!("the agent's program `{missing}` is not in the image"),
             format!("{}, and push that image", how_to_install(&missing))
         )),
-        NO_PROGRAM => bail!("the image lacks `{missing}`, which ralphd needs in a pod"),
+        NO_PROGRAM => bail!("the image does not have `{missing}`, which ralphd needs in a pod"),
         _ => bail!(Problem::new(
             format!("a worker pod cannot commit: {}", output.stderr),
             "the image needs sh, tar and git"

@@ -23,7 +23,10 @@ pub fn manifest(config: &Config) -> Result<Value> {
     let mut volumes = Vec::new();
     for (name, service) in &config.services {
         if name.contains('_') || name.ends_with('-') {
-            bail!(Problem::new(format!("services.{name} is no host name in a pod"), "use `-` between its words"));
+            bail!(Problem::new(
+                format!("services.{name} is not a valid host name in a pod"),
+                "use `-` between its words"
+            ));
         }
         let mut container = container(name, service, config)?;
         let mut mounts = Vec::new();

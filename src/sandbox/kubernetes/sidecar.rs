@@ -107,7 +107,11 @@ impl PodSandbox {
         self.state().sidecar_may_be_busy = true;
         let run = sidecar.run_script(payload, CALL_TIMEOUT, |chunk| {
             size += chunk.len();
-            ensure!(size <= MAX_REPLY, "the pod has more than {} GiB to bring back", MAX_REPLY >> 30);
+            ensure!(
+                size <= MAX_REPLY,
+                "the pod has more than {} GiB of changes, which is too much to copy",
+                MAX_REPLY >> 30
+            );
             Ok(archive.write_all(chunk)?)
         });
         let result = run.await.and_then(|(code, stderr)| check_exit(&pod, code, &stderr, is_optional));
@@ -241,19 +245,21 @@ fn check_exit(pod: &str, code: i32, stderr: &str, is_optional: bool) -> Result<(
     match code {
         0 => Ok(()),
         1..=128 => {
-            let message = format!("cannot keep the worktree in the pod {pod}: {stderr}");
+            let message = format!("cannot update the worktree in the pod {pod}: {stderr}");
             Err(if is_optional { anyhow!(message) } else { from_tool_message(message) })
         }
-        _ => Err(Unavailable::new(format!("the clerk of the pod {pod} was killed ({code}) {stderr}")).into()),
+        _ => {
+            Err(Unavailable::new(format!("the container `clerk` of the pod {pod} was killed ({code}) {stderr}")).into())
+        }
     }
 }
 
 fn restart_error(pod: &str, restarts: Restarts) -> Unavailable {
     if restarts.out_of_memory {
-        let cause = format!("the clerk of the pod {pod} ran out of memory");
+        let cause = format!("the container `clerk` of the pod {pod} ran out of memory");
         Unavailable::with_hint(cause, "raise its limit in kubernetes.pod_template")
     } else {
-        Unavailable::new(format!("the clerk of the pod {pod} was restarted"))
+        Unavailable::new(format!("the container `clerk` of the pod {pod} was restarted"))
     }
 }
 

@@ -133,11 +133,14 @@ impl ProjectDockerfile {
 
     /// Whether the Dockerfile starts from the default image, by name or through a build argument's default.
     pub fn extends_default(&self) -> bool {
-        self.dockerfile.lines().any(|line| {
-            let mut words = line.split([' ', '\t', '=', '"', '\'']).filter(|word| !word.is_empty());
-            words.next().is_some_and(|first| first.eq_ignore_ascii_case("FROM") || first.eq_ignore_ascii_case("ARG"))
-                && words.any(super::is_default)
-        })
+        self.dockerfile.lines().any(|line| default_image_in(line).is_some())
+    }
+
+    /// Puts `image` in the place of the default image.
+    pub fn start_from(&mut self, image: &str) {
+        let replace =
+            |line: &str| default_image_in(line).map_or_else(|| line.to_owned(), |old| line.replacen(old, image, 1));
+        self.dockerfile = self.dockerfile.split_inclusive('\n').map(replace).collect();
     }
 
     pub fn context(&self) -> Result<BuildContext, Unavailable> {
@@ -148,6 +151,13 @@ impl ProjectDockerfile {
         };
         BuildContext::pack(&self.dockerfile, self.origin, add_files).map_err(|error| read_error(&self.folder, &error))
     }
+}
+
+/// The name of the default image as a `FROM` or `ARG` line writes it.
+fn default_image_in(line: &str) -> Option<&str> {
+    let mut words = line.trim().split([' ', '\t', '=', '"', '\'']).filter(|word| !word.is_empty());
+    words.next().filter(|first| first.eq_ignore_ascii_case("FROM") || first.eq_ignore_ascii_case("ARG"))?;
+    words.find(|word| super::is_default(word))
 }
 
 fn read_error(folder: &Path, error: &io::Error) -> Unavailable {

@@ -8,12 +8,15 @@ pub const CERTIFICATES_IN_CONTEXT: &str = ".ralphd-certificates";
 const CERTIFICATES_IN_IMAGE: &str = "/etc/ralphd/certificates";
 
 /// BuildKit's automatic arguments, as far as `dockerfile` uses them. An unused one would cause a warning.
-pub fn platform_arguments(engine: &Engine, dockerfile: &str) -> Vec<(String, String)> {
-    let architecture = engine.architecture();
-    let platform = format!("linux/{architecture}");
-    let values = [("PLATFORM", platform.as_str()), ("OS", "linux"), ("ARCH", architecture)];
-    let both_sides = |side: &str| values.map(|(name, value)| (format!("{side}{name}"), value.to_owned()));
-    ["BUILD", "TARGET"].into_iter().flat_map(both_sides).filter(|(name, _)| dockerfile.contains(name)).collect()
+pub fn platform_arguments(engine: &Engine, target: Option<&str>, dockerfile: &str) -> Vec<(String, String)> {
+    let native = format!("linux/{}", engine.architecture());
+    let arguments = |(side, platform): (&str, &str)| {
+        let architecture = platform.split('/').nth(1).unwrap_or_default();
+        let values = [("PLATFORM", platform), ("OS", "linux"), ("ARCH", architecture)];
+        values.map(|(name, value)| (format!("{side}{name}"), value.to_owned()))
+    };
+    let sides = [("BUILD", native.as_str()), ("TARGET", target.unwrap_or(&native))];
+    sides.into_iter().flat_map(arguments).filter(|(name, _)| dockerfile.contains(name)).collect()
 }
 
 /// `dockerfile`, with instructions after each `FROM` that make its `RUN` steps trust `files`. They are build

@@ -28,6 +28,8 @@ pub struct BuildRequest {
     /// The agents to install in addition to Claude Code and the configured agent.
     pub agents: Vec<Tool>,
     pub base: Option<String>,
+    /// For example `linux/amd64`. By default, it is the engine's own.
+    pub platform: Option<String>,
     pub build_args: Vec<(String, String)>,
     /// The text to build in place of `.ralph/Dockerfile`. Its image gets a tag of its own.
     pub draft: Option<String>,
@@ -122,10 +124,14 @@ pub async fn build(
         Some(text) => Some(ProjectDockerfile::draft(ralph_dir, text)),
         None => ProjectDockerfile::read(ralph_dir)?,
     };
-    let Some(project) = project.filter(|project| project.extends_default() || !request.changes_built_in()) else {
+    let Some(mut project) = project.filter(|project| project.extends_default() || !request.changes_built_in()) else {
         return builder.built_in(request.tag.as_deref().unwrap_or(DEFAULT_IMAGE)).await;
     };
-    if project.extends_default() && (request.changes_built_in() || !engine.has_image(DEFAULT_IMAGE).await?) {
+    if let Some(platform) = request.platform.as_ref().filter(|_| project.extends_default()) {
+        // The default image must stay one that this machine can run.
+        let base = DEFAULT_IMAGE.replace("latest", &platform.replace('/', "-"));
+        project.start_from(&builder.built_in(&base).await?);
+    } else if project.extends_default() && (request.changes_built_in() || !engine.has_image(DEFAULT_IMAGE).await?) {
         builder.built_in(DEFAULT_IMAGE).await?;
     }
     let source = source_digest(&project, LocalImage::find(engine, DEFAULT_IMAGE).await?.as_ref());
@@ -205,7 +211,11 @@ impl Builder<'_> {
     ) -> Result<String, Unavailable> {
         let has_host_network = self.config.container.network == "host";
         arguments.extend(network::reachable_proxies(has_host_network));
-        arguments.extend(machine::platform_arguments(self.engine, &context.instructions));
+        arguments.extend(machine::platform_arguments(
+            self.engine,
+            self.request.platform.as_deref(),
+            &context.instructions,
+        ));
         arguments.extend(self.request.build_args.iter().cloned());
         (self.progress)(&format!("Building the image {tag} from {}", context.origin));
         let options = bollard::query_parameters::BuildImageOptions {
@@ -213,6 +223,7 @@ impl Builder<'_> {
             t: Some(tag.to_owned()),
             nocache: self.request.no_cache,
             forcerm: true,
+            platform: self.request.platform.clone().unwrap_or_default(),
             buildargs: Some(arguments.into_iter().collect()),
             labels: Some([(SOURCE_LABEL.to_owned(), source.to_owned())].into()),
             // A build must be able to download whatever setup can.
