@@ -10,6 +10,7 @@ use super::{Exit, Global, Project, print_out, run};
 use crate::config::{Overrides, Tool};
 use crate::git::{self, Identity};
 use crate::layout::FOLDER;
+use crate::queue::{Queue, State};
 use crate::sandbox::runner::Engine;
 use crate::supervisor::Options;
 use crate::text;
@@ -26,13 +27,32 @@ type EmbeddedFiles = &'static [(&'static str, &'static str)];
 const PROJECT: EmbeddedFiles =
     embedded!("project": "README.md", "test.sh", "scripted-agent.sh", "lib/greet.sh", "tests/greet.sh");
 const QUEUE: EmbeddedFiles =
-    embedded!("queue": "config.toml", "prd-1-text.json", "prd-2-dates.json", "prd-3-banner.json");
+    embedded!("queue": "config.toml", "prd-1-prices.md", "prd-2-dates.md", "prd-3-leap-years.md", "prd-4-greeting.md");
 
-/// Try ralphd on a scratch repository, with a scripted agent and no key
+/// The PRD whose agent deletes a test. It is the only one that stays in the queue.
+const HELD: &str = "4-greeting";
+
+const EXPLANATION: &str = "
+What happened:
+  1. A check failed. The agent said that 3-leap-years was done, but ralphd ran the tests itself.
+     The next agent got their output and fixed the code.
+  2. Two branches failed only together. 1-prices and 2-dates each added a function named `format`.
+     ralphd tested the merged result before it landed, and had the second one fixed.
+  3. A test was deleted. The checks passed for 4-greeting, but only without that test.
+     The guard stopped the branch, and it waits for your decision.
+";
+
+const NEXT_STEPS: &str = "  ralphd show greeting                             # why the guard stopped it
+  ralphd diff greeting                             # the change
+  ralphd reject greeting --note 'Keep the test'    # send it back to the agent
+  ralphd --once                                    # the agent fixes it, and you are asked again
+  ralphd approve greeting && ralphd --once         # let it land";
+
+/// See ralphd at work on an example, with no API key or setup
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ralphd demo\n  ralphd demo --no-docker")]
 pub struct DemoArgs {
-    /// Use plain processes even if the worker image is there
+    /// Do not use containers, even if the worker image exists
     #[arg(long)]
     no_docker: bool,
 }
@@ -49,28 +69,31 @@ pub async fn run(args: DemoArgs) -> Result<Exit> {
     let runtime = if overrides.no_docker { "host" } else { "docker" };
     fs::write(&config, format!("runtime = \"{runtime}\"\n{}", fs::read_to_string(&config)?))?;
 
-    print_out(&format!("This demo works on three PRDs in a scratch repository, {}.", dir.display()));
+    print_out(&format!("This demo works on four PRDs in a temporary repository, {}.", dir.display()));
     print_out("The agent is scripted: no model is called. The queue, the checks and the merges are real.");
     match host_reason {
-        Some(reason) => print_out(&format!("It runs on the host, as plain processes, since {reason}.\n")),
+        Some(reason) => print_out(&format!("It runs on the host, without containers, because {reason}.\n")),
         None => print_out(&format!("It runs in Docker, on the image {image}.\n")),
     }
     let exit = run::serve(&project, Options { once: true, overrides, ..Options::default() }).await?;
-    if exit == Exit::Success {
-        let log = git::demo::short_log(&project.repo, "main")?;
-        print_out(
-            "\nThe agent marked DATE-1 as done too early. The checks caught that, and only the mended story landed.",
-        );
-        print_out(&format!("This is main now:\n{log}"));
-        print_out(&format!("Look around with: cd {} && ralphd report", text::shell_word(&dir.to_string_lossy())));
+    if exit != Exit::Failure || !has_ended_as_planned(&project)? {
+        return Ok(exit);
     }
-    Ok(exit)
+    print_out(EXPLANATION);
+    print_out(&format!("This is main now:\n{}", git::demo::short_log(&project.repo, "main")?));
+    print_out(&format!("Look and decide:\n  cd {}\n{NEXT_STEPS}", text::shell_word(&dir.to_string_lossy())));
+    Ok(Exit::Success)
+}
+
+fn has_ended_as_planned(project: &Project) -> Result<bool> {
+    let entries = Queue::new(&project.layout).scan()?;
+    Ok(matches!(&entries[..], [only] if only.slug() == HELD && only.state == State::Blocked))
 }
 
 async fn why_no_docker(image: &str) -> Option<String> {
-    let Ok(engine) = Engine::find().await else { return Some("no container engine answers".to_owned()) };
+    let Ok(engine) = Engine::find().await else { return Some("no container engine is running".to_owned()) };
     let has_image = engine.has_image(image).await.unwrap_or(false);
-    (!has_image).then(|| format!("the image {image} is not there (`ralphd image build` makes it)"))
+    (!has_image).then(|| format!("the image {image} does not exist yet (`ralphd image build` makes it)"))
 }
 
 fn create_repository(dir: &Path) -> Result<()> {

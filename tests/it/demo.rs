@@ -8,27 +8,35 @@ fn scratch_repository(p: &Project) -> Repo {
     p.repo_at(&format!("tmp/{name}"))
 }
 
-fn assert_drained(demo: &Repo) {
-    demo.assert_landed(&["1-text", "2-dates", "3-banner"]);
-    assert_mentions(&demo.sh("sh test.sh"), &["ok: leap_year 1900", "ok: banner 2028"]);
+/// The three things that the demo says it shows are in its log, and the held PRD has not landed.
+fn assert_shown(p: &Project, output: &str) -> Repo {
+    assert_mentions(output, &["FAILED: leap_year 1900", "FAILED: format", "tests/greet.sh:3", "Look and decide"]);
+    let demo = scratch_repository(p);
+    demo.assert_landed(&["1-prices", "2-dates", "3-leap-years"]);
+    assert_mentions(&demo.sh("sh test.sh"), &["ok: leap_year 1900", "ok: format_"]);
+    demo
 }
 
 #[test]
-fn the_demo_needs_no_repository_identity_key_or_image() {
+fn the_demo_needs_no_repository_identity_key_or_image_and_its_advice_works() {
     let p = Project::new();
     std::fs::remove_file(p.home.join(".gitconfig")).unwrap();
     p.env("RALPH_IMAGE", "ralphd-test-absent:latest");
     let run = p.spawn(p.ralphd(&["demo"]).current_dir(&p.home)).wait();
-    run.exits(0).says(&["scripted", "on the host", "FAILED: leap_year 1900", "taken back: DATE-1"]);
-    assert_drained(&scratch_repository(&p));
+    let output = run.exits(0).says(&["scripted", "on the host"]).stdout;
+    let demo = assert_shown(&p, &output);
+
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_ralphd"), p.root.join("bin/ralphd")).unwrap();
+    let advice = output.split("Look and decide:").nth(1).unwrap();
+    p.spawn(p.command("sh").args(["-c", advice])).wait().exits(0);
+    assert_mentions(&demo.sh("sh test.sh"), &["ok: greet\n", "ok: greet Ada King"]);
 }
 
 #[test]
 fn the_demo_uses_docker_when_the_image_is_there() {
     let p = Project::in_containers();
     p.env("RALPH_IMAGE", TEST_IMAGE);
-    p.run(&["demo"]).exits(0).says(&["in Docker", TEST_IMAGE, "taken back: DATE-1"]);
-    assert_drained(&scratch_repository(&p));
+    assert_shown(&p, &p.run(&["demo"]).exits(0).says(&["in Docker", TEST_IMAGE]).stdout);
 }
 
 #[test]

@@ -1,2 +1,2 @@
 # shellcheck shell=sh
-greet() { echo "Hello, $1!"; }
+greet() { echo "Hello, ${1:-stranger}!"; }

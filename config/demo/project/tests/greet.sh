@@ -1,2 +1,3 @@
 # shellcheck shell=sh
 expect "Hello, world!" greet world
+expect "Hello, stranger!" greet
