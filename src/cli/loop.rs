@@ -28,10 +28,6 @@ pub struct LoopArgs {
     /// The completion signal: the agent prints <promise>TEXT</promise> when it is done [default: DONE]
     #[arg(long, value_name = "TEXT", visible_alias = "completion-promise", value_parser = parse_promise)]
     promise: Option<String>,
-    // This exists only to give a useful error. Without it, clap suggests passing `--detach` as the task. It is an alias
-    // so that `ralphd --detach loop` is not told to move the flag here.
-    #[arg(long = "background", alias = "detach", hide = true)]
-    in_background: bool,
     #[command(flatten)]
     landing: LandingFlags,
     #[command(flatten)]
@@ -49,12 +45,6 @@ fn parse_promise(text: &str) -> Result<String, &'static str> {
 }
 
 pub async fn run(global: &Global, args: LoopArgs) -> Result<Exit> {
-    if args.in_background {
-        bail!(Problem::new(
-            "`ralphd loop` cannot run in the background",
-            "first start the daemon with `ralphd --detach`, then run `ralphd loop` without this flag",
-        ));
-    }
     let project = Project::open(global)?;
     let working_dir = global.dir.clone().unwrap_or_else(|| ".".into());
     let mut words = args.task;

@@ -17,6 +17,7 @@ mod doctor;
 mod foreground;
 mod guard;
 mod guidance;
+mod help;
 mod image;
 mod init;
 mod issues;
@@ -53,22 +54,25 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::error::ErrorKind;
-use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+pub use help::GROUPS;
 pub(crate) use project::Project;
 
 use crate::text;
 
 /// Runs coding agents on your repository overnight, and lands only what passed your checks.
 ///
-/// Without a command, ralphd serves the PRD files in .ralph/.
+/// A PRD (product requirements document) is a file with a list of tasks. Without a command, ralphd starts the daemon,
+/// which works on the PRD files in .ralph/. If you are new here, start with `ralphd demo`.
 #[derive(Parser)]
 #[command(name = "ralphd", version, max_term_width = 100)]
 #[command(override_usage = "ralphd [OPTIONS]\n       ralphd [-C <DIR>] <COMMAND>")]
 #[command(after_help = "Examples:
   ralphd --once
   ralphd --detach --workers 4 --notify
-  ralphd --no-docker --tool codex")]
+  ralphd --no-docker --tool codex
+
+.ralph/config.toml can change the defaults. `ralphd <COMMAND> --help` explains a command.")]
 pub struct Cli {
     #[command(flatten)]
     global: Global,
@@ -118,25 +122,25 @@ enum Command {
     Skills(skills::SkillsArgs),
     Issues(issues::IssuesArgs),
     Prompt(prompt::PromptArgs),
-    /// Check task files, or the config and the whole queue
+    /// Show how a task file is read, or check the config and the queue
     Validate(validate::ValidateArgs),
     /// Put a copy of a task file in the queue
     Add(add::AddArgs),
-    /// Make a draft ready
+    /// Make a draft PRD ready to run
     Publish(publish::PublishArgs),
-    /// Build the image that containers start from
+    /// Build the container image in which agents work
     Image(image::ImageArgs),
-    /// Repeat one task until the agent promises that it is done, and the checks agree
+    /// Repeat one task until the agent has finished and the checks pass
     Loop(r#loop::LoopArgs),
-    /// Have an agent write a PRD for an idea
+    /// Ask an agent to write a PRD for an idea
     Prd(prd::PrdArgs),
-    /// Have an agent turn a document into a draft with small, ordered stories
+    /// Ask an agent to split a document into small stories
     Convert(convert::ConvertArgs),
-    /// Talk an idea through with an agent, who writes specs/*.md
+    /// Discuss an idea with an agent, which then writes specs/*.md
     Design(design::DesignArgs),
-    /// Have agents make IMPLEMENTATION_PLAN.md cover the specs
+    /// Ask agents to write IMPLEMENTATION_PLAN.md from specs/*.md
     Plan(plan::PlanArgs),
-    /// Have agents build that plan, one item in each iteration
+    /// Ask agents to build IMPLEMENTATION_PLAN.md, one item at a time
     Build(build::BuildArgs),
     /// Show, set or clear the advice that every agent gets
     Guidance(guidance::GuidanceArgs),
@@ -225,33 +229,13 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
     }
 }
 
-/// Parses a command line. A daemon flag in front of a command would have no effect, so it is an error.
 pub fn parse(words: impl IntoIterator<Item = std::ffi::OsString>) -> Result<Cli, clap::Error> {
-    let mut definition = Cli::command();
-    let matches = definition.try_get_matches_from_mut(words)?;
-    match misplaced_flag_message(&definition, &matches) {
-        Some(message) => Err(definition.error(ErrorKind::ArgumentConflict, message)),
+    let mut root = help::with_groups(Cli::command());
+    let matches = root.try_get_matches_from_mut(words).map_err(|error| help::with_better_hint(&mut root, error))?;
+    match help::misplaced_flag_message(&root, &matches) {
+        Some(message) => Err(root.error(ErrorKind::ArgumentConflict, message)),
         None => Cli::from_arg_matches(&matches),
     }
-}
-
-fn misplaced_flag_message(definition: &clap::Command, matches: &ArgMatches) -> Option<String> {
-    let command = definition.find_subcommand(matches.subcommand_name()?)?;
-    let is_given = |flag: &Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
-    let flag = definition.get_arguments().find(|flag| is_daemon_flag(flag) && is_given(flag))?.get_long()?;
-    let name = command.get_name();
-    let command_has_flag = command.get_arguments().any(|own| own.get_long() == Some(flag));
-    Some(if command_has_flag {
-        format!("--{flag} must come after the command: ralphd {name} --{flag}")
-    } else {
-        format!("--{flag} is a flag of the daemon, and does nothing for `ralphd {name}`; leave it out")
-    })
-}
-
-/// This is false for `--help` and `--version`, because clap stores no value for them.
-fn is_daemon_flag(flag: &Arg) -> bool {
-    let action = flag.get_action();
-    !flag.is_global_set() && (action.takes_values() || matches!(action, ArgAction::SetTrue))
 }
 
 pub fn main() -> ExitCode {

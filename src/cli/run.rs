@@ -31,28 +31,28 @@ const NOTIFY_TIMEOUT_AFTER_SIGNAL: Duration = Duration::from_secs(1);
 /// The flags that stand in for settings.
 #[derive(Args, Clone, Default)]
 pub struct SettingFlags {
-    /// How many PRDs run at once
+    /// How many PRDs run at the same time [default: 2]
     #[arg(long, value_name = "N")]
     workers: Option<usize>,
-    /// The time between rescans of the queue
+    /// How often to look for changes that file events have missed [default: 5]
     #[arg(long, value_name = "SECONDS")]
     poll: Option<Span>,
-    /// The agent CLI
+    /// The agent CLI [default: claude]
     #[arg(long, visible_alias = "agent", value_name = "NAME", ignore_case = true)]
     tool: Option<Tool>,
-    /// The model for every story, whatever the story says
+    /// The model for every story, even one that names another [default: the agent's own]
     #[arg(long, value_name = "M")]
     model: Option<String>,
-    /// Run agents as plain processes, with no containment
+    /// Run agents directly on this machine, where they can reach all your files
     #[arg(long)]
     no_docker: bool,
-    /// Land on the remote's branch
+    /// Land work on the remote's branch, by pushing it
     #[arg(long)]
     push: bool,
-    /// Tries after an overloaded provider or a failed setup
+    /// How often to retry a failed setup or an overloaded provider [default: 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16))]
     max_retries: Option<u16>,
-    /// The most iterations for one PRD
+    /// The most agent runs for a PRD's stories [default: its stories, plus a third, and at least 2 more]
     #[arg(long, value_name = "N")]
     max_iterations: Option<u32>,
     /// Show desktop notifications, and ring the terminal's bell
@@ -79,16 +79,16 @@ impl SettingFlags {
 
 #[derive(Args, Clone, Default)]
 pub struct RunArgs {
-    /// End when nothing runs and nothing can start
+    /// Exit when nothing runs and nothing can start
     #[arg(long)]
     once: bool,
-    /// How long --once waits for a usage limit, an outage or the engine
+    /// How long --once waits for a usage limit, an outage or Docker [default: no limit]
     #[arg(long, value_name = "TIME")]
     max_wait: Option<Span>,
     /// Print the settings in effect, and exit
     #[arg(long)]
     print_config: bool,
-    /// Run in the background, and return once the daemon is up
+    /// Run in the background, and return when the daemon has started
     #[arg(long, conflicts_with = "print_config")]
     detach: bool,
     #[command(flatten)]

@@ -6,7 +6,7 @@ use clap::{Arg, Command, CommandFactory};
 
 use crate::support::*;
 
-/// Every command that is not hidden, parents first.
+/// Every command that is not hidden, in the order of `--help`.
 fn commands() -> Vec<Command> {
     fn with_children(command: &Command) -> Vec<Command> {
         let children = command.get_subcommands().filter(|child| !child.is_hide_set() && child.get_name() != "help");
@@ -14,7 +14,9 @@ fn commands() -> Vec<Command> {
     }
     let mut root = ralphd::cli::Cli::command();
     root.build();
-    with_children(&root)
+    let names = ralphd::cli::GROUPS.iter().flat_map(|(_, names)| *names);
+    let groups = names.flat_map(|name| with_children(root.find_subcommand(name).unwrap()));
+    [root.clone()].into_iter().chain(groups).collect()
 }
 
 fn title(command: &Command) -> &str {
@@ -33,7 +35,7 @@ fn row(argument: &Arg) -> String {
         let values = argument.get_possible_values();
         let names: Vec<_> = values.iter().map(|value| format!("`{}`", value.get_name())).collect();
         if !names.is_empty() {
-            write!(help, ": {}", names.join(", ")).unwrap();
+            write!(help, " [values: {}]", names.join(", ")).unwrap();
         }
         help.extend(argument.get_default_values().iter().map(|value| format!(" [default: {}]", value.display())));
     }
@@ -41,11 +43,18 @@ fn row(argument: &Arg) -> String {
     if let Some(name) = argument.get_env() {
         write!(help, " (or `{}`)", name.display()).unwrap();
     }
-    format!("| `{argument}` | {} |\n", help.replace('|', "\\|").replace('\n', " "))
+    let short = argument.get_long().and(argument.get_short()).map(|short| format!("`-{short}`, ")).unwrap_or_default();
+    assert!(!help.is_empty(), "`{argument}` needs a doc comment");
+    format!("| {short}`{argument}` | {} |\n", help.replace('|', "\\|").replace('\n', " "))
 }
 
 fn reference() -> String {
     let mut page = "# Commands\n\n<!-- Generated from --help by tests/it/commands.rs. -->\n".to_owned();
+    page += "\n| Task | Commands |\n|---|---|\n";
+    for (task, names) in ralphd::cli::GROUPS {
+        let links: Vec<_> = names.iter().map(|name| format!("[{name}](#ralphd-{name})")).collect();
+        writeln!(page, "| {task} | {} |", links.join(", ")).unwrap();
+    }
     for (position, mut command) in commands().into_iter().enumerate() {
         let about = command.get_long_about().or(command.get_about()).map(ToString::to_string).unwrap_or_default();
         let usage = command.render_usage().to_string().replace("Usage: ", "").replace("\n       ", "\n");
@@ -62,14 +71,7 @@ fn reference() -> String {
 
 #[test]
 fn the_reference_is_current() {
-    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
-    if std::env::var_os("RALPHD_WRITE_DOCS").is_some() {
-        std::fs::write(file, reference()).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(file).unwrap() == reference(),
-        "docs/commands.md is out of date; run `RALPHD_WRITE_DOCS=1 cargo test --test it commands::`, and commit it"
-    );
+    assert_generated("docs/reference/commands.md", &reference());
 }
 
 #[test]
@@ -88,6 +90,38 @@ fn every_command_has_examples_that_parse() {
             }
         }
     }
+}
+
+#[test]
+fn the_help_lists_each_command_once_with_the_first_steps_first() {
+    let help = Project::new().run(&["--help"]).exits(0).says(&["First steps:\n  demo", "[default: 2]"]).stdout;
+    for command in ralphd::cli::Cli::command().get_subcommands() {
+        let start = format!("\n  {:<13}", command.get_name());
+        assert_eq!(help.matches(&start).count(), 1, "add `{}` to GROUPS", command.get_name());
+    }
+}
+
+#[test]
+fn the_defaults_in_the_help_are_the_defaults() {
+    let p = Project::new();
+    p.drop_file("config.toml", "");
+    let defaults = p.run(&["--print-config"]).exits(0).stdout;
+    let root = ralphd::cli::Cli::command();
+    for name in ["workers", "poll", "tool", "max-retries"] {
+        let help = root.get_arguments().find(|flag| flag.get_long() == Some(name)).unwrap().get_help().unwrap();
+        let value = help.to_string().split_once("[default: ").unwrap().1.replace(']', "");
+        assert_eq!(p.run(&["--print-config", &format!("--{name}={value}")]).exits(0).stdout, defaults);
+    }
+}
+
+#[test]
+fn a_command_of_another_tool_gets_the_right_hint() {
+    let p = Project::new();
+    for (name, advice) in [("start", "ralphd --detach"), ("run", "ralphd --once"), ("list", "ralphd status")] {
+        p.run(&[name]).exits(2).says(&[advice]);
+    }
+    p.run(&["statsu"]).exits(2).says(&["'status'"]);
+    p.run(&["plan", "--detach"]).exits(2).says(&["a flag of the daemon"]);
 }
 
 #[test]

@@ -8,10 +8,10 @@ use crate::workflow::Workflow;
 /// Which agent does the job.
 #[derive(Args, Clone)]
 pub struct AgentFlags {
-    /// The agent CLI
+    /// The agent CLI [default: agent.tool, or claude]
     #[arg(long, visible_alias = "agent", value_name = "NAME", ignore_case = true)]
     pub tool: Option<Tool>,
-    /// The model, whatever the config says
+    /// The model to use in place of the one in the config
     #[arg(long, value_name = "M")]
     pub model: Option<String>,
 }
@@ -26,7 +26,7 @@ impl AgentFlags {
 pub struct JobFlags {
     #[command(flatten)]
     pub(super) agent: AgentFlags,
-    /// Run agents as plain processes, with no containment
+    /// Run agents directly on this machine, where they can reach all your files
     #[arg(long)]
     pub(super) no_docker: bool,
 }
@@ -37,7 +37,7 @@ pub struct LandingFlags {
     /// Tag each iteration that passes the checks, as ralph-<job>/001, /002, ...
     #[arg(long)]
     tag: bool,
-    /// Land on the remote's branch
+    /// Land work on the remote's branch, by pushing it
     #[arg(long)]
     push: bool,
 }

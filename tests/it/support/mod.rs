@@ -78,3 +78,16 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
         assert!(mentions(text, word), "`{word}` is missing from:\n{text}");
     }
 }
+
+/// Fails if a generated file of the manual is out of date. With `RALPHD_WRITE_DOCS` set, it writes the file instead.
+#[track_caller]
+pub fn assert_generated(path: &str, text: &str) {
+    let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    if std::env::var_os("RALPHD_WRITE_DOCS").is_some() {
+        std::fs::write(&file, text).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(file).unwrap() == text,
+        "{path} is out of date; run `RALPHD_WRITE_DOCS=1 cargo test --test it reference_is_current`, and commit it"
+    );
+}
