@@ -1,4 +1,4 @@
-//! The agents that a config names: the main one, its fallbacks, and the one that takes over a story that stays red.
+//! The agents that a config names: the main one, its fallbacks, and the one that takes over a story that keeps failing.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -13,23 +13,25 @@ use super::{AgentConfig, Tool};
 settings! {
     /// An agent that works while another one's provider is paused.
     FallbackConfig {
-        /// By default, `agent.tool`.
+        /// Its CLI. By default it is `agent.tool`.
         tool: Option<Tool> = None,
+        /// Its model. It overrides the model of the story and `--model`.
         model: Option<String> = None,
-        /// Like `agent.command`.
+        /// Like `agent.command`. An entry with the main agent's tool inherits that one's.
         command: Vec<String> = Vec::new(),
-        /// Like `agent.args`.
+        /// Like `agent.args`. An entry with the main agent's tool and no `command` inherits that one's.
         args: Vec<String> = Vec::new(),
     }
 }
 
 settings! {
-    /// A stronger agent for a story that stays red.
+    /// A stronger agent, for a story that keeps failing.
     EscalateConfig {
-        /// How many runs may leave the story red before this agent gets it.
+        /// After how many unsuccessful runs on a story, or fixes at the gate, this agent takes over.
         after: u32 = 2,
-        /// By default, `agent.tool`.
+        /// Its CLI. By default it is `agent.tool`.
         tool: Option<Tool> = None,
+        /// Its model.
         model: Option<String> = None,
         /// Like `agent.command`.
         command: Vec<String> = Vec::new(),

@@ -9,15 +9,16 @@ use super::{Config, Tool};
 settings! {
     /// What happens to a branch that makes the tests or the checks weaker.
     GuardConfig {
-        /// By default `hold`, or `note` for the agent `command`.
+        /// `hold` stops the branch until it is approved, and `note` lands it with the findings. By default it is
+        /// `hold`, or `note` for `agent.tool = "command"`, whose program may not know the stage `audit`.
         mode: Option<GuardMode> = None,
-        /// More files whose every change counts, in `.gitignore` syntax.
+        /// Patterns for more files. Any change to one of them stops the branch.
         paths: Vec<String> = Vec::new(),
-        /// Files that the guard does not read, in `.gitignore` syntax.
+        /// Patterns for files that the guard does not read. This overrides `guard.paths`.
         ignore: Vec<String> = Vec::new(),
-        /// Lets a fresh agent decide whether the PRD asks for the change. Without it, the owner always decides.
+        /// Lets a fresh agent decide whether the PRD asks for the change. With `false`, you always decide.
         audit: bool = true,
-        /// Also runs new tests on the old code, and notes it if they pass there.
+        /// Also runs new tests on the old code, and adds a note if they all pass there.
         prove_tests: bool = false,
     }
 }

@@ -11,13 +11,15 @@ use super::{Config, HostPattern, RuntimeKind, Size};
 settings! {
     /// What setup, agents and checks can reach.
     NetworkConfig {
-        /// By default `allowlist` if `allow` has entries, else `open` if there are services, else `host`.
+        /// Use this machine's network, give each slot its own, or allow only some hosts. By default it is `allowlist`
+        /// if `allow` has entries, `open` if there are services, and otherwise `host`.
         mode: Option<NetworkMode> = None,
-        /// The hosts and presets that the `allowlist` mode lets through.
+        /// The hosts for the `allowlist` mode, such as `"docs.example.com"`, `"git.corp:8443"` or a preset like
+        /// `"@npm"`. Without a port, 443 and 80 are allowed. `"*.example.org"` matches every name below `example.org`.
         allow: Vec<HostPattern> = Vec::new(),
-        /// Those allowed hosts that may have a private address.
+        /// The allowed hosts that may have a private address, such as `10.0.0.5`. Presets need no entry here.
         allow_private: Vec<HostPattern> = Vec::new(),
-        /// What setup commands can reach in the `allowlist` mode.
+        /// With `"open"`, setup commands can reach every host in the `allowlist` mode.
         setup: SetupReach = SetupReach::Allowlist,
     }
 }
@@ -40,6 +42,8 @@ pub enum SetupReach {
 settings! {
     /// The gateway that keeps API keys out of containers, in the `open` and `allowlist` modes.
     GatewayConfig {
+        /// With `false`, API keys go into the container. You need that if your organization manages the settings of
+        /// Claude Code on its server.
         enabled: bool = true,
     }
 }
@@ -47,23 +51,27 @@ settings! {
 settings! {
     /// A server that runs beside a slot, such as a database.
     ServiceConfig {
+        /// Its image, which is required. ralphd pulls it if it is missing.
         image: String = String::new(),
+        /// Its variables. It gets no others, and sees none of your files.
         env: BTreeMap<String, String> = BTreeMap::new(),
         /// The arguments for the image's entrypoint.
         command: Vec<String> = Vec::new(),
-        /// By default, the image's user.
+        /// The user to run it as. By default it is the image's.
         #[schemars(extend("x-number-is-text" = true))]
         user: Option<String> = None,
-        /// A shell command that succeeds, in the service's container, once the service takes connections.
+        /// A shell command that runs in the service's container, and succeeds once the service accepts connections.
+        /// Without one, a Docker service counts as ready after two seconds.
         ready: Option<String> = None,
-        /// Commands that fill a new service, such as migrations. They run in the worktree, after setup.
+        /// Shell commands that fill a new service, such as migrations. They run in the worktree after setup, in the
+        /// order of the services' names.
         #[schemars(extend("x-shell" = true))]
         init: Vec<String> = Vec::new(),
-        /// Memory for its container, with no swap on top.
+        /// Its memory limit. It gets no swap.
         memory: Size = Size(1 << 30),
-        /// By default, `container.cpus`.
+        /// Its CPU limit. By default it is `container.cpus`.
         cpus: Option<f64> = None,
-        /// Folders to keep in memory.
+        /// Folders to keep in memory, which makes a database faster.
         tmpfs: Vec<String> = Vec::new(),
     }
 }

@@ -10,12 +10,14 @@ use crate::usage::Tokens;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// The price of input.
     pub input: f64,
+    /// The price of output.
     pub output: f64,
-    /// By default, the price of input.
+    /// The price of input that is read from the cache. By default it is that of `input`.
     #[serde(alias = "cached_input")]
     pub cache_read: Option<f64>,
-    /// By default, the price of input.
+    /// The price of input that is written to the cache. By default it is that of `input`.
     pub cache_write: Option<f64>,
 }
 

@@ -37,31 +37,35 @@ pub(super) use settings;
 settings! {
     /// The settings of ralphd.
     Config {
-        /// How many PRDs run at once.
+        /// How many PRDs run at the same time. Each one gets a slot. The most is 256.
         workers: usize = 2,
-        /// The rescan behind file events.
+        /// How often ralphd looks for changes in `.ralph/` that file events have missed.
         poll: Span = Span::secs(5),
-        /// Where setup, agents and checks run.
+        /// Where setup, agents and checks run: in containers, directly on this machine, or in pods. A change needs a
+        /// restart.
         runtime: RuntimeKind = RuntimeKind::Docker,
-        /// Variables for setup, agents and checks. A value is taken as it is written.
+        /// Variables for setup, agents and checks, such as `TZ = "UTC"`. `$NAME` in a value is not expanded. Do not put
+        /// secrets here.
         env: BTreeMap<String, String> = BTreeMap::new(),
         agent: AgentConfig = AgentConfig::default(),
         container: ContainerConfig = ContainerConfig::default(),
         kubernetes: KubernetesConfig = KubernetesConfig::default(),
         network: NetworkConfig = NetworkConfig::default(),
         gateway: GatewayConfig = GatewayConfig::default(),
-        /// The servers that each slot gets, by their host names.
+        /// Servers for your tests, such as a database. Each slot gets its own, on `localhost` and under the host name
+        /// NAME.
         services: BTreeMap<String, ServiceConfig> = BTreeMap::new(),
         setup: SetupConfig = SetupConfig::default(),
         checks: ChecksConfig = ChecksConfig::default(),
         guard: GuardConfig = GuardConfig::default(),
         merge: MergeConfig = MergeConfig::default(),
         limits: LimitsConfig = LimitsConfig::default(),
-        /// What models cost, by their names or the start of them.
+        /// What a model costs, in US dollars for a million tokens. NAME is the model's name or the start of it, and the
+        /// longest match is used.
         prices: BTreeMap<String, Price> = BTreeMap::new(),
         r#loop: LoopConfig = LoopConfig::default(),
         log: LogConfig = LogConfig::default(),
-        /// With this table, even an empty one, the daemon takes in GitHub issues.
+        /// GitHub issues and pull requests. With this table, even an empty one, the daemon turns issues into PRDs.
         github: Option<GithubConfig> = None,
         notify: NotifyConfig = NotifyConfig::default(),
         /// The model that `--model` named, which beats a story's own.
@@ -158,87 +162,108 @@ impl Stage {
 settings! {
     /// The coding agent.
     AgentConfig {
+        /// The agent CLI. `acp` and `command` run the program in `agent.command`.
         tool: Tool = Tool::Claude,
-        /// The default model. A story's own wins, unless `--model` is given.
+        /// The model, unless a story, a PRD or `agent.models` names another. By default, the agent's CLI chooses.
         model: Option<String> = None,
-        /// The argv for the tools `command` and `acp`; for the others, it replaces the program's name.
+        /// The program and its arguments for the tools `command` and `acp`. For another tool, it replaces the name of
+        /// the program, as in `["npx", "claude"]`.
         command: Vec<String> = Vec::new(),
-        /// More arguments for the CLI.
+        /// Arguments to add after ralphd's own. Only `agent.tool` gets them.
         args: Vec<String> = Vec::new(),
-        /// More variable names to pass on to the agent.
+        /// The names of more variables to pass to the agent. `"MY_*"` matches a prefix.
         env: Vec<String> = Vec::new(),
-        /// The `.env*` files that agents may see and edit, in `.gitignore` syntax.
+        /// Patterns for the `.env*` files that agents may see and edit. An untracked one must also be in `setup.copy`.
         env_files: Vec<String> = Vec::new(),
-        /// Gives the agent your own CLI settings and MCP servers.
+        /// Gives the agent your own CLI settings, instructions, skills and MCP servers. A container gets copies, so the
+        /// programs that they name must be in the image.
         user_config: bool = false,
-        /// A model for each stage.
+        /// A model for each stage, such as `plan = "opus"`. The stages are `implement`, `fix`, `resolve`, `review`,
+        /// `audit`, `loop`, `design`, `plan`, `build`, `prd` and `convert`.
         models: BTreeMap<Stage, String> = BTreeMap::new(),
-        /// Names such as `opus`, and the model that each stands for.
+        /// Other names for models. For example, `opus = "gpt-5.1-codex-max"` lets Codex run PRDs that were written for
+        /// Claude.
         aliases: BTreeMap<String, String> = BTreeMap::new(),
-        /// While a provider is paused, the first of these that is not paused does its work.
+        /// Other agents. While a provider is paused, the first one that is not paused does the work.
         fallback: Vec<FallbackConfig> = Vec::new(),
-        /// The agent that takes over a story that stays red.
+        /// A stronger agent, for a story that keeps failing.
         escalate: Option<EscalateConfig> = None,
     }
 }
 
 settings! {
-    /// The containers that steps run in.
+    /// The containers in which setup, agents and checks run.
     ContainerConfig {
+        /// The image. ralphd builds the default one, and pulls any other that is missing.
         image: String = DEFAULT_IMAGE.into(),
-        /// Memory for one container, with no swap on top.
+        /// The memory limit for one container. It gets no swap.
         memory: Size = Size(5 << 30),
-        /// Lowered to what the engine has. With 0 there is no limit.
+        /// The CPU limit for one container. It is lowered to what the engine has, and 0 means no limit.
         cpus: f64 = 5.0,
+        /// The size of `/dev/shm`. It applies only with `ipc = "private"`.
         shm: Size = Size(2 << 30),
         /// The most processes and threads in one container.
         pids: u32 = 4096,
-        /// The engine's network for setup and agents. In the `open` mode, `"host"` stands for `"bridge"`.
+        /// The engine's network for setup and agents. With `network.mode = "open"`, the value `"host"` means
+        /// `"bridge"`.
         network: String = "host".into(),
+        /// `"host"` shares `/dev/shm` with this machine, and `"private"` does not.
         ipc: String = "host".into(),
+        /// Files and folders to mount, as `"HOST:CONTAINER"` or `"HOST:CONTAINER:ro"`. Your `~/.npmrc` is always passed
+        /// in.
         mounts: Vec<Mount> = Vec::new(),
-        /// Folders shared between slots, such as `"~/.npm"`; `~` is the container's home.
+        /// Folders that all slots share, such as `"~/.npm"`. Here `~` is the home folder in the container.
         caches: Vec<String> = Vec::new(),
-        /// Mounts the engine's socket, which ends all containment.
+        /// Mounts the engine's socket. This gives agents control of the whole machine.
         docker_socket: bool = false,
     }
 }
 
 settings! {
-    /// The pods that steps run in with `runtime = "kubernetes"`. Their memory and CPUs are those of `[container]`.
+    /// The pods, for `runtime = "kubernetes"`. Of `[container]`, only `image`, `memory`, `cpus` and `shm` apply to
+    /// them.
     KubernetesConfig {
-        /// By default, the kubeconfig's current context, else the credentials of the pod that ralphd runs in.
+        /// The kubeconfig context. By default it is the current one, or the credentials of the pod that ralphd runs in.
+        /// A change needs a restart.
         context: Option<String> = None,
-        /// By default, that of the context.
+        /// The namespace. By default it is that of the context. A change needs a restart.
         namespace: Option<String> = None,
-        /// An image that the nodes can pull. By default, `container.image`.
+        /// An image that the nodes can pull. By default it is `container.image`, and `RALPH_IMAGE` overrides both.
         image: Option<String> = None,
+        /// The names of pull secrets in the namespace.
         image_pull_secrets: Vec<String> = Vec::new(),
-        /// The pods' account. Its token is not given to them.
+        /// The service account of the pods. They do not get its token.
         service_account: Option<String> = None,
+        /// The `nodeSelector` of the pod's spec.
         node_selector: BTreeMap<String, String> = BTreeMap::new(),
-        /// As in a pod's spec.
+        /// The `tolerations` of the pod's spec.
         tolerations: Vec<BTreeMap<String, serde_json::Value>> = Vec::new(),
+        /// The `runtimeClassName` of the pod's spec.
         runtime_class: Option<String> = None,
-        /// How long a slot's pod stays warm without a PRD.
+        /// How long a pod without a PRD is kept for the next one. It is deleted sooner if another slot needs the room.
         idle_timeout: Span = Span::secs(600),
-        /// How long a pod goes on without hearing from ralphd.
+        /// How long a pod keeps running after it has lost contact with ralphd.
         orphan_timeout: Span = Span::secs(3600),
-        /// A pod's `metadata` and `spec`, merged into ralphd's own. Lists merge by name.
+        /// A pod's `metadata` and `spec`, to merge into ralphd's own. Tables are merged by key, and lists by `name`.
         pod_template: BTreeMap<String, serde_json::Value> = BTreeMap::new(),
     }
 }
 
 settings! {
-    /// What makes a fresh worktree usable.
+    /// What makes a fresh checkout ready for agents and checks.
     SetupConfig {
+        /// Shell commands. One like `"npm run build"` runs for each PRD, and again after an earlier command has run.
+        /// One like `{ run = "npm ci", inputs = ["package-lock.json"] }` runs only when those files, the command or the
+        /// image have changed.
         #[schemars(extend("x-shell" = true))]
         commands: Vec<SetupCommand> = Vec::new(),
-        /// Ignored paths that a slot keeps from one PRD to the next.
+        /// Patterns for the untracked paths that a slot keeps from one PRD to the next, such as `node_modules`. Below
+        /// the top folder, they match only what git ignores or what setup or a check has made.
         keep: Vec<String> = Vec::new(),
-        /// Untracked files to copy in for setup and checks, as paths or globs. Agents do not see them.
+        /// Untracked files of your checkout that setup and checks need, as paths or globs. Agents do not see them.
         copy: Vec<String> = Vec::new(),
-        /// The names of your own variables that setup gets. Their values are treated as secrets.
+        /// The names of your own variables to pass to setup. `"NAME_*"` matches a prefix. The values are treated as
+        /// secrets.
         env: Vec<String> = Vec::new(),
     }
 }
@@ -274,24 +299,25 @@ impl SetupCommand {
 }
 
 settings! {
-    /// The commands that decide what lands.
+    /// The shell commands that must pass before work lands.
     ChecksConfig {
-        /// Run after each story, and at the gate.
+        /// These run after each story, and at the gate.
         #[schemars(extend("x-shell" = true))]
         fast: Vec<String> = Vec::new(),
-        /// Run after a checkpoint story, and at the gate.
+        /// These run at the gate, and after a story with `e2eCheckpoint`.
         #[schemars(extend("x-shell" = true))]
         full: Vec<String> = Vec::new(),
-        /// Run at every gate, whatever the PRD says.
+        /// These run at every gate, even if the PRD has its own `qualityChecks`.
         #[schemars(extend("x-shell" = true))]
         always: Vec<String> = Vec::new(),
-        /// Fresh agents tried on a red gate.
+        /// How many agents may try to fix a branch that fails at the gate.
         fix_attempts: u32 = 3,
-        /// Reruns of a red check. One that then passes is reported as flaky.
+        /// How often a failed check is run again before an agent is asked to fix it. `ralphd init` writes 2.
         retries: u32 = 0,
-        /// The network for checks, so that no test passes against another slot's server.
+        /// The engine's network for checks. The default keeps a test from using the server of another slot. If the slot
+        /// has its own network, checks join that, unless this is `"none"`.
         network: String = "bridge".into(),
-        /// The names of your own variables that checks get. Their values are treated as secrets.
+        /// The names of your own variables to pass to checks. The values are treated as secrets.
         env: Vec<String> = Vec::new(),
     }
 }
@@ -299,26 +325,31 @@ settings! {
 settings! {
     /// Where finished work goes.
     MergeConfig {
-        /// By default, the branch that is checked out at start.
+        /// The branch that work lands on. By default it is the one that is checked out when ralphd starts. A change
+        /// needs a restart.
         target: Option<String> = None,
+        /// Land a merge commit, land one squashed commit, open a pull request, or only leave the branch. A change needs
+        /// a restart.
         mode: MergeMode = MergeMode::Merge,
-        /// The message of the commit that lands. ralphd adds its two trailers.
+        /// A template for the message of the landing commit, with the tags `{{ TYPE }}`, `{{ NAME }}`, `{{ DESCRIPTION
+        /// }}` and `{{ STORIES }}`.
         message: Option<MessageTemplate> = None,
-        /// Agents tried on a conflict.
+        /// How many agents may try to resolve a merge conflict. With 0, the PRD becomes `~conflict` at once.
         resolve_attempts: u32 = 1,
-        /// Lets a PRD wait while a running one changes a file that it names.
+        /// Makes a PRD wait while a running one changes a file that it names. With `false`, PRDs start strictly in the
+        /// order of their names.
         avoid_conflicts: bool = true,
-        /// Lands on the remote's branch.
+        /// Lands work on the remote's branch, by pushing it. A change needs a restart.
         push: bool = false,
-        /// By default, the target's upstream remote, else `origin`.
+        /// The remote. By default it is the target's upstream remote, or else `origin`. A change needs a restart.
         remote: Option<String> = None,
-        /// With "always", a PRD that has passed the gate waits for `ralphd approve`.
+        /// With `"always"`, each PRD that has passed the gate waits for `ralphd approve`.
         approval: Approval = Approval::Never,
-        /// A PRD that changes one of these paths waits for `ralphd approve`. The syntax is that of `.gitignore`.
+        /// Patterns. A PRD that changes a matching path waits for `ralphd approve`.
         approval_paths: Vec<String> = Vec::new(),
-        /// Gives red CI, review comments and conflicts of a pull request to an agent, until it is merged or closed.
+        /// Lets agents fix failed CI, review comments and conflicts on a pull request, until it is merged or closed.
         follow: bool = false,
-        /// Lets a PRD build on the branch of a dependency that waits for approval, or to be merged.
+        /// Lets a PRD start on the branch of a dependency that still waits for approval or for its merge.
         stack: bool = false,
     }
 }
@@ -340,47 +371,52 @@ pub enum MergeMode {
 }
 
 settings! {
-    /// Bounds on time and money.
+    /// Limits on time, size and money. Time during which the machine sleeps does not count.
     LimitsConfig {
-        /// One agent run.
+        /// The time limit for one agent run. A run that reaches it fails, and its commits are kept.
         iteration: Span = Span::secs(3600),
-        /// An agent with no output and no change in the worktree.
+        /// How long an agent may go without any output or change to a file. Then its run fails.
         idle: Span = Span::secs(900),
-        /// One setup or check command.
+        /// The time limit for one setup command, check or call of git. git always gets at least 20 seconds.
         step: Span = Span::secs(1800),
-        /// An agent that gave its result but has not exited.
+        /// How long an agent may keep running after it has given its result. Its work counts in any case.
         result_grace: Span = Span::secs(30),
-        /// The waits between tries of failed setup, or of an overloaded provider.
+        /// The waits before each retry of a failed setup or an overloaded provider.
         retry_delays: Vec<Span> = vec![Span::secs(5), Span::secs(30), Span::secs(120)],
-        /// The most that one agent run may add to its branch.
+        /// How much one agent run may add to its branch. A sparse file counts with its full size.
         run_size: Size = Size(2 << 30),
-        /// Replaces the computed budget of iterations.
+        /// The most iterations for one PRD. By default it is the number of open stories plus a third, and at least two
+        /// more than there are stories.
         iterations: Option<u32> = None,
-        /// The input and output of one agent run. Only the gateway can enforce it.
+        /// The most tokens for one agent run: input, cached input and output. It has an effect only with the gateway.
         tokens_per_run: Option<u64> = None,
+        /// A PRD fails when it has cost this many US dollars since its last retry. By default there is no limit.
         usd_per_prd: Option<f64> = None,
+        /// After this many US dollars, no agent starts until midnight in `log.timezone`. By default there is no limit.
         usd_per_day: Option<f64> = None,
     }
 }
 
 settings! {
-    /// How agents are steered.
+    /// Instructions and reviews for agents.
     LoopConfig {
-        /// Paths whose changes are undone, in `.gitignore` syntax.
+        /// Patterns for paths that agents must not change. ralphd undoes such changes after each run.
         never_touch: Vec<String> = Vec::new(),
-        /// Standing rules, given to every agent.
+        /// Permanent rules for every agent.
         rules: Vec<String> = Vec::new(),
-        /// Advice for every agent. `ralphd guidance` sets it.
+        /// Temporary advice for every agent. `ralphd guidance` sets it.
         guidance: Option<String> = None,
-        /// Fresh reviewers for each story's diff.
+        /// How many fresh agents review each story's change, one after the other.
         review_passes: u32 = 0,
-        /// The reviewers' CLI, by default the story's. Their model is `agent.models.review`.
+        /// The reviewers' CLI. By default it is the story's own. Their model is `agent.models.review`, which also
+        /// overrides `--model`.
         review_agent: Option<Tool> = None,
-        /// Every iteration with this number has to reflect; 0 for none.
+        /// With 3, every third iteration must first review the progress and write a plan. 0 turns this off.
         reflect_every: u32 = 0,
-        /// What a reflection should look at.
+        /// What the agent should look at in that review.
         reflect_instructions: Option<String> = None,
-        /// What follows when an agent reports that the work has drifted.
+        /// What happens when an agent reports that the work has drifted from the PRD: nothing, a warning, or no story
+        /// can pass until an agent has written a plan to correct it.
         trajectory_guard: TrajectoryGuard = TrajectoryGuard::Off,
     }
 }
@@ -397,32 +433,33 @@ pub enum TrajectoryGuard {
 settings! {
     /// The log and the run files.
     LogConfig {
-        /// An IANA zone such as `"America/Los_Angeles"`. By default, local time.
+        /// An IANA time zone, such as `"America/Los_Angeles"`. By default it is local time. A change needs a restart.
         timezone: Option<String> = None,
-        /// The size at which `ralph.log` becomes `ralph.log.1`.
+        /// The size at which `ralph.log` is renamed to `ralph.log.1`. A change needs a restart.
         max_size: Size = Size(50 << 20),
-        /// The most that one file under `runs/` may hold.
+        /// The size limit for one file in `.ralph/runs/`.
         run_file_size: Size = Size(20 << 20),
-        /// How long the run files of archived PRDs stay.
+        /// How long the run files of a PRD are kept after it has left the queue.
         keep_runs: Span = Span::secs(30 * 86_400),
     }
 }
 
 settings! {
-    /// How you are told what happens while you are away.
+    /// Notifications.
     NotifyConfig {
-        /// What is worth a notification.
+        /// The events that send a notification.
         on: Vec<Occasion> =
             vec![Occasion::Landed, Occasion::Failed, Occasion::Blocked, Occasion::Paused, Occasion::Drained],
-        /// Desktop notifications and the terminal's bell, as with `--notify`.
+        /// Shows desktop notifications and rings the terminal's bell, as `--notify` does.
         desktop: bool = false,
-        /// A URL to post to, or `"$NAME"` for the one in that variable.
+        /// A URL to post to. `"$NAME"` reads the URL from that variable.
         webhook: Option<String> = None,
-        /// By default `text` where the host's name has `ntfy` in it, else `json`.
+        /// What the webhook gets. By default it is `text` if the host name contains `ntfy`, and otherwise `json`.
         format: Option<WebhookFormat> = None,
-        /// A shell command, run on this machine with the notification as JSON on stdin.
+        /// A shell command. It runs in your checkout, outside any container, and gets the notification as JSON on
+        /// stdin.
         command: Option<String> = None,
-        /// For one notification on one channel.
+        /// The time limit for sending one notification on one channel.
         timeout: Span = Span::secs(10),
     }
 }
@@ -453,17 +490,18 @@ pub enum WebhookFormat {
 }
 
 settings! {
-    /// GitHub issues as a source of PRDs.
+    /// GitHub issues and pull requests.
     GithubConfig {
-        /// Whether the daemon looks by itself. `ralphd issues` uses the rest either way.
+        /// Whether the daemon looks for issues. `ralphd issues` and pull requests use the other keys in any case.
         enabled: bool = true,
         /// The label of the issues to work on.
         label: String = "ralph".into(),
-        /// `owner/name` or `host/owner/name`. By default, what gh finds among the remotes.
+        /// The repository, as `owner/name` or `host/owner/name`. By default gh chooses it from the remotes, and prefers
+        /// `upstream`.
         repo: Option<String> = None,
-        /// The time between looks.
+        /// How often ralphd looks at issues and open pull requests.
         poll: Span = Span::secs(120),
-        /// Logins whose issues and comments count as a collaborator's do; `*` is everyone.
+        /// Logins whose issues and comments count like those of a collaborator. `"*"` means everyone.
         trust: Vec<String> = Vec::new(),
     }
 }

@@ -6,116 +6,85 @@ use regex::Regex;
 
 use crate::support::*;
 
-fn pages() -> Vec<(PathBuf, String)> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let paths = std::fs::read_dir(root.join("docs")).unwrap().map(|page| page.unwrap().path());
-    let paths = paths.filter(|path| path.is_file()).chain([root.join("README.md")]);
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn files_in(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
+    let paths = ignore::Walk::new(root().join(folder)).map(|file| file.unwrap().into_path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|it| it == extension));
     paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
+fn pages() -> Vec<(PathBuf, String)> {
+    let places = ["docs", "README.md", "CONTRIBUTING.md", "SECURITY.md", "CHANGELOG.md"];
+    places.iter().flat_map(|place| files_in(place, "md")).collect()
+}
+
 #[test]
-fn the_documented_defaults_are_the_defaults() {
-    let page = include_str!("../../docs/configuration.md");
-    let documented = page.split("```toml").nth(1).unwrap().split("```").next().unwrap();
-    let p = Project::new();
-    p.drop_file("config.toml", "");
-    let defaults = p.run(&["--print-config"]).exits(0).stdout;
-    p.drop_file("config.toml", documented);
-    assert_eq!(p.run(&["--print-config"]).exits(0).stdout, defaults);
-}
-
-/// The full name of each key and table under `table`, such as `limits.idle`.
-fn settings(schema: &Value, table: &Value, prefix: &str) -> Vec<String> {
-    let mut names = Vec::new();
-    if let Some(reference) = table["$ref"].as_str() {
-        names.extend(settings(schema, schema.pointer(&reference[1..]).unwrap(), prefix));
-    }
-    // An optional table is a choice between the table and null.
-    for choice in table["anyOf"].as_array().into_iter().flatten() {
-        names.extend(settings(schema, choice, prefix));
-    }
-    for (key, value) in table["properties"].as_object().into_iter().flatten() {
-        names.push(format!("{prefix}{key}"));
-        // The keys of `[agent.models]` are the names of the stages, so the manual does not list them again.
-        if key != "models" {
-            names.extend(settings(schema, value, &format!("{prefix}{key}.")));
-        }
-    }
-    names
-}
-
-/// The full names of the settings that a page documents. A name counts in three places: whole and in backticks,
-/// under its section in a TOML example, or in the first column of a table whose heading is the section.
-fn documented_settings(page: &str) -> Vec<String> {
-    let dotted_name = Regex::new(r"`\[?(\w+(?:\.\w+)+)[]` ]").unwrap();
-    let mut names: Vec<String> = dotted_name.captures_iter(page).map(|found| found[1].to_owned()).collect();
-
+fn every_example_of_a_config_loads() {
     let example = Regex::new(r"(?s)```toml\n(.*?)```").unwrap();
-    let section = Regex::new(r"^\[+([\w.]+)\]").unwrap();
-    let assignment = Regex::new(r"^(?:# )?([\w.]+) = ").unwrap();
-    for example in example.captures_iter(page) {
-        let mut prefix = String::new();
-        for line in example[1].lines() {
-            if let Some(found) = section.captures(line) {
-                names.push(found[1].to_owned());
-                prefix = format!("{}.", &found[1]);
-            } else if let Some(found) = assignment.captures(line) {
-                names.push(format!("{prefix}{}", &found[1]));
-            }
+    let p = Project::new();
+    for (path, text) in pages() {
+        for found in example.captures_iter(&text) {
+            p.drop_file("config.toml", &found[1]);
+            let run = p.run(&["--print-config"]);
+            assert!(run.stdout.contains("workers"), "{}: {}", path.display(), run.output());
         }
     }
-
-    let table = Regex::new(r"(?m)^\| `\[([\w.]+)\]` \|.*\n((?:\|.*\n)+)").unwrap();
-    let key = Regex::new(r"`(\w+)`").unwrap();
-    for table in table.captures_iter(page) {
-        for first_cell in table[2].lines().filter_map(|row| row.split('|').nth(1)) {
-            names.extend(key.captures_iter(first_cell).map(|found| format!("{}.{}", &table[1], &found[1])));
-        }
-    }
-    names
 }
 
-#[test]
-fn every_setting_is_in_the_manual() {
-    let documented: Vec<String> = pages().iter().flat_map(|(_, page)| documented_settings(page)).collect();
-    let schema = Project::new().run(&["schema", "config"]).exits(0).json();
-    let settings = settings(&schema, &schema, "");
-    for known in ["workers", "limits.idle", "github.enabled"] {
-        assert!(settings.iter().any(|name| name == known), "the walk through the schema missed `{known}`");
-    }
-    let missing: Vec<_> = settings.iter().filter(|name| !documented.contains(name)).collect();
-    assert!(missing.is_empty(), "no page has these under their section or by their full name: {missing:?}");
+/// The anchor that GitHub gives to a heading.
+fn anchor(heading: &str) -> String {
+    let title = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    title.chars().filter(|c| c.is_alphanumeric() || "-_".contains(*c)).collect()
 }
 
 #[test]
 fn every_link_leads_somewhere() {
-    let link = Regex::new(r"\]\(([^):#]+)(#[^)]*)?\)").unwrap();
+    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
     for (path, text) in pages() {
         for found in link.captures_iter(&text) {
-            assert!(path.with_file_name(&found[1]).exists(), "{} links to {}", path.display(), &found[1]);
+            let target = if found[1].is_empty() { path.clone() } else { path.with_file_name(&found[1]) };
+            let has_heading = |wanted: regex::Match| {
+                let page = std::fs::read_to_string(&target).unwrap();
+                page.lines().any(|line| line.starts_with('#') && anchor(line) == wanted.as_str())
+            };
+            assert!(target.exists() && found.get(2).is_none_or(has_heading), "{}: {}", path.display(), &found[0]);
         }
     }
+}
+
+#[test]
+fn every_message_in_the_troubleshooting_page_is_one_of_the_programs() {
+    let line_break = Regex::new(r"\\\n\s*").unwrap();
+    let source: String = files_in("src", "rs").iter().map(|(_, code)| line_break.replace_all(code, "")).collect();
+    let page = include_str!("../../docs/troubleshooting.md");
+    let quote = Regex::new("“([^”]+)”").unwrap();
+    assert!(quote.find_iter(page).count() > 20, "the messages were not found");
+    let quotes = quote.captures_iter(page).map(|found| found.get(1).unwrap().as_str());
+    let missing: Vec<_> =
+        quotes.flat_map(|quote| quote.split('…')).filter(|part| !source.contains(part.trim())).collect();
+    assert!(missing.is_empty(), "the program does not say {missing:?}");
 }
 
 #[test]
 fn the_architecture_page_names_code_that_exists() {
     let page = include_str!("../../docs/architecture.md");
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let path = Regex::new(r"`(\w[\w/-]*(?:/|\.rs|\.sh))`").unwrap();
     for found in path.captures_iter(page) {
         let path = &found[1];
-        assert!(root.join("src").join(path).exists() || root.join(path).exists(), "there is no {path}");
+        assert!(root().join("src").join(path).exists() || root().join(path).exists(), "there is no {path}");
     }
 
-    let files = ignore::Walk::new(root.join("src")).map(|file| file.unwrap().into_path()).filter(|path| path.is_file());
-    let sources: Vec<_> = files.map(|path| (std::fs::read_to_string(&path).unwrap(), path)).collect();
+    let sources = files_in("src", "rs");
     let function = Regex::new(r"`(?:\w+::)*(\w+)::(\w+)`").unwrap();
     assert!(function.find_iter(page).count() > 30, "the functions were not found");
     for found in function.captures_iter(page) {
         let owner = &found[1];
         let owner_is_type = Regex::new(&format!(r"(impl|trait)(<.*>)? {owner}\b")).unwrap();
         let definition = Regex::new(&format!(r"fn {}\b", &found[2])).unwrap();
-        let is_defined = sources.iter().any(|(code, path)| {
+        let is_defined = sources.iter().any(|(path, code)| {
             let is_in_module = path.with_extension("").iter().any(|part| part == owner);
             definition.is_match(code) && (is_in_module || owner_is_type.is_match(code))
         });

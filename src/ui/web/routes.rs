@@ -1,4 +1,4 @@
-//! What each address answers. `docs/web.md` has the JSON routes, which programs rely on.
+//! What each address answers. `docs/reference/interfaces.md` has the JSON routes, which programs rely on.
 
 use std::sync::Mutex;
 
