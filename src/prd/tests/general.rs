@@ -155,6 +155,8 @@ fn numbered_sections_are_stories_if_each_has_steps_and_chapters_are_not() {
     assert_sure("# X\n### TSK-M1-001 a«| **[COMPLETE]**»\n### TSK-M1-002 b«| **[COMPLETE]**»\n", "a, b");
     let phases = "# X\n## 1. Goals\n## 2. Phase 0: a«| **[COMPLETE]**»\n## 3. Phase 1: b«| **[COMPLETE]**»\n";
     assert_shape("md", phases, "Phase 0: a, Phase 1: b");
+    let feature = |number| format!("## F{number}. x«| **[COMPLETE]**»\nAcceptance criteria\n- It works\n");
+    assert_sure(&format!("# X\n{}{}## F3. y«| **[COMPLETE]**»\n", feature(1), feature(2)), "F1. x, F2. x, F3. y");
     let chapters =
         "# Maps\n## 1. Goals\nText\n## 2. Model\n### 2.1 Trip\nText\nText\nText\n### 2.2 Day\nText\nText\nText\n";
     assert_eq!(read("md", chapters).reader, PROSE);

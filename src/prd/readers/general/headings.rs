@@ -106,7 +106,7 @@ fn has_criteria(section: &[MarkdownLine]) -> bool {
     section[0].level() > Some(1) && before_boxes.any(MarkdownLine::opens_criteria)
 }
 
-/// The headings with acceptance criteria, if there are several, and their siblings that have boxes.
+/// The headings with acceptance criteria, if there are several, and their siblings that have boxes or are numbered alike.
 fn by_criteria(file: &Markdown) -> Blocks {
     let lines = |section: &Range<usize>| &file.lines[section.clone()];
     let mut sections = all_sections(file);
@@ -116,7 +116,14 @@ fn by_criteria(file: &Markdown) -> Blocks {
     if sections.iter().filter(|section| has_criteria(lines(section))).count() < 2 {
         return Vec::new();
     }
-    let is_work = |lines: &[MarkdownLine]| has_criteria(lines) || (has_boxes(lines) && !lines[0].is_never_work());
+    let word =
+        |lines: &[MarkdownLine]| lines[0].numbering.as_ref().map(|it| it.word.clone()).filter(|word| !word.is_empty());
+    let words: HashSet<String> =
+        sections.iter().map(lines).filter(|lines| has_criteria(lines)).filter_map(word).collect();
+    let is_work = |lines: &[MarkdownLine]| {
+        let is_alike = has_boxes(lines) || word(lines).is_some_and(|word| words.contains(&word));
+        has_criteria(lines) || (is_alike && !lines[0].is_never_work())
+    };
     sections.retain(|section| is_work(lines(section)));
     sections
 }
