@@ -143,7 +143,15 @@ pub fn is_dropped(section: &[MarkdownLine]) -> bool {
     let is_struck = (first.checkbox.is_some() || has_remark) && is_struck_out(first.text);
     let last_word = first.text.trim_end_matches(['*', ')', '.']).rsplit([' ', '*', '(']).next();
     let ends_as_skipped = matches!(last_word, Some("SKIPPED" | "CANCELLED" | "CANCELED"));
-    is_struck || ends_as_skipped || has_dropped_tag(first) || own_lines(section).any(is_dropped_field)
+    let has_notice = own_lines(section).find(|line| line.kind != LineKind::Blank).is_some_and(is_dropped_notice);
+    is_struck || ends_as_skipped || has_notice || has_dropped_tag(first) || own_lines(section).any(is_dropped_field)
+}
+
+/// Whether the line is like `> **REMOVED** in March`.
+fn is_dropped_notice(line: &MarkdownLine) -> bool {
+    let word = line.text.trim_start_matches(['>', ' ']).strip_prefix("**").and_then(|rest| WORD.find(rest));
+    let is_notice = |word: &str| !word.contains(char::is_lowercase) && word.ends_with("ED") && words::is_dropped(word);
+    line.is_prose() && word.is_some_and(|word| is_notice(word.as_str()))
 }
 
 /// Whether all of `text` is struck out. A remark may follow, but not a replacement as in `~~old~~ new`.
@@ -175,7 +183,8 @@ pub fn is_field(line: &MarkdownLine) -> bool {
 
 fn field_value<'a>(line: &MarkdownLine<'a>) -> Option<&'a str> {
     let (name, value) = line.field()?;
-    is_one_of(&name, "status state passes").then_some(value)
+    // In backticks, it is a field of the program that the story is about.
+    (is_one_of(&name, "status state passes") && !line.text.starts_with('`')).then_some(value)
 }
 
 fn in_field(line: &MarkdownLine) -> Option<StatusMark> {

@@ -42,7 +42,7 @@ const NAMES: [(Topic, &str); 8] = [
          changesrequired implementation *implementationplan *implementationsteps *implementationorder implementationqueue \
          implementationchecklist implementationsequence *roadmap executionplan executionorder buildorder *breakdown \
          migrationpath migrationplan migrationsteps tareas tarefas tâches aufgaben pasos fases étapes задачи план \
-         *任务 *任务列表 *任务清单 *步骤 *步骤清单 *计划 *任務 *步驟 *步驟清單 *計畫 *路线图 *タスク *タスク一覧 *手順 *ステップ 작업목록 할일 구현순서 구현단계",
+         *任务 *任务列表 *任务清单 *步骤 *步骤清单 *计划 *任務 *步驟 *步驟清單 *計畫 *阶段规划 *階段規劃 *路线图 *タスク *タスク一覧 *手順 *ステップ 작업목록 할일 구현순서 구현단계",
     ),
     (
         Topic::Background,

@@ -143,11 +143,14 @@ pub fn warn_of_other_work(node: &Node, list: &StoryList, warnings: &mut Vec<Diag
     }
 }
 
-/// The elements of a list, or the values of a map of objects.
+/// The elements of a list, the values of a map of objects, or the elements of a map of lists.
 fn members(list: &Node) -> impl Iterator<Item = StoryItem<'_>> {
     let is_map_of_objects = list.entries().iter().all(|entry| entry.value.is_map());
     let entries = if is_map_of_objects { list.entries() } else { &[] };
-    let elements = list.items().iter().map(|node| (node, None));
+    let is_map_of_lists = list.entries().iter().all(|entry| matches!(entry.value.kind, NodeKind::List(_)));
+    let lists = if is_map_of_lists { list.entries() } else { &[] };
+    let elements =
+        list.items().iter().chain(lists.iter().flat_map(|entry| entry.value.items())).map(|node| (node, None));
     let values = entries.iter().map(|entry| (&entry.value, Some(entry.key.as_str())));
     elements.chain(values).map(|(node, key)| StoryItem { node, key, group: None, phase: 0 })
 }

@@ -86,6 +86,19 @@ fn a_remark_on_a_phase_of_a_gsd_roadmap_is_no_phase() {
 }
 
 #[test]
+fn stories_may_be_sorted_into_lists_by_their_kind() {
+    let tasks = r#"{"tasks": {"api": [{"title": "a", "passes": true}], "none": [], "web": [{"title": "b", "passes": «false|true»}]}}"#;
+    assert_read_by("general", "json", tasks, "+a, b");
+}
+
+#[test]
+fn a_status_in_code_is_no_mark_and_a_notice_can_drop_a_story() {
+    let epics = "## Epic 1\n### Story 1.1: a«| **[COMPLETE]**»\n- `status`: 'PASS' | 'FAIL'\n\
+                 ### Story 1.2: b\n\n> **REMOVED in May** with the forum\n";
+    assert_read_by("BMAD epics", "md", epics, "a");
+}
+
+#[test]
 fn groups_of_stories_may_nest() {
     let milestone = |title| {
         format!(r#"{{"status": "open", "epics": [{{"stories": [{{"title": "{title}", "passes": «false|true»}}]}}]}}"#)
