@@ -92,6 +92,10 @@ fn in_heading(section: &[MarkdownLine]) -> Option<StatusMark> {
     if let Some((_, status)) = tag(heading) {
         return Some(status);
     }
+    // As in "Task 1: [x] Login".
+    if heading.label().title.to_lowercase().starts_with("[x] ") {
+        return Some(already_done(heading));
+    }
     let is_marked = has_tick(heading.text) || has_bare_done(heading) || heading.text.ends_with("~~");
     // If the section has boxes, they decide, because a tick in its heading may be only decoration.
     let has_no_boxes = section.iter().all(|line| line.checkbox.is_none());

@@ -157,6 +157,9 @@ fn numbered_sections_are_stories_if_each_has_steps_and_chapters_are_not() {
     assert_shape("md", phases, "Phase 0: a, Phase 1: b");
     let feature = |number| format!("## F{number}. x«| **[COMPLETE]**»\nAcceptance criteria\n- It works\n");
     assert_sure(&format!("# X\n{}{}## F3. y«| **[COMPLETE]**»\n", feature(1), feature(2)), "F1. x, F2. x, F3. y");
+    assert_sure("## Task 1: [x] a\n## Task 2: b«| **[COMPLETE]**»\n", "+[x] a, b");
+    let own = "«| **[COMPLETE]**»";
+    assert_shape("md", &format!("# Tasks\n## P0 - Now\n### 1. a{own}\n## P1 - Soon\n### 2. b{own}\n"), "a, b");
     let chapters =
         "# Maps\n## 1. Goals\nText\n## 2. Model\n### 2.1 Trip\nText\nText\nText\n### 2.2 Day\nText\nText\nText\n";
     assert_eq!(read("md", chapters).reader, PROSE);

@@ -15,7 +15,12 @@ pub fn stories(plan: &Plan) -> Blocks {
             || (!is_plan && plan.file.lines.iter().any(is_chapter));
     let is_most_of_file = |sections: &Blocks| !is_specification && plan.share_of(sections) > 0.6;
     let has_marks = |sections: &Blocks| sections.iter().any(|section| plan.file.has_own_mark(section.start));
-    let mut series = plan.series.iter().map(|series| &series.sections);
+    // Headings like `P0` and `P1` are priorities, which only group the tasks.
+    let is_priority =
+        |sections: &Blocks| plan.first_line(&sections[0]).numbering.as_ref().is_some_and(|it| it.word == "p");
+    let mut series: Vec<&Blocks> = plan.series.iter().map(|series| &series.sections).collect();
+    series.sort_by_key(|sections| is_priority(sections));
+    let mut series = series.into_iter();
     let ways: [&dyn Fn() -> Option<Blocks>; 7] = [
         &|| with_status(plan),
         &|| series.clone().find(|sections| has_steps_in_each(plan, sections)).cloned(),
