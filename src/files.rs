@@ -101,14 +101,14 @@ pub fn sync_files(paths: &[PathBuf]) -> io::Result<()> {
 
 /// Renames a file, or fails with `AlreadyExists` if `to` exists.
 pub fn rename_no_replace(from: &Path, to: &Path) -> io::Result<()> {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        use nix::errno::Errno;
-        use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
-        match renameat2(AT_FDCWD, from, AT_FDCWD, to, RenameFlags::RENAME_NOREPLACE) {
-            Err(Errno::EINVAL | Errno::ENOSYS) => {}
-            other => return Ok(other?),
-        }
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    use rustix::io::Errno;
+
+    // nix has this call only with glibc.
+    match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+        // Some disks do not support it.
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {}
+        other => return Ok(other?),
     }
     // This check leaves a small race. A link followed by an unlink is worse: a crash would leave two names.
     if fs::symlink_metadata(to).is_ok() {
