@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::local::LocalRuntime;
-use super::runner::{Docker, Engine, Host, Runner};
+use super::runner::{Docker, Engine, HostRunner, Runner};
 use super::{Runtime, docker};
 use crate::config::{self, Config, NetworkMode, Overrides, RuntimeKind};
 use crate::events::Events;
@@ -46,7 +46,7 @@ pub async fn open(
                     "network.mode has no effect in the host runtime, so agents can reach every host and read your key",
                 );
             }
-            Ok(Arc::new(local(Arc::new(Host::new(layout.root())), "host runtime".to_owned())))
+            Ok(Arc::new(local(Arc::new(HostRunner::new(layout.root())), "host runtime".to_owned())))
         }
         RuntimeKind::Docker => {
             let engine = Engine::find().await?;
@@ -102,7 +102,7 @@ pub async fn sweep_last_runtime(layout: &Layout, current: RuntimeKind) -> Result
         return Ok(0);
     }
     let ended = match last {
-        Some(RuntimeKind::Host) => Host::new(layout.root()).sweep(None).await?,
+        Some(RuntimeKind::Host) => HostRunner::new(layout.root()).sweep(None).await?,
         Some(RuntimeKind::Docker) => match Engine::find().await {
             Ok(engine) => docker::sweep_containers(&engine, layout.root(), None).await?,
             // An engine that is gone runs nothing. Its absence may be why the runtime changed.
@@ -126,7 +126,7 @@ pub async fn stop_orphans(repo: &Repo, runtime: RuntimeKind) -> Result<()> {
     } else if runtime == RuntimeKind::Docker {
         docker::sweep_containers(&Engine::find().await?, layout.root(), None).await?;
     } else {
-        Host::new(layout.root()).sweep(None).await?;
+        HostRunner::new(layout.root()).sweep(None).await?;
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use super::docker::Docker;
 pub use super::docker::engine::Engine;
-pub use super::host::Host;
+pub use super::host::HostRunner;
 use super::network::SlotNetwork;
 use crate::config::{Config, Mount, Tool};
 pub use crate::error::Unavailable;

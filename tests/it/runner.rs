@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use ralphd::config::{ContainerConfig, Mount, Size};
-use ralphd::sandbox::runner::{Docker, Engine, Exit, Host, Place, Process, Runner, Stream, Unavailable, Wire};
+use ralphd::sandbox::runner::{Docker, Engine, Exit, HostRunner, Place, Process, Runner, Stream, Unavailable, Wire};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -107,7 +107,7 @@ async fn keeps_the_contract(runner: &dyn Runner, p: &Project) {
 #[tokio::test]
 async fn the_host_keeps_the_contract() {
     let p = Project::new();
-    keeps_the_contract(&Host::new(&p.path), &p).await;
+    keeps_the_contract(&HostRunner::new(&p.path), &p).await;
 }
 
 #[tokio::test]
@@ -123,15 +123,15 @@ async fn a_host_process_ends_with_its_step_though_it_left_the_session_or_shed_th
         python3 -c 'import os, time; os.setsid(); open("left", "w"); time.sleep(600)' &
         env -i "SCRATCH_PROJECT=$SCRATCH_PROJECT" /bin/sh -c ': >shed; sleep 600' &
         until [ -e left ] && [ -e shed ]; do sleep 0.05; done"#;
-    assert_eq!(run(&Host::new(&p.path), &p, 0, sh(script)).await.code(), 0);
+    assert_eq!(run(&HostRunner::new(&p.path), &p, 0, sh(script)).await.code(), 0);
     assert_eq!(p.processes(), [0; 0]);
 }
 
 #[tokio::test]
 async fn a_host_sweep_keeps_to_its_repository_and_slot() {
     let p = Project::new();
-    let ours = Host::new(&p.path);
-    let theirs = Host::new(&p.home);
+    let ours = HostRunner::new(&p.path);
+    let theirs = HostRunner::new(&p.home);
     let waiter = |name: &str| sh(&format!(": >{name}; until [ -e go ]; do sleep 0.05; done"));
     let sweep = async {
         raised(&p, &["a", "b", "c"]).await;

@@ -43,13 +43,13 @@ const CHUNK_SIZE: usize = 64 << 10;
 /// The largest size that a program can give a pipe.
 const PIPE_CAPACITY: usize = 1 << 20;
 
-pub struct Host {
+pub struct HostRunner {
     /// The name of the variable that marks a process with its slot. The name includes the repository's id.
     /// So if a command runs another ralphd, that one adds a marker of its own and does not replace this one.
     marker: String,
 }
 
-impl Host {
+impl HostRunner {
     pub fn new(repo_root: &Path) -> Self {
         Self { marker: format!("RALPHD_SLOT_{}", super::runner::repository_id(repo_root)) }
     }
@@ -98,7 +98,7 @@ impl Host {
 }
 
 #[async_trait]
-impl Runner for Host {
+impl Runner for HostRunner {
     fn is_isolated(&self) -> bool {
         false
     }
