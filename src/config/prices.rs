@@ -10,9 +10,9 @@ use crate::usage::Tokens;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
-    /// The price of input.
+    /// The price of input, which is required.
     pub input: f64,
-    /// The price of output.
+    /// The price of output, which is required.
     pub output: f64,
     /// The price of input that is read from the cache. By default it is that of `input`.
     #[serde(alias = "cached_input")]

@@ -253,17 +253,17 @@ settings! {
     /// What makes a fresh checkout ready for agents and checks.
     SetupConfig {
         /// Shell commands. One like `"npm run build"` runs for each PRD, and again after an earlier command has run.
-        /// One like `{ run = "npm ci", inputs = ["package-lock.json"] }` runs only when those files, the command or the
-        /// image have changed.
+        /// One like `{ run = "npm ci", inputs = ["package-lock.json"] }` runs only when those files, the command, `[env]` or the image
+        /// have changed, as long as `setup.keep` keeps its results.
         #[schemars(extend("x-shell" = true))]
         commands: Vec<SetupCommand> = Vec::new(),
-        /// Patterns for the untracked paths that a slot keeps from one PRD to the next, such as `node_modules`. Below
-        /// the top folder, they match only what git ignores or what setup or a check has made.
+        /// Patterns for the untracked paths that a slot keeps from one PRD to the next, such as `node_modules`. In
+        /// subfolders, a path is kept only if git ignores it, or if setup or a check has created it.
         keep: Vec<String> = Vec::new(),
         /// Untracked files of your checkout that setup and checks need, as paths or globs. Agents do not see them.
         copy: Vec<String> = Vec::new(),
-        /// The names of your own variables to pass to setup. `"NAME_*"` matches a prefix. The values are treated as
-        /// secrets.
+        /// The names of your own variables to pass to setup. `"NAME_*"` matches a prefix. Values of 12 or more
+        /// characters are treated as secrets.
         env: Vec<String> = Vec::new(),
     }
 }
@@ -317,7 +317,7 @@ settings! {
         /// The engine's network for checks. The default keeps a test from using the server of another slot. If the slot
         /// has its own network, checks join that, unless this is `"none"`.
         network: String = "bridge".into(),
-        /// The names of your own variables to pass to checks. The values are treated as secrets.
+        /// The names of your own variables to pass to checks, as with `setup.env`.
         env: Vec<String> = Vec::new(),
     }
 }
@@ -385,8 +385,7 @@ settings! {
         retry_delays: Vec<Span> = vec![Span::secs(5), Span::secs(30), Span::secs(120)],
         /// How much one agent run may add to its branch. A sparse file counts with its full size.
         run_size: Size = Size(2 << 30),
-        /// The most iterations for one PRD. By default it is the number of open stories plus a third, and at least two
-        /// more than there are stories.
+        /// The most iterations for one PRD. By default it is the number of open stories plus a third, and at least two more than there are open stories.
         iterations: Option<u32> = None,
         /// The most tokens for one agent run: input, cached input and output. It has an effect only with the gateway.
         tokens_per_run: Option<u64> = None,
@@ -496,8 +495,8 @@ settings! {
         enabled: bool = true,
         /// The label of the issues to work on.
         label: String = "ralph".into(),
-        /// The repository, as `owner/name` or `host/owner/name`. By default gh chooses it from the remotes, and prefers
-        /// `upstream`.
+        /// The repository, as `owner/name` or `host/owner/name`. By default, pull requests go to the repository that
+        /// is pushed to, and issues come from the one that gh chooses. In a fork, gh prefers `upstream`.
         repo: Option<String> = None,
         /// How often ralphd looks at issues and open pull requests.
         poll: Span = Span::secs(120),

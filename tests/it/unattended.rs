@@ -164,7 +164,7 @@ fn notifiers_that_hang_or_fail_hold_up_no_work() {
     for slug in ["a", "b"] {
         p.prd(slug, 1);
     }
-    p.once().exits(0).says(&["given up"]);
+    p.once().exits(0).says(&["was not sent"]);
     p.assert_landed(&["a", "b"]);
     p.assert_nothing_runs();
 
