@@ -47,7 +47,7 @@ const NAMES: [(Topic, &str); 8] = [
     (
         Topic::Background,
         "*notes *questions *prerequisites prereqs *assumptions risks* *overview introduction *summary background context \
-         *goals goal scope *requirements *architecture references resources problem problemstatement constraints \
+         *goals goal scope *requirements architecture systemarchitecture technicalarchitecture references resources problem problemstatement constraints \
          beforeyoustart requisitosprevios preguntas* offenefragen \
          *decisions *considerations *principles appendix* *contents currentstate* 背景* *概述 *概要 *目标 *目標 개요 resumen objetivo* обзор 前提条件 注意事项",
     ),
@@ -112,9 +112,11 @@ pub fn assign(lines: &mut [MarkdownLine]) {
         let is_title = open.is_empty() && level == 1;
         open.retain(|heading| lines[*heading].level() < Some(level));
         let line = &lines[index];
-        // In a phase, "3.2 Security requirements" and "3.3 Verification" are steps like their neighbours.
+        // In a phase or a file of tasks, "3.2 Security requirements" and "3.3 Verification" are steps like their neighbours.
+        let holds_steps =
+            |outer: &MarkdownLine| is_step(outer) || (outer.level() == Some(1) && outer.text.starts_with("Tasks:"));
         let is_in_step =
-            line.numbering.is_some() && !is_step(line) && open.iter().any(|heading| is_step(&lines[*heading]));
+            line.numbering.is_some() && !is_step(line) && open.iter().any(|heading| holds_steps(&lines[*heading]));
         let is_work = |topic: &Topic| {
             *topic == Topic::Background || (*topic == Topic::Criteria && !line.text.contains("riteria"))
         };

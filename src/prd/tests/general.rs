@@ -166,6 +166,12 @@ fn numbered_sections_are_stories_if_each_has_steps_and_chapters_are_not() {
 }
 
 #[test]
+fn a_label_or_a_number_can_outweigh_the_words_of_a_heading() {
+    assert_guess("## Build\n- [x] US-1: a\n## Verification\n- [« |x»] US-2: b\n", "+a, b", "line 4");
+    assert_sure("# Tasks: Poll\n## 1. Build\n- [x] a\n## 2. Validation\n- [« |x»] b\n", "+a, b");
+}
+
+#[test]
 fn doing_what_the_warning_says_settles_the_reading() {
     assert_sure("## Task 1: a\n- [x] c\n## Tasks\n- [« |x»] d\n", "+a, d");
     assert_sure("## Task 1: a\n- [x] c\n## Notes\n- [ ] d\n", "+a");

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::plan::{Blocks, Plan, Series, is_inside};
 use crate::prd::markdown::{Markdown, MarkdownLine, Topic};
-use crate::prd::words::fold;
+use crate::prd::words::{fold, is_one_of};
 
 /// The outermost boxes, without criteria, questions, manual steps and future work.
 pub fn work_boxes(file: &Markdown) -> Blocks {
@@ -13,10 +13,14 @@ pub fn work_boxes(file: &Markdown) -> Blocks {
         let line = &file.lines[item.start];
         line.topic != Some(Topic::Tasks) && line.text.ends_with(['?', '？'])
     };
+    // A box like `US-7` is a story, even under "Verification".
+    let is_work = |line: &MarkdownLine| {
+        let is_story = || line.label().family.is_some_and(|name| is_one_of(&name, "us story userstory task"));
+        !line.is_never_work() || (matches!(line.topic, Some(Topic::Criteria | Topic::Background)) && is_story())
+    };
     let boxes = file.checklist(|_| true);
     let lists = boxes.chunk_by(|above, below| above.end == below.start).filter(|list| !list.iter().all(is_question));
-    let (work, rest): (Blocks, Blocks) =
-        lists.flatten().cloned().partition(|item| !file.lines[item.start].is_never_work());
+    let (work, rest): (Blocks, Blocks) = lists.flatten().cloned().partition(|item| is_work(&file.lines[item.start]));
     let has_topic = |item: &Range<usize>, topic| file.lines[item.start].topic == Some(topic);
     if work.is_empty() || !work.iter().all(|item| has_topic(item, Topic::Done)) {
         return work;

@@ -132,9 +132,9 @@ fn unsure_boxes(plan: &Plan, stories: &Blocks) -> Blocks {
     };
     let needs_sign = plan.is_document() || stories.iter().any(has_sign);
     let is_unsure = |item: &&Range<usize>| match plan.first_line(item).topic {
-        Some(Topic::Supporting | Topic::Future) => true,
         None => needs_sign && !has_sign(item),
-        Some(_) => false,
+        Some(Topic::Tasks | Topic::NextSteps | Topic::Done) => false,
+        Some(_) => true,
     };
     stories.iter().filter(is_unsure).cloned().collect()
 }
