@@ -20,7 +20,12 @@ const PHRASES: &str =
 
 /// Text that the author is meant to replace, such as `<title>`, `{name}` or `US-XXX`.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^(?:<[^<>:]*>|\{\{?[^{}]*\}\}?|\[[^\[\]]*\]|\.\.\.|…|=.*|\**(?:[A-Z]+-|Task |Story )(?:X{2,}|N+)\b.*)$")
+    pattern(
+        r"(?x) ^ (?: <[^<>:]*> | \{\{?[^{}]*\}\}? | \[[^\[\]]*\] | \.\.\. | … | =.*
+          | \** (?: (?: [A-Z]+- | Task\  | Story\  ) X{2,} | [A-Z]+-N+ ) \b .*
+          # ralphex calls its last real tasks `Task N-1` and `Task N`, so the title must be a placeholder too.
+          | \** (?: Task | Story ) \ N+ \W* (?: [<\[{.].* | (?i: .*title | .*name | description ) \W* )? ) $",
+    )
 });
 
 /// A box that is in a table, in bold, drawn as a symbol, or filled with an unknown letter.

@@ -59,8 +59,11 @@ fn phases<'a>(file: &Markdown<'a>) -> Vec<Phase<'a>> {
         let has_room = |phase: &Phase| if is_summary { phase.summary.is_none() } else { phase.details.is_none() };
         let earlier = phases.iter().rposition(|phase| phase.number == number);
         let position = earlier.filter(|at| has_room(&phases[*at]));
-        // A later heading like "Phase 1 plan files" only speaks of that phase.
-        if earlier.is_some() && position.is_none() && !line.text.contains([':', '：', '–', '—']) {
+        // A later heading like "Phase 1 plan files", or one that repeats the title, only speaks of that phase.
+        let opening = |line: &MarkdownLine| fold(&line.label().title).chars().take(6).collect::<String>();
+        let is_repeat = |at: usize| phases[at].details.iter().any(|it| opening(&file.lines[it.start]) == opening(line));
+        if position.is_none() && earlier.is_some_and(|at| is_repeat(at) || !line.text.contains([':', '：', '–', '—']))
+        {
             continue;
         }
         let position = position.unwrap_or_else(|| {

@@ -39,6 +39,9 @@ fn superpowers_and_ralphex_have_a_heading_for_each_task() {
     assert_read_by("superpowers", "md", plan, "a, b");
     let plan = "# Plan\n## Validation Commands\n- `make`\n### Iteration 1: a\n- [x] c\n### Task 2: b\n- [« |x»] c\n\
                 ## Post-Completion\n- [ ] Tell the users\n";
+    let last_tasks =
+        "### Task 1: a\n- [x] c\n### Task N: Update docs\n- [« |x»] c\n### Task N: [Title]\n## Post-Completion\n";
+    assert_read_by("ralphex", "md", last_tasks, "+a, Update docs");
     assert_eq!(assert_read_by("ralphex", "md", plan, "+a, b").quality_checks, None);
 }
 
@@ -81,7 +84,10 @@ fn a_gsd_plan_needs_no_wrapper_around_its_tasks() {
 
 #[test]
 fn a_remark_on_a_phase_of_a_gsd_roadmap_is_no_phase() {
-    let prd = read("md", "# Roadmap\n## Phase Details\n### Phase 1: a\n## Next steps\n### Phase 1 plan files\n");
+    let prd = read(
+        "md",
+        "# Roadmap\n## Phase Details\n### Phase 1: a\n## Next steps\n### Phase 1 plan files\n### Phase 1: a\n",
+    );
     assert_eq!((prd.reader, prd.stories.len()), ("GSD roadmap", 1));
 }
 
