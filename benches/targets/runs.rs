@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Result, ensure};
 
 use crate::Row;
-use crate::scratch::{FINISH_STORY, Scratch, prd};
+use crate::scratch::{FINISH_STORY, Scratch, prd, program};
 
 const HOST: &str = "runtime = 'host'";
 /// Both sides have added a line, so a resolver keeps both.
@@ -47,7 +47,7 @@ pub fn flaky() -> Result<Vec<Row>> {
         scratch.queue(&format!("{slug:02}"), 1)?;
     }
     scratch.drain()?;
-    let report = scratch.sh(&format!("'{}' report", env!("CARGO_BIN_EXE_ralphd")))?;
+    let report = scratch.sh(&format!("'{}' report", program()))?;
     ensure!(report.contains("flaky"), "the report names no flaky check:\n{report}");
     let extra = fs::read_to_string(scratch.shared.join("runs"))?.len() - PRDS;
     Ok(vec![Row::count("40 PRDs, checks flake 15% of the time", (extra * 100).div_ceil(PRDS), "% more agent runs", 5)])

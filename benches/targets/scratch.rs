@@ -95,7 +95,7 @@ impl Scratch {
     }
 
     pub fn ralphd(&self, args: &[&str]) -> Command {
-        let mut command = self.command(env!("CARGO_BIN_EXE_ralphd"));
+        let mut command = self.command(&program());
         command.args(args).env("ANTHROPIC_API_KEY", "dummy-key-for-the-benchmark").stdout(Stdio::null());
         command
     }
@@ -163,4 +163,9 @@ impl Drop for Daemon {
             let _ = self.0.wait();
         }
     }
+}
+
+/// The ralphd to measure. The variable `RALPHD` can name another one, such as the program in a package.
+pub fn program() -> String {
+    std::env::var("RALPHD").unwrap_or_else(|_| env!("CARGO_BIN_EXE_ralphd").to_owned())
 }
