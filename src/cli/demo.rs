@@ -32,6 +32,10 @@ const QUEUE: EmbeddedFiles =
 /// The PRD whose agent deletes a test. It is the only one that stays in the queue.
 const HELD: &str = "4-greeting";
 
+const GLOSSARY: &str = "\
+A PRD is a list of tasks, which are called stories. When they are done, the gate runs the checks on a
+trial merge. If they pass, the work lands, which means that it is merged into main.";
+
 const EXPLANATION: &str = "
 What happened:
   1. A check failed. The agent said that 3-leap-years was done, but ralphd ran the tests itself.
@@ -70,12 +74,13 @@ pub async fn run(args: DemoArgs) -> Result<Exit> {
     fs::write(&config, format!("runtime = \"{runtime}\"\n{}", fs::read_to_string(&config)?))?;
 
     print_out(&format!("This demo works on four PRDs in a temporary repository, {}.", dir.display()));
+    print_out(GLOSSARY);
     print_out("The agent is scripted: no model is called. The queue, the checks and the merges are real.");
     match host_reason {
         Some(reason) => print_out(&format!("It runs on the host, without containers, because {reason}.\n")),
         None => print_out(&format!("It runs in Docker, on the image {image}.\n")),
     }
-    let exit = run::serve(&project, Options { once: true, overrides, ..Options::default() }).await?;
+    let exit = run::serve_demo(&project, Options { once: true, overrides, ..Options::default() }).await?;
     if exit != Exit::Failure || !has_ended_as_planned(&project)? {
         return Ok(exit);
     }

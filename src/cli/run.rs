@@ -179,6 +179,11 @@ pub async fn serve(project: &Project, options: Options) -> Result<Exit> {
     serve_with(project, options, &ProcessFlags::default()).await
 }
 
+/// The same for the demo, which is too short to need a wake lock.
+pub async fn serve_demo(project: &Project, options: Options) -> Result<Exit> {
+    serve_with(project, options, &ProcessFlags { no_keep_alive: true, ..ProcessFlags::default() }).await
+}
+
 async fn serve_with(project: &Project, options: Options, process: &ProcessFlags) -> Result<Exit> {
     let signals = Signals::install()?;
     let (preflight, lock) = match supervisor::preflight(project.repo.clone(), &options.overrides) {

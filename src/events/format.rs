@@ -157,7 +157,7 @@ impl EventKind {
                 let title = shorten(title, 100);
                 match self.iteration_story() {
                     Some(story) => format!("{ITERATION} {attempt}/{budget}: {story} {title} ({agent}{model})"),
-                    None => format!("Agent to {} ({attempt}/{budget}): {title} ({agent}{model})", stage.name()),
+                    None => format!("Agent to {} (attempt {attempt}/{budget}): {title} ({agent}{model})", stage.name()),
                 }
             }
             Self::ToolCall { name, detail } => {

@@ -27,6 +27,9 @@ pub fn failure(entry: &Entry, state: State, problem: &Problem, branch: Option<&s
         one_line(&entry.id.file_name(State::Ready, 1)),
         shell_word(&slug),
     ));
+    if state == State::Failed && branch.is_some() {
+        lines.push("  Add --note TEXT to that command to give the next agent some advice.".to_owned());
+    }
     if !problem.output.trim().is_empty() {
         lines.push(format!("\nOutput:\n{}", plain(problem.output.trim_end())));
     }

@@ -37,7 +37,7 @@ impl Adjustment {
     /// A line for the log and for the summary.
     pub fn describe(self, paths: &BTreeSet<String>) -> String {
         let what = match self {
-            Self::Added => "committed new files that the agent left uncommitted",
+            Self::Added => "committed files that the agent created and left uncommitted",
             Self::Ignored => "removed git-ignored files that the agent created",
             Self::Discarded => "dropped changes to files that agents may not see or commit",
             Self::LineEndings => "dropped changes that only git made to line endings",
@@ -52,7 +52,7 @@ impl Adjustment {
     pub fn advice(self, paths: &BTreeSet<String>) -> String {
         let advice = match self {
             Self::Added => {
-                "The last agent left these new files uncommitted, so the supervisor committed them. If one is build \
+                "The last agent left these new files uncommitted, so ralphd committed them. If one is build \
                  output or a temporary file, remove it with `git rm`"
             }
             Self::Ignored => {
@@ -157,7 +157,7 @@ mod tests {
         assert_eq!(
             lines(&all),
             [
-                "committed new files that the agent left uncommitted: b.out",
+                "committed files that the agent created and left uncommitted: b.out",
                 "removed git-ignored files that the agent created: dist"
             ]
         );

@@ -4,10 +4,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// This is a part of the stored format, so it never changes.
 const FAILED_COMMAND_PREFIX: &str = "Run by the supervisor, ";
 const FAILED_RUN: &str = "The last agent run failed. Its work so far is committed on this branch.";
 
-/// A record stores each of these as the text that the agent reads.
+/// A record stores each of these as text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub enum Feedback {
@@ -21,7 +22,7 @@ pub enum Feedback {
 impl fmt::Display for Feedback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::FailedCommand(details) => write!(f, "{FAILED_COMMAND_PREFIX}{details}"),
+            Self::FailedCommand(details) => write!(f, "ralphd found that {details}"),
             Self::FailedRun => f.write_str(FAILED_RUN),
             Self::Note(text) => f.write_str(text),
         }
@@ -30,7 +31,10 @@ impl fmt::Display for Feedback {
 
 impl From<Feedback> for String {
     fn from(feedback: Feedback) -> Self {
-        feedback.to_string()
+        match feedback {
+            Feedback::FailedCommand(details) => format!("{FAILED_COMMAND_PREFIX}{details}"),
+            other => other.to_string(),
+        }
     }
 }
 
@@ -53,7 +57,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn feedback_is_stored_as_the_text_that_the_agent_reads() {
+    fn feedback_is_stored_as_text() {
         let stored = json!([
             "Run by the supervisor, the check `false` failed (exit 1).",
             "The last agent run failed. Its work so far is committed on this branch.",

@@ -85,7 +85,7 @@ pub(super) fn next_step(layout: &Layout, state: State, slug: &str, name: &str) -
 }
 
 pub(super) fn approval_step(name: &str) -> String {
-    format!("ralphd show {0}, then: ralphd approve {0}", shell_word(name))
+    format!("ralphd show {0}, then: ralphd approve {0}, or: ralphd reject {0} --note TEXT", shell_word(name))
 }
 
 pub(super) fn answer_step(name: &str) -> String {

@@ -99,7 +99,9 @@ fn next_step(layout: &Layout, row: &Row) -> Option<String> {
         (Some(Action::Approve), _) => {
             Some(format!("ralphd diff {name}, then: ralphd approve {name}, or: ralphd reject {name} --note TEXT"))
         }
-        (Some(Action::Retry), State::Failed | State::Blocked) => Some(format!("ralphd retry {name}")),
+        (Some(Action::Retry), State::Failed | State::Blocked) => {
+            Some(format!("ralphd retry {name}, or with advice for the agent: ralphd retry {name} --note TEXT"))
+        }
         _ => row.next_step.clone(),
     }
 }

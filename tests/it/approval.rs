@@ -85,7 +85,7 @@ fn rejected_work_comes_back_whatever_it_changes_then() {
     p.run(&["retry", "a", "--note", ""]).exits(0);
     p.once().exits(1);
     assert_eq!(p.calls().len(), 1);
-    for words in ["has not changed since you sent it back", "needs your approval"] {
+    for words in ["has not changed since you sent it back", "has worked on your note"] {
         p.run(&["reject", "a", "--note", "Not in that file."]).exits(0);
         p.once().exits(1).says(&[words]);
     }

@@ -95,6 +95,16 @@ fn a_check_that_passes_on_a_rerun_is_called_flaky() {
 }
 
 #[test]
+fn the_log_has_the_output_of_a_failed_check_once_however_often_it_is_rerun() {
+    let p = Project::new();
+    p.config("checks.retries = 2\nlimits.iterations = 1");
+    p.check("fast", "test ! -e a-S1.txt || { echo the same output; exit 1; }");
+    p.prd("a", 1);
+    p.once().exits(1);
+    assert_eq!((p.log().matches("Check failed").count(), p.log().matches("· the same output").count()), (3, 1));
+}
+
+#[test]
 fn a_rerun_cannot_pass_on_what_the_first_run_has_left() {
     let p = Project::new();
     p.config("checks.retries = 2\nchecks.fix_attempts = 0\nlimits.iterations = 1");

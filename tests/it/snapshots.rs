@@ -237,7 +237,7 @@ fn show_of_a_landed_and_of_a_failed_prd() {
     search
     ✗ failed · $0.75 · started [minute]
     reached the iteration limit (3) before finishing S2: the check `sh test.sh` failed (exit 1)
-    → ralphd retry search
+    → ralphd retry search, or with advice for the agent: ralphd retry search --note TEXT
 
     A test.
 
@@ -286,9 +286,10 @@ fn the_failure_note() {
     What to do:
       Read the last runs in .ralph/runs/search, then fix the story or the problem that blocks it. If it only needs more iterations, retry it.
       To try again, rename the PRD to prd-search.json, or run: ralphd retry search
+      Add --note TEXT to that command to give the next agent some advice.
 
     Output:
-    Run by the supervisor, the check `sh test.sh` failed (exit 1). The end of its output:
+    ralphd found that the check `sh test.sh` failed (exit 1). The end of its output:
 
         expected 4, got 5
     ");
@@ -365,7 +366,7 @@ fn the_log_of_a_whole_run() {
     [time] [W0:login] ⏱ [duration] │ 2 turns │ 1000 tokens in, 50 out │ $0.25
     [time] [W0:login] Check passed in [duration]: sh test.sh
     [time] [W0:login] Passed S2 (2/2)
-    [time] [W0:login] Gate: merged with main at [commit]
+    [time] [W0:login] Gate: testing a merge with main at [commit]
     [time] [W0:login] Check skipped, it already passed on the same files: sh test.sh
     [time] [W0:login] Landed on main as [commit]; archived in .ralph/archive/[date]/prd-login~done
     [time] [W0:search] Working on ralph-search, 0/2 stories passed
@@ -416,7 +417,7 @@ fn the_log_of_one_prd_has_its_lines_from_outside_a_slot_too() {
     [time] [W0:admin] Iteration 1/3: S1 Story 1 (command)
     [time] [W0:admin] ⏱ [duration] │ cost unknown
     [time] [W0:admin] Passed S1 (1/1)
-    [time] [W0:admin] Gate: merged with main at [commit], unchecked
+    [time] [W0:admin] Gate: testing a merge with main at [commit], unchecked
     [time] [W0:admin] Landed on main as [commit] (unchecked); archived in .ralph/archive/[date]/prd-admin~done
     ");
 }
@@ -481,7 +482,7 @@ fn the_colours_of_the_log() {
     <dim>[time]</><cyan> [W0:login] </><dim>⏱ [duration] │ 2 turns │ 1000 tokens in, 50 out │ $0.25</>
     <dim>[time]</><cyan> [W0:login] </><green>Check passed in [duration]: sh test.sh</>
     <dim>[time]</><cyan> [W0:login] </><green>Passed S2 (2/2)</>
-    <dim>[time]</><cyan> [W0:login] </>Gate: merged with main at [commit]
+    <dim>[time]</><cyan> [W0:login] </>Gate: testing a merge with main at [commit]
     <dim>[time]</><cyan> [W0:login] </><dim>Check skipped, it already passed on the same files: sh test.sh</>
     <dim>[time]</><cyan> [W0:login] </><bold green>Landed on main as [commit]; archived in .ralph/archive/[date]/prd-login~done</>
     <dim>[time]</><cyan> [W0:search] </>Working on ralph-search, 0/2 stories passed
@@ -608,7 +609,7 @@ fn the_prompt_after_a_red_check() {
 
     ## What went wrong last time
 
-    Run by the supervisor, the check `sh test.sh` failed (exit 1). The end of its output:
+    ralphd found that the check `sh test.sh` failed (exit 1). The end of its output:
 
         expected 4, got 5
 

@@ -107,6 +107,7 @@ pub async fn run(global: &Global, args: &InitArgs) -> Result<Exit> {
         print_out("Next, run `ralphd check --sandbox --full` to test the checks in the agents' sandbox.");
     }
     if matches!(exit, Exit::Success) {
+        print_out("You do not have to commit the files in .ralph/. Commit the config if your team should share it.");
         print_out("Queue a PRD with `ralphd add FILE`, and start the work with `ralphd`.");
     }
     Ok(exit)

@@ -74,7 +74,7 @@ impl BriefSource<'_> {
 
     fn describe(&self, feedback: &Feedback) -> String {
         match (feedback, &self.record.attempt.last_failure) {
-            (Feedback::FailedRun, Some(cause)) => format!("{feedback} The supervisor saw this: {cause}"),
+            (Feedback::FailedRun, Some(cause)) => format!("{feedback} ralphd saw this: {cause}"),
             _ => feedback.to_string(),
         }
     }

@@ -23,6 +23,8 @@ pub(super) enum ApprovalReason {
     Changed,
     /// It is still what the owner rejected.
     Unchanged,
+    /// An agent has changed it since the owner rejected it.
+    Revised,
 }
 
 impl Job {
@@ -45,6 +47,7 @@ impl Job {
             _ if !is_wanted && named.is_empty() => None,
             Some(_) => Some(ApprovalReason::Changed),
             None if self.record.rejected == Some(head) => Some(ApprovalReason::Unchanged),
+            None if self.record.rejected.is_some() => Some(ApprovalReason::Revised),
             None if named.is_empty() => Some(ApprovalReason::Always),
             None => Some(ApprovalReason::Paths(named)),
         })
@@ -90,6 +93,9 @@ impl Job {
             ApprovalReason::Always => "it needs your approval".to_owned(),
             ApprovalReason::Unchanged => {
                 "it needs your approval, and has not changed since you sent it back".to_owned()
+            }
+            ApprovalReason::Revised => {
+                "an agent has worked on your note, and the result needs your approval".to_owned()
             }
             ApprovalReason::Paths(paths) => format!("it needs your approval, because it changes {}", some_of(paths, 5)),
             ApprovalReason::Changed => {

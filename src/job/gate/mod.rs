@@ -248,10 +248,14 @@ impl Job {
         let commands = self.checks(CheckLevel::Gate);
         let merged_with = match position.ahead {
             0 => format!("{} at {}", self.base_branch(), base.short()),
-            ahead => format!("{} and {} ahead", context.target.name, count(ahead, "branch", "branches")),
+            ahead => format!(
+                "{} and {}",
+                context.target.name,
+                count(ahead, "branch that lands first", "branches that land first")
+            ),
         };
         let unchecked = if commands.is_empty() { ", unchecked" } else { "" };
-        self.phase.enter(Phase::Gate, &format!("merged with {merged_with}{unchecked}"));
+        self.phase.enter(Phase::Gate, &format!("testing a merge with {merged_with}{unchecked}"));
 
         wait_for_gc(&context.repo);
         let merged_tree = match context.repo.merge(base, head, context.target.known_tip()?)? {

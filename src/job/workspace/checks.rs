@@ -219,7 +219,12 @@ impl Workspace {
             status = CommandStatus::Flaky;
             self.checks.findings.push(CheckFinding::Flaky(command.clone()));
         }
-        self.announce(result, status);
+        // The log has the output of the first failure. That of a rerun is mostly the same, and is in its run file.
+        if self.checks.failures.get(command).is_some_and(|count| *count > 1) {
+            self.announce_without_output(result, status);
+        } else {
+            self.announce(result, status);
+        }
     }
 
     /// On the host, a check that found a port taken runs again alone. An agent may hold the port too, so the check

@@ -276,6 +276,16 @@ impl Workspace {
     }
 
     pub(super) fn announce(&self, result: &CommandResult, status: CommandStatus) {
+        self.announce_without_output(result, status);
+        if status == CommandStatus::Failed {
+            let lines: Vec<&str> = result.output.lines().filter(|line| !line.trim().is_empty()).collect();
+            for line in &lines[lines.len().saturating_sub(LOGGED_LINES)..] {
+                self.events.emit(EventKind::Notice { text: (*line).to_owned() });
+            }
+        }
+    }
+
+    pub(super) fn announce_without_output(&self, result: &CommandResult, status: CommandStatus) {
         self.events.emit(EventKind::CommandEnded {
             purpose: result.kind.purpose(),
             command: result.command.clone(),
@@ -284,12 +294,6 @@ impl Workspace {
             seconds: result.seconds,
             output: result.file_name.clone(),
         });
-        if status == CommandStatus::Failed {
-            let lines: Vec<&str> = result.output.lines().filter(|line| !line.trim().is_empty()).collect();
-            for line in &lines[lines.len().saturating_sub(LOGGED_LINES)..] {
-                self.events.emit(EventKind::Notice { text: (*line).to_owned() });
-            }
-        }
     }
 
     pub(super) fn announce_skipped(&self, kind: CommandKind, command: &str, reason: &str) {

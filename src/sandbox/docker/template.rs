@@ -138,7 +138,8 @@ impl ContainerTemplate {
             self.host.nano_cpus = limit_or_warn(nano_cpus, info.cpu_cfs_quota, "container.cpus");
         }
         self.host.pids_limit = limit_or_warn(settings.pids.into(), info.pids_limit, "container.pids");
-        if settings.cpus > available && self.host.nano_cpus.is_some() {
+        let is_chosen = settings.cpus != ContainerConfig::default().cpus;
+        if is_chosen && settings.cpus > available && self.host.nano_cpus.is_some() {
             self.warnings.push(format!("container.cpus is lowered from {} to the engine's {available}", settings.cpus));
         }
     }
