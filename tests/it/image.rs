@@ -142,7 +142,8 @@ fn an_image_for_another_platform_gets_a_base_of_its_own() {
     let engine = engine_without(&p, "far-worker");
     engine.rule(|line| {
         let is_build = line.contains("/build?");
-        (is_build || line.contains("/images/")).then(|| (200, json!({"stream": "Done\n", "Id": "sha256:0"})))
+        (is_build || line.contains("/images/"))
+            .then(|| (200, json!({"stream": "Done\n", "Id": "sha256:0", "Architecture": "s390x"})))
     });
     p.run(&["image", "build", "--platform", "linux/s390x"]).exits(2).says(&["--tag"]);
     p.run(&["image", "build", "--platform", "s390x", "--tag", "far-worker"]).exits(2).says(&["linux/amd64"]);
@@ -150,4 +151,6 @@ fn an_image_for_another_platform_gets_a_base_of_its_own() {
     let builds = engine.requests("platform=linux%2Fs390x");
     assert_mentions(&builds[0], &["t=ralph-worker%3Alinux-s390x"]);
     assert_mentions(&builds[1], &["t=far-worker", "TARGETARCH%22%3A%22s390x"]);
+    let other = p.run(&["image", "build", "--platform", "linux/riscv64", "--tag", "far-worker"]);
+    other.exits(2).says(&["for s390x and not for riscv64", "docker pull --platform linux/riscv64"]);
 }

@@ -20,6 +20,7 @@ pub async fn build(
     progress: ProgressCallback<'_>,
 ) -> Result<(), Unavailable> {
     let tag = options.t.clone().unwrap_or_default();
+    let platform = options.platform.clone();
     let client = engine.client().clone().with_timeout(FIRST_ANSWER_TIMEOUT);
     let mut events = client.build_image(options, None, Some(bollard::body_full(tar.into())));
     let mut lines = ProgressLines::new(progress);
@@ -41,7 +42,22 @@ pub async fn build(
         }
     }
     lines.push("\n");
-    require_image(engine, &tag).await
+    require_image(engine, &tag).await?;
+    require_platform(engine, &tag, &platform).await
+}
+
+/// An engine may build on a base that it has already, even if that is for another platform. `platform` may be empty.
+async fn require_platform(engine: &Engine, image: &str, platform: &str) -> Result<(), Unavailable> {
+    let Some(wanted) = platform.split('/').nth(1) else { return Ok(()) };
+    match engine.image(image).await?.and_then(|image| image.architecture) {
+        Some(found) if found != wanted => Err(Unavailable::with_hint(
+            format!(
+                "the engine built {image} for {found} and not for {wanted}, because it has the base image for {found}"
+            ),
+            format!("run `docker pull --platform {platform}` with the base image, and build again"),
+        )),
+        _ => Ok(()),
+    }
 }
 
 pub async fn pull(engine: &Engine, image: &str, progress: ProgressCallback<'_>) -> Result<(), Unavailable> {
