@@ -42,6 +42,13 @@ pub fn docker_config_folder() -> Option<PathBuf> {
     variable("DOCKER_CONFIG").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".docker")))
 }
 
+/// The names of the proxy variables, in upper and lower case.
+pub fn proxy_variables() -> Vec<String> {
+    let upper = PROXIES.map(|(name, _)| name.to_owned());
+    let lower = PROXIES.map(|(name, _)| name.to_lowercase());
+    [upper, lower].concat()
+}
+
 /// The proxy variables, in upper and lower case. Those that are not set come from the docker CLI's config file.
 pub fn proxies() -> BTreeMap<String, String> {
     let read_config = || serde_json::from_slice(&fs::read(docker_config_folder()?.join("config.json")).ok()?).ok();

@@ -31,21 +31,9 @@ const INHERITED_VARIABLES: [&str; 14] = [
     "GNUPGHOME",
 ];
 
-/// A proxy's address may hold a password, and the path of ssh-agent's socket changes with each login. So these stay
-/// out of the service file, and the user is told.
-const UNCARRIED_VARIABLES: [&str; 11] = [
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "ALL_PROXY",
-    "NO_PROXY",
-    "http_proxy",
-    "https_proxy",
-    "all_proxy",
-    "no_proxy",
-    "SSH_AUTH_SOCK",
-    "GH_TOKEN",
-    "GITHUB_TOKEN",
-];
+/// A token is a secret, and the path of ssh-agent's socket changes with each login. So these stay out of the service
+/// file, and the user is told. The same goes for proxies, whose address may have a password.
+const UNCARRIED_VARIABLES: [&str; 3] = ["SSH_AUTH_SOCK", "GH_TOKEN", "GITHUB_TOKEN"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum ServiceManager {
@@ -113,9 +101,10 @@ impl Service {
     /// The variables of this shell that ralphd uses, and that the service would not have.
     pub fn missing_variables(&self) -> Result<Vec<String>> {
         let in_file = read_variables(&self.credentials)?;
-        let is_set = |name: &&str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let is_set = |name: &String| std::env::var_os(name).is_some_and(|value| !value.is_empty());
         let mut names = agent::credential_names(&Host::current());
-        names.extend(UNCARRIED_VARIABLES.into_iter().filter(is_set).map(str::to_owned));
+        let others = network::proxy_variables().into_iter().chain(UNCARRIED_VARIABLES.map(str::to_owned));
+        names.extend(others.filter(is_set));
         names.retain(|name| in_file.iter().all(|(known, _)| known != name));
         Ok(names)
     }

@@ -26,7 +26,7 @@ fn the_demo_needs_no_repository_identity_key_or_image_and_its_advice_works() {
     let output = run.exits(0).says(&["scripted", "on the host"]).stdout;
     let demo = assert_shown(&p, &output);
 
-    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_ralphd"), p.root.join("bin/ralphd")).unwrap();
+    p.put_ralphd_on_path();
     let advice = output.split("Look and decide:").nth(1).unwrap();
     p.spawn(p.command("sh").args(["-c", advice])).wait().exits(0);
     assert_mentions(&demo.sh("sh test.sh"), &["ok: greet\n", "ok: greet Ada King"]);

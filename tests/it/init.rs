@@ -79,7 +79,7 @@ fn nothing_is_overwritten() {
 #[test]
 fn the_hook_refuses_a_red_commit() {
     let p = project(&[("Makefile", "test:\n\ttest ! -e broken && test -z \"$$GIT_INDEX_FILE\"\n")]);
-    p.program("ralphd", &format!("exec {} \"$@\"", env!("CARGO_BIN_EXE_ralphd")));
+    p.put_ralphd_on_path();
     p.run(&["init"]).exits(0).says(&["--hook"]);
     assert!(!p.exists(".git/hooks/pre-commit"));
     p.run(&["init", "--hook"]).exits(0);

@@ -68,7 +68,7 @@ fn the_tutorial_works_as_it_is_written() {
     let shared = p.shared.display();
     let settings = format!("[container]\nimage = '{TEST_IMAGE}'\nmounts = ['{shared}:{shared}']\n");
     p.write(p.home.join(".config/ralphd/config.toml"), settings);
-    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_ralphd"), p.root.join("bin/ralphd")).unwrap();
+    p.put_ralphd_on_path();
     let (_model, _) = serve(&p, run_script(&p, AGENT));
     p.env("ANTHROPIC_API_KEY", "dummy-key-of-the-mock-model");
     if let Some(certificates) = std::env::var_os("SSL_CERT_FILE") {

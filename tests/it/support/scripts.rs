@@ -64,6 +64,10 @@ impl Project {
         self.write_script(&self.root.join("bin").join(name), body);
     }
 
+    pub fn put_ralphd_on_path(&self) {
+        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_ralphd"), self.root.join("bin/ralphd")).unwrap();
+    }
+
     pub fn write_script(&self, path: &Path, body: &str) {
         let text = format!("#!/bin/sh\nSHARED='{}'\n{}\n{body}\n", self.shared.display(), include_str!("verbs.sh"));
         // Renamed into place, so that a script which is running goes on reading the old text.

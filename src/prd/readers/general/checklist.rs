@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use super::headings::STORY_LABELS;
 use super::plan::{Blocks, Plan, Series, is_inside};
 use crate::prd::markdown::{Markdown, MarkdownLine, Topic};
 use crate::prd::words::{fold, is_one_of};
@@ -15,7 +16,7 @@ pub fn work_boxes(file: &Markdown) -> Blocks {
     };
     // A box like `US-7` is a story, even under "Verification".
     let is_work = |line: &MarkdownLine| {
-        let is_story = || line.label().family.is_some_and(|name| is_one_of(&name, "us story userstory task"));
+        let is_story = || line.label().family.is_some_and(|name| name == "task" || is_one_of(&name, STORY_LABELS));
         !line.is_never_work() || (matches!(line.topic, Some(Topic::Criteria | Topic::Background)) && is_story())
     };
     let boxes = file.checklist(|_| true);

@@ -10,7 +10,7 @@ use crate::prd::words::{fold, is_one_of};
 /// Labels that name work, even where nothing below them has a mark.
 const TASK_LABELS: &str = "task tsk ticket";
 /// Labels that may only tell what users wish for, in a plan whose work is its boxes.
-const STORY_LABELS: &str = "us userstory story";
+pub(super) const STORY_LABELS: &str = "us userstory story";
 /// Labels that may name either a task or a group of tasks.
 const GROUP_LABELS: &str = "feature step phase stage milestone item issue";
 /// Headings of lists that hold more tasks beside such stories.
