@@ -1,5 +1,7 @@
 //! Looks for secrets in a branch's commits.
 
+use std::collections::HashSet;
+use std::io::BufRead;
 use std::path::Path;
 
 use anyhow::Result;
@@ -34,8 +36,8 @@ impl Repo {
         })
     }
 
-    /// Whether `tree` adds a secret to the name or the content of the file at `path`. A secret that a parent had as
-    /// often in this file does not count, because the user committed it.
+    /// Whether `tree` adds a secret to the name or the content of the file at `path`. A line that a parent had in
+    /// this file does not count, because the user committed it.
     fn adds_secret(&self, tree: &Tree<'_>, parents: &[Tree<'_>], path: &Path, secrets: &Secrets) -> Result<bool> {
         let blob = |tree: &Tree<'_>| entry(tree, path).filter(|(mode, _)| *mode != GITLINK).map(|(_, id)| id);
         let Some(new) = blob(tree) else { return Ok(false) };
@@ -46,15 +48,23 @@ impl Repo {
         if old.contains(&new) {
             return Ok(false);
         }
-        let count = |blob| self.stream_blob(blob, |content| secrets.count_in(content));
-        let mut added = count(new)?;
-        for blob in old {
-            if added.is_empty() {
-                break;
-            }
-            let before = count(blob)?;
-            added.retain(|secret, count| before.get(secret) < Some(count));
+        let has_secret = |blob| self.stream_blob(blob, |content| secrets.found_in_stream(content));
+        if !has_secret(new)? {
+            return Ok(false);
         }
-        Ok(!added.is_empty())
+        // One line may be as large as its file, so lines are read only where the user has committed a secret.
+        let mut known = HashSet::new();
+        for blob in old {
+            if has_secret(blob)? {
+                known.extend(self.lines_with_secrets(blob, secrets)?);
+            }
+        }
+        Ok(known.is_empty() || !self.lines_with_secrets(new, secrets)?.is_subset(&known))
+    }
+
+    fn lines_with_secrets(&self, blob: Oid, secrets: &Secrets) -> Result<HashSet<Vec<u8>>> {
+        self.stream_blob(blob, |content| {
+            content.split(b'\n').filter(|line| line.as_ref().map_or(true, |line| secrets.found_in(line))).collect()
+        })
     }
 }

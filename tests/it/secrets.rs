@@ -65,18 +65,21 @@ fn short_values_and_secrets_that_the_target_already_has_do_not_block() {
 }
 
 #[test]
-fn a_secret_that_the_owner_committed_may_be_moved_in_its_file_but_not_copied() {
+fn a_line_with_a_secret_that_the_owner_committed_may_move_but_not_change() {
     let p = project_with_a_secret();
-    for name in ["moves", "copies"] {
+    let names = ["moves", "rewords", "adds"];
+    for name in names {
         p.commit_file(name, &format!("token: {SECRET}\n"));
         p.prd(name, 1);
     }
     p.agent(
-        r#"is moves && echo "key = $DEPLOY_TOKEN" > moves; is copies && echo "$DEPLOY_TOKEN" >> copies; finish_story"#,
+        r#"is moves && printf 'first\ntoken: %s\n' "$DEPLOY_TOKEN" > moves
+        is rewords && echo "print $DEPLOY_TOKEN" > rewords
+        is adds && echo "$DEPLOY_TOKEN" >> adds
+        finish_story"#,
     );
     p.once().exits(1);
-    p.assert_state("moves", "archived");
-    p.assert_state("copies", "blocked");
+    assert_eq!(names.map(|name| p.state(name)), ["archived", "blocked", "blocked"]);
 }
 
 #[test]
