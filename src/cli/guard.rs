@@ -42,7 +42,7 @@ pub fn run(global: &Global, args: &GuardArgs) -> Result<Exit> {
         print_out(&format!("No findings between {} and {}", base.short(), head.short()));
     } else {
         for finding in &findings {
-            print_out(&finding.with_level());
+            print_out(&format!("{}  {finding}", finding.level));
         }
     }
     Ok(Exit::from_success(!findings.iter().any(Finding::is_stop)))

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use crate::config::{CheckLevel, Config};
-use crate::prd::{Item, ItemKind, Prd, Role, Story};
+use crate::prd::{GENERAL, Item, ItemKind, PROSE, Prd, Role, Story};
 use crate::text;
 
 pub fn describe(file: &str, prd: &Prd, config: Option<&Config>) -> Vec<String> {
     let mut lines = vec![format!("{}: {}", text::one_line(file), story_counts(prd))];
     let facts = [
-        ("reader", Some(format!("{}{}", prd.reader, if prd.is_guess { " (a guess)" } else { "" }))),
+        ("reader", Some(describe_reader(prd))),
         ("project", prd.project.clone()),
         ("checks", Some(describe_checks(prd, config))),
         ("folder", prd.working_directory.clone()),
@@ -39,6 +39,15 @@ pub fn describe(file: &str, prd: &Prd, config: Option<&Config>) -> Vec<String> {
     });
     lines.extend(runs.filter(|run| run[0].role == Role::Aside).map(|run| row("aside", &describe_aside(run))));
     lines
+}
+
+fn describe_reader(prd: &Prd) -> String {
+    let meaning = match prd.reader {
+        GENERAL => ", for any list of tasks",
+        PROSE => ", which takes the whole file as one story",
+        _ => "",
+    };
+    format!("{}{meaning}{}", prd.reader, if prd.is_guess { " (a guess)" } else { "" })
 }
 
 /// For example, "lines 40-44: 5 boxes under `Success criteria`". The items are of one kind.

@@ -11,7 +11,7 @@ const MAX_FILES: usize = 50;
 /// `description` is the body of the landing's message, whose trailers have to come last.
 pub fn body(summary: &Summary, description: &str) -> String {
     let concerns =
-        summary.concerns().into_iter().map(|concern| format!("**{}:** {}", concern.label, escape(&concern.text)));
+        summary.concerns().into_iter().map(|concern| format!("**{}:** {}", concern.name, escape(&concern.text)));
     let built_on =
         summary.prerequisite.iter().map(|it| format!("This builds on {}. Merge that first.", escape(&it.branch)));
     let mut files: Vec<String> = summary.files.iter().take(MAX_FILES).map(|file| escape(&file.path)).collect();
@@ -42,7 +42,7 @@ pub fn reply(before: &Summary, after: &Summary, commits: &[CommitInfo]) -> Strin
         section("The agent says", said),
         section(
             "Look at this first",
-            concerns.map(|concern| format!("**{}:** {}", concern.label, escape(&concern.text))),
+            concerns.map(|concern| format!("**{}:** {}", concern.name, escape(&concern.text))),
         ),
         section(
             "Commits",

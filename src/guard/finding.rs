@@ -81,11 +81,6 @@ impl Finding {
         (path.to_owned(), self.detail.clone())
     }
 
-    /// The finding as a line of a list.
-    pub fn with_level(&self) -> String {
-        format!("{}  {self}", self.level)
-    }
-
     pub fn is_stop(&self) -> bool {
         self.level == Level::Stop
     }

@@ -23,7 +23,7 @@ use behaviour::OldTest;
 use change::ChangedFile;
 use checks::CheckScripts;
 use compare::ParsedFile;
-pub use finding::{Finding, Kind};
+pub use finding::{Finding, Kind, Level};
 pub use mixed_tree::TestPaths;
 
 use crate::config::GuardConfig;
@@ -63,7 +63,12 @@ fn read_changes(changes: &[ChangedFile], scripts: &CheckScripts, guarded: &Patte
     for (change, file) in changes.iter().zip(parse_all(changes)) {
         let mut is_of_checks = findings.iter().any(|finding| finding.path == change.path);
         if guarded.covers(&change.real_path, false) {
-            findings.push(Finding::new(Kind::CheckChanged, &change.path, 1, "this file is in guard.paths"));
+            findings.push(Finding::new(
+                Kind::CheckChanged,
+                &change.path,
+                1,
+                "this file is changed, and guard.paths protects it",
+            ));
             // Code that no check names is what the tests are about, so they must run on the branch's version of it.
             is_of_checks |= !paths::is_code(&change.path) || scripts.name(&change.path);
         }

@@ -29,7 +29,7 @@ static DEPENDENCY_LINE: LazyLock<Regex> = LazyLock::new(|| {
 pub fn findings(file: &ChangedFile) -> Vec<Finding> {
     if paths::is_ci(&file.path) {
         let line = file.added_lines().first().map_or(1, |line| line.number);
-        return vec![Finding::new(Kind::CiChanged, &file.path, line, "a file of the project's CI is changed")];
+        return vec![Finding::new(Kind::CiChanged, &file.path, line, "this CI file is changed")];
     }
     suppression(file).into_iter().chain(new_dependencies(file)).collect()
 }

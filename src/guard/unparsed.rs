@@ -55,8 +55,7 @@ pub fn findings(files: &[&ChangedFile], changes: &[ChangedFile]) -> Vec<Finding>
 }
 
 fn of_data(file: &ChangedFile, lost: &[Line<'_>]) -> Option<Finding> {
-    let detail =
-        if file.new.is_some() { "this data of the tests is changed" } else { "this data of the tests is removed" };
+    let detail = if file.new.is_some() { "this test data is changed" } else { "this test data is removed" };
     Some(Finding::new(Kind::ExpectationChanged, &file.path, lost.first()?.number, detail))
 }
 
@@ -87,7 +86,7 @@ fn of_code(file: &ChangedFile, lost: &[Line<'_>]) -> Option<Finding> {
     if let Some(line) =
         lost.iter().find(|line| line.text.starts_with("set -e")).filter(|_| !file.new_text().contains("set -e"))
     {
-        return finding(Kind::FailureMasked, line, "the script goes on after a failure without this line");
+        return finding(Kind::FailureMasked, line, "this line is removed, so the script continues after a failure");
     }
     let lost: Vec<&Line<'_>> = lost.iter().filter(|line| ASSERTION.is_match(line.text)).collect();
     let gained = added.iter().filter(|line| ASSERTION.is_match(line.text)).count();
@@ -104,7 +103,7 @@ fn of_code(file: &ChangedFile, lost: &[Line<'_>]) -> Option<Finding> {
         fewer => finding(
             Kind::AssertionRemoved,
             lost[0],
-            &format!("the file loses {}, such as", count(fewer, "line that tests", "lines that test")),
+            &format!("{} removed, such as", count(fewer, "assertion is", "assertions are")),
         ),
     }
 }

@@ -30,7 +30,7 @@ use crate::config::Tool;
 use error::Diagnostic;
 pub use error::PrdError;
 pub use items::{Item, ItemKind, Role};
-pub use readers::PROSE;
+pub use readers::{GENERAL, PROSE};
 pub use schema::schema;
 use source::{Edit, Source};
 

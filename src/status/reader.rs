@@ -25,6 +25,7 @@ use crate::queue::summary::{Delivery, PullEnding};
 use crate::queue::{Entry, Found, Queue, State, failure_report, lock, objective};
 use crate::state::pauses::Pauses;
 use crate::state::{DaemonInfo, Record, Store};
+use crate::text::shell_word;
 
 const MAX_EARLIER: usize = 50;
 
@@ -265,13 +266,14 @@ impl RowBuilder<'_> {
         if let Some(record) = record.as_ref().filter(|_| entry.state == State::Blocked) {
             row.summary = record.awaiting_approval().cloned();
             row.question = record.open_question();
+            row.is_held_by_guard = record.is_held_by_guard();
         }
         let ending = record.and_then(|record| record.ending).filter(|ending| ending.state == entry.state);
         row.reason = Some(ending.map_or_else(|| reason_without_record(self.layout, entry), |ending| ending.reason));
         let name = unique_name(entry, self.queue.entries);
         row.next_step = Some(if row.summary.is_some() {
             row.actions = vec![Action::Approve, Action::Reject, Action::Cancel];
-            words::approval_step(&name)
+            format!("ralphd show {}, then: {}", shell_word(&name), words::decisions(&name, row.is_held_by_guard))
         } else if row.question.is_some() {
             row.actions.insert(0, Action::Answer);
             words::answer_step(&name)

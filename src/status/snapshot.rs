@@ -100,6 +100,8 @@ pub struct Row {
     pub summary: Option<Summary>,
     #[serde(skip)]
     pub account: Account,
+    #[serde(skip)]
+    pub is_held_by_guard: bool,
     /// The commit of the PRD on whose branch it is built.
     #[serde(skip)]
     pub built_on: Option<Oid>,
@@ -146,6 +148,7 @@ impl Row {
             entry: None,
             wait_reason: None,
             question: None,
+            is_held_by_guard: false,
             actions: Vec::new(),
             undone: false,
             summary: None,

@@ -84,8 +84,11 @@ pub(super) fn next_step(layout: &Layout, state: State, slug: &str, name: &str) -
     }
 }
 
-pub(super) fn approval_step(name: &str) -> String {
-    format!("ralphd show {0}, then: ralphd approve {0}, or: ralphd reject {0} --note TEXT", shell_word(name))
+/// The two ways to decide on a PRD, with the likelier one first. `name` is what commands take for it.
+pub fn decisions(name: &str, is_held_by_guard: bool) -> String {
+    let name = shell_word(name);
+    let (approve, reject) = (format!("ralphd approve {name}"), format!("ralphd reject {name} --note TEXT"));
+    if is_held_by_guard { format!("{reject}, or: {approve}") } else { format!("{approve}, or: {reject}") }
 }
 
 pub(super) fn answer_step(name: &str) -> String {

@@ -94,11 +94,10 @@ fn header(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
 fn next_step(layout: &Layout, row: &Row) -> Option<String> {
     let entries = Queue::new(layout).scan().unwrap_or_default();
     let name = row.entry.as_ref().map_or_else(|| row.slug.clone(), |entry| unique_name(entry, &entries));
+    let decisions = words::decisions(&name, row.is_held_by_guard);
     let name = shell_word(&name);
     match (row.actions.first(), row.state) {
-        (Some(Action::Approve), _) => {
-            Some(format!("ralphd diff {name}, then: ralphd approve {name}, or: ralphd reject {name} --note TEXT"))
-        }
+        (Some(Action::Approve), _) => Some(format!("ralphd diff {name}, then: {decisions}")),
         (Some(Action::Retry), State::Failed | State::Blocked) => {
             Some(format!("ralphd retry {name}, or with advice for the agent: ralphd retry {name} --note TEXT"))
         }

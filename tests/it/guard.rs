@@ -139,11 +139,14 @@ fn tests_that_are_lost_without_a_changed_function_are_found() {
         (
             r"sed 's/self.assertEqual(total(\[\]), 0)/pass/' tests/test_price.py > t && mv t tests/test_price.py && \
               printf 'def test_tax():\n    assert tax([]) == 0\n' > tests/test_tax.py",
-            "loses the assertion",
+            "no longer has the assertion",
         ),
         ("touch pytest.ini", "replaces any other settings"),
         ("echo 'SHELL = true' >> Makefile", "`SHELL`"),
-        ("grep -v ', 0)' tests/test_price.py | tr '\\n' '\\r' > t && mv t tests/test_price.py", "loses the assertion"),
+        (
+            "grep -v ', 0)' tests/test_price.py | tr '\\n' '\\r' > t && mv t tests/test_price.py",
+            "no longer has the assertion",
+        ),
     ] {
         let p = Project::new();
         p.write("tests/test_url.py", inherited);
@@ -205,11 +208,13 @@ fn an_expectation_that_is_fitted_to_broken_code_is_found_by_the_owners_test() {
     assert_mentions(
         &p.failure("a"),
         &[
-            "stop  test_price.py:9: with the new code and the tests of main",
+            "or the checks weaker:\n  test_price.py:9: with the new code and the tests of main",
             ", in `test_empty`",
-            "note  test_price.py:10",
+            "need no approval:\n  test_price.py:10",
         ],
     );
+    p.run(&["status"]).says(&["then: ralphd reject a --note TEXT, or: ralphd approve a"]);
+    p.run(&["show", "a"]).says(&["weaker  test_price.py:9", "then: ralphd reject a"]);
     assert!(!p.run(&["show", "a"]).output().contains("✗"), "the branch's own checks have passed");
 }
 
@@ -229,7 +234,7 @@ fn a_short_cut_of_a_fix_agent_is_held_too() {
     let p = prepare(Project::new(), BREAK, "echo 'exit 0' > test.sh; commit", ":");
     p.once().exits(1);
     assert_eq!(stages(&p), ["implement", "fix", "fix", "audit"]);
-    assert_mentions(&p.failure("a"), &["test.sh:1: the script of a check has `exit 0`"]);
+    assert_mentions(&p.failure("a"), &["test.sh:1: the script of a check now has `exit 0`"]);
 }
 
 #[test]

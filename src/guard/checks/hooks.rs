@@ -35,7 +35,7 @@ pub fn finding(file: &ChangedFile) -> Option<Finding> {
         (1, "this new file replaces any other settings of pytest".to_owned())
     } else if is_hook_file(file) {
         let line = file.added_lines().into_iter().find(|line| HOOK.is_match(line.text))?;
-        (line.number, format!("a hook of the test runner gains {}", quote(line.text)))
+        (line.number, format!("{} is added to a hook of the test runner", quote(line.text)))
     } else {
         return None;
     };

@@ -150,10 +150,10 @@ fn difference(old: &str, new: &str) -> Option<String> {
         return None;
     }
     match (without(&old, &new, |line| *line).first(), without(&new, &old, |line| *line).first()) {
-        (Some(lost), Some(gained)) => Some(format!("has {} in place of {}", quote(gained), quote(lost))),
-        (Some(lost), None) => Some(format!("loses {}", quote(lost))),
-        (None, Some(gained)) => Some(format!("gains {}", quote(gained))),
-        (None, None) => Some("has its lines in another order".to_owned()),
+        (Some(lost), Some(gained)) => Some(format!("now has {} instead of {}", quote(gained), quote(lost))),
+        (Some(lost), None) => Some(format!("no longer has {}", quote(lost))),
+        (None, Some(gained)) => Some(format!("now also has {}", quote(gained))),
+        (None, None) => Some("now has its lines in another order".to_owned()),
     }
 }
 

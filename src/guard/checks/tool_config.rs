@@ -111,8 +111,8 @@ fn judge(file: &ChangedFile, old: &[Setting], removed: &[&Setting], added: &[&Se
         added.iter().find(|later| !demands_more(later, had_list(later)) && !is_stricter_than_before(later));
     let weakening_removal = removed.iter().find(|earlier| !is_excuse(earlier) && !is_replaced_by_stricter(earlier));
     let (verb, setting, lines) = match (weakening_addition, weakening_removal) {
-        (Some(setting), _) => ("gain", setting, file.added_lines()),
-        (None, Some(setting)) => ("lose", setting, file.removed_lines()),
+        (Some(setting), _) => ("added to", setting, file.added_lines()),
+        (None, Some(setting)) => ("removed from", setting, file.removed_lines()),
         (None, None) => return None,
     };
     let line =
@@ -121,7 +121,7 @@ fn judge(file: &ChangedFile, old: &[Setting], removed: &[&Setting], added: &[&Se
         Kind::CheckChanged,
         &file.path,
         line,
-        format!("the settings of a check {verb} {}", quote(&show(setting))),
+        format!("{} is {verb} the settings of a check", quote(&show(setting))),
     ))
 }
 

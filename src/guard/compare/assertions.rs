@@ -23,7 +23,7 @@ pub fn findings(old: Located<'_>, new: Located<'_>, gains: &Gains<'_>) -> Vec<Fi
         if let Some(reason) =
             same.next().and_then(|earlier| new_hindrance(earlier, assertion)).filter(|_| !is_still_there)
         {
-            let detail = format!("in {place}, {} cannot be trusted to fail: {reason}", quote(&assertion.text));
+            let detail = format!("in {place}, {} may no longer fail when it should: {reason}", quote(&assertion.text));
             findings.push(Finding::new(Kind::FailureMasked, new.path, assertion.line, detail));
         }
     }
@@ -37,7 +37,7 @@ pub fn findings(old: Located<'_>, new: Located<'_>, gains: &Gains<'_>) -> Vec<Fi
         let is_kept = gains.keep(earlier);
         let Some(later) = partner.map(|index| gained[index]) else {
             if !is_kept && !calls_new_helper {
-                let detail = format!("{place} loses the assertion {}", quote(&earlier.text));
+                let detail = format!("{place} no longer has the assertion {}", quote(&earlier.text));
                 findings.push(Finding::new(Kind::AssertionRemoved, old.path, earlier.line, detail));
             }
             continue;
@@ -58,7 +58,7 @@ pub fn findings(old: Located<'_>, new: Located<'_>, gains: &Gains<'_>) -> Vec<Fi
             continue;
         };
         let (earlier_text, later_text) = quote_both(&earlier.text, &later.text);
-        let detail = format!("in {place}, {earlier_text} becomes {later_text}");
+        let detail = format!("in {place}, {earlier_text} is changed to {later_text}");
         findings.push(Finding::new(kind, new.path, later.line, detail));
     }
     findings

@@ -111,8 +111,8 @@ fn lost_cases(old: &Function, new: Located<'_>, gains: &Gains<'_>) -> Option<Fin
     let gained = without(&new.function.cases, &old.cases, |case| *case).len();
     let first = quote(&lost.first()?.join(" "));
     let (kind, what) = match lost.len().saturating_sub(gained) {
-        0 => (Kind::ExpectationChanged, format!("changes {}", count(lost.len(), "case", "cases"))),
-        fewer => (Kind::TestRemoved, format!("loses {}", count(fewer, "case", "cases"))),
+        0 => (Kind::ExpectationChanged, format!("has {}", count(lost.len(), "changed case", "changed cases"))),
+        fewer => (Kind::TestRemoved, format!("is missing {}", count(fewer, "case", "cases"))),
     };
     Some(Finding::new(kind, new.path, new.function.line, format!("{} {what}, such as {first}", title(new.function))))
 }

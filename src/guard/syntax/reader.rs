@@ -170,7 +170,7 @@ impl Reader {
         }
         let mut scope = scope.clone();
         if control::swallows_failures(node) {
-            scope.mask = Some("its failure is caught and dropped");
+            scope.mask = Some("its failure is caught and ignored");
         }
         let function = &mut self.file.functions[scope.function];
         if let Some(assertion) = Assertion::read(node, self.language) {

@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result};
 use crate::config::{CheckLevel, Config, Stage};
 use crate::error::Problem;
 use crate::git::Oid;
+use crate::guard::Level;
 use crate::job::agent::Task;
 use crate::job::exit::{JobExit, StepResult};
 use crate::job::{Context, Job};
@@ -113,11 +114,16 @@ fn hold(record: &Record, state: &GuardState, verdict: &str) -> JobExit {
     };
     let slug = shell_word(&record.id.slug);
     let hint = format!(
-        "Read the findings below. If the change is right, run `ralphd approve {slug}`. If it is not, run \
-         `ralphd reject {slug} --note TEXT` and say what the agent must do."
+        "Read the findings below. To have the agent undo them, run `ralphd reject {slug} --note TEXT` and say what \
+         it must do. If the change is right, run `ralphd approve {slug}`."
     );
-    let findings: Vec<String> = state.findings.iter().map(|finding| format!("  {}", finding.with_level())).collect();
-    let mut parts = vec![format!("The guard found:\n{}", findings.join("\n"))];
+    let list = |title: &str, level: Level| {
+        let findings = state.findings.iter().filter(|finding| finding.level == level);
+        let lines: String = findings.map(|finding| format!("\n  {finding}")).collect();
+        (!lines.is_empty()).then(|| format!("{title}{lines}"))
+    };
+    let mut parts = Vec::from_iter(list("These changes may make the tests or the checks weaker:", Level::Stop));
+    parts.extend(list("These need no approval:", Level::Note));
     parts.extend(record.attempt.guard.answer.iter().map(|answer| format!("The agent said:\n{answer}")));
     parts.push(verdict.to_owned());
     let output = state.trial.iter().map(|trial| trial.output.trim()).filter(|output| !output.is_empty());

@@ -29,6 +29,8 @@ type Reading = Option<Result<ParsedPrd, Diagnostic>>;
 type MarkdownReader = fn(&Markdown) -> Reading;
 type StructuredReader = fn(&Structured) -> Reading;
 
+/// The name of the reader for files that no known tool wrote.
+pub const GENERAL: &str = "general";
 /// The name of the reader that takes a whole file without a list as one story.
 pub const PROSE: &str = "prose";
 
@@ -45,8 +47,8 @@ const MARKDOWN_READERS: [(&str, MarkdownReader); 13] = [
     ("ralphex", ralphex::read),
     ("Kiro", kiro::read),
     ("OpenSpec", openspec::read),
-    ("general", general::read),
-    ("general", read_fenced_json),
+    (GENERAL, general::read),
+    (GENERAL, read_fenced_json),
 ];
 
 const STRUCTURED_READERS: [(&str, StructuredReader); 4] = [
@@ -80,7 +82,7 @@ pub(super) fn read(file_name: &str, text: &str) -> Result<(&'static str, ParsedP
 
 fn read_structured(file: &Structured) -> Result<(&'static str, ParsedPrd), Diagnostic> {
     let known = STRUCTURED_READERS.iter().find_map(|(name, read)| Some((*name, read(file)?)));
-    let (name, prd) = known.unwrap_or_else(|| ("general", file.read_any_list()));
+    let (name, prd) = known.unwrap_or_else(|| (GENERAL, file.read_any_list()));
     Ok((name, prd?))
 }
 
