@@ -162,6 +162,17 @@ impl Prd {
         })
     }
 
+    /// The file with a line that keeps the stories which the first release found in it. It is `None` if today's readers
+    /// find the same ones.
+    pub fn with_v1_reading(file_name: &str, bytes: &[u8]) -> Option<Vec<u8>> {
+        let source = decode(file_name, bytes).ok()?;
+        let edit = markdown::Parts::split(&source.normalized_text()).ok()?.ask_for_v1();
+        let changed = source.edited(vec![&edit]);
+        let marks = |prd: Prd| -> Vec<_> { prd.stories.into_iter().map(|story| (story.id, story.passes)).collect() };
+        let earlier = Self::parse(file_name, &changed).ok().filter(|prd| prd.reader == readers::V1).map(marks)?;
+        (Self::parse(file_name, bytes).ok().map(marks) != Some(earlier)).then_some(changed)
+    }
+
     /// The file, exactly as it was read.
     pub fn bytes(&self) -> Vec<u8> {
         self.original.source.edited(Vec::new())

@@ -84,6 +84,9 @@ pub struct Record {
     /// The file that `prd` or `convert` wrote, from the top of the checkout.
     #[serde(default)]
     pub document: Option<String>,
+    /// It is false in a record of the first release, which found other stories in some Markdown files.
+    #[serde(default)]
+    pub knows_readers: bool,
 }
 
 /// A PRD that was delivered as a branch or a pull request, and has come back from the archive.
@@ -301,6 +304,7 @@ impl Record {
             questions: Vec::new(),
             noted_answers: None,
             document: None,
+            knows_readers: true,
         }
     }
 }

@@ -51,9 +51,12 @@ pub(super) async fn recover(context: &Arc<Context>) -> Result<()> {
 }
 
 /// Saves the work of an interrupted job, and completes an archiving that was interrupted.
-async fn recover_record(context: &Arc<Context>, record: Record, entries: &[Entry]) -> Result<()> {
+async fn recover_record(context: &Arc<Context>, mut record: Record, entries: &[Entry]) -> Result<()> {
     let is_in_progress = |entry: &&Entry| matches!(entry.state, State::Running | State::Done);
     let entry = entries.iter().filter(|entry| entry.id == record.id).max_by_key(is_in_progress);
+    if let Some(entry) = entry.filter(|_| !record.knows_readers) {
+        keep_stories(context, entry, &mut record)?;
+    }
     context.repo.unlock_ref(&branch_ref(&record.branch))?;
     let mut record = job::recover(context, record, entry).await?;
     if record.archive.is_none() {
@@ -66,6 +69,23 @@ async fn recover_record(context: &Arc<Context>, record: Record, entries: &[Entry
         _ => context.store.forget(&record.id)?,
     }
     Ok(())
+}
+
+/// Makes sure that a PRD on which the first release has worked keeps its stories and their ids.
+fn keep_stories(context: &Context, entry: &Entry, record: &mut Record) -> Result<()> {
+    let path = context.queue.path(entry);
+    // A file that cannot be read is reported when its turn comes.
+    while let Ok(bytes) = fs::read(&path) {
+        let Some(changed) = Prd::with_v1_reading(&entry.file_name, &bytes).filter(|_| record.runs > 0) else { break };
+        if files::replace_if_unchanged(&path, &bytes, &changed)? {
+            let message =
+                "An earlier ralphd started this PRD and found other stories in it; a new last line keeps those";
+            context.events.about(entry.slug(), None).info(message);
+            break;
+        }
+    }
+    record.knows_readers = true;
+    context.store.save(record)
 }
 
 /// The PRD's record. A damaged one is moved aside with a warning, and the PRD goes on from its branch.

@@ -69,6 +69,20 @@ fn the_work_goes_on_where_it_stopped() {
 }
 
 #[test]
+fn a_started_prd_keeps_the_stories_that_the_first_release_found() {
+    let p = open(&Path::new(env!("CARGO_MANIFEST_DIR")).join("archive/v1"));
+    let plan = "# Plan\n## Task 1: Read\n## Task 2: Print\n## Success criteria\n- [x] S1 Reads\n- [ ] S2 Prints\n";
+    p.sh(r#"cd .ralph && rm prd-* && cd state/jobs && sed 's/"json"/"md"/' red.json > red.md && rm *.json"#);
+    p.drop_file("prd-red~failed.md", plan);
+    p.drop_file("prd-new.md", plan);
+    p.run(&["retry", "red"]).exits(0);
+    p.agent("rm -f broken; finish_story");
+    p.once().exits(0).says(&["An earlier ralphd started this PRD"]);
+    assert_eq!(p.worked("red"), ["S2"]);
+    assert_eq!(p.worked("new"), ["read-f53148", "print-164073"]);
+}
+
+#[test]
 fn a_later_format_is_refused_and_left_alone() {
     let p = Project::new();
     p.drop_file("state/version", "999\n");

@@ -6,26 +6,33 @@ use crate::prd::words::is_one_of;
 /// It is deeper than any real heading.
 const LEVEL: usize = 7;
 
-/// Turns such lines into headings, if there are several and no real heading has the same kind of label.
-pub fn promote(lines: &mut [MarkdownLine]) {
+/// Turns the labels of stories into headings, if each has boxes.
+pub fn promote_stories(lines: &mut [MarkdownLine]) {
     let stories = labels(lines, "us userstory story task");
     let has_boxes = |index: &usize| {
         let end = stories.get(stories.partition_point(|label| label <= index)).map_or(lines.len(), |next| *next);
         lines[index + 1..end].iter().take_while(|line| line.level().is_none()).any(MarkdownLine::is_box_item)
     };
-    let promoted = if !stories.is_empty() && stories.iter().all(has_boxes) {
-        stories
-    } else if lines.iter().all(|line| line.checkbox.is_none() && (line.level().is_none() || line.numbering.is_none())) {
-        labels(lines, "phase")
-    } else {
-        Vec::new()
-    };
-    for index in promoted {
+    if stories.iter().all(has_boxes) {
+        promote(lines, stories);
+    }
+}
+
+/// Turns the labels of phases into headings, in a file that has neither boxes nor numbered headings.
+pub fn promote_phases(lines: &mut [MarkdownLine]) {
+    if lines.iter().all(|line| line.checkbox.is_none() && (line.level().is_none() || line.numbering.is_none())) {
+        promote(lines, labels(lines, "phase"));
+    }
+}
+
+fn promote(lines: &mut [MarkdownLine], indexes: Vec<usize>) {
+    for index in indexes {
         lines[index].kind = LineKind::Heading(LEVEL);
     }
 }
 
-/// The indexes of the bold lines whose label is one of these space-separated words.
+/// The indexes of the bold lines whose label is one of these space-separated words, if there are several and no
+/// real heading has the same kind of label.
 fn labels(lines: &[MarkdownLine], words: &str) -> Vec<usize> {
     let has_label = |line: &MarkdownLine| {
         let label = line.label();

@@ -28,7 +28,7 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?x) ^ (?: \x1b\[[0-9;]*m | [^0-9\#\pL] )* (?:
             (?: (?i:user\ +story|story|task|feature) :?\ +)?
-            (?<id> (?<prefix> [A-Z]{1,8} ) [0-9]{0,2} (?:-[A-Z]{1,8}[0-9]{0,2})? -[0-9]+(?:\.[0-9]+)*[a-z]?
+            (?<id> (?<prefix> [A-Z]{1,8} ) [0-9]{0,2} (?:-[A-Z]{1,8})? -[0-9]+(?:\.[0-9]+)*[a-z]?
               | (?<short> US|T|S ) [0-9]+(?:\.[0-9]+)*[a-z]? | \#[0-9]+ )
           | (?<word> (?i:user\ +story|story|task|iteration|ticket|feature|step|phase|stage|milestone|item|issue) )
             (?: \ +\#? (?<nth> [0-9]+(?:\.[0-9]+)*[a-z]? ) | \ +(?<letter> [A-Z][0-9]* ): | : )

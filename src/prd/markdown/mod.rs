@@ -8,10 +8,12 @@ mod label;
 mod mentions;
 mod non_tasks;
 mod numbering;
+mod other_boxes;
 mod outline;
 mod parts;
 mod status;
 mod story;
+mod tables;
 mod topics;
 
 use std::ops::Range;
@@ -23,7 +25,9 @@ use super::words::is_one_of;
 pub(super) use numbering::Numbering;
 pub(super) use outline::{LineKind, MarkdownLine, Topic};
 pub(super) use parts::Parts;
+pub(super) use status::OWN_MARK;
 use status::StatusMark;
+pub(super) use tables::Cell;
 
 pub(super) struct Markdown<'a> {
     /// The whole file.
@@ -31,6 +35,9 @@ pub(super) struct Markdown<'a> {
     pub front_matter: Option<&'a Structured<'a>>,
     /// One for each line of the file. Those of the front matter are blank.
     pub lines: Vec<MarkdownLine<'a>>,
+    /// Whether the file asks to be read as the first release read it.
+    pub is_v1: bool,
+    body: &'a str,
     /// Warnings of boxes that no reader sees, such as those in a fence that is never closed.
     warnings: Vec<Diagnostic>,
 }
@@ -39,10 +46,21 @@ impl<'a> Markdown<'a> {
     pub fn new(parts: &'a Parts) -> Self {
         let mut warnings = Vec::new();
         let mut lines = outline::lines(&parts.body, &mut warnings);
+        let is_v1 = parts.is_v1();
+        if !is_v1 {
+            other_boxes::promote(&mut lines);
+        }
         non_tasks::mark_ignored(&mut lines, &mut warnings);
-        bold_labels::promote(&mut lines);
+        bold_labels::promote_stories(&mut lines);
+        if !is_v1 {
+            bold_labels::promote_phases(&mut lines);
+        }
         topics::assign(&mut lines);
-        Self { text: parts.text, front_matter: parts.front_matter.as_ref(), lines, warnings }
+        Self { text: parts.text, front_matter: parts.front_matter.as_ref(), lines, is_v1, body: &parts.body, warnings }
+    }
+
+    pub fn tables(&self) -> Vec<tables::Table<'a>> {
+        tables::all(self.body)
     }
 
     /// The text of the first heading.
@@ -58,8 +76,20 @@ impl<'a> Markdown<'a> {
     /// Whether the section in `range` says in words that it is done or open. A mark that ralphd may have added does not
     /// count, because the stories must stay the same while they are marked.
     pub fn has_status(&self, range: Range<usize>) -> bool {
-        let section = &self.lines[range.clone()];
-        (status::of(section).is_some() && !self.has_own_mark(range.start)) || status::task_line(section).is_some()
+        (status::of(&self.lines[range.clone()]).is_some() && !self.has_own_mark(range.start))
+            || self.has_task_line(range)
+    }
+
+    /// Whether the section starts with a line like `Task: Add a login`.
+    pub fn has_task_line(&self, range: Range<usize>) -> bool {
+        status::task_line(&self.lines[range]).is_some()
+    }
+
+    /// The kind of the label of the heading at `index`, and its title.
+    pub fn label_without_status(&self, index: usize) -> (Option<String>, String) {
+        let text = status::untagged(&self.lines[index]);
+        let label = label::of(&text);
+        (label.family, label.title)
     }
 
     pub fn has_own_mark(&self, index: usize) -> bool {

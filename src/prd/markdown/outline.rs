@@ -36,7 +36,9 @@ pub enum Topic {
     /// Tests, documents and the like. They are work in a list of tasks, and advice in a plan that has its own phases.
     Supporting,
     Criteria,
-    /// The overview, prerequisites and open questions.
+    /// What has to be settled before the work, such as its prerequisites and open questions.
+    Prerequisites,
+    /// The overview, the goals and the like.
     Background,
     /// All that stands under the heading "Notes". It is how an author says for sure that something is no work.
     Notes,
@@ -47,15 +49,17 @@ pub enum Topic {
 
 #[derive(Clone)]
 pub struct Checkbox {
-    /// The range between the brackets.
+    /// The range between the brackets, or of the symbol.
     inside: Range<usize>,
+    /// What is written there to tick it.
+    tick: &'static str,
     pub done: bool,
 }
 
 impl Checkbox {
     /// The edit that ticks this box, if it is open.
     pub fn tick(&self) -> Option<Edit> {
-        (!self.done).then(|| Edit::replace(self.inside.clone(), "x"))
+        (!self.done).then(|| Edit::replace(self.inside.clone(), self.tick))
     }
 }
 
@@ -122,12 +126,12 @@ impl<'a> MarkdownLine<'a> {
             LineKind::Heading(_) => {
                 line.skip(line.text.len() - line.text.trim_start_matches('#').trim_start().len());
                 line.text = line.text.trim_end_matches('#').strip_suffix(' ').unwrap_or(line.text).trim_end();
-                line.take_checkbox();
+                line.take_box(&BOX, "x");
             }
             LineKind::Prose => {
                 let bullet = BULLET.find(line.text).map(|bullet| bullet.as_str().trim_end_matches('[').len());
                 line.skip(bullet.unwrap_or(0));
-                line.take_checkbox();
+                line.take_box(&BOX, "x");
                 if bullet.is_some() || line.checkbox.is_some() {
                     line.kind = LineKind::Item;
                 }
@@ -135,7 +139,6 @@ impl<'a> MarkdownLine<'a> {
             _ => {}
         }
         line.written_kind = line.kind;
-        line.has_written_box = line.checkbox.is_some();
         if matches!(line.kind, LineKind::Heading(_) | LineKind::Item) || line.text.starts_with("**") {
             line.numbering = Numbering::of(line.text);
         }
@@ -147,12 +150,16 @@ impl<'a> MarkdownLine<'a> {
         self.text_start += bytes;
     }
 
-    fn take_checkbox(&mut self) {
-        let Some(found) = BOX.captures(self.text) else { return };
-        let inside = &found[1];
-        let start = self.text_start + 1;
-        let done = inside.contains(['x', 'X']) || inside.contains(TICKS);
-        self.checkbox = Some(Checkbox { inside: start..start + inside.len(), done });
+    /// Takes a box from the start of the text. The first group of `regex` is its inside, and a second one is text again.
+    pub(super) fn take_box(&mut self, regex: &Regex, tick: &'static str) {
+        let Some((found, inside)) = regex.captures(self.text).and_then(|found| found.get(1).map(|it| (found, it)))
+        else {
+            return;
+        };
+        let done = inside.as_str().contains(['x', 'X']) || inside.as_str().contains(TICKS);
+        let inside = self.text_start + inside.start()..self.text_start + inside.end();
+        self.checkbox = Some(Checkbox { inside, tick, done });
+        self.has_written_box = true;
         self.skip(found.get(2).map_or(found[0].len(), |first_letter| first_letter.start()));
     }
 
@@ -180,7 +187,7 @@ impl<'a> MarkdownLine<'a> {
 
     /// Whether it is in a part that holds no work, such as the criteria or the open questions.
     pub fn is_never_work(&self) -> bool {
-        matches!(self.topic, Some(Topic::Criteria | Topic::Background | Topic::Notes | Topic::Manual | Topic::Future))
+        !matches!(self.topic, None | Some(Topic::Tasks | Topic::NextSteps | Topic::Done | Topic::Supporting))
     }
 
     pub fn is_prose(&self) -> bool {

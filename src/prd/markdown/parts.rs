@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use crate::prd::error::Diagnostic;
-use crate::prd::source;
+use crate::prd::source::{self, Edit};
 use crate::prd::structured::Structured;
 
 const MAX_LINES: usize = 100_000;
+/// The line by which a file asks to be read as the first release read it.
+const V1_LINE: &str = "<!-- ralphd: reader v1 -->";
 
 pub struct Parts<'a> {
     pub(super) text: &'a str,
@@ -29,6 +31,15 @@ impl<'a> Parts<'a> {
         // Text that was copied from a web page has no-break spaces. Each takes two bytes, so two spaces keep the offsets.
         let body = source::padded_slice(text, body).replace('\u{a0}', "  ");
         Ok(Self { text, front_matter, body })
+    }
+
+    pub(super) fn is_v1(&self) -> bool {
+        self.body.lines().any(|line| line.trim_end() == V1_LINE)
+    }
+
+    /// The edit that asks for the first release's reading.
+    pub fn ask_for_v1(&self) -> Edit {
+        Edit::insert(self.body.trim_end().len(), format!("\n\n{V1_LINE}"))
     }
 }
 

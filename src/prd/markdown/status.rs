@@ -198,24 +198,29 @@ fn in_field(line: &MarkdownLine) -> Option<StatusMark> {
 /// `value` is the end of the line's text.
 fn in_value(line: &MarkdownLine, value: &str) -> Option<StatusMark> {
     let start = line.text_end() - value.len();
-    // The status is the longest known phrase, of up to three words, at the start of the value.
-    let words: Vec<regex::Match> = WORD.find_iter(value).take(3).collect();
-    let phrase = words.iter().rev().find_map(|last| {
-        let first = words[0].start();
-        from_words(&value[first..last.end()], start + first, "done")
-    });
-    // A status such as "Complete except for tests" could mean done or open.
-    let is_qualified = WORD.find_iter(value).any(|word| is_one_of(&fold(word.as_str()), "except but partially"));
-    if is_qualified {
-        return phrase.filter(|status| !status.done);
-    }
-    if phrase.is_some() {
+    let phrase = in_phrase(value, start);
+    if phrase.is_some() || is_qualified(value) {
         return phrase;
     }
     if value.starts_with(TICKS) {
         return Some(already_done(line));
     }
     let symbol = value.chars().next()?;
-    let is_open_symbol = words.is_empty() && "⬜☐❌⏳🔲🔄🚧".contains(symbol);
+    let is_open_symbol = !WORD.is_match(value) && "⬜☐❌⏳🔲🔄🚧".contains(symbol);
     is_open_symbol.then(|| StatusMark { done: false, edit: Edit::replace(start..start + symbol.len_utf8(), "✅") })
+}
+
+/// The longest known phrase, of up to three words, at the start of `value`. `start` is the offset of `value`.
+pub fn in_phrase(value: &str, start: usize) -> Option<StatusMark> {
+    let words: Vec<regex::Match> = WORD.find_iter(value).take(3).collect();
+    let phrase = words.iter().rev().find_map(|last| {
+        let first = words[0].start();
+        from_words(&value[first..last.end()], start + first, "done")
+    });
+    phrase.filter(|status| !(status.done && is_qualified(value)))
+}
+
+/// A status such as "Complete except for tests" could mean done or open.
+fn is_qualified(value: &str) -> bool {
+    WORD.find_iter(value).any(|word| is_one_of(&fold(word.as_str()), "except but partially"))
 }

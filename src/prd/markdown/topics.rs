@@ -8,7 +8,7 @@ use super::status;
 use crate::prd::words::fold;
 
 /// The folded names of each topic. A `*` stands for any text, and the first match counts.
-const NAMES: [(Topic, &str); 8] = [
+const NAMES: [(Topic, &str); 9] = [
     (
         Topic::Manual,
         "manual manualstep* manualverif* manualtest* manualcheck* manualqa* manualtask* manualaction* human humanstep* \
@@ -40,16 +40,19 @@ const NAMES: [(Topic, &str); 8] = [
         "*tasks tasklist* taskbreakdown* todo* *backlog bugs remaining* stillopen inprogress *priority *priorities priorityitems* \
          work workitems workplan actionitems actionplan stories steps *phases *milestones plan roadmap changes proposedchanges \
          changesrequired implementation *implementationplan *implementationsteps *implementationorder implementationqueue \
-         implementationchecklist implementationsequence *roadmap executionplan executionorder buildorder *breakdown \
+         implementationchecklist implementationsequence order *roadmap executionplan executionorder buildorder *breakdown \
          migrationpath migrationplan migrationsteps tareas tarefas tâches aufgaben pasos fases étapes задачи план \
          *任务 *任务列表 *任务清单 *步骤 *步骤清单 *计划 *任務 *步驟 *步驟清單 *計畫 *阶段规划 *階段規劃 *路线图 *タスク *タスク一覧 *手順 *ステップ 작업목록 할일 구현순서 구현단계",
     ),
     (
+        Topic::Prerequisites,
+        "*questions *prerequisites prereqs *assumptions beforeyoustart requisitosprevios preguntas* offenefragen 前提条件",
+    ),
+    (
         Topic::Background,
-        "*notes *questions *prerequisites prereqs *assumptions risks* *overview introduction *summary background context \
+        "*notes risks* *overview introduction *summary background context \
          *goals goal scope *requirements architecture systemarchitecture technicalarchitecture references resources problem problemstatement constraints \
-         beforeyoustart requisitosprevios preguntas* offenefragen \
-         *decisions *considerations *principles appendix* *contents currentstate* 背景* *概述 *概要 *目标 *目標 개요 resumen objetivo* обзор 前提条件 注意事项",
+         *decisions *considerations *principles appendix* *contents currentstate* 背景* *概述 *概要 *目标 *目標 개요 resumen objetivo* обзор 注意事项",
     ),
     (
         Topic::Supporting,
@@ -118,7 +121,8 @@ pub fn assign(lines: &mut [MarkdownLine]) {
         let is_in_step =
             line.numbering.is_some() && !is_step(line) && open.iter().any(|heading| holds_steps(&lines[*heading]));
         let is_work = |topic: &Topic| {
-            *topic == Topic::Background || (*topic == Topic::Criteria && !line.text.contains("riteria"))
+            matches!(topic, Topic::Prerequisites | Topic::Background)
+                || (*topic == Topic::Criteria && !line.text.contains("riteria"))
         };
         let own = named_by(line).filter(|topic| !(is_title || (is_in_step && is_work(topic))));
         let outer = open.last().and_then(|heading| lines[*heading].topic);
@@ -143,7 +147,7 @@ fn nested(outer: Option<Topic>, own: Option<Topic>, ends_outer: bool) -> Option<
     match (outer, own) {
         (Some(Topic::Future | Topic::Done | Topic::Notes), _) | (Some(Topic::Criteria), Some(Topic::Tasks)) => outer,
         (Some(Topic::Tasks | Topic::Criteria | Topic::Manual), Some(Topic::Supporting)) => outer,
-        (Some(Topic::Background | Topic::Supporting), None) if ends_outer => None,
+        (Some(Topic::Prerequisites | Topic::Background | Topic::Supporting), None) if ends_outer => None,
         _ => own.or(outer),
     }
 }

@@ -17,6 +17,7 @@ mod ralphy;
 mod spec_kit;
 mod superpowers;
 mod task_master;
+mod v1;
 
 use super::error::Diagnostic;
 use super::markdown::{Markdown, Parts};
@@ -33,9 +34,11 @@ type StructuredReader = fn(&Structured) -> Reading;
 pub const GENERAL: &str = "general";
 /// The name of the reader that takes a whole file without a list as one story.
 pub const PROSE: &str = "prose";
+pub const V1: &str = "v1";
 
 /// The first reader that knows a file reads it, so those with the surest signs come first.
-const MARKDOWN_READERS: [(&str, MarkdownReader); 13] = [
+const MARKDOWN_READERS: [(&str, MarkdownReader); 14] = [
+    (V1, v1::read),
     ("Cursor plan", cursor::read),
     ("Backlog.md", backlog::read),
     ("GSD plan", gsd_plan::read),

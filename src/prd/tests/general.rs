@@ -152,7 +152,6 @@ fn what_stands_around_the_list_of_tasks_is_not_part_of_it() {
 fn numbered_sections_are_stories_if_each_has_steps_and_chapters_are_not() {
     let section = |number, title| format!("## {number}. {title}«| **[COMPLETE]**»\n### Steps\n1. x\n2. y\n");
     assert_shape("md", &format!("# Plan\n{}{}", section(1, "a"), section(2, "b")), "a, b");
-    assert_sure("# X\n### TSK-M1-001 a«| **[COMPLETE]**»\n### TSK-M1-002 b«| **[COMPLETE]**»\n", "a, b");
     let phases = "# X\n## 1. Goals\n## 2. Phase 0: a«| **[COMPLETE]**»\n## 3. Phase 1: b«| **[COMPLETE]**»\n";
     assert_shape("md", phases, "Phase 0: a, Phase 1: b");
     let feature = |number| format!("## F{number}. x«| **[COMPLETE]**»\nAcceptance criteria\n- It works\n");
@@ -219,4 +218,18 @@ fn criteria_are_the_stories_only_where_the_author_ticks_them_off_and_has_no_othe
 #[test]
 fn bold_lines_stand_in_for_the_headings_of_phases() {
     assert_sure("# Lab\n**Phase 1: a**«| **[COMPLETE]**»\n\nText\n\n**Phase 2: b**«| **[COMPLETE]**»\n", "a, b");
+}
+
+#[test]
+fn boxes_may_be_drawn_as_symbols() {
+    assert_sure("# X\n## Phase 1: x\n- ✅ a\n- «🔲|☑» b\n## Phase 2: y\n- «⏳|☑» c\n  - «☐|☑» d\n", "+a, b, c");
+    assert_sure("# X\n- [✅] a\n- [«🟨|x»] b\n1. - [« |x»] c\n", "+a, b, c");
+    assert_sure("# X\n## Tasks\n- [« |x»] a\n## Benefits\n- ✅ Fast\n- ✅ Small\n", "a");
+}
+
+#[test]
+fn boxes_under_a_heading_like_goals_are_set_aside_with_a_warning_unless_they_have_a_tasks_label() {
+    assert_guess("# X\n## Todo\n- [« |x»] a\n## Goal\n- [ ] b\n", "a", "line 5");
+    assert_sure("# X\n## Prerequisites\n- [ ] b\n## Todo\n- [« |x»] a\n", "a");
+    assert_shape("md", "# X\n## Todo\n- [« |x»] Task 1: a\n## Goals\n- [« |x»] Task 2: b\n", "a, b");
 }

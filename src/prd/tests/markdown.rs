@@ -131,7 +131,7 @@ fn open_boxes_that_are_not_read_get_a_warning() {
     for (text, words) in [
         ("## Next\n    - [ ] b", "indented as code"),
         ("\n```sh\nmake\n## Next\n- [ ] b", "never closed"),
-        ("\n| Task | Done |\n|---|---|\n| b | [ ] |\n| c | [ ] |", "kind of box"),
+        ("\n| Part | Done |\n|---|---|\n| b | [ ] |\n| c | [ ] |", "kind of box"),
         ("- **[ ]** b", "kind of box"),
         ("- ☐ b", "kind of box"),
         ("  - [ ] b", "is marked as done"),

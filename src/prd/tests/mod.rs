@@ -2,7 +2,9 @@ mod general;
 mod markdown;
 mod properties;
 mod structured;
+mod tables;
 mod tools;
+mod v1;
 
 use super::Prd;
 

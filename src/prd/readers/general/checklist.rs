@@ -14,10 +14,10 @@ pub fn work_boxes(file: &Markdown) -> Blocks {
         let line = &file.lines[item.start];
         line.topic != Some(Topic::Tasks) && line.text.ends_with(['?', '？'])
     };
-    // A box like `US-7` is a story, even under "Verification".
     let is_work = |line: &MarkdownLine| {
-        let is_story = || line.label().family.is_some_and(|name| name == "task" || is_one_of(&name, STORY_LABELS));
-        !line.is_never_work() || (matches!(line.topic, Some(Topic::Criteria | Topic::Background)) && is_story())
+        !line.is_never_work()
+            || (matches!(line.topic, Some(Topic::Criteria | Topic::Prerequisites | Topic::Background))
+                && is_labelled(line))
     };
     let boxes = file.checklist(|_| true);
     let lists = boxes.chunk_by(|above, below| above.end == below.start).filter(|list| !list.iter().all(is_question));
@@ -33,6 +33,11 @@ pub fn work_boxes(file: &Markdown) -> Blocks {
     work
 }
 
+/// A box like `US-7` or `Task 3` is a story, even under "Verification".
+fn is_labelled(line: &MarkdownLine) -> bool {
+    line.numbering.as_ref().is_some_and(|it| is_one_of(&it.word, "task step") || is_one_of(&it.word, STORY_LABELS))
+}
+
 pub fn stories(plan: &Plan) -> Blocks {
     let mut stories = plan.boxes.clone();
     let topic = |item: &Range<usize>| plan.first_line(item).topic;
@@ -44,13 +49,13 @@ pub fn stories(plan: &Plan) -> Blocks {
     if let Some(phases) = plan.series.iter().find(holds_many) {
         // Other checklists only go with such a plan, unless they are more tasks.
         stories.retain(|item| match topic(item) {
-            _ if is_inside(&phases.sections, item.start) => true,
+            _ if is_inside(&phases.sections, item.start) || is_labelled(plan.first_line(item)) => true,
             Some(Topic::Tasks | Topic::Done) => true,
             None => !is_document,
             Some(_) => false,
         });
     } else if is_document {
-        stories.retain(|item| topic(item) != Some(Topic::Supporting));
+        stories.retain(|item| topic(item) != Some(Topic::Supporting) || is_labelled(plan.first_line(item)));
     }
     without_log(plan, without_closing_checks(plan, stories))
 }

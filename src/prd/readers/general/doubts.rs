@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::plan::{Blocks, Plan, Series, holds_any, is_inside};
+use super::table;
 use crate::prd::error::Diagnostic;
 use crate::prd::markdown::{LineKind, MarkdownLine, Topic};
 use crate::prd::words::{self, TICKS};
@@ -12,6 +13,7 @@ use crate::prd::words::{self, TICKS};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Basis {
     Labels,
+    Table,
     Series,
     Boxes,
     Plain,
@@ -39,6 +41,7 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, is_all_done: bool) -> 
         let is_rival = |series: &&Series| series.is_work || left(&series.sections).len() < series.sections.len();
         doubts.extend(plan.series.iter().filter(is_rival).map(|series| (Doubt::SetAside, left(&series.sections))));
         doubts.push((Doubt::SetAside, left(&status_rows(plan))));
+        doubts.push((Doubt::SetAside, left(&table::lines(&plan.rows))));
         doubts.push((Doubt::SetAside, left(&plain_tasks(plan, basis))));
     }
     match basis {
@@ -51,14 +54,17 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, is_all_done: bool) -> 
         ]),
         Basis::Boxes => doubts.extend([
             (Doubt::SetAside, among_stories(plan, stories)),
+            (Doubt::SetAside, left(&plan.file.checklist(|line| line.topic == Some(Topic::Background)))),
             (Doubt::MaybeNoWork, unsure_boxes(plan, stories)),
             (Doubt::MaybeStory, ticked_parents(plan, stories)),
         ]),
-        Basis::Plain if !stories.iter().any(|story| plan.file.has_status(story.clone())) => {
+        Basis::Plain
+            if stories.iter().filter(|story| plan.file.has_status((*story).clone())).count() * 2 < stories.len() =>
+        {
             doubts.push((Doubt::Unmarked, stories.clone()));
         }
         Basis::Criteria => doubts.push((Doubt::MaybeNoWork, stories.clone())),
-        Basis::Labels | Basis::Plain => {}
+        Basis::Labels | Basis::Table | Basis::Plain => {}
     }
     // Such a file is archived without an agent's run, so any sign of open work is enough to stop that.
     if is_all_done && doubts.iter().all(|(_, blocks)| blocks.is_empty()) {

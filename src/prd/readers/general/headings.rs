@@ -8,7 +8,7 @@ use crate::prd::markdown::{Markdown, MarkdownLine, Topic};
 use crate::prd::words::{fold, is_one_of};
 
 /// Labels that name work, even where nothing below them has a mark.
-const TASK_LABELS: &str = "task tsk ticket";
+const TASK_LABELS: &str = "task ticket";
 /// Labels that may only tell what users wish for, in a plan whose work is its boxes.
 pub(super) const STORY_LABELS: &str = "us userstory story";
 /// Labels that may name either a task or a group of tasks.

@@ -1,6 +1,6 @@
 //! Reads a Markdown plan that no known tool wrote.
 //!
-//! A plan can be read in several ways: by its headings, by its boxes or by its plain lists. The first way that finds
+//! A plan can be read in several ways: by its headings, its tables, its boxes or its plain lists. The first way that finds
 //! stories is taken. If the file has signs of other work, the reading is a guess, and a warning says so.
 
 mod checklist;
@@ -10,6 +10,7 @@ mod plain;
 mod plan;
 mod prose;
 mod series;
+mod table;
 
 use super::Reading;
 use crate::prd::markdown::Markdown;
@@ -21,9 +22,10 @@ pub use prose::read as read_prose;
 type Way = fn(&Plan) -> Blocks;
 
 pub fn read(file: &Markdown) -> Reading {
-    let plan = Plan { file, boxes: checklist::work_boxes(file), series: series::all(file) };
-    let ways: [(Basis, Way); 5] = [
+    let plan = Plan { file, boxes: checklist::work_boxes(file), series: series::all(file), rows: table::rows(file) };
+    let ways: [(Basis, Way); 6] = [
         (Basis::Labels, headings::stories),
+        (Basis::Table, table::stories),
         (Basis::Series, series::stories),
         (Basis::Boxes, checklist::stories),
         (Basis::Plain, plain::stories),
@@ -31,7 +33,8 @@ pub fn read(file: &Markdown) -> Reading {
     ];
     let (basis, stories) =
         ways.into_iter().map(|(basis, way)| (basis, way(&plan))).find(|(_, stories)| !stories.is_empty())?;
-    Some(file.read_stories(stories.clone()).map(|mut prd| {
+    let prd = if basis == Basis::Table { table::read(&plan) } else { file.read_stories(stories.clone()) };
+    Some(prd.map(|mut prd| {
         let is_all_done = prd.stories.iter().all(|parsed| parsed.story.passes || parsed.dropped);
         for doubt in doubts::about(&plan, basis, &stories, is_all_done) {
             if !prd.warnings.iter().any(|known| known.is_guess && known.offset == doubt.offset) {

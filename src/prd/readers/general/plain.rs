@@ -83,8 +83,13 @@ fn listed_items(plan: &Plan, topic: Topic) -> Option<Blocks> {
 fn all_items(plan: &Plan) -> Option<Blocks> {
     let items =
         plan.file.blocks(|line| is_plain_item(line) && !line.is_never_work() && line.topic != Some(Topic::Done));
+    let headings: Blocks = (0..plan.file.lines.len())
+        .filter(|index| plan.file.lines[*index].level().is_some())
+        .map(|it| it..it + 1)
+        .collect();
     let is_list = plan.is_titled("todo todos tasks roadmap backlog tareas tarefas tâches aufgaben задачи")
-        || plan.share_of(&items) > 0.9;
+        || plan.share_of(&items) > 0.9
+        || (headings.len() < 3 && plan.share_of(&items) + plan.share_of(&headings) > 0.85);
     (is_list && !items.is_empty()).then_some(items)
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::table::Row;
 use crate::prd::markdown::{LineKind, Markdown, MarkdownLine};
 use crate::prd::words::{fold, is_one_of};
 
@@ -14,6 +15,8 @@ pub struct Plan<'a> {
     pub boxes: Blocks,
     /// The series that could be work, with the likeliest first.
     pub series: Vec<Series>,
+    /// The rows of tables that could be work.
+    pub rows: Vec<Row<'a>>,
 }
 
 /// Headings that are numbered in a row, such as `Phase 1`, `Phase 2` and `Phase 3`.

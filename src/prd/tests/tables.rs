@@ -1,0 +1,61 @@
+use super::*;
+
+fn plan(header: &str, rows: &[&str]) -> String {
+    let rule = "|---".repeat(header.matches('|').count() - 1);
+    format!("# Shop\n\n## Tasks\n\n{header}\n{rule}|\n{}\n", rows.join("\n"))
+}
+
+#[test]
+fn a_row_is_a_story_and_its_status_keeps_its_style() {
+    let rows = [
+        "| 1 | a | completed |",
+        "| 2 | b | «pending|done» |",
+        "| 3 | c | «⏳ In Progress|✅ Done» (since Monday) |",
+        "| 4 | d | `[« |x»]` |",
+        "| 5 | e | «⬜|✅» |",
+        "| 6 | f |«|✅» |",
+        "| 7 | g |«|✅»|",
+        "| 8 | h | ✅ |",
+    ];
+    let prd = assert_shape("md", &plan("| # | Task | Status |", &rows), "+a, b, c, d, e, f, g, +h");
+    assert_eq!(prd.warnings, [""; 0]);
+}
+
+#[test]
+fn the_other_cells_describe_the_story_and_name_its_prerequisites() {
+    let rows = [
+        "| T1 | Pay \\| refund | T2 | «TODO|DONE» |",
+        "| T2 | Sign in | - | «TODO|DONE» |",
+        "| T3 | c | | Cancelled |",
+    ];
+    let prd =
+        assert_shape("md", &plan("| Task | Description | Depends on | Status |", &rows), "Pay \\| refund, Sign in");
+    assert_eq!(prd.next_story().unwrap().title, "Sign in");
+    assert!(prd.stories[0].description.starts_with("Task: T1\nDepends on: T2"), "{}", prd.stories[0].description);
+    assert!(prd.warnings[0].contains("left out"), "{:?}", prd.warnings);
+}
+
+#[test]
+fn a_table_without_a_status_gets_the_mark_in_its_titles() {
+    let rows = ["| a«| **[COMPLETE]**» | 2 h |", "| b«| **[COMPLETE]**» | 1 h |"];
+    assert_shape("md", &plan("| Task | Estimate |", &rows), "a, b");
+}
+
+#[test]
+fn an_unknown_status_counts_as_open_with_a_warning() {
+    let prd = assert_shape("md", &plan("| Task | Status |", &["| a | done |", "| b | «|✅ »covered |"]), "+a, b");
+    assert!(prd.is_guess && prd.warnings[0].contains("`covered` could mean"), "{:?}", prd.warnings);
+}
+
+#[test]
+fn a_row_that_lacks_its_status_is_open() {
+    assert_shape("md", &plan("| Task | Status |", &["| a | done |", "| b«| **[COMPLETE]**» |"]), "+a, b");
+}
+
+#[test]
+fn other_tables_hold_no_stories() {
+    let parts = "| Part | Status |\n|---|---|\n| API | stable |\n| UI | beta |\n";
+    assert_shape("md", &format!("# X\n{parts}\n## Tasks\n- [« |x»] a\n"), "a");
+    let summary = plan("| Task | Status |", &["| a | open |", "| b | open |"]);
+    assert_shape("md", &format!("{summary}\n### Task 1: a\n- [« |x»] c\n### Task 2: b\n- [« |x»] d\n"), "a, b");
+}
