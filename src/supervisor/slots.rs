@@ -119,6 +119,7 @@ impl Slots {
         // A job that panicked may have left work in its slot.
         let (task, outcome) = result.unwrap_or_else(|error| (error.id(), JobOutcome::Unsettled));
         let (slot, job) = self.running.extract_if(.., |_, job| job.task == task).next()?;
+        return_free_memory();
         Some(EndedJob { slot, id: job.entry.id, outcome })
     }
 
@@ -137,5 +138,14 @@ impl Slots {
                 result.tick_again_in(MISSING_FILE_TIMEOUT);
             }
         }
+    }
+}
+
+/// glibc keeps the memory that a job's threads have freed. Over a thousand PRDs, that adds up to tens of megabytes.
+fn return_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and locks the allocator itself.
+    unsafe {
+        nix::libc::malloc_trim(0);
     }
 }
