@@ -18,9 +18,13 @@ pub fn promote_stories(lines: &mut [MarkdownLine]) {
     }
 }
 
-/// Turns the labels of phases into headings, in a file that has neither boxes nor numbered headings.
-pub fn promote_phases(lines: &mut [MarkdownLine]) {
-    if lines.iter().all(|line| line.checkbox.is_none() && (line.level().is_none() || line.numbering.is_none())) {
+/// In a file without boxes, turns the labels of stories into headings, or those of phases if no heading has a number.
+pub fn promote_without_boxes(lines: &mut [MarkdownLine]) {
+    if lines.iter().any(|line| line.checkbox.is_some()) {
+        return;
+    }
+    promote(lines, labels(lines, "us userstory story task"));
+    if lines.iter().all(|line| line.level().is_none() || line.numbering.is_none()) {
         promote(lines, labels(lines, "phase"));
     }
 }

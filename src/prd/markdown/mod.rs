@@ -53,7 +53,7 @@ impl<'a> Markdown<'a> {
         non_tasks::mark_ignored(&mut lines, &mut warnings);
         bold_labels::promote_stories(&mut lines);
         if !is_v1 {
-            bold_labels::promote_phases(&mut lines);
+            bold_labels::promote_without_boxes(&mut lines);
         }
         topics::assign(&mut lines);
         Self { text: parts.text, front_matter: parts.front_matter.as_ref(), lines, is_v1, body: &parts.body, warnings }

@@ -52,6 +52,10 @@ pub fn starts_with_tag(line: &MarkdownLine) -> bool {
     tag(line).is_some_and(|(range, _)| range.start == 0)
 }
 
+pub fn ends_as_done(line: &MarkdownLine) -> bool {
+    line.text.ends_with(TICKS) || tag(line).is_some_and(|(range, status)| status.done && range.end == line.text.len())
+}
+
 /// The status that the words `written`, at the offset `start`, stand for.
 fn from_words(written: &str, start: usize, default_done_word: &str) -> Option<StatusMark> {
     let edit = Edit::replace(start..start + written.len(), words::done_word(written, default_done_word));

@@ -111,6 +111,10 @@ fn marks(lines: &[MarkdownLine], warnings: &mut Vec<Diagnostic>) -> Result<(bool
     let boxes = || lines.iter().filter(|line| !is_manual(line, first)).filter_map(|line| line.checkbox.as_ref());
     let mut edits: Vec<Edit> = boxes().filter_map(|checkbox| checkbox.tick()).collect();
     if let Some(own) = &first.checkbox {
+        if !own.done && status::ends_as_done(first) {
+            let cause = "this box is open although its text says that it is done, and it counts as open";
+            warnings.push(Diagnostic::guess(first.start, cause, "if it is done, tick the box"));
+        }
         return Ok((own.done, edits));
     }
     if let Some(status) = status::of(lines) {

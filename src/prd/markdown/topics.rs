@@ -89,6 +89,8 @@ fn named_by(line: &MarkdownLine) -> Option<Topic> {
     }
     let before_colon = name.split([':', '：', '—', '/', '&']).next().unwrap_or(name);
     let topic = by_name(name).or_else(|| by_name(before_colon));
+    // A heading in another script often has its English name in brackets.
+    let topic = topic.or_else(|| by_name(remark).filter(|_| !name.contains(|c: char| c.is_ascii_alphabetic())));
     // "Low priority (nice to have)" is still a list of tasks.
     by_name(remark)
         .filter(|remark| *remark == Topic::Manual || (*remark == Topic::Future && topic != Some(Topic::Tasks)))

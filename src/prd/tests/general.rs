@@ -233,3 +233,20 @@ fn boxes_under_a_heading_like_goals_are_set_aside_with_a_warning_unless_they_hav
     assert_sure("# X\n## Prerequisites\n- [ ] b\n## Todo\n- [« |x»] a\n", "a");
     assert_shape("md", "# X\n## Todo\n- [« |x»] Task 1: a\n## Goals\n- [« |x»] Task 2: b\n", "a, b");
 }
+
+#[test]
+fn bold_labels_are_stories_in_a_file_without_boxes() {
+    let own = "«| **[COMPLETE]**»";
+    assert_sure(&format!("# X\n## Epic 1: x\n**US-1: a**{own}\nText\n\n**US-2: b**{own}\nText\n"), "a, b");
+}
+
+#[test]
+fn a_heading_in_another_script_is_known_by_its_english_name() {
+    assert_sure("# X\n- [« |x»] a\n## 수락 기준 (Acceptance Criteria)\n- [ ] b\n", "a");
+}
+
+#[test]
+fn marks_that_may_be_decoration_are_not_trusted() {
+    assert_guess("- [« |x»] a ✅ DONE\n- [« |x»] b\n", "a ✅ DONE, b", "its text says that it is done");
+    assert_eq!(read("md", "# Shop PRD\n## 1. Cel\nText\n## 2. Role\nText\n## ✅ 3. Gotowe\nText\n").reader, PROSE);
+}

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::plan::{Blocks, Plan};
+use super::plan::{Blocks, Plan, is_titled_specification};
 use crate::prd::markdown::{LineKind, MarkdownLine, Topic};
 use crate::prd::words;
 
@@ -10,9 +10,7 @@ pub fn stories(plan: &Plan) -> Blocks {
     let is_plan = plan.is_titled("plan tasks todo");
     // A document that says what to build has lists that look like tasks, but is one piece of work.
     let is_chapter = |line: &MarkdownLine| line.level().is_some() && line.numbering.is_some() && line.is_never_work();
-    let is_specification =
-        plan.file.title().is_some_and(|title| title.contains("PRD") || title.contains("Requirements"))
-            || (!is_plan && plan.file.lines.iter().any(is_chapter));
+    let is_specification = is_titled_specification(plan.file) || (!is_plan && plan.file.lines.iter().any(is_chapter));
     let is_most_of_file = |sections: &Blocks| !is_specification && plan.share_of(sections) > 0.6;
     let has_marks = |sections: &Blocks| sections.iter().any(|section| plan.file.has_own_mark(section.start));
     // Headings like `P0` and `P1` are priorities, which only group the tasks.

@@ -63,6 +63,10 @@ impl<'a> Plan<'a> {
     }
 }
 
+pub fn is_titled_specification(file: &Markdown) -> bool {
+    file.title().is_some_and(|title| title.contains("PRD") || title.contains("Requirements"))
+}
+
 /// Whether the line at `index` is in one of `blocks`.
 pub fn is_inside(blocks: &[Range<usize>], index: usize) -> bool {
     blocks.get(blocks.partition_point(|block| block.end <= index)).is_some_and(|block| block.contains(&index))

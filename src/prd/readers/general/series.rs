@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::plan::{Blocks, Plan, Series, holds_any, is_inside};
+use super::plan::{Blocks, Plan, Series, holds_any, is_inside, is_titled_specification};
 use crate::prd::markdown::{Markdown, MarkdownLine, Topic};
 use crate::prd::words::{fold, is_one_of};
 
@@ -84,7 +84,10 @@ fn judge(file: &Markdown, mut sections: Blocks) -> Option<Series> {
     let has_work_word = headings().filter_map(word_of).any(|word| is_one_of(word, WORK_WORDS));
     let is_under_tasks =
         headings().all(|line| matches!(line.topic, Some(Topic::Tasks | Topic::Done)) && !line.names_topic);
-    let is_work = has_work_word || (sections.len() > 1 && (is_under_tasks || sections.iter().any(has_status)));
+    // Among the chapters of a specification, a few ticks are only decoration.
+    let with_status = sections.iter().filter(|section| has_status(section)).count();
+    let is_tracked = with_status * 2 >= sections.len() || (with_status > 0 && !is_titled_specification(file));
+    let is_work = has_work_word || (sections.len() > 1 && (is_under_tasks || is_tracked));
     let is_marked = sections.iter().any(|section| file.has_own_mark(section.start));
     (is_work || is_marked || (count > 1 && sections.len() == count)).then_some(Series {
         sections,
