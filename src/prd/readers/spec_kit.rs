@@ -8,15 +8,18 @@ use super::Reading;
 use crate::prd::markdown::{Markdown, MarkdownLine};
 use crate::text::pattern;
 
-static TASK_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[\W_]*(?:P\]\s*)?T-?[0-9]{3}"));
+static TASK_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[\W_]*(?:P\]\s*)?T-?([0-9]+)"));
 
 pub fn read(file: &Markdown) -> Reading {
-    let is_task = |line: &MarkdownLine| line.checkbox.is_some() && TASK_NUMBER.is_match(line.text);
-    let tasks = file.blocks(is_task);
+    let digits =
+        |line: &MarkdownLine| line.checkbox.as_ref().and(TASK_NUMBER.captures(line.text)).map(|found| found[1].len());
+    // spec-kit writes three digits. Beside those, a shorter number is a task too.
+    let is_spec_kit = file.lines.iter().any(|line| digits(line) >= Some(3));
+    let tasks = file.blocks(|line| digits(line).is_some());
     // In a file with a few such numbers among other boxes, they only cite tickets.
     let has_title = file.title().is_some_and(|title| title.contains("Tasks"));
     let is_most = tasks.len() * 2 > file.blocks(MarkdownLine::is_box_item).len();
-    if tasks.is_empty() || !(has_title || is_most) {
+    if !is_spec_kit || !(has_title || is_most) {
         return None;
     }
     // spec-kit writes a capital X, unless the file's author did otherwise.

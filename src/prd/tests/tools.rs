@@ -16,6 +16,7 @@ fn spec_kit_has_the_boxes_with_a_number_as_stories() {
     let prd = assert_read_by("spec-kit", "md", tasks, "Service (depends on T002), [P] Model, +Table");
     assert_eq!(open_ids(&prd), ["T002", "T001"]);
     assert_read_by("spec-kit", "md", "- [x] T001 a\n- [« |x»] T002 b\n", "+a, b");
+    assert_read_by("spec-kit", "md", "- [« |X»] **T-99** a\n- [« |X»] **T-100** b\n", "a, b");
 }
 
 #[test]
