@@ -1,6 +1,7 @@
 //! Keeps known secrets out of everything that is stored or shown.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -59,9 +60,14 @@ impl Secrets {
         self.matcher().is_some_and(|matcher| matcher.finder.is_match(bytes))
     }
 
-    pub fn found_in_stream(&self, stream: impl Read) -> io::Result<bool> {
-        let Some(matcher) = self.matcher() else { return Ok(false) };
-        Ok(matcher.finder.stream_find_iter(stream).next().transpose()?.is_some())
+    /// How often each secret is in a stream.
+    pub fn count_in(&self, stream: impl Read) -> io::Result<HashMap<String, usize>> {
+        let mut counts = HashMap::new();
+        let Some(matcher) = self.matcher() else { return Ok(counts) };
+        for found in matcher.finder.stream_find_iter(stream) {
+            *counts.entry(matcher.patterns[found?.pattern()].clone()).or_default() += 1;
+        }
+        Ok(counts)
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {

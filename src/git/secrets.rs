@@ -36,8 +36,8 @@ impl Repo {
         })
     }
 
-    /// Whether `tree` adds a secret to the name or the content of the file at `path`. A line that a parent had in
-    /// this file does not count, because the user committed it.
+    /// Whether `tree` adds a secret to the name or the content of the file at `path`. One that a parent had in this
+    /// file, as often and in the same line, does not count, because the user committed it.
     fn adds_secret(&self, tree: &Tree<'_>, parents: &[Tree<'_>], path: &Path, secrets: &Secrets) -> Result<bool> {
         let blob = |tree: &Tree<'_>| entry(tree, path).filter(|(mode, _)| *mode != GITLINK).map(|(_, id)| id);
         let Some(new) = blob(tree) else { return Ok(false) };
@@ -48,18 +48,24 @@ impl Repo {
         if old.contains(&new) {
             return Ok(false);
         }
-        let has_secret = |blob| self.stream_blob(blob, |content| secrets.found_in_stream(content));
-        if !has_secret(new)? {
+        let count = |blob| self.stream_blob(blob, |content| secrets.count_in(content));
+        let mut added = count(new)?;
+        if added.is_empty() {
             return Ok(false);
         }
-        // One line may be as large as its file, so lines are read only where the user has committed a secret.
-        let mut known = HashSet::new();
-        for blob in old {
-            if has_secret(blob)? {
-                known.extend(self.lines_with_secrets(blob, secrets)?);
-            }
+        for blob in &old {
+            let before = count(*blob)?;
+            added.retain(|secret, count| before.get(secret) < Some(count));
         }
-        Ok(known.is_empty() || !self.lines_with_secrets(new, secrets)?.is_subset(&known))
+        if !added.is_empty() {
+            return Ok(true);
+        }
+        // One line may be as large as its file, so lines are read only where the user has committed a secret.
+        let mut changed = self.lines_with_secrets(new, secrets)?;
+        for blob in old {
+            changed = &changed - &self.lines_with_secrets(blob, secrets)?;
+        }
+        Ok(!changed.is_empty())
     }
 
     fn lines_with_secrets(&self, blob: Oid, secrets: &Secrets) -> Result<HashSet<Vec<u8>>> {

@@ -67,6 +67,8 @@ fn short_values_and_secrets_that_the_target_already_has_do_not_block() {
 #[test]
 fn a_line_with_a_secret_that_the_owner_committed_may_move_but_not_change() {
     let p = project_with_a_secret();
+    p.env("DEPLOY_KEY", "made-up-first-line\nmade-up-second-line");
+    p.config("agent.env = ['DEPLOY_TOKEN', 'DEPLOY_KEY']");
     let names = ["moves", "rewords", "adds"];
     for name in names {
         p.commit_file(name, &format!("token: {SECRET}\n"));
@@ -75,7 +77,7 @@ fn a_line_with_a_secret_that_the_owner_committed_may_move_but_not_change() {
     p.agent(
         r#"is moves && printf 'first\ntoken: %s\n' "$DEPLOY_TOKEN" > moves
         is rewords && echo "print $DEPLOY_TOKEN" > rewords
-        is adds && echo "$DEPLOY_TOKEN" >> adds
+        is adds && echo "$DEPLOY_KEY" >> adds
         finish_story"#,
     );
     p.once().exits(1);
