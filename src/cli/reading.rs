@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::config::{CheckLevel, Config};
-use crate::prd::{GENERAL, Item, ItemKind, PROSE, Prd, Role, Story};
+use crate::prd::{GENERAL, Item, ItemKind, PROSE, Prd, Role, Story, V1};
 use crate::text;
 
 pub fn describe(file: &str, prd: &Prd, config: Option<&Config>) -> Vec<String> {
@@ -45,6 +45,7 @@ fn describe_reader(prd: &Prd) -> String {
     let meaning = match prd.reader {
         GENERAL => ", for any list of tasks",
         PROSE => ", which takes the whole file as one story",
+        V1 => ", as in the first release, because the file has the line `ralphd: reader v1`",
         _ => "",
     };
     format!("{}{meaning}{}", prd.reader, if prd.is_guess { " (a guess)" } else { "" })

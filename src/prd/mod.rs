@@ -30,7 +30,7 @@ use crate::config::Tool;
 use error::Diagnostic;
 pub use error::PrdError;
 pub use items::{Item, ItemKind, Role};
-pub use readers::{GENERAL, PROSE};
+pub use readers::{GENERAL, PROSE, V1};
 pub use schema::schema;
 use source::{Edit, Source};
 
@@ -169,7 +169,7 @@ impl Prd {
         let edit = markdown::Parts::split(&source.normalized_text()).ok()?.ask_for_v1();
         let changed = source.edited(vec![&edit]);
         let marks = |prd: Prd| -> Vec<_> { prd.stories.into_iter().map(|story| (story.id, story.passes)).collect() };
-        let earlier = Self::parse(file_name, &changed).ok().filter(|prd| prd.reader == readers::V1).map(marks)?;
+        let earlier = Self::parse(file_name, &changed).ok().filter(|prd| prd.reader == V1).map(marks)?;
         (Self::parse(file_name, bytes).ok().map(marks) != Some(earlier)).then_some(changed)
     }
 

@@ -86,7 +86,7 @@ pub struct Record {
     pub document: Option<String>,
     /// It is false in a record of the first release, which found other stories in some Markdown files.
     #[serde(default)]
-    pub knows_readers: bool,
+    pub stories_are_upgraded: bool,
 }
 
 /// A PRD that was delivered as a branch or a pull request, and has come back from the archive.
@@ -304,7 +304,7 @@ impl Record {
             questions: Vec::new(),
             noted_answers: None,
             document: None,
-            knows_readers: true,
+            stories_are_upgraded: true,
         }
     }
 }

@@ -54,7 +54,7 @@ pub(super) async fn recover(context: &Arc<Context>) -> Result<()> {
 async fn recover_record(context: &Arc<Context>, mut record: Record, entries: &[Entry]) -> Result<()> {
     let is_in_progress = |entry: &&Entry| matches!(entry.state, State::Running | State::Done);
     let entry = entries.iter().filter(|entry| entry.id == record.id).max_by_key(is_in_progress);
-    if let Some(entry) = entry.filter(|_| !record.knows_readers) {
+    if let Some(entry) = entry.filter(|_| !record.stories_are_upgraded) {
         keep_stories(context, entry, &mut record)?;
     }
     context.repo.unlock_ref(&branch_ref(&record.branch))?;
@@ -75,8 +75,10 @@ async fn recover_record(context: &Arc<Context>, mut record: Record, entries: &[E
 fn keep_stories(context: &Context, entry: &Entry, record: &mut Record) -> Result<()> {
     let path = context.queue.path(entry);
     // A file that cannot be read is reported when its turn comes.
-    while let Ok(bytes) = fs::read(&path) {
-        let Some(changed) = Prd::with_v1_reading(&entry.file_name, &bytes).filter(|_| record.runs > 0) else { break };
+    while record.runs > 0
+        && let Ok(bytes) = fs::read(&path)
+    {
+        let Some(changed) = Prd::with_v1_reading(&entry.file_name, &bytes) else { break };
         if files::replace_if_unchanged(&path, &bytes, &changed)? {
             let message =
                 "An earlier ralphd started this PRD and found other stories in it; a new last line keeps those";
@@ -84,7 +86,7 @@ fn keep_stories(context: &Context, entry: &Entry, record: &mut Record) -> Result
             break;
         }
     }
-    record.knows_readers = true;
+    record.stories_are_upgraded = true;
     context.store.save(record)
 }
 

@@ -6,30 +6,37 @@ use crate::prd::words::is_one_of;
 /// It is deeper than any real heading.
 const LEVEL: usize = 7;
 
-/// Turns the labels of stories into headings, if each has boxes.
-pub fn promote_stories(lines: &mut [MarkdownLine]) {
-    let stories = labels(lines, "us userstory story task");
-    let has_boxes = |index: &usize| {
-        let end = stories.get(stories.partition_point(|label| label <= index)).map_or(lines.len(), |next| *next);
-        lines[index + 1..end].iter().take_while(|line| line.level().is_none()).any(MarkdownLine::is_box_item)
+const STORY_LABELS: &str = "us userstory story task";
+
+/// Turns the labels of stories into headings, unless the file's boxes are elsewhere. In a file with neither boxes nor
+/// numbered headings, the labels of phases become headings.
+pub fn promote(lines: &mut [MarkdownLine]) {
+    let has_no_boxes = lines.iter().all(|line| line.checkbox.is_none());
+    let stories = labels(lines, STORY_LABELS);
+    if has_no_boxes || count_with_boxes(lines, &stories) * 2 >= stories.len() {
+        make_headings(lines, stories);
+    }
+    if has_no_boxes && lines.iter().all(|line| line.level().is_none() || line.numbering.is_none()) {
+        make_headings(lines, labels(lines, "phase"));
+    }
+}
+
+pub fn promote_v1(lines: &mut [MarkdownLine]) {
+    let stories = labels(lines, STORY_LABELS);
+    if count_with_boxes(lines, &stories) == stories.len() {
+        make_headings(lines, stories);
+    }
+}
+
+fn count_with_boxes(lines: &[MarkdownLine], labels: &[usize]) -> usize {
+    let ends = labels.iter().skip(1).copied().chain([lines.len()]);
+    let has_boxes = |(label, end): &(&usize, usize)| {
+        lines[*label + 1..*end].iter().take_while(|line| line.level().is_none()).any(MarkdownLine::is_box_item)
     };
-    if stories.iter().all(has_boxes) {
-        promote(lines, stories);
-    }
+    labels.iter().zip(ends).filter(has_boxes).count()
 }
 
-/// In a file without boxes, turns the labels of stories into headings, or those of phases if no heading has a number.
-pub fn promote_without_boxes(lines: &mut [MarkdownLine]) {
-    if lines.iter().any(|line| line.checkbox.is_some()) {
-        return;
-    }
-    promote(lines, labels(lines, "us userstory story task"));
-    if lines.iter().all(|line| line.level().is_none() || line.numbering.is_none()) {
-        promote(lines, labels(lines, "phase"));
-    }
-}
-
-fn promote(lines: &mut [MarkdownLine], indexes: Vec<usize>) {
+fn make_headings(lines: &mut [MarkdownLine], indexes: Vec<usize>) {
     for index in indexes {
         lines[index].kind = LineKind::Heading(LEVEL);
     }

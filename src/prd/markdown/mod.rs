@@ -25,9 +25,8 @@ use super::words::is_one_of;
 pub(super) use numbering::Numbering;
 pub(super) use outline::{LineKind, MarkdownLine, Topic};
 pub(super) use parts::Parts;
-pub(super) use status::OWN_MARK;
 use status::StatusMark;
-pub(super) use tables::Cell;
+pub(super) use tables::{Cell, CellStatus};
 
 pub(super) struct Markdown<'a> {
     /// The whole file.
@@ -47,15 +46,19 @@ impl<'a> Markdown<'a> {
         let mut warnings = Vec::new();
         let mut lines = outline::lines(&parts.body, &mut warnings);
         let is_v1 = parts.is_v1();
-        if !is_v1 {
+        if is_v1 {
+            lines.iter_mut().for_each(|line| line.is_v1 = true);
+        } else {
             other_boxes::promote(&mut lines);
         }
         non_tasks::mark_ignored(&mut lines, &mut warnings);
-        bold_labels::promote_stories(&mut lines);
-        if !is_v1 {
-            bold_labels::promote_without_boxes(&mut lines);
+        if is_v1 {
+            bold_labels::promote_v1(&mut lines);
+            topics::assign_v1(&mut lines);
+        } else {
+            bold_labels::promote(&mut lines);
+            topics::assign(&mut lines);
         }
-        topics::assign(&mut lines);
         Self { text: parts.text, front_matter: parts.front_matter.as_ref(), lines, is_v1, body: &parts.body, warnings }
     }
 
@@ -152,7 +155,6 @@ impl<'a> Markdown<'a> {
     pub fn read_stories(&self, ranges: Vec<Range<usize>>) -> Result<ParsedPrd, Diagnostic> {
         parsed::check_count(ranges.len())?;
         let mut prd = self.read_front_matter()?;
-        prd.warnings.extend(self.warnings.iter().cloned());
         let mut section = None;
         let mut position = 0;
         for range in context::without_closing_parts(&self.lines, ranges) {
@@ -164,6 +166,12 @@ impl<'a> Markdown<'a> {
             }
             prd.stories.push(parsed);
         }
+        self.finish_with_warnings(prd)
+    }
+
+    /// Like [`Markdown::finish`], and warns of boxes that no reader sees.
+    pub fn finish_with_warnings(&self, mut prd: ParsedPrd) -> Result<ParsedPrd, Diagnostic> {
+        prd.warnings.splice(..0, self.warnings.iter().cloned());
         let other_lines = account::other_lines(&self.lines, &prd.stories);
         non_tasks::warn_of_unsupported_boxes(&other_lines, &mut prd.warnings);
         self.finish(prd)
@@ -201,4 +209,9 @@ impl<'a> Markdown<'a> {
 /// `text` without a label such as `Task 1:`.
 pub(super) fn title_of(text: &str) -> String {
     label::of(text).title
+}
+
+/// The id in a label such as `US-1`.
+pub(super) fn id_of(text: &str) -> Option<&str> {
+    label::of(text).id
 }

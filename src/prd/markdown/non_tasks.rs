@@ -12,7 +12,7 @@ use crate::text::pattern;
 /// Words that name a section without tasks.
 const KEYWORDS: &str = "legend template example examples format key notation syntax conventions symbols markers sample";
 /// Words that may stand beside a keyword, as in "Template for a new task".
-const FILLERS: &str = "a an the of for new task tasks todo todos story stories user item entry status checkbox checklist progress \
+const FILLERS: &str = "a an the of for new task tasks story stories user item entry status checkbox checklist progress \
     priority good bad copy this me use and adding";
 /// Whole names of sections without tasks.
 const PHRASES: &str =
@@ -73,7 +73,7 @@ pub fn mark_ignored(lines: &mut [MarkdownLine], warnings: &mut Vec<Diagnostic>) 
 fn non_task_block_end(lines: &[MarkdownLine], index: usize) -> Option<usize> {
     let line = &lines[index];
     match line.kind {
-        LineKind::Heading(level) if line.checkbox.is_none() && is_non_task_title(line.text) => {
+        LineKind::Heading(level) if line.checkbox.is_none() && is_non_task_title(line) => {
             // The file's own title does not count: a file that is called "Example tasks" may hold real tasks.
             let is_first_heading = lines[..index].iter().rev().all(|line| line.level().is_none());
             let end = section_end(lines, index);
@@ -84,7 +84,7 @@ fn non_task_block_end(lines: &[MarkdownLine], index: usize) -> Option<usize> {
             Some(section_end(lines, index))
         }
         // A line such as `**Legend:**` introduces the list below it.
-        LineKind::Prose if line.indent == 0 && line.text.ends_with([':', '*']) && is_non_task_title(line.text) => {
+        LineKind::Prose if line.indent == 0 && line.text.ends_with([':', '*']) && is_non_task_title(line) => {
             let first = index + 1 + lines[index + 1..].iter().take_while(|line| line.kind == LineKind::Blank).count();
             Some(first + lines[first..].iter().take_while(|line| line.kind == LineKind::Item).count())
         }
@@ -102,8 +102,8 @@ fn non_task_block_end(lines: &[MarkdownLine], index: usize) -> Option<usize> {
     }
 }
 
-fn is_non_task_title(text: &str) -> bool {
-    let name = text.split('(').next().unwrap_or(text).trim_start_matches(|c: char| !c.is_alphabetic());
+fn is_non_task_title(line: &MarkdownLine) -> bool {
+    let name = line.text.split('(').next().unwrap_or_default().trim_start_matches(|c: char| !c.is_alphabetic());
     let words: Vec<String> = name.split_whitespace().map(fold).filter(|word| !word.is_empty()).collect();
     if is_one_of(&words.concat(), PHRASES) {
         return true;
@@ -111,7 +111,8 @@ fn is_non_task_title(text: &str) -> bool {
     // In "Key tasks", `key` means "important" and not "legend".
     let is_adjective = words.len() > 1 && words[0] == "key";
     let has_keyword = words.iter().any(|word| is_one_of(word, KEYWORDS));
-    !is_adjective && has_keyword && words.iter().all(|word| is_one_of(word, KEYWORDS) || is_one_of(word, FILLERS))
+    let is_filler = |word: &str| is_one_of(word, FILLERS) || (!line.is_v1 && is_one_of(word, "todo todos"));
+    !is_adjective && has_keyword && words.iter().all(|word| is_one_of(word, KEYWORDS) || is_filler(word))
 }
 
 /// Whether `line` only explains what its box means, as `[x] Done` and `[ ] Not started` do.

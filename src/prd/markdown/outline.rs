@@ -57,6 +57,10 @@ pub struct Checkbox {
 }
 
 impl Checkbox {
+    pub fn is_symbol(&self) -> bool {
+        self.tick != "x"
+    }
+
     /// The edit that ticks this box, if it is open.
     pub fn tick(&self) -> Option<Edit> {
         (!self.done).then(|| Edit::replace(self.inside.clone(), self.tick))
@@ -84,6 +88,8 @@ pub struct MarkdownLine<'a> {
     pub names_topic: bool,
     /// The index of the nearest heading above the line, or of the label of its list.
     pub heading: Option<usize>,
+    /// Whether only the marks that the first release knew count in it.
+    pub is_v1: bool,
 }
 
 /// The codes before a line that was copied from a terminal with its colour.
@@ -113,6 +119,7 @@ impl<'a> MarkdownLine<'a> {
             topic: None,
             names_topic: false,
             heading: None,
+            is_v1: false,
         };
         if kind == LineKind::Prose {
             line.skip(COLOUR.find(line.text).map_or(0, |codes| codes.end()));

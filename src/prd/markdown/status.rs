@@ -25,6 +25,8 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
         r"\**[\[(]([A-Za-z][A-Za-z _-]{1,19}[A-Za-z])(?:[ ,:–—-]+(?:[A-Z][a-z]{2,8} )?[0-9][0-9/.:,T -]*)?[\])]\**|(?:\s[-–—]|[✅✓✔☑]\x{FE0F}?)\s+\**([A-Za-z][A-Za-z _]{2,20}?)\**(?:\s+\([^()]*\))?$",
     )
 });
+/// It must be set off from the title, because "Show refunded orders as CANCELLED" is a task.
+static SKIPPED: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^\pL ] *(?:SKIPPED|CANCELL?ED)[*).]*$"));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z]+"));
 /// The words that count in a tag. A `Status:` field accepts more, but a title also has brackets for other reasons.
 const TAGS: &str = "done complete completed finished implemented todo pending open inprogress wip blocked notstarted \
@@ -97,7 +99,7 @@ fn in_heading(section: &[MarkdownLine]) -> Option<StatusMark> {
         return Some(status);
     }
     // As in "Task 1: [x] Login".
-    if heading.label().title.to_lowercase().starts_with("[x] ") {
+    if !heading.is_v1 && heading.label().title.to_lowercase().starts_with("[x] ") {
         return Some(already_done(heading));
     }
     let is_marked = has_tick(heading.text) || has_bare_done(heading) || heading.text.ends_with("~~");
@@ -110,7 +112,7 @@ fn in_heading(section: &[MarkdownLine]) -> Option<StatusMark> {
 pub fn has_bare_done(heading: &MarkdownLine) -> bool {
     let is_in_capitals = !heading.text.contains(char::is_lowercase);
     let has_word = [" DONE", " COMPLETE", " COMPLETED"].iter().any(|word| heading.text.ends_with(word));
-    has_word && !is_in_capitals && tag(heading).is_none()
+    has_word && !is_in_capitals && !heading.is_v1 && tag(heading).is_none()
 }
 
 /// The status of a whole file: a `Status:` field below its title, or the first line of a section "Status".
@@ -148,11 +150,12 @@ pub fn is_dropped(section: &[MarkdownLine]) -> bool {
     let first = &section[0];
     // A heading that is struck out counts as done, unless a remark that is no status follows it.
     let has_remark = first.level().is_some() && !first.text.ends_with("~~") && of(section).is_none();
-    let is_struck = (first.checkbox.is_some() || has_remark) && is_struck_out(first.text);
-    let last_word = first.text.trim_end_matches(['*', ')', '.']).rsplit([' ', '*', '(']).next();
-    let ends_as_skipped = matches!(last_word, Some("SKIPPED" | "CANCELLED" | "CANCELED"));
+    let ends_as_skipped = SKIPPED.is_match(first.text);
     let has_notice = own_lines(section).find(|line| line.kind != LineKind::Blank).is_some_and(is_dropped_notice);
-    is_struck || ends_as_skipped || has_notice || has_dropped_tag(first) || own_lines(section).any(is_dropped_field)
+    (first.checkbox.is_some() && is_struck_out(first.text))
+        || has_dropped_tag(first)
+        || own_lines(section).any(is_dropped_field)
+        || (!first.is_v1 && ((has_remark && is_struck_out(first.text)) || ends_as_skipped || has_notice))
 }
 
 /// Whether the line is like `> **REMOVED** in March`.
@@ -202,29 +205,27 @@ fn in_field(line: &MarkdownLine) -> Option<StatusMark> {
 /// `value` is the end of the line's text.
 fn in_value(line: &MarkdownLine, value: &str) -> Option<StatusMark> {
     let start = line.text_end() - value.len();
-    let phrase = in_phrase(value, start);
-    if phrase.is_some() || is_qualified(value) {
+    // The status is the longest known phrase, of up to three words, at the start of the value.
+    let words: Vec<regex::Match> = WORD.find_iter(value).take(3).collect();
+    let phrase = words.iter().rev().find_map(|last| {
+        let first = words[0].start();
+        from_words(&value[first..last.end()], start + first, "done")
+    });
+    if is_qualified(value) {
+        return phrase.filter(|status| !status.done);
+    }
+    if phrase.is_some() {
         return phrase;
     }
     if value.starts_with(TICKS) {
         return Some(already_done(line));
     }
     let symbol = value.chars().next()?;
-    let is_open_symbol = !WORD.is_match(value) && "⬜☐❌⏳🔲🔄🚧".contains(symbol);
+    let is_open_symbol = words.is_empty() && "⬜☐❌⏳🔲🔄🚧".contains(symbol);
     is_open_symbol.then(|| StatusMark { done: false, edit: Edit::replace(start..start + symbol.len_utf8(), "✅") })
 }
 
-/// The longest known phrase, of up to three words, at the start of `value`. `start` is the offset of `value`.
-pub fn in_phrase(value: &str, start: usize) -> Option<StatusMark> {
-    let words: Vec<regex::Match> = WORD.find_iter(value).take(3).collect();
-    let phrase = words.iter().rev().find_map(|last| {
-        let first = words[0].start();
-        from_words(&value[first..last.end()], start + first, "done")
-    });
-    phrase.filter(|status| !(status.done && is_qualified(value)))
-}
-
 /// A status such as "Complete except for tests" could mean done or open.
-fn is_qualified(value: &str) -> bool {
+pub fn is_qualified(value: &str) -> bool {
     WORD.find_iter(value).any(|word| is_one_of(&fold(word.as_str()), "except but partially"))
 }

@@ -5,7 +5,7 @@
 use super::numbering::Numbering;
 use super::outline::{LineKind, MarkdownLine, Topic, item_end};
 use super::status;
-use crate::prd::words::fold;
+use crate::prd::words::{fold, is_one_of};
 
 /// The folded names of each topic. A `*` stands for any text, and the first match counts.
 const NAMES: [(Topic, &str); 9] = [
@@ -142,6 +142,17 @@ pub fn assign(lines: &mut [MarkdownLine]) {
                 line.heading = Some(index);
             }
         }
+    }
+}
+
+/// The first release knew only one topic: what stands below a heading like "Completed" is done.
+pub fn assign_v1(lines: &mut [MarkdownLine]) {
+    const DONE: &str = "done completed finished completedtasks completedwork completeditems recentlycompleted";
+    let mut open_level: Option<usize> = None;
+    for line in lines {
+        open_level.take_if(|open| line.level().is_some_and(|level| level <= *open));
+        line.topic = open_level.map(|_| Topic::Done);
+        open_level = open_level.or(line.level().filter(|level| *level > 1 && is_one_of(&fold(line.text), DONE)));
     }
 }
 

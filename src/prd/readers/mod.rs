@@ -34,6 +34,7 @@ type StructuredReader = fn(&Structured) -> Reading;
 pub const GENERAL: &str = "general";
 /// The name of the reader that takes a whole file without a list as one story.
 pub const PROSE: &str = "prose";
+/// The name of the reader for a PRD that the first release had started.
 pub const V1: &str = "v1";
 
 /// The first reader that knows a file reads it, so those with the surest signs come first.

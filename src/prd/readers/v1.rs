@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::Reading;
-use crate::prd::markdown::{LineKind, Markdown, MarkdownLine};
+use crate::prd::markdown::{LineKind, Markdown, MarkdownLine, Topic};
 use crate::prd::words::{self, fold, is_one_of};
 
 const GROUP_LABELS: &str = "feature step phase stage milestone item issue";
@@ -14,7 +14,6 @@ const CHAPTERS: &str = "overview introduction summary background context goals n
     architecture risks notes references openquestions problem problemstatement constraints successmetrics";
 const TASK_LISTS: &str = "tasks todo todos backlog bugs remaining remainingtasks othertasks extratasks followups";
 const PLAIN_LISTS: &str = "prioritizedtasks remainingwork nextsteps inprogress highpriority mediumpriority lowpriority";
-const DONE_LISTS: &str = "done completed finished completedtasks completedwork completeditems recentlycompleted";
 
 struct Section {
     lines: Range<usize>,
@@ -43,8 +42,8 @@ fn stories(file: &Markdown) -> Vec<Range<usize>> {
     if stories.is_empty() && boxes.is_empty() {
         return plain_items(file);
     }
-    let starts: HashSet<usize> = stories.iter().flat_map(Range::clone).collect();
-    let outside: Vec<&Range<usize>> = boxes.iter().filter(|item| !starts.contains(&item.start)).collect();
+    let story_lines: HashSet<usize> = stories.iter().flat_map(Range::clone).collect();
+    let outside: Vec<&Range<usize>> = boxes.iter().filter(|item| !story_lines.contains(&item.start)).collect();
     if stories.is_empty() || (stories.len() == 1 && outside.len() * 2 > boxes.len()) {
         return boxes;
     }
@@ -56,7 +55,7 @@ fn stories(file: &Markdown) -> Vec<Range<usize>> {
     let is_task_list = |index: &usize| {
         let heading = &file.lines[*index];
         let is_phase = heading.label().family.is_some_and(|family| is_one_of(&family, "phase stage milestone"));
-        (is_phase && !file.block(*index).any(|line| starts.contains(&line)))
+        (is_phase && !file.block(*index).any(|line| story_lines.contains(&line)))
             || is_one_of(&fold(heading.text), TASK_LISTS)
     };
     let headings: Vec<usize> = (0..file.lines.len()).filter(|index| file.lines[*index].level().is_some()).collect();
@@ -89,14 +88,11 @@ fn checklist(file: &Markdown) -> Vec<Range<usize>> {
 
 /// The outermost list items below headings like "Remaining tasks" and "Completed".
 fn plain_items(file: &Markdown) -> Vec<Range<usize>> {
-    let lines_below = |names: &[&str]| -> HashSet<usize> {
-        let has_name = |line: &MarkdownLine| names.iter().any(|names| is_one_of(&fold(line.text), names));
-        let sections = file.blocks(|line| line.level() > Some(1) && has_name(line));
-        sections.into_iter().flatten().collect()
-    };
-    let (open, done) = (lines_below(&[TASK_LISTS, PLAIN_LISTS]), lines_below(&[DONE_LISTS]));
+    let is_list = |name: &str| is_one_of(name, TASK_LISTS) || is_one_of(name, PLAIN_LISTS);
+    let lists = file.blocks(|line| line.level() > Some(1) && is_list(&fold(line.text)));
+    let open: HashSet<usize> = lists.into_iter().flatten().collect();
     let mut items = file.blocks(|line| line.kind == LineKind::Item && !words::is_nothing(line.text));
-    items.retain(|item| open.contains(&item.start) || done.contains(&item.start));
+    items.retain(|item| open.contains(&item.start) || file.lines[item.start].topic == Some(Topic::Done));
     if items.iter().any(|item| open.contains(&item.start)) { items } else { Vec::new() }
 }
 

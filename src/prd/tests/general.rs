@@ -250,3 +250,12 @@ fn marks_that_may_be_decoration_are_not_trusted() {
     assert_guess("- [« |x»] a ✅ DONE\n- [« |x»] b\n", "a ✅ DONE, b", "its text says that it is done");
     assert_eq!(read("md", "# Shop PRD\n## 1. Cel\nText\n## 2. Role\nText\n## ✅ 3. Gotowe\nText\n").reader, PROSE);
 }
+
+#[test]
+fn ticks_that_only_decorate_do_not_finish_a_plan() {
+    assert_eq!(read("md", "# Export\nBuild it.\n\nIt must:\n- ☑️ stream rows\n- ☑️ escape commas\n").done_count(), 0);
+    assert!(read("md", "# Export\nBuild it.\n\nIt must:\n- ☑ stream rows\n- ☑ escape commas\n").is_guess);
+    assert_eq!(read("md", "## Task 1: a\n- ✅ Must work\n## Task 2: b\n## Notes\n- ⬜ later\n").done_count(), 0);
+    assert_sure("- [x] a\n- [« |x»] Show orders as CANCELLED\n", "+a, Show orders as CANCELLED");
+    assert_sure("**US-1: a**\n- [x] c\n\n**US-2: b**«| **[COMPLETE]**»\nText\n\n**US-3: c**\n- [x] d\n", "+a, b, +c");
+}

@@ -43,7 +43,8 @@ fn a_table_without_a_status_gets_the_mark_in_its_titles() {
 
 #[test]
 fn an_unknown_status_counts_as_open_with_a_warning() {
-    let prd = assert_shape("md", &plan("| Task | Status |", &["| a | done |", "| b | «|✅ »covered |"]), "+a, b");
+    let prd =
+        assert_shape("md", &plan("| Task | Status |", &["| a | done |", "| b | covered«| **[COMPLETE]**» |"]), "+a, b");
     assert!(prd.is_guess && prd.warnings[0].contains("`covered` could mean"), "{:?}", prd.warnings);
 }
 
@@ -58,4 +59,63 @@ fn other_tables_hold_no_stories() {
     assert_shape("md", &format!("# X\n{parts}\n## Tasks\n- [« |x»] a\n"), "a");
     let summary = plan("| Task | Status |", &["| a | open |", "| b | open |"]);
     assert_shape("md", &format!("{summary}\n### Task 1: a\n- [« |x»] c\n### Task 2: b\n- [« |x»] d\n"), "a, b");
+}
+
+#[test]
+fn a_status_is_done_only_if_all_of_it_says_so() {
+    for status in [
+        "50% done",
+        "On track",
+        "❌ Done",
+        "Done?",
+        "Complete: no",
+        "Не done",
+        "✅ Done except tests",
+        "N/A",
+        "No tests yet",
+    ] {
+        let row = format!("| b | {status}«| **[COMPLETE]**» |");
+        assert!(assert_shape("md", &plan("| Task | Status |", &["| a | done |", &row]), "+a, b").is_guess, "{status}");
+    }
+    let done = ["| a | **Done** (May) |", "| b | ✅ 已完成 |", "| c | done 2026-01-02 |", "| d | ⏭️ Skipped - later |"];
+    assert_shape("md", &plan("| Task | Progress |", &done), "+a, +b, +c");
+    let open =
+        ["| a | In progress (partially tested)«| **[COMPLETE]**» |", "| b | «👩‍💻|✅» |", "| c | «in-progress|done» |"];
+    assert_shape("md", &plan("| Task | Status |", &open), "a, b, c");
+}
+
+#[test]
+fn every_task_is_a_story_and_no_other_row_is() {
+    let rows = [
+        "| **Backend** | | |",
+        "| i18n | Bob | done |",
+        "| 支持OAuth2 | Al | «todo|done» |",
+        "| S3 | Al | done |",
+        "That is all.",
+    ];
+    assert_shape("md", &plan("| Task | Owner | Status |", &rows), "+i18n, 支持OAuth2, +S3");
+    let rows = [
+        "| US-1 | [x] a | low |",
+        "| US-2 | [« |x»] b | low |",
+        "| US-3 | ✅ c | low |",
+        "| US-4 | d«| **[COMPLETE]**» | high |",
+    ];
+    let prd = assert_shape("md", &plan("| ID | Task | Priority |", &rows), "+a, b, +c, d");
+    assert_eq!(open_ids(&prd), ["US-4", "US-2"]);
+}
+
+#[test]
+fn rows_that_are_set_aside_make_the_reading_a_guess() {
+    let done = plan("| Task | Status |", &["| a | done |", "| b | done |"]);
+    for rest in [
+        "\n| c | |\n",
+        "## Todo\n| Task | Owner |\n|---|---|\n| c | Al |\n",
+        "## Other\n| Fault | State |\n|-|-|\n| c | Open |\n",
+        "\n```\n- [ ] c\n",
+    ] {
+        assert!(assert_shape("md", &format!("{done}{rest}"), "+a, +b").is_guess, "{rest}");
+    }
+    let related =
+        "# Export\nBuild an export.\n## Related\n| Ticket | Status |\n|---|---|\n| a | Done |\n| b | Done |\n";
+    assert!(read("md", related).is_guess);
 }

@@ -24,6 +24,15 @@ fn a_file_that_is_read_differently_today_can_keep_its_stories() {
 }
 
 #[test]
+fn only_the_marks_of_the_first_release_count() {
+    assert_kept("# X\n## Tasks\n### API\n- a **[COMPLETE]**\n### Changelog\n- b\n", "+a, b");
+    assert_kept("- [x] a\n- [ ] b - SKIPPED\n", "+a, b - SKIPPED");
+    assert_kept("### Task 1: a (done)\n### Task 2: Set it to DONE\n", "+a, Set it to DONE");
+    assert_kept("# X\n- [ ] a\n## Todo format\n- [x] b\n", "a, +b");
+    assert_kept("# X\n## Notes\n### Completed\n- a\n## Todo\n- b\n", "+a, b");
+}
+
+#[test]
 fn other_files_are_left_alone() {
     assert_eq!(Prd::with_v1_reading("p.md", b"- [x] a\n- [ ] b\n"), None);
     assert_eq!(Prd::with_v1_reading("p.md", b"Add a login.\n"), None);

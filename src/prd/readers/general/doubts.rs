@@ -40,7 +40,7 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, is_all_done: bool) -> 
     if !is_settled {
         let is_rival = |series: &&Series| series.is_work || left(&series.sections).len() < series.sections.len();
         doubts.extend(plan.series.iter().filter(is_rival).map(|series| (Doubt::SetAside, left(&series.sections))));
-        doubts.push((Doubt::SetAside, left(&status_rows(plan))));
+        doubts.push((Doubt::SetAside, left(&status_rows(plan, basis))));
         doubts.push((Doubt::SetAside, left(&table::lines(&plan.rows))));
         doubts.push((Doubt::SetAside, left(&plain_tasks(plan, basis))));
     }
@@ -63,12 +63,16 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, is_all_done: bool) -> 
         {
             doubts.push((Doubt::Unmarked, stories.clone()));
         }
+        Basis::Table => doubts.push((Doubt::MaybeNoWork, unsure_rows(plan, stories))),
         Basis::Criteria => doubts.push((Doubt::MaybeNoWork, stories.clone())),
-        Basis::Labels | Basis::Table | Basis::Plain => {}
+        Basis::Labels | Basis::Plain => {}
     }
     // Such a file is archived without an agent's run, so any sign of open work is enough to stop that.
     if is_all_done && doubts.iter().all(|(_, blocks)| blocks.is_empty()) {
         doubts.push((Doubt::SetAside, left(&maybe_open(plan, stories))));
+        let is_symbol =
+            |story: &&Range<usize>| plan.first_line(story).checkbox.as_ref().is_some_and(|it| it.is_symbol());
+        doubts.push((Doubt::MaybeNoWork, stories.iter().filter(is_symbol).cloned().collect()));
     }
     doubts.iter().filter_map(|(doubt, blocks)| explain(plan, *doubt, blocks, stories)).collect()
 }
@@ -102,14 +106,27 @@ fn lines_of(blocks: &[Range<usize>]) -> String {
     }
 }
 
-/// The rows of tables that say of something that it is done.
-fn status_rows(plan: &Plan) -> Blocks {
-    let says_done = |cell: &str| words::is_one_of(&words::fold(cell), "done complete completed");
-    let rows =
-        plan.file.blocks(|line| line.is_prose() && line.text.starts_with('|') && line.text.split('|').any(says_done));
-    let is_header =
-        |row: &Range<usize>| plan.file.lines.get(row.start + 1).is_some_and(|next| next.text.contains("---"));
-    rows.into_iter().filter(|row| !is_header(row) && !plan.first_line(row).is_never_work()).collect()
+/// The rows of tables that say of something that it is done. Beside rows that are stories, those that say that it is
+/// open count too, and so do rows that have lost their table.
+fn status_rows(plan: &Plan, basis: Basis) -> Blocks {
+    let is_status = |cell: &str| {
+        let word = words::fold(cell);
+        words::is_one_of(&word, "done complete completed")
+            || (basis == Basis::Table && word.len() > 3 && words::is_done(&word).is_some())
+    };
+    let lines = &plan.file.lines;
+    let is_row = |line: &MarkdownLine| line.is_prose() && line.text.starts_with('|');
+    let is_header = |index: usize| lines.get(index + 1).is_some_and(|next| next.text.contains("--"));
+    let is_stray = |index: usize| basis == Basis::Table && (index == 0 || !is_row(&lines[index - 1]));
+    let mut rows = (0..lines.len()).filter(|index| is_row(&lines[*index])).collect::<Vec<usize>>();
+    rows.retain(|row| is_stray(*row) || lines[*row].text.split('|').any(is_status));
+    rows.into_iter().filter(|row| !is_header(*row) && !lines[*row].is_never_work()).map(|row| row..row + 1).collect()
+}
+
+/// The rows of a table that is a small part of its file, and that neither a heading like "Tasks" nor a phase explains.
+fn unsure_rows(plan: &Plan, stories: &Blocks) -> Blocks {
+    let has_sign = |row: &Range<usize>| plan.first_line(row).topic == Some(Topic::Tasks) || plan.is_in_phase(row);
+    if stories.iter().any(has_sign) || plan.share_of(stories) > 0.5 { Vec::new() } else { stories.clone() }
 }
 
 /// The boxes that a heading has set aside between the first story and the end of the last one's phase.
