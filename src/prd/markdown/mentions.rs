@@ -27,7 +27,10 @@ pub fn move_repeated_ids_to_titles(stories: &mut [ParsedStory], text: &str) {
 pub fn resolve(prd: &mut ParsedPrd) {
     let names = story_names(&prd.stories);
     for ParsedStory { story, offset, .. } in &mut prd.stories {
-        let written = std::mem::take(&mut story.depends_on).join(",").replace(" and ", ",");
+        let mut lists = std::mem::take(&mut story.depends_on);
+        // What follows "None" is a remark, as in "None (parallel with 18, 19)".
+        lists.retain(|list| !list.to_lowercase().starts_with("none ("));
+        let written = lists.join(",").replace(" and ", ",");
         for mention in written.split([',', ';', '&']).map(str::trim).filter(|mention| !words::is_nothing(mention)) {
             let cited = label::of(mention).id_or_number();
             let id = names.id_of(&name_key(mention)).or_else(|| names.id_of(&name_key(cited?)));

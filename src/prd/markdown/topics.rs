@@ -2,8 +2,10 @@
 //!
 //! These names are only one sign. The structure of the file decides where a heading is not known.
 
+use std::collections::BTreeMap;
+
 use super::numbering::Numbering;
-use super::outline::{LineKind, MarkdownLine, Topic, item_end};
+use super::outline::{LineKind, MarkdownLine, Topic, item_end, section_end};
 use super::status;
 use crate::prd::words::{fold, is_one_of};
 
@@ -108,6 +110,7 @@ fn is_step(line: &MarkdownLine) -> bool {
 pub fn assign(lines: &mut [MarkdownLine]) {
     // The headings whose sections are open.
     let mut open: Vec<usize> = Vec::new();
+    let mut subheadings: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
     for index in 0..lines.len() {
         let Some(level) = lines[index].level() else {
             lines[index].heading = open.last().copied();
@@ -131,7 +134,13 @@ pub fn assign(lines: &mut [MarkdownLine]) {
         // Plans often leave out the heading between their prerequisites and their first task.
         lines[index].topic = nested(outer, own, is_step(line));
         lines[index].names_topic = own.is_some() && own == lines[index].topic;
+        if let Some(parent) = open.last().filter(|parent| lines[**parent].level() > Some(1)) {
+            subheadings.entry(*parent).or_default().push(index);
+        }
         open.push(index);
+    }
+    for (parent, headings) in subheadings {
+        join_groups_of_tasks(lines, parent, &headings);
     }
     for index in 0..lines.len() {
         if let Some((topic, end)) = labelled_list(lines, index) {
@@ -141,6 +150,24 @@ pub fn assign(lines: &mut [MarkdownLine]) {
                 line.topic = topic;
                 line.heading = Some(index);
             }
+        }
+    }
+}
+
+/// Beside "Editor" and "Search", the boxes under "Architecture" or "Documentation" are one more group of tasks.
+fn join_groups_of_tasks(lines: &mut [MarkdownLine], parent: usize, headings: &[usize]) {
+    let has_boxes = |index: usize| lines[index..section_end(lines, index)].iter().any(MarkdownLine::is_box_item);
+    let (named, groups): (Vec<usize>, Vec<usize>) =
+        headings.iter().filter(|index| has_boxes(**index)).partition(|index| lines[**index].names_topic);
+    if groups.is_empty() || named.iter().any(|index| lines[*index].topic == Some(Topic::Tasks)) {
+        return;
+    }
+    let outer = lines[parent].topic;
+    for index in named {
+        let (own, end) = (lines[index].topic, section_end(lines, index));
+        if matches!(own, Some(Topic::Background | Topic::Supporting)) {
+            lines[index].names_topic = false;
+            lines[index..end].iter_mut().filter(|line| line.topic == own).for_each(|line| line.topic = outer);
         }
     }
 }

@@ -95,7 +95,9 @@ fn read_phases(file: &Markdown, phases: &[Phase]) -> Result<ParsedPrd, Diagnosti
             && let Some(status) = row.name("status")
         {
             if words::is_done(status.as_str()) == Some(true) {
-                parsed.story.passes |= phase.summary.is_none();
+                // A row's goal may start with "Complete" too, so open plans outrank it.
+                let has_open_plan = parsed.marks.iter().any(|edit| edit.text == "x");
+                parsed.story.passes |= phase.summary.is_none() && !has_open_plan;
             } else {
                 let range = line.text_start + status.start()..line.text_start + status.end();
                 parsed.marks.push(Edit::replace(range, "Complete"));

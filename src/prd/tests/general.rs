@@ -259,3 +259,15 @@ fn ticks_that_only_decorate_do_not_finish_a_plan() {
     assert_sure("- [x] a\n- [« |x»] Show orders as CANCELLED\n", "+a, Show orders as CANCELLED");
     assert_sure("**US-1: a**\n- [x] c\n\n**US-2: b**«| **[COMPLETE]**»\nText\n\n**US-3: c**\n- [x] d\n", "+a, b, +c");
 }
+
+#[test]
+fn a_subheading_among_groups_of_tasks_is_a_group_too() {
+    assert_sure("# X\n## Phase 1: x\n### Editor\n- [« |x»] a\n### Architecture\n- [« |x»] b\n", "a, b");
+    assert_shape("md", "# X\n## Phase 1: x\n### Goals\n- [ ] g\n### Tasks\n- [« |x»] a\n", "a");
+}
+
+#[test]
+fn a_remark_after_none_names_no_prerequisite() {
+    let prd = read("md", "- [ ] a\n  - Depends on: None (parallel with 3, 2)\n- [ ] b\n  - Depends on: 1\n");
+    assert_eq!(prd.stories[0].depends_on, [""; 0]);
+}

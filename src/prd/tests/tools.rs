@@ -93,6 +93,12 @@ fn a_remark_on_a_phase_of_a_gsd_roadmap_is_no_phase() {
 }
 
 #[test]
+fn a_goal_that_starts_with_complete_does_not_finish_a_gsd_phase() {
+    let roadmap = "# Roadmap\n| # | Goal | Plans |\n| 1 | Complete the flow | 1 |\n### Phase 1: a\n- [« |x»] 01-01\n";
+    assert_read_by("GSD roadmap", "md", roadmap, "a");
+}
+
+#[test]
 fn stories_may_be_sorted_into_lists_by_their_kind() {
     let tasks = r#"{"tasks": {"api": [{"title": "a", "passes": true}], "none": [], "web": [{"title": "b", "passes": «false|true»}]}}"#;
     assert_read_by("general", "json", tasks, "+a, b");
