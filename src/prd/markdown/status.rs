@@ -90,7 +90,14 @@ pub fn task_line<'a, 'b>(section: &'a [MarkdownLine<'b>]) -> Option<&'a Markdown
 
 /// The status in a section's heading, else in its first paragraph, else in a `Status:` field above any subheading.
 pub fn of(section: &[MarkdownLine]) -> Option<StatusMark> {
-    in_heading(section).or_else(|| in_first_paragraph(section)).or_else(|| own_lines(section).find_map(in_field))
+    in_heading(section).or_else(|| in_first_paragraph(section)).or_else(|| {
+        let (line, mut status) = own_lines(section).find_map(|line| Some((line, in_field(line)?)))?;
+        // "Started, but needs tests" would still be unclear with "Done" as its first word.
+        if is_qualified(line.text) {
+            status.edit = Edit::insert(section[0].text_end(), OWN_MARK);
+        }
+        Some(status)
+    })
 }
 
 fn in_heading(section: &[MarkdownLine]) -> Option<StatusMark> {

@@ -10,7 +10,7 @@ pub fn read(file: &Markdown) -> Reading {
         if line.level().is_some() && line.label().family.as_deref() == Some("") {
             group = line.number().and_then(|number| number.split('.').next());
         } else if line.is_box_item()
-            && let Some((first, _)) = line.number().and_then(|number| number.split_once('.'))
+            && let Some((first, _)) = line.label().number.and_then(|number| number.split_once('.'))
             && Some(first) == group
         {
             in_their_group += 1;

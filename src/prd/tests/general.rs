@@ -271,3 +271,21 @@ fn a_remark_after_none_names_no_prerequisite() {
     let prd = read("md", "- [ ] a\n  - Depends on: None (parallel with 3, 2)\n- [ ] b\n  - Depends on: 1\n");
     assert_eq!(prd.stories[0].depends_on, [""; 0]);
 }
+
+#[test]
+fn labels_that_do_not_fit_the_reading_make_it_a_guess() {
+    assert_guess("- Phase 1: x\n  - [« |x»] a\n- Phase 2: y\n", "a", "not read as work");
+    let task = |number, title| format!("### Task {number}: {title}«| **[COMPLETE]**»\n");
+    assert_guess(&format!("# X\n{}{}## Details\n{}", task(1, "a"), task(2, "b"), task(1, "c")), "a, b, c", "line 5");
+    let criteria =
+        "# X\n## 1.1 a\nAcceptance criteria:\n- [« |x»] AC1.1 c\n## 1.2 b\nAcceptance criteria:\n- [« |x»] AC1.2 d\n";
+    assert_sure(criteria, "a, b");
+}
+
+#[test]
+fn a_status_with_a_reservation_is_marked_in_its_heading() {
+    assert_sure(
+        "### Task 1: a«| **[COMPLETE]**»\nStatus: Started, but needs tests\n### Task 2: b\nStatus: «open|done»\n",
+        "a, b",
+    );
+}

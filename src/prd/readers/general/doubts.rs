@@ -45,7 +45,11 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, is_all_done: bool) -> 
         doubts.push((Doubt::SetAside, left(&plain_tasks(plan, basis))));
     }
     match basis {
-        Basis::Labels if !is_settled => doubts.push((Doubt::MaybeGroup, unsure_labels(plan, stories))),
+        Basis::Labels if !is_settled => {
+            // Each phase may count its own tasks.
+            let repeated = repeats(plan, stories).into_iter().filter(|story| !plan.is_in_phase(story)).collect();
+            doubts.extend([(Doubt::MaybeGroup, unsure_labels(plan, stories)), (Doubt::MaybeNoWork, repeated)]);
+        }
         Basis::Series => doubts.extend([
             (Doubt::MaybeNoWork, repeats(plan, stories)),
             (Doubt::MaybeGroup, lone_lists(plan, stories)),
@@ -56,7 +60,7 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, is_all_done: bool) -> 
             (Doubt::SetAside, among_stories(plan, stories)),
             (Doubt::SetAside, left(&plan.file.checklist(|line| line.topic == Some(Topic::Background)))),
             (Doubt::MaybeNoWork, unsure_boxes(plan, stories)),
-            (Doubt::MaybeStory, ticked_parents(plan, stories)),
+            (Doubt::MaybeStory, marked_parents(plan, stories)),
         ]),
         Basis::Plain
             if stories.iter().filter(|story| plan.file.has_status((*story).clone())).count() * 2 < stories.len() =>
@@ -162,11 +166,13 @@ fn unsure_boxes(plan: &Plan, stories: &Blocks) -> Blocks {
     stories.iter().filter(is_unsure).cloned().collect()
 }
 
-/// Items without a box that have a tick of their own, and stories below them.
-fn ticked_parents(plan: &Plan, stories: &Blocks) -> Blocks {
-    let is_ticked =
-        |line: &MarkdownLine| line.kind == LineKind::Item && line.checkbox.is_none() && line.text.starts_with(TICKS);
-    plan.file.blocks(is_ticked).into_iter().filter(|item| holds_any(item, stories)).collect()
+/// Items without a box that have a tick or a label like "Phase 1" of their own, and stories below them.
+fn marked_parents(plan: &Plan, stories: &Blocks) -> Blocks {
+    let has_label = |line: &MarkdownLine| line.numbering.as_ref().is_some_and(|it| !it.word.is_empty());
+    let is_marked = |line: &MarkdownLine| {
+        line.kind == LineKind::Item && line.checkbox.is_none() && (line.text.starts_with(TICKS) || has_label(line))
+    };
+    plan.file.blocks(is_marked).into_iter().filter(|item| holds_any(item, stories)).collect()
 }
 
 /// The items without a box in a list of tasks, or next to a box.
@@ -223,7 +229,7 @@ fn unsure_labels(plan: &Plan, stories: &Blocks) -> Blocks {
 fn repeats(plan: &Plan, stories: &Blocks) -> Blocks {
     let mut seen = HashSet::new();
     let name = |story: &Range<usize>| plan.first_line(story).numbering.as_ref().map(|it| (&it.word, it.number));
-    stories.iter().filter(|story| !seen.insert(name(story))).cloned().collect()
+    stories.iter().filter(|story| name(story).is_some_and(|name| !seen.insert(name))).cloned().collect()
 }
 
 /// The sections that have boxes, if others have none.
