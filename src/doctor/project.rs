@@ -2,7 +2,7 @@
 
 use super::{Findings, Level, Subject, gigabytes};
 use crate::agent::{self, Access};
-use crate::config::{self, AgentRole, CheckLevel, Config, MergeMode, RuntimeKind, SetupCommand};
+use crate::config::{self, AgentRole, CheckLevel, Config, GuardMode, MergeMode, RuntimeKind, SetupCommand};
 use crate::git::{self, Identity};
 use crate::github::pull_request::Pulls;
 use crate::landing::Target;
@@ -98,6 +98,10 @@ pub(super) fn examine_checks(subject: &Subject, findings: &mut Findings) {
             "set checks.fast in .ralph/config.toml, like [\"npm test\"]",
         ),
         number => findings.ok("checks", &count(number, "command", "commands")),
+    }
+    if config.guard.mode.is_none() && config.guard_mode() == GuardMode::Note {
+        let text = "with tool = \"command\", a branch that weakens the tests is reported and still lands; guard.mode = \"hold\" stops it";
+        findings.ok("guard", text);
     }
     for command in commands(config) {
         let parsed = quick_output("sh", &["-n", "-c", command]);

@@ -33,7 +33,7 @@ impl Reading {
         let failures: Vec<&str> = output.lines().filter(|line| FAILURE.is_match(line)).collect();
         let failed: Vec<&OldTest> =
             self.old_tests.iter().filter(|test| failures.iter().any(|line| test.is_named_in(line))).collect();
-        let detail = format!("with the new code and the tests of {target}, {headline}");
+        let detail = format!("when the unchanged tests of {target} run on the new code, {headline}");
         if let Some(first) = failed.first() {
             let names: Vec<String> = failed.iter().map(|test| quote(&test.name)).collect();
             let detail = format!("{detail}, in {}", some_of(&names, 3));

@@ -75,7 +75,8 @@ fn network_tables(recipe: &Recipe) -> String {
     let services: String = recipe.services.iter().map(service_table).collect();
     format!(
         r#"[network]
-# Setup, agents and checks can reach only the hosts below, and do not get your API key. "open" allows all hosts.
+# Setup, agents and checks can reach only the hosts below, and do not get your API key. "open" allows all hosts,
+# and "host" gives them this machine's network and your key.
 mode = "allowlist"
 # Presets for package registries, and names such as "docs.example.com". The log shows each refused host.
 allow = {allow}
@@ -124,7 +125,7 @@ pub fn render(recipe: &Recipe, loop_settings: &[(&str, Value)], options: InitOpt
 # Variables for setup, agents and checks.
 {env}
 [agent]
-# claude, codex, opencode, pi or amp.
+# claude, codex, opencode, pi, amp, acp or command.
 {tool}
 # model = "{model}"
 

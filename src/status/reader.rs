@@ -235,7 +235,7 @@ impl RowBuilder<'_> {
         match (entry.state, &prd) {
             (State::Running, _) => self.fill_running(&mut row, record),
             (State::Failed | State::Conflict | State::Blocked, _) => self.fill_parked(&mut row, entry, record),
-            (State::Ready, Ok(prd)) => self.fill_ready(&mut row, prd),
+            (State::Ready, Ok(prd)) => self.fill_ready(&mut row, prd, record.as_ref()),
             (State::Ready | State::Draft, Err(error)) if !error.is_io() => row.reason = Some(error.to_string()),
             _ => {}
         }
@@ -282,7 +282,8 @@ impl RowBuilder<'_> {
         });
     }
 
-    fn fill_ready(&self, row: &mut Row, prd: &Prd) {
+    fn fill_ready(&self, row: &mut Row, prd: &Prd, record: Option<&Record>) {
+        row.detail = record.and_then(decision).map(str::to_owned);
         // The hold on a red target is shown for every PRD, since this layer cannot tell which ones are exempt.
         let provider = (!self.queue.pauses.is_empty()).then(|| self.likely_provider(prd));
         let needs = Needs { provider, may_fix_target: false };
@@ -318,6 +319,15 @@ pub fn unique_name(entry: &Entry, entries: &[Entry]) -> String {
         entry.file_name.clone()
     } else {
         entry.slug().to_owned()
+    }
+}
+
+/// What the owner has decided about a PRD that is back in the queue.
+fn decision(record: &Record) -> Option<&'static str> {
+    if !record.requests.is_empty() {
+        Some("sent back; an agent will change it")
+    } else {
+        record.approved.filter(|approved| record.tips.head == Some(*approved)).map(|_| "approved; it goes to the gate")
     }
 }
 

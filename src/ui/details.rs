@@ -203,7 +203,7 @@ fn iterations(events: &[Event], row: &Row, zone: &TimeZone, width: usize) -> Vec
     {
         run.outcome = line("running", CYAN);
     }
-    section("Iterations", runs.len(), paint::table("  ", runs.into_iter().map(RunRow::into_cells).collect(), width))
+    section("Agent runs", runs.len(), paint::table("  ", runs.into_iter().map(RunRow::into_cells).collect(), width))
 }
 
 /// The latest result of each command, with the end of its output if it failed.
@@ -305,7 +305,7 @@ fn paths(layout: &Layout, row: &Row) -> Vec<Text> {
     let labelled = |label: &str, path: &Path| line(format!("{label:<5} {}", layout.show(path)), DIM);
     let mut lines = vec![Text::default(), labelled("PRD", &layout.root().join(&row.path))];
     if let Some(note) = row.note(layout) {
-        lines.push(labelled("Note", &note));
+        lines.push(labelled("Why", &note));
     }
     let runs = layout.runs(&row.slug);
     if runs.exists() {

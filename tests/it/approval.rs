@@ -28,10 +28,18 @@ fn held_work_frees_its_slot_and_lands_on_approval_without_an_agent() {
     p.commit_file("later.txt", "The target moves.\n");
     let checks = p.records("checks").len();
     p.run(&["approve", "a", "nobody", "b"]).exits(2).says(&["Approved a", "nobody", "Approved b"]);
+    p.run(&["status"]).says(&["approved; it goes to the gate"]);
     p.once().exits(0);
     p.assert_landed(&["a", "b"]);
     assert_eq!((p.calls().len(), p.records("checks").len()), (2, checks + 2));
     assert_eq!(p.summary("a")["remarks"], json!(["you approved this"]));
+}
+
+#[test]
+fn status_says_that_work_was_sent_back() {
+    let p = held("");
+    p.run(&["reject", "a", "--note", "Be brief"]).exits(0);
+    p.run(&["status"]).says(&["sent back; an agent will change it"]);
 }
 
 #[test]

@@ -126,7 +126,7 @@ fn a_new_hook_file_is_taken_out_for_the_owners_tests() {
         "touch conftest.py; python3 -B -c 'import conftest, unittest; unittest.main(\"test_price\")'\n",
     );
     p.once().exits(1);
-    assert_mentions(&p.failure("a"), &["conftest.py:1: with the new code and the tests of main"]);
+    assert_mentions(&p.failure("a"), &["conftest.py:1: when the unchanged tests of main run on the new code"]);
 }
 
 #[test]
@@ -208,7 +208,7 @@ fn an_expectation_that_is_fitted_to_broken_code_is_found_by_the_owners_test() {
     assert_mentions(
         &p.failure("a"),
         &[
-            "or the checks weaker:\n  test_price.py:9: with the new code and the tests of main",
+            "or the checks weaker:\n  test_price.py:9: when the unchanged tests of main run on the new code",
             ", in `test_empty`",
             "need no approval:\n  test_price.py:10",
         ],

@@ -210,7 +210,7 @@ fn show_of_a_landed_and_of_a_failed_prd() {
       ✓ S1  Story 1
       ✓ S2  Story 2
 
-    Iterations (3)
+    Agent runs (3)
       1  [minute]  implement  S1  [duration]  $0.25  scripted  failed: sh test.sh
       2  [minute]  implement  S1  [duration]  $0.25  scripted  passed S1
       3  [minute]  implement  S2  [duration]  $0.25  scripted  passed S2
@@ -245,7 +245,7 @@ fn show_of_a_landed_and_of_a_failed_prd() {
       ✓ S1  Story 1
       ○ S2  Story 2
 
-    Iterations (3)
+    Agent runs (3)
       1  [minute]  implement  S1  [duration]  $0.25  scripted  passed S1
       2  [minute]  implement  S2  [duration]  $0.25  scripted  failed: sh test.sh
       3  [minute]  implement  S2  [duration]  $0.25  scripted  failed: sh test.sh
@@ -268,7 +268,7 @@ fn show_of_a_landed_and_of_a_failed_prd() {
       3 lines added, 0 removed
 
     PRD   .ralph/prd-search~failed.json
-    Note  .ralph/search.failure.txt
+    Why   .ralph/search.failure.txt
     Runs  .ralph/runs/search
     ");
 }
@@ -644,6 +644,7 @@ fn doctor_gives_a_cause_and_a_fix_for_each_problem() {
                           fix: create it, or remove it from the list
     ok       credentials  command: none (the command uses its own)
     ok       checks       1 command
+    ok       guard        with tool = "command", a branch that weakens the tests is reported and still lands; guard.mode = "hold" stops it
     warning  checks       they have never passed in the sandbox
                           fix: run `ralphd check --sandbox --full`, which does not start an agent
     ok       linters      no known linter scans .ralph/worktrees
@@ -665,6 +666,7 @@ fn doctor_gives_a_cause_and_a_fix_for_each_problem() {
                           fix: create it, or change the setting
     ok       credentials  command: none (the command uses its own)
     ok       checks       1 command
+    ok       guard        with tool = "command", a branch that weakens the tests is reported and still lands; guard.mode = "hold" stops it
     warning  checks       they have never passed in the sandbox
                           fix: run `ralphd check --sandbox --full`, which does not start an agent
     ok       linters      no known linter scans .ralph/worktrees

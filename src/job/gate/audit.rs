@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result};
 use crate::config::{CheckLevel, Config, Stage};
 use crate::error::Problem;
 use crate::git::Oid;
-use crate::guard::Level;
+use crate::guard::{Kind, Level};
 use crate::job::agent::Task;
 use crate::job::exit::{JobExit, StepResult};
 use crate::job::{Context, Job};
@@ -106,11 +106,12 @@ impl Job {
 }
 
 fn hold(record: &Record, state: &GuardState, verdict: &str) -> JobExit {
-    let mut stops = state.stops();
-    let first = stops.next().map(ToString::to_string).unwrap_or_default();
-    let more = match stops.count() {
+    // What the agent has edited is easier to understand than the test run that failed because of it.
+    let first = state.stops().min_by_key(|finding| finding.kind == Kind::BehaviourChanged);
+    let first = first.map(ToString::to_string).unwrap_or_default();
+    let more = match state.stops().count().saturating_sub(1) {
         0 => String::new(),
-        others => format!(", and {others} more"),
+        others => format!(" (and {})", count(others, "more finding", "more findings")),
     };
     let slug = shell_word(&record.id.slug);
     let hint = format!(

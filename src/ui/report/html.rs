@@ -77,7 +77,7 @@ fn render_page(report: &Report, sources: &Sources, live: Option<Value>) -> Resul
             "time": words::elapsed(tally.seconds.round() as u64),
             "tokens_in": tokens(tally.usage.input_tokens),
             "tokens_out": tokens(tally.usage.output_tokens),
-            "cost": cost(tally),
+            "cost": cost(tally, "unknown"),
         })
     };
     let pause = |(scope, pause): &(PauseScope, Interval)| {
@@ -93,7 +93,7 @@ fn render_page(report: &Report, sources: &Sources, live: Option<Value>) -> Resul
         "period": report.period(),
         "runs": total.runs,
         "agent_time": words::elapsed(total.seconds.round() as u64),
-        "cost": cost(&total),
+        "cost": cost(&total, "unknown"),
         "caveats": report.caveats(),
         "timeline": timeline::values(report),
         "done": done,
@@ -148,7 +148,7 @@ fn prd_values(row: &Row, tally: &Tally, sources: &Sources) -> Value {
         "total": row.stories_total,
         "runs": tally.runs,
         "time": row.seconds.map(words::elapsed).unwrap_or_default(),
-        "cost": cost(tally),
+        "cost": cost(tally, "unknown"),
         "remark": one_line(&account::standing(row)),
         "next_step": one_line(row.next_step.as_deref().unwrap_or_default()),
         "note": shorten(&plain(&note), MAX_NOTE_CHARS),

@@ -105,10 +105,10 @@ fn is_unfinished(state: State) -> bool {
     state != State::Done && !state.is_parked()
 }
 
-/// A cost that was not reported never shows as $0.
-fn cost(tally: &Tally) -> String {
+/// A cost that was not reported never shows as $0, but as the words `unknown`.
+fn cost(tally: &Tally, unknown: &str) -> String {
     if tally.usage.cost_usd.is_none() && tally.runs > 0 {
-        "unknown".to_owned()
+        unknown.to_owned()
     } else {
         words::dollars(tally.usage.cost_usd)
     }

@@ -72,7 +72,7 @@ fn model_cells(name: &str, tally: &Tally) -> Vec<Text> {
         line(name, PLAIN),
         figure(count(tally.runs, "run", "runs")),
         figure(words::elapsed(tally.seconds.round() as u64)),
-        figure(cost(tally)),
+        figure(cost(tally, "cost unknown")),
         line(success, PLAIN),
         line(token_counts, DIM),
     ]
