@@ -8,7 +8,7 @@ use regex::Regex;
 use super::change::{ChangedFile, Line, lines};
 use super::finding::{Finding, Kind, quote};
 use super::paths::is_test_code;
-use crate::text::{count, pattern};
+use crate::text::pattern;
 
 static ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -100,10 +100,7 @@ fn of_code(file: &ChangedFile, lost: &[Line<'_>]) -> Option<Finding> {
     }
     match lost.len().saturating_sub(gained) {
         0 => finding(Kind::ExpectationChanged, lost.first()?, "this line of a test is changed"),
-        fewer => finding(
-            Kind::AssertionRemoved,
-            lost[0],
-            &format!("{} removed, such as", count(fewer, "assertion is", "assertions are")),
-        ),
+        1 => finding(Kind::AssertionRemoved, lost[0], "an assertion is removed"),
+        fewer => finding(Kind::AssertionRemoved, lost[0], &format!("{fewer} assertions are removed, such as")),
     }
 }

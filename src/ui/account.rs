@@ -29,22 +29,24 @@ pub fn render(row: &Row, width: usize) -> Vec<Text> {
         if body.is_empty() { body } else { [vec![Text::default(), line(title, BOLD)], body].concat() }
     };
     let concerns = row.concerns();
+    let title = if concerns.iter().all(|concern| concern.label == "note") { "Remarks" } else { "Look at this first" };
     let notes = row.account.notes.iter().flat_map(|note| {
         let question = note.question.iter().flat_map(|question| paint::wrap("  asked  ", question, DIM, width));
         question.chain(paint::wrap("  you    ", &note.text, PLAIN, width))
     });
     [
         titled("The agent asks", paragraphs(row.question.as_deref().unwrap_or_default())),
-        section("Look at this first", concerns.len(), concern_lines("  ", &concerns, width)),
+        section(title, concerns.len(), concern_lines("  ", &concerns, width)),
         titled("Summary", paragraphs(&row.account.summary)),
         titled("Your notes", notes.collect()),
     ]
     .concat()
 }
 
-/// A few lines to put under the PRD's line in a list.
-pub fn brief(row: &Row, indent: &str, width: usize) -> Vec<Text> {
-    let concerns = row.concerns();
+/// A few lines to put under the PRD's line in a list. A finding that the text `above` quotes is not repeated.
+pub fn brief(row: &Row, above: &str, indent: &str, width: usize) -> Vec<Text> {
+    let mut concerns = row.concerns();
+    concerns.retain(|concern| concern.label != "stop" || !above.contains(&concern.text));
     let mut lines = concern_lines(indent, &concerns[..concerns.len().min(MAX_IN_BRIEF)], width);
     let summary: Vec<&str> = row.account.summary.lines().collect();
     lines.extend(summary.iter().take(MAX_IN_BRIEF).flat_map(|text| paint::wrap(indent, text, PLAIN, width)));

@@ -199,7 +199,7 @@ pub fn needs_a_person(snapshot: &Snapshot, width: usize) -> Vec<Text> {
     for (row, heading) in rows.iter().zip(paint::table("  ", headings.collect(), width)) {
         body.push(heading);
         body.extend(paint::wrap("    ", row.reason.as_deref().unwrap_or_default(), PLAIN, width));
-        body.extend(account::brief(row, "    ", width));
+        body.extend(account::brief(row, row.reason.as_deref().unwrap_or_default(), "    ", width));
         if let Some(next_step) = &row.next_step {
             body.push(step(next_step, "    "));
         }

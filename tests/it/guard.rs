@@ -214,6 +214,8 @@ fn an_expectation_that_is_fitted_to_broken_code_is_found_by_the_owners_test() {
         ],
     );
     p.run(&["status"]).says(&["then: ralphd reject a --note TEXT, or: ralphd approve a"]);
+    let report = p.run(&["report"]).output();
+    assert_eq!(report.matches("test_price.py:9").count(), 1, "{report}");
     p.run(&["show", "a"]).says(&["weaker  test_price.py:9", "then: ralphd reject a"]);
     assert!(!p.run(&["show", "a"]).output().contains("✗"), "the branch's own checks have passed");
 }

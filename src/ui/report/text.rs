@@ -53,7 +53,7 @@ fn done(report: &Report, width: usize) -> Vec<Text> {
     let cells = |row: &Row| status::cells(&Row { detail: Some(account::standing(row)), ..row.clone() }, width);
     let headings = paint::table("  ", rows.iter().map(|(row, _)| cells(row)).collect(), width);
     let with_account =
-        |((row, _), heading): (&(&Row, _), Text)| [vec![heading], account::brief(row, "    ", width)].concat();
+        |((row, _), heading): (&(&Row, _), Text)| [vec![heading], account::brief(row, "", "    ", width)].concat();
     section("Done", rows.len(), rows.iter().zip(headings).flat_map(with_account).collect())
 }
 

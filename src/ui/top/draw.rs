@@ -84,7 +84,7 @@ impl Top {
         let Some(row) = self.selected_row() else { return lines };
         match self.tab {
             Tab::Diff if row.summary.is_some() => {
-                return account::brief(row, "", self.width).into_iter().take(MAX_PINNED_ACCOUNT).collect();
+                return account::brief(row, "", "", self.width).into_iter().take(MAX_PINNED_ACCOUNT).collect();
             }
             Tab::Details | Tab::Log => return lines,
             Tab::Output | Tab::Diff => {}
