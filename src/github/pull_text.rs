@@ -1,6 +1,7 @@
 //! What ralphd writes on a pull request. An agent's words in it mention nobody, close nothing and load nothing.
 
 use crate::git::CommitInfo;
+use crate::queue::account::Concern;
 use crate::queue::summary::Summary;
 use crate::text::{count, one_line, shorten};
 
@@ -10,8 +11,7 @@ const MAX_FILES: usize = 50;
 
 /// `description` is the body of the landing's message, whose trailers have to come last.
 pub fn body(summary: &Summary, description: &str) -> String {
-    let concerns =
-        summary.concerns().into_iter().map(|concern| format!("**{}:** {}", concern.name, escape(&concern.text)));
+    let concerns = summary.concerns().into_iter().map(concern_line);
     let built_on =
         summary.prerequisite.iter().map(|it| format!("This builds on {}. Merge that first.", escape(&it.branch)));
     let mut files: Vec<String> = summary.files.iter().take(MAX_FILES).map(|file| escape(&file.path)).collect();
@@ -40,16 +40,17 @@ pub fn reply(before: &Summary, after: &Summary, commits: &[CommitInfo]) -> Strin
     };
     let parts = [
         section("The agent says", said),
-        section(
-            "Look at this first",
-            concerns.map(|concern| format!("**{}:** {}", concern.name, escape(&concern.text))),
-        ),
+        section("Look at this first", concerns.map(concern_line)),
         section(
             "Commits",
             commits.iter().rev().map(|commit| format!("{} {}", commit.id.short(), escape(commit.subject()))),
         ),
     ];
     shorten(&format!("{opening}\n\n{}", parts.concat()), MAX_CHARS).trim_end().to_owned()
+}
+
+fn concern_line(concern: Concern) -> String {
+    format!("**{}:** {}", concern.name(), escape(&concern.text))
 }
 
 fn section(title: &str, items: impl Iterator<Item = String>) -> String {

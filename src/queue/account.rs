@@ -38,10 +38,14 @@ pub struct OwnerNote {
 pub struct Concern {
     /// "stop", "doubt", "caveat" or "note".
     pub label: &'static str,
-    /// The label that people see. They would take "stop" for a command.
-    #[serde(skip)]
-    pub name: &'static str,
     pub text: String,
+}
+
+impl Concern {
+    /// The label that people see. They would take "stop" for a command.
+    pub fn name(&self) -> &'static str {
+        if self.label == "stop" { "weaker" } else { self.label }
+    }
 }
 
 impl Account {
@@ -71,7 +75,9 @@ impl Account {
             ("note", texts(notes)),
             ("note", other_remarks.cloned().collect()),
         ];
-        let concern = |label, text| Concern { label, name: if label == "stop" { "weaker" } else { label }, text };
-        groups.into_iter().flat_map(|(label, texts)| texts.into_iter().map(move |text| concern(label, text))).collect()
+        groups
+            .into_iter()
+            .flat_map(|(label, texts)| texts.into_iter().map(move |text| Concern { label, text }))
+            .collect()
     }
 }

@@ -72,7 +72,8 @@ fn concern_lines(indent: &str, concerns: &[Concern], width: usize) -> Vec<Text> 
             _ => YELLOW,
         }
     };
-    let lines =
-        |concern: &Concern| paint::wrap(&format!("{indent}{:<7} ", concern.name), &concern.text, style(concern), width);
+    let lines = |concern: &Concern| {
+        paint::wrap(&format!("{indent}{:<7} ", concern.name()), &concern.text, style(concern), width)
+    };
     concerns.iter().flat_map(lines).collect()
 }

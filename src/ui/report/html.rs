@@ -117,7 +117,7 @@ fn prd_values(row: &Row, tally: &Tally, sources: &Sources) -> Value {
     let note = row.note(layout).and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
     let (sign, _) = paint::look_of(row);
     let concerns =
-        row.concerns().into_iter().map(|it| json!({"label": it.label, "name": it.name, "text": one_line(&it.text)}));
+        row.concerns().into_iter().map(|it| json!({"label": it.label, "name": it.name(), "text": one_line(&it.text)}));
     let files = row.summary.iter().flat_map(|summary| &summary.files);
     let (added, removed) =
         files.clone().filter_map(|file| file.lines).fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
