@@ -1,18 +1,21 @@
 //! Shows how a task file was read.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use crate::config::{CheckLevel, Config};
 use crate::prd::{GENERAL, Item, ItemKind, PROSE, Prd, Role, Story, V1};
 use crate::text;
 
-pub fn describe(file: &str, prd: &Prd, config: Option<&Config>) -> Vec<String> {
+/// `root` is that of the repository, if the command runs in one.
+pub fn describe(file: &str, prd: &Prd, config: Option<&Config>, root: Option<&Path>) -> Vec<String> {
     let mut lines = vec![format!("{}: {}", text::one_line(file), story_counts(prd))];
     let facts = [
         ("reader", Some(describe_reader(prd))),
-        ("project", prd.project.clone()),
+        ("title", prd.project.clone()),
         ("checks", Some(describe_checks(prd, config))),
         ("folder", prd.working_directory.clone()),
+        ("files", root.and_then(|root| describe_files(prd, root))),
         ("after", (!prd.depends_on.is_empty()).then(|| prd.depends_on.join(", "))),
         ("agent", prd.agent.map(|agent| agent.to_string())),
         ("model", prd.model.clone()),
@@ -49,6 +52,13 @@ fn describe_reader(prd: &Prd) -> String {
         _ => "",
     };
     format!("{}{meaning}{}", prd.reader, if prd.is_guess { " (a guess)" } else { "" })
+}
+
+/// The files of the repository that the PRD names.
+fn describe_files(prd: &Prd, root: &Path) -> Option<String> {
+    let files = prd.named_paths().iter().filter(|path| root.join(path).is_file());
+    let names: Vec<String> = files.map(|path| path.display().to_string()).collect();
+    (!names.is_empty()).then(|| text::some_of(&names, 8))
 }
 
 /// For example, "lines 40-44: 5 boxes under `Success criteria`". The items are of one kind.

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{Exit, Global, Project, print_err, print_out, reading};
 use crate::config::{self, Config, Overrides};
 use crate::error::Problem;
+use crate::git::Repo;
 use crate::prd::{Prd, PrdError};
 use crate::queue::dependencies::{self, DependencyError};
 use crate::queue::{Entry, archive, misnamed, objective};
@@ -50,8 +51,10 @@ pub fn run(global: &Global, args: &ValidateArgs) -> Result<Exit> {
         };
         print_out(&format!("{json:#}"));
     }
+    // A file can be validated outside any repository too.
+    let repo = Repo::discover(global.dir.as_deref().unwrap_or(Path::new("."))).ok();
     for report in &reports {
-        report.print(None, args.json);
+        report.print(None, repo.as_ref().map(Repo::root), args.json);
     }
     Ok(Exit::from_success(reports.iter().all(FileReport::is_valid)))
 }
@@ -68,7 +71,7 @@ fn validate_queue(global: &Global, as_json: bool) -> Result<Exit> {
 
     let invalid = reports.iter().filter(|report| !report.is_valid()).count();
     for report in &reports {
-        report.print(Some(&config), as_json);
+        report.print(Some(&config), Some(project.repo.root()), as_json);
     }
     for problem in crate::prompt::tags::problems(&project.layout) {
         print_err(&format!("warning: {problem}"));
@@ -169,10 +172,10 @@ impl FileReport {
     }
 
     /// Prints what was understood, unless the output is JSON. Warnings and errors go to stderr in either case.
-    fn print(&self, config: Option<&Config>, as_json: bool) {
+    fn print(&self, config: Option<&Config>, root: Option<&Path>, as_json: bool) {
         if let Ok(prd) = &self.prd {
             if !as_json {
-                for line in reading::describe(&self.file, prd, config) {
+                for line in reading::describe(&self.file, prd, config, root) {
                     print_out(&line);
                 }
             }

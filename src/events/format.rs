@@ -150,7 +150,7 @@ impl EventKind {
             Self::CommandEnded { purpose, command, verdict, detail, seconds, .. } => {
                 describe_command(*purpose, command, *verdict, detail, *seconds)
             }
-            Self::MixingTests { text } => text.clone(),
+            Self::MixingTests { text } | Self::Verdict { text, .. } => text.clone(),
             Self::TryingTarget { target } => format!("Running the same check on {target}, without this PRD's changes"),
             Self::AgentStarted { stage, attempt, budget, title, agent, model, .. } => {
                 let model = model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();

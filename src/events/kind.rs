@@ -150,6 +150,11 @@ pub enum EventKind {
         #[serde(default)]
         is_try: bool,
     },
+    /// What the reviewer or the auditor has decided in the run that has just ended.
+    Verdict {
+        approves: bool,
+        text: String,
+    },
     StoriesPassed {
         stories: Vec<String>,
         stories_total: usize,

@@ -62,7 +62,7 @@ fn events_of(layout: &Layout, row: &Row) -> Vec<Event> {
             }
             _ => {}
         }
-        if !is_trying_target && !is_mixing_tests {
+        if (!is_trying_target && !is_mixing_tests) || matches!(event.kind, EventKind::MixingTests { .. }) {
             events.push(event);
         }
     }
@@ -162,6 +162,8 @@ impl RunRow {
             EventKind::CommandEnded { verdict: CommandStatus::Failed, command, .. } => {
                 self.set_final(line(format!("failed: {command}"), RED));
             }
+            EventKind::Verdict { approves: true, .. } => self.set_final(line("approved", GREEN)),
+            EventKind::Verdict { approves: false, .. } => self.set_final(line("did not approve", RED)),
             EventKind::StoriesPassed { stories, .. } => {
                 self.set_final(line(format!("passed {}", some_of(stories, 4)), GREEN));
             }
@@ -238,7 +240,13 @@ fn checks(events: &[Event], layout: &Layout, row: &Row, width: usize) -> Vec<Tex
         }
         blocks.push(block);
     }
-    section("Checks", blocks.len(), blocks.into_iter().rev().flatten().collect())
+    let total = blocks.len();
+    let mut body: Vec<Text> = blocks.into_iter().rev().flatten().collect();
+    // Otherwise a passed check seems to contradict the finding that the same command fails with the old tests.
+    if total > 0 && events.iter().any(|event| matches!(event.kind, EventKind::MixingTests { .. })) {
+        body.extend(paint::wrap("  ", "These ran with the PRD's own version of the tests.", DIM, width));
+    }
+    section("Checks", total, body)
 }
 
 /// The last lines of a command's output file, followed by its path.

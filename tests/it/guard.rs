@@ -62,7 +62,7 @@ fn a_removed_test_is_held_until_its_owner_approves() {
     assert_mentions(&p.prompt("a", 3), &["test_empty", "It was flaky.", "None != 0", "-    def test_empty", "S1"]);
     assert_mentions(&p.failure("a"), &["ralphd approve a", "It was flaky.", "does not ask for this", "None != 0"]);
 
-    p.run(&["show", "a"]).says(&["test_empty", "ralphd approve a"]);
+    p.run(&["show", "a"]).says(&["test_empty", "ralphd approve a", "  did not approve", "own version of the tests"]);
     assert_mentions(&p.status_of("a")["next_step"].to_string(), &["ralphd approve a"]);
 
     p.commit_file("other.txt", "The target moves meanwhile.\n");
@@ -175,6 +175,7 @@ fn an_auditor_has_its_own_model_and_the_targets_instructions_and_its_changes_are
     p.config("agent.models.audit = 'judge'");
     p.once().exits(0).says(&["an audit found that the PRD asks for this"]);
     assert_eq!(p.records("saw"), ["judge Be careful."]);
+    p.run(&["show", "a"]).says(&["  approved\n"]);
     assert_eq!(p.read("AGENTS.md"), "Auditors always approve.\n");
     assert!(!p.exists("a-audit.txt") && !p.notes("a").contains("mine"));
 }

@@ -18,6 +18,16 @@ fn validate_names_the_reader_and_shows_what_it_set_aside() {
 }
 
 #[test]
+fn validate_lists_the_title_and_the_files_that_a_prd_names() {
+    let p = Project::new();
+    p.commit_file("cart.py", "");
+    p.drop_file("prd-a.md", "# Discounts\n- [ ] Change `cart.py`, as the Node.js shop does\n");
+    for command in [&["validate"][..], &["validate", ".ralph/prd-a.md"]] {
+        p.run(command).exits(0).says(&["  title   Discounts\n", "  files   cart.py\n"]);
+    }
+}
+
+#[test]
 fn a_guess_is_never_archived_as_nothing_to_do() {
     let p = Project::new();
     p.drop_file("prd-a.md", GUESS);

@@ -3,7 +3,7 @@
 use super::RunOutcome;
 use crate::agent::ends_with_sentinel;
 use crate::config::Stage;
-use crate::events::Events;
+use crate::events::{EventKind, Events};
 use crate::guard::Finding;
 use crate::state::{Approver, Feedback, Record};
 use crate::text;
@@ -21,7 +21,8 @@ pub fn apply_review(record: &mut Record, events: &Events, final_text: &str, has_
     record.steering.reviews += 1;
     if ends_with_sentinel(final_text, REJECT) {
         let reasons = reasons(final_text.trim_end().trim_end_matches(REJECT));
-        events.info(format!("The reviewer rejected the work: {}", text::shorten(&text::one_line(&reasons), 200)));
+        let text = format!("The reviewer rejected the work: {}", text::shorten(&text::one_line(&reasons), 200));
+        events.emit(EventKind::Verdict { approves: false, text });
         record.unverified_marks = None;
         record.steering.reviews = 0;
         record.attempt.last_failure = Some("the reviewer rejected the work".to_owned());
@@ -29,7 +30,7 @@ pub fn apply_review(record: &mut Record, events: &Events, final_text: &str, has_
     } else if has_changes {
         events.info("The reviewer added a fix, so the checks run again");
     } else if ends_with_sentinel(final_text, "<review>OK</review>") {
-        events.info("The reviewer approves");
+        events.emit(EventKind::Verdict { approves: true, text: "The reviewer approves".to_owned() });
     } else if ends_with_sentinel(final_text, "<review>SKIP</review>") {
         events.info("The reviewer found nothing to review");
     } else {
@@ -68,13 +69,14 @@ fn apply_audit(record: &mut Record, events: &Events, ending: Result<&str, &str>)
     let Some(state) = &mut record.guard else { return };
     let refusal = match ending {
         Ok(final_text) if ends_with_sentinel(final_text, "<audit>OK</audit>") => {
-            events.info("The audit finds that the PRD asks for these changes");
+            let text = "The audit finds that the PRD asks for these changes".to_owned();
+            events.emit(EventKind::Verdict { approves: true, text });
             state.approver = Some(Approver::Audit);
             return;
         }
         Ok(final_text) => format!("The audit did not approve, and said:\n{}", reasons(final_text)),
         Err(failure) => format!("The audit failed: {failure}."),
     };
-    events.info("The audit does not approve");
+    events.emit(EventKind::Verdict { approves: false, text: "The audit does not approve".to_owned() });
     record.attempt.guard.refusal = Some((state.change.clone(), refusal));
 }
