@@ -16,11 +16,19 @@ const DONE: &str = "done completed complete passed passes passing pass finished 
 const OPEN: &str = "open pending todo new ready backlog planned queued draft notstarted unstarted notdone incomplete \
     notcomplete notcompleted notimplemented inprogress active doing started wip working running ongoing current next \
     partial partiallycomplete partiallydone review inreview needsreview readyforreview testing blocked waiting onhold \
-    paused deferred failed failing fail error reopened proposed approved specready assigned notyetstarted readyfordev \
+    paused deferred failed failing fail error reopened proposed approved specready assigned available claimed notyetstarted readyfordev \
     readyfordevelopment false no n off 0";
 const DROPPED: &str = "skipped skip cancelled canceled dropped wontdo wontfix abandoned obsolete superseded descoped \
     outofscope notplanned duplicate removed";
 pub(super) const TICKS: [char; 4] = ['✅', '✓', '✔', '☑'];
+
+/// Labels that may only tell what users wish for, in a plan whose work is its boxes.
+pub(super) const STORY_LABELS: &str = "us userstory story";
+
+/// Whether `folded` is the word of a label like `Task 3` or `US-1`.
+pub(super) fn is_task_label(folded: &str) -> bool {
+    folded == "task" || is_one_of(folded, STORY_LABELS)
+}
 
 /// Whether a status means done. `None` for one that could mean either, such as `archived`.
 pub(super) fn is_done(status: &str) -> Option<bool> {

@@ -1,28 +1,27 @@
 //! Bold lines that stand in for headings, such as `**US-1: Title**` or `**Phase 2: Title**`.
 
 use super::outline::{LineKind, MarkdownLine};
-use crate::prd::words::is_one_of;
+use crate::prd::words::is_task_label;
 
 /// It is deeper than any real heading.
 const LEVEL: usize = 7;
 
-const STORY_LABELS: &str = "us userstory story task";
-
 /// Turns the labels of stories into headings, unless the file's boxes are elsewhere. In a file with neither boxes nor
-/// numbered headings, the labels of phases become headings.
+/// headings like "Step 1", the labels of phases become headings.
 pub fn promote(lines: &mut [MarkdownLine]) {
     let has_no_boxes = lines.iter().all(|line| line.checkbox.is_none());
-    let stories = labels(lines, STORY_LABELS);
+    let stories = labels(lines, is_task_label);
     if has_no_boxes || count_with_boxes(lines, &stories) * 2 >= stories.len() {
         make_headings(lines, stories);
     }
-    if has_no_boxes && lines.iter().all(|line| line.level().is_none() || line.numbering.is_none()) {
-        make_headings(lines, labels(lines, "phase"));
+    let has_word = |line: &MarkdownLine| line.numbering.as_ref().is_some_and(|it| !it.word.is_empty());
+    if has_no_boxes && !lines.iter().any(|line| line.level().is_some() && has_word(line)) {
+        make_headings(lines, labels(lines, |word| word == "phase"));
     }
 }
 
 pub fn promote_v1(lines: &mut [MarkdownLine]) {
-    let stories = labels(lines, STORY_LABELS);
+    let stories = labels(lines, is_task_label);
     if count_with_boxes(lines, &stories) == stories.len() {
         make_headings(lines, stories);
     }
@@ -42,14 +41,17 @@ fn make_headings(lines: &mut [MarkdownLine], indexes: Vec<usize>) {
     }
 }
 
-/// The indexes of the bold lines whose label is one of these space-separated words, if there are several and no
+/// The indexes of the bold lines whose label has a wanted word, if there are several and no
 /// real heading has the same kind of label.
-fn labels(lines: &[MarkdownLine], words: &str) -> Vec<usize> {
+fn labels(lines: &[MarkdownLine], is_wanted: fn(&str) -> bool) -> Vec<usize> {
     let has_label = |line: &MarkdownLine| {
         let label = line.label();
-        label.id_or_number().is_some() && label.family.is_some_and(|family| is_one_of(&family, words))
+        label.id_or_number().is_some() && label.family.is_some_and(|family| is_wanted(&family))
     };
-    let is_label = |line: &MarkdownLine| line.is_prose() && line.raw.starts_with("**") && has_label(line);
+    let is_label = |line: &MarkdownLine| {
+        let is_listed = !line.is_v1 && line.checkbox.is_none() && line.raw.starts_with("- **Task ");
+        ((line.is_prose() && line.raw.starts_with("**")) || is_listed) && has_label(line)
+    };
     let labels: Vec<usize> = (0..lines.len()).filter(|index| is_label(&lines[*index])).collect();
     let has_headings = lines.iter().any(|line| line.level().is_some() && has_label(line));
     if labels.len() > 1 && !has_headings { labels } else { Vec::new() }

@@ -34,8 +34,6 @@ pub(super) struct Markdown<'a> {
     pub front_matter: Option<&'a Structured<'a>>,
     /// One for each line of the file. Those of the front matter are blank.
     pub lines: Vec<MarkdownLine<'a>>,
-    /// Whether the file asks to be read as the first release read it.
-    pub is_v1: bool,
     body: &'a str,
     /// Warnings of boxes that no reader sees, such as those in a fence that is never closed.
     warnings: Vec<Diagnostic>,
@@ -59,7 +57,12 @@ impl<'a> Markdown<'a> {
             bold_labels::promote(&mut lines);
             topics::assign(&mut lines);
         }
-        Self { text: parts.text, front_matter: parts.front_matter.as_ref(), lines, is_v1, body: &parts.body, warnings }
+        Self { text: parts.text, front_matter: parts.front_matter.as_ref(), lines, body: &parts.body, warnings }
+    }
+
+    /// Whether the file asks to be read as the first release read it.
+    pub fn is_v1(&self) -> bool {
+        self.lines.first().is_some_and(|line| line.is_v1)
     }
 
     pub fn tables(&self) -> Vec<tables::Table<'a>> {
@@ -81,6 +84,11 @@ impl<'a> Markdown<'a> {
     pub fn has_status(&self, range: Range<usize>) -> bool {
         (status::of(&self.lines[range.clone()]).is_some() && !self.has_own_mark(range.start))
             || self.has_task_line(range)
+    }
+
+    /// Whether the heading at `index`, or a status below it, says in any way that its section is done.
+    pub fn says_done(&self, index: usize) -> bool {
+        status::says_done(&self.lines[self.block(index)])
     }
 
     /// Whether the section starts with a line like `Task: Add a login`.

@@ -21,8 +21,8 @@ static NUMBERING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?x) ^ (?: \[ [A-Z]+ \] )?? [^0-9\pL]*? (?:
             [0-9]{1,2} \.\ + (?<chapter> Phase|Stage|Milestone ) \ (?<nth> [0-9]+ (?:\.[0-9]+)* )
-          | (?<bare> [0-9]{1,3} (?:\.[0-9]+)+ [a-z]? ) \.? (?-u:\b)
-          | (?<whole> [0-9]{1,3} ) \\? [.):、\x{FE0F}]
+          | (?<bare> [0-9]{1,3} [A-Z]? (?:\.[0-9]+)+ [a-z]? ) \.? (?-u:\b)
+          | (?<whole> [0-9]{1,3} [A-Za-z]? ) \\? [.):、\x{FE0F}]
           | \# (?<hash> [0-9]+ )
           | 第? \ ? (?<before> [0-9一二三四五六七八九十]+ ) \ ? (?<after> 阶段|階段|步|周|단계|\.\ ?(?:Phase|Schritt) )
           | (?: [A-Z][a-z]+ \ + (?<second> Phase|Step|Story|Task ) | (?<word> \pL{1,14} ) ) (?: [\ -]* \#?

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::outline::{LineKind, MarkdownLine};
-use crate::prd::words::is_one_of;
+use crate::prd::words::is_task_label;
 use crate::text::pattern;
 
 static IN_BRACKETS: LazyLock<Regex> =
@@ -26,7 +26,7 @@ pub fn promote(lines: &mut [MarkdownLine]) {
     let is_box = |line: &MarkdownLine| line.text.starts_with(BOXES) && !line.text.starts_with("☑\u{FE0F}");
     // Below story headings, a tick often means "must" and not "done".
     let is_story = |line: &MarkdownLine| {
-        line.level().is_some() && line.numbering.as_ref().is_some_and(|it| is_one_of(&it.word, "task us story"))
+        line.level().is_some() && line.numbering.as_ref().is_some_and(|it| is_task_label(&it.word))
     };
     if symbols().any(is_box) && symbols().count() > usual_boxes && !lines.iter().any(is_story) {
         for line in lines.iter_mut().filter(|line| is_plain_item(line)) {

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use pulldown_cmark::{Event, Parser, Tag};
+
+use super::fences;
 use crate::prd::error::Diagnostic;
 use crate::prd::source::{self, Edit};
 use crate::prd::structured::Structured;
@@ -33,8 +36,17 @@ impl<'a> Parts<'a> {
         Ok(Self { text, front_matter, body })
     }
 
+    /// A code block only quotes the line, unless its fence is never closed and so holds the end of the file too.
     pub(super) fn is_v1(&self) -> bool {
-        self.body.lines().any(|line| line.trim_end() == V1_LINE)
+        let is_quoted = |offset: usize| {
+            Parser::new(&self.body).into_offset_iter().any(|(event, range)| {
+                matches!(event, Event::Start(Tag::CodeBlock(_)))
+                    && range.contains(&offset)
+                    && fences::is_closed(&self.body[range])
+            })
+        };
+        let last = source::lines(&self.body).filter(|(_, line)| line.trim_end() == V1_LINE).last();
+        last.is_some_and(|(start, _)| !is_quoted(start))
     }
 
     /// The edit that asks for the first release's reading.

@@ -27,6 +27,7 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// It must be set off from the title, because "Show refunded orders as CANCELLED" is a task.
 static SKIPPED: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^\pL ] *(?:SKIPPED|CANCELL?ED)[*).]*$"));
+static PERCENTAGE: LazyLock<Regex> = LazyLock::new(|| pattern("^~?[0-9]{1,3} ?%"));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z]+"));
 /// The words that count in a tag. A `Status:` field accepts more, but a title also has brackets for other reasons.
 const TAGS: &str = "done complete completed finished implemented todo pending open inprogress wip blocked notstarted \
@@ -100,6 +101,12 @@ pub fn of(section: &[MarkdownLine]) -> Option<StatusMark> {
     })
 }
 
+/// Unlike [`of`], this also counts the marks that may be only decoration.
+pub fn says_done(section: &[MarkdownLine]) -> bool {
+    let heading = section[0].text;
+    has_tick(heading) || heading.to_lowercase().contains("[x]") || of(section).is_some_and(|status| status.done)
+}
+
 fn in_heading(section: &[MarkdownLine]) -> Option<StatusMark> {
     let heading = &section[0];
     if let Some((_, status)) = tag(heading) {
@@ -157,7 +164,8 @@ pub fn is_dropped(section: &[MarkdownLine]) -> bool {
     let first = &section[0];
     // A heading that is struck out counts as done, unless a remark that is no status follows it.
     let has_remark = first.level().is_some() && !first.text.ends_with("~~") && of(section).is_none();
-    let ends_as_skipped = SKIPPED.is_match(first.text);
+    let ends_as_skipped =
+        SKIPPED.is_match(first.text) || (first.level().is_some() && first.text.ends_with(" (reverted)"));
     let has_notice = own_lines(section).find(|line| line.kind != LineKind::Blank).is_some_and(is_dropped_notice);
     (first.checkbox.is_some() && is_struck_out(first.text))
         || has_dropped_tag(first)
@@ -212,6 +220,10 @@ fn in_field(line: &MarkdownLine) -> Option<StatusMark> {
 /// `value` is the end of the line's text.
 fn in_value(line: &MarkdownLine, value: &str) -> Option<StatusMark> {
     let start = line.text_end() - value.len();
+    if let Some(percentage) = PERCENTAGE.find(value).filter(|_| !line.is_v1) {
+        let edit = Edit::replace(start..start + percentage.end(), "100%");
+        return Some(StatusMark { done: percentage.as_str().starts_with("100") && !is_qualified(value), edit });
+    }
     // The status is the longest known phrase, of up to three words, at the start of the value.
     let words: Vec<regex::Match> = WORD.find_iter(value).take(3).collect();
     let phrase = words.iter().rev().find_map(|last| {

@@ -98,6 +98,11 @@ fn read_phases(file: &Markdown, phases: &[Phase]) -> Result<ParsedPrd, Diagnosti
                 // A row's goal may start with "Complete" too, so open plans outrank it.
                 let has_open_plan = parsed.marks.iter().any(|edit| edit.text == "x");
                 parsed.story.passes |= phase.summary.is_none() && !has_open_plan;
+                let is_whole_cell = line.text[status.end()..].trim_start().starts_with('|');
+                if is_whole_cell && !parsed.story.passes && !parsed.dropped {
+                    let cause = "this phase is complete here but has an open box elsewhere, and it counts as open";
+                    prd.warnings.push(Diagnostic::guess(line.start, cause, "if it is done, tick its boxes"));
+                }
             } else {
                 let range = line.text_start + status.start()..line.text_start + status.end();
                 parsed.marks.push(Edit::replace(range, "Complete"));

@@ -29,7 +29,7 @@ struct Section {
 }
 
 pub fn read(file: &Markdown) -> Reading {
-    if !file.is_v1 {
+    if !file.is_v1() {
         return None;
     }
     let stories = stories(file);

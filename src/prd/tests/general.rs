@@ -289,3 +289,76 @@ fn a_status_with_a_reservation_is_marked_in_its_heading() {
         "a, b",
     );
 }
+
+#[test]
+fn work_that_is_called_done_without_its_marks_is_a_guess() {
+    let own = "«| **[COMPLETE]**»";
+    let phases = format!("## Phase 1: a{own}\n## Phase 2: b{own}\n");
+    for report in ["**Status:** Phase 1 is complete.", "## Progress\nPhase 1 has shipped."] {
+        assert_guess(&format!("# X\n{report}\n{phases}"), "a, b", "says that work is done");
+    }
+    assert_guess(&format!("# X\n{phases}## Success criteria\n- [x] c\n"), "a, b", "p.md:5:1");
+    assert_guess("## Phase 1: x `[x]`\n- [« |x»] a\n## Phase 2: y\n- [x] b\n", "a, +b", "p.md:1:1");
+    assert_sure(&format!("# X\nStatus: not yet implemented\n{phases}"), "a, b");
+    assert_sure(&format!("# X\nStatus: Phase 1 is complete.\n## Phase 1: a (done)\n## Phase 2: b{own}\n"), "+a, b");
+}
+
+#[test]
+fn numbered_sections_that_are_written_alike_are_the_stories() {
+    let ticket = |number, title| format!("## {number}. {title}\n**Kesto:** 2 h\n- [« |x»] c\n- [« |x»] d\n");
+    assert_shape("md", &format!("# X\n{}{}{}", ticket("1", "a"), ticket("2", "b"), ticket("3", "c")), "a, b, c");
+    let section = |number, title| format!("## {number}. {title}«| **[COMPLETE]**»\n### Miksi\nText\n");
+    assert_shape("md", &format!("# X\n{}{}", section("1", "a"), section("1A", "b")), "a, 1A. b");
+}
+
+#[test]
+fn a_short_list_beside_a_phases_text_and_criteria_does_not_replace_the_phase() {
+    let text = "Text\n".repeat(8);
+    let phase = |number, title| {
+        format!("## Phase {number}: {title}\n**Wiring:**\n- [« |x»] c\n\n{text}### Success criteria\n- [« |x»] d\n")
+    };
+    assert_sure(&(phase(1, "a") + &phase(2, "b")), "a, b");
+}
+
+#[test]
+fn a_phase_has_criteria_under_its_own_name_but_a_phase_of_checks_is_work() {
+    let phase = |n, title| format!("## Phase {n}: x\n- [« |x»] {title}\n\n**Phase {n} complete when:**\n- [ ] c\n");
+    assert_sure(&(phase(1, "a") + &phase(2, "b")), "a, b");
+    assert_sure("## Phase 1 Build\n- [x] a\n## Phase 2 Verification\n- [« |x»] b\n", "+a, b");
+}
+
+#[test]
+fn a_heading_with_a_status_between_the_phases_is_a_story_too() {
+    let text = "## Phase 1: a ✅\n## Hotfix («pending|complete»)\n## Phase 2: b (reverted)\n## Phase 3: c ✅\n";
+    assert_shape("md", text, "+a, Hotfix, +c");
+}
+
+#[test]
+fn a_status_may_be_a_percentage() {
+    assert_sure("## F-1: a\nStatus: 100%\n## F-2: b\nStatus: «60%|100%», the form works\n", "+a, b");
+    assert_sure("## F-1: a«| **[COMPLETE]**»\nStatus: 100% except for tests\n## F-2: b\nStatus: «0%|100%»\n", "a, b");
+}
+
+#[test]
+fn list_items_with_the_label_of_a_task_are_the_stories() {
+    let task = |number, title| format!("- **Task {number}:** {title}«| **[COMPLETE]**»\n  - Text\n");
+    assert_sure(&format!("# X\n## Phase 1: x\n{}{}", task(1, "a"), task(2, "b")), "a, b");
+}
+
+#[test]
+fn the_lists_in_a_description_of_one_task_are_not_its_stories() {
+    for text in [
+        "# Task: Add a bucket\n## Implementation plan\n### 1. Sign up\nText\n### 2. Create it\nText\n",
+        "# T-4: Prune\n## Steps\n1. Add a query\n2. Call it\n",
+        "# Roadmap\nWe build a tutor.\n## Vision\nIt is for all.\n1. People log in\n## Next: Signup\nAsk for a name.\n",
+    ] {
+        assert_eq!(read("md", text).reader, PROSE, "{text}");
+    }
+}
+
+#[test]
+fn a_file_of_nothing_but_lists_is_a_list_of_tasks() {
+    let own = "«| **[COMPLETE]**»";
+    assert_guess(&format!("# Follow-ups\n## Sync\n- a{own}\n## Photos\n- b{own}\n"), "a, b", "nothing marks");
+    assert_sure("## Completed ✓\n- ✓ a\n- ✓ b\n", "+a, +b");
+}

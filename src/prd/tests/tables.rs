@@ -119,3 +119,26 @@ fn rows_that_are_set_aside_make_the_reading_a_guess() {
         "# Export\nBuild an export.\n## Related\n| Ticket | Status |\n|---|---|\n| a | Done |\n| b | Done |\n";
     assert!(read("md", related).is_guess);
 }
+
+#[test]
+fn rows_with_an_id_and_a_status_are_the_stories_of_a_backlog() {
+    let table = "## Sync\n| ID | Status | Title |\n|-|-|-|\n| B-1 | done | a |\n| B-2 | «ready|done» | b |\n";
+    assert_shape("md", &format!("# Backlog\n{table}"), "+a, b");
+}
+
+#[test]
+fn a_last_row_that_sums_up_is_no_story() {
+    let own = "«| **[COMPLETE]**»";
+    assert_shape(
+        "md",
+        &format!("| Task | Hours |\n|-|-|\n| a{own} | 1 |\n| b{own} | 2 |\n| **Total** | 3 |\n"),
+        "a, b",
+    );
+}
+
+#[test]
+fn tables_with_different_columns_are_a_guess() {
+    let own = "«| **[COMPLETE]**»";
+    let text = format!("| Idea | Task |\n|-|-|\n| 1 | a{own} |\n\n| Order | Task |\n|-|-|\n| 1 | b{own} |\n");
+    assert!(assert_shape("md", &text, "a, b").is_guess);
+}

@@ -197,3 +197,10 @@ fn what_a_tool_lets_pass_gets_a_warning_and_is_not_refused() {
     let plan = read("md", "---\nphase: 1\ncontains: \"a\", \"b\"\n---\n<tasks>\n<task><name>a</name></task>\n");
     assert!(plan.warnings[0].starts_with("p.md:3:") && plan.warnings[0].contains("front matter is ignored"));
 }
+
+#[test]
+fn a_gsd_phase_that_is_complete_only_in_the_table_is_a_guess() {
+    let table = "| Phase | Plans | Status |\n|-|-|-|\n| 1. a | 1/1 | Complete |\n";
+    let prd = assert_shape("md", &format!("# Roadmap\n### Phase 1: a\n- [« |x»] 01-01\n## Progress\n{table}"), "a");
+    assert_eq!((prd.reader, prd.is_guess), ("GSD roadmap", true));
+}

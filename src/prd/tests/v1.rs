@@ -38,3 +38,10 @@ fn other_files_are_left_alone() {
     assert_eq!(Prd::with_v1_reading("p.md", b"Add a login.\n"), None);
     assert_eq!(Prd::with_v1_reading("p.json", br#"[{"title": "a", "passes": false}]"#), None);
 }
+
+#[test]
+fn the_line_does_not_count_in_a_code_block() {
+    let line = "<!-- ralphd: reader v1 -->";
+    assert_eq!(read("md", &format!("- [ ] a\n\n```\n{line}\n```\n")).reader, "general");
+    assert_eq!(read("md", &format!("- [ ] a\n\n```\nA fence without an end\n\n{line}\n")).reader, "v1");
+}

@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::headings::STORY_LABELS;
 use super::plan::{Blocks, Plan, Series, is_inside};
 use crate::prd::markdown::{Markdown, MarkdownLine, Topic};
-use crate::prd::words::{fold, is_one_of};
+use crate::prd::words::{fold, is_task_label};
 
 /// The outermost boxes, without criteria, questions, manual steps and future work.
 pub fn work_boxes(file: &Markdown) -> Blocks {
@@ -35,7 +34,7 @@ pub fn work_boxes(file: &Markdown) -> Blocks {
 
 /// A box like `US-7` or `Task 3` is a story, even under "Verification".
 fn is_labelled(line: &MarkdownLine) -> bool {
-    line.numbering.as_ref().is_some_and(|it| is_one_of(&it.word, "task step") || is_one_of(&it.word, STORY_LABELS))
+    line.numbering.as_ref().is_some_and(|it| it.word == "step" || is_task_label(&it.word))
 }
 
 pub fn stories(plan: &Plan) -> Blocks {

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::plan::{Blocks, Plan, Series, holds_any, is_inside};
-use super::table;
+use super::{progress, table};
 use crate::prd::error::Diagnostic;
 use crate::prd::markdown::{LineKind, MarkdownLine, Topic};
+use crate::prd::parsed::ParsedStory;
 use crate::prd::words::{self, TICKS};
 
 /// What the stories were found by.
@@ -30,7 +31,7 @@ enum Doubt {
     Unmarked,
 }
 
-pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, is_all_done: bool) -> Vec<Diagnostic> {
+pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, parsed: &[ParsedStory]) -> Vec<Diagnostic> {
     let left = |blocks: &Blocks| -> Blocks {
         blocks.iter().filter(|block| !is_inside(stories, block.start) && !holds_any(block, stories)).cloned().collect()
     };
@@ -52,6 +53,7 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, is_all_done: bool) -> 
         }
         Basis::Series => doubts.extend([
             (Doubt::MaybeNoWork, repeats(plan, stories)),
+            (Doubt::MaybeGroup, unsure_labels(plan, stories)),
             (Doubt::MaybeGroup, lone_lists(plan, stories)),
             (Doubt::MaybeGroup, marked_only_inside(plan, stories)),
             (Doubt::SetAside, larger_siblings(plan, stories)),
@@ -67,10 +69,14 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, is_all_done: bool) -> 
         {
             doubts.push((Doubt::Unmarked, stories.clone()));
         }
-        Basis::Table => doubts.push((Doubt::MaybeNoWork, unsure_rows(plan, stories))),
+        Basis::Table => doubts.extend([
+            (Doubt::MaybeNoWork, unsure_rows(plan, stories)),
+            (Doubt::MaybeNoWork, table::unlike_the_first(plan)),
+        ]),
         Basis::Criteria => doubts.push((Doubt::MaybeNoWork, stories.clone())),
         Basis::Labels | Basis::Plain => {}
     }
+    let is_all_done = parsed.iter().all(|parsed| parsed.story.passes || parsed.dropped);
     // Such a file is archived without an agent's run, so any sign of open work is enough to stop that.
     if is_all_done && doubts.iter().all(|(_, blocks)| blocks.is_empty()) {
         doubts.push((Doubt::SetAside, left(&maybe_open(plan, stories))));
@@ -78,7 +84,8 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, is_all_done: bool) -> 
             |story: &&Range<usize>| plan.first_line(story).checkbox.as_ref().is_some_and(|it| it.is_symbol());
         doubts.push((Doubt::MaybeNoWork, stories.iter().filter(is_symbol).cloned().collect()));
     }
-    doubts.iter().filter_map(|(doubt, blocks)| explain(plan, *doubt, blocks, stories)).collect()
+    let warnings = doubts.iter().filter_map(|(doubt, blocks)| explain(plan, *doubt, blocks, stories));
+    warnings.chain(progress::doubt(plan, parsed)).collect()
 }
 
 fn explain(plan: &Plan, doubt: Doubt, blocks: &Blocks, stories: &Blocks) -> Option<Diagnostic> {
@@ -215,12 +222,12 @@ fn maybe_open(plan: &Plan, stories: &Blocks) -> Blocks {
     })
 }
 
-/// The headings like `S1` or `P0`, which may be sprints or priorities, if they have boxes below them.
+/// The headings like `S1` or `P0`, which may be sprints or priorities, if they have a list below them.
 fn unsure_labels(plan: &Plan, stories: &Blocks) -> Blocks {
     let is_unsure = |story: &&Range<usize>| {
         let has_letter =
             plan.first_line(story).numbering.as_ref().is_some_and(|it| matches!(it.word.as_str(), "s" | "p"));
-        has_letter && holds_any(story, &plan.boxes)
+        has_letter && plan.file.lines[(*story).clone()].iter().any(|line| line.kind == LineKind::Item)
     };
     stories.iter().filter(is_unsure).cloned().collect()
 }

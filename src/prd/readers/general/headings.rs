@@ -5,12 +5,10 @@ use std::ops::Range;
 
 use super::plan::{Blocks, Plan, holds_any, is_inside};
 use crate::prd::markdown::{Markdown, MarkdownLine, Topic};
-use crate::prd::words::{fold, is_one_of};
+use crate::prd::words::{STORY_LABELS, fold, is_one_of, is_task_label};
 
 /// Labels that name work, even where nothing below them has a mark.
-const TASK_LABELS: &str = "task ticket";
-/// Labels that may only tell what users wish for, in a plan whose work is its boxes.
-pub(super) const STORY_LABELS: &str = "us userstory story";
+const TASK_LABELS: &str = "task tsk ticket";
 /// Labels that may name either a task or a group of tasks.
 const GROUP_LABELS: &str = "feature step phase stage milestone item issue";
 /// Headings of lists that hold more tasks beside such stories.
@@ -42,7 +40,7 @@ pub fn stories(plan: &Plan) -> Blocks {
 /// The kind of a heading's label, such as `us` or `task`. A bare number or a group's label is none.
 fn family(line: &MarkdownLine) -> Option<String> {
     let word = line.numbering.as_ref().map(|numbering| numbering.word.clone());
-    let family = line.label().family.or(word.filter(|word| word == "task" || is_one_of(word, STORY_LABELS)))?;
+    let family = line.label().family.or(word.filter(|word| is_task_label(word)))?;
     (!family.is_empty() && !is_one_of(&family, GROUP_LABELS)).then_some(family)
 }
 
@@ -69,8 +67,7 @@ fn by_label(plan: &Plan) -> Blocks {
     let sections = all_sections(file);
     let story_family = |section: &Range<usize>| {
         // A label such as `PR-1` only groups the tasks below it.
-        family(plan.first_line(section))
-            .filter(|name| name == "task" || is_one_of(name, STORY_LABELS) || !holds_any(section, &tasks))
+        family(plan.first_line(section)).filter(|name| is_task_label(name) || !holds_any(section, &tasks))
     };
     // Another kind of label counts only if some heading with it has done marks. That tells the story `AUTH-1` from the
     // requirement `FR-1`.

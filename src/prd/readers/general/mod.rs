@@ -6,8 +6,10 @@
 mod checklist;
 mod doubts;
 mod headings;
+mod phases;
 mod plain;
 mod plan;
+mod progress;
 mod prose;
 mod series;
 mod table;
@@ -26,7 +28,7 @@ pub fn read(file: &Markdown) -> Reading {
     let ways: [(Basis, Way); 6] = [
         (Basis::Labels, headings::stories),
         (Basis::Table, table::stories),
-        (Basis::Series, series::stories),
+        (Basis::Series, phases::stories),
         (Basis::Boxes, checklist::stories),
         (Basis::Plain, plain::stories),
         (Basis::Criteria, prose::ticked_criteria),
@@ -35,8 +37,7 @@ pub fn read(file: &Markdown) -> Reading {
         ways.into_iter().map(|(basis, way)| (basis, way(&plan))).find(|(_, stories)| !stories.is_empty())?;
     let prd = if basis == Basis::Table { table::read(&plan) } else { file.read_stories(stories.clone()) };
     Some(prd.map(|mut prd| {
-        let is_all_done = prd.stories.iter().all(|parsed| parsed.story.passes || parsed.dropped);
-        for doubt in doubts::about(&plan, basis, &stories, is_all_done) {
+        for doubt in doubts::about(&plan, basis, &stories, &prd.stories) {
             if !prd.warnings.iter().any(|known| known.is_guess && known.offset == doubt.offset) {
                 prd.warnings.push(doubt);
             }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::plan::{Blocks, Plan, is_titled_specification};
+use super::plan::{Blocks, Plan, is_titled, is_titled_specification};
 use crate::prd::markdown::{LineKind, MarkdownLine, Topic};
 use crate::prd::words;
 
 pub fn stories(plan: &Plan) -> Blocks {
-    let is_plan = plan.is_titled("plan tasks todo");
+    let is_plan = is_titled(plan.file, "plan tasks todo");
     // A document that says what to build has lists that look like tasks, but is one piece of work.
     let is_chapter = |line: &MarkdownLine| line.level().is_some() && line.numbering.is_some() && line.is_never_work();
     let is_specification = is_titled_specification(plan.file) || (!is_plan && plan.file.lines.iter().any(is_chapter));
@@ -21,7 +21,7 @@ pub fn stories(plan: &Plan) -> Blocks {
     let mut series = series.into_iter();
     let ways: [&dyn Fn() -> Option<Blocks>; 7] = [
         &|| with_status(plan),
-        &|| series.clone().find(|sections| has_steps_in_each(plan, sections)).cloned(),
+        &|| series.clone().find(|sections| plan.are_alike(sections) && plan.share_of(sections) > 0.35).cloned(),
         &|| listed_headings(plan).filter(|_| !is_specification),
         &|| listed_items(plan, Topic::Tasks).filter(|_| !is_specification),
         &|| series.clone().find(|sections| (is_plan && sections.len() > 1) || is_most_of_file(sections)).cloned(),
@@ -34,18 +34,14 @@ pub fn stories(plan: &Plan) -> Blocks {
 
 /// The headings on the outermost level where at least half have a status.
 fn with_status(plan: &Plan) -> Option<Blocks> {
-    let on_level = |level| plan.file.blocks(|line| line.level() == Some(level) && !line.is_never_work());
+    // "Completed ✓" names a list.
+    let is_work =
+        |line: &MarkdownLine| !(line.is_never_work() || (line.names_topic && line.topic == Some(Topic::Done)));
+    let on_level = |level| plan.file.blocks(|line| line.level() == Some(level) && is_work(line));
     (2..=6).map(on_level).find(|sections| {
         let with_status = sections.iter().filter(|section| plan.file.has_status((*section).clone())).count();
         with_status > 0 && with_status * 2 >= sections.len()
     })
-}
-
-/// Whether there are several sections, and each has its own list like "Steps".
-fn has_steps_in_each(plan: &Plan, sections: &Blocks) -> bool {
-    let opens_steps = |line: &MarkdownLine| line.names_topic && line.topic == Some(Topic::Tasks);
-    sections.len() > 1
-        && sections.iter().all(|section| plan.file.lines[section.start + 1..section.end].iter().any(opens_steps))
 }
 
 /// The innermost headings below a heading like "Remaining work".
@@ -79,15 +75,15 @@ fn listed_items(plan: &Plan, topic: Topic) -> Option<Blocks> {
 
 /// Every outermost item, in a file that calls itself a list of things to do or has nothing else.
 fn all_items(plan: &Plan) -> Option<Blocks> {
-    let items =
-        plan.file.blocks(|line| is_plain_item(line) && !line.is_never_work() && line.topic != Some(Topic::Done));
+    let items = plan.file.blocks(|line| is_plain_item(line) && !line.is_never_work());
     let headings: Blocks = (0..plan.file.lines.len())
         .filter(|index| plan.file.lines[*index].level().is_some())
         .map(|it| it..it + 1)
         .collect();
-    let is_list = plan.is_titled("todo todos tasks roadmap backlog tareas tarefas tâches aufgaben задачи")
-        || plan.share_of(&items) > 0.9
-        || (headings.len() < 3 && plan.share_of(&items) + plan.share_of(&headings) > 0.85);
+    let share = plan.share_of(&items);
+    let has_list_title = is_titled(plan.file, "todo todos tasks roadmap backlog tareas tarefas tâches aufgaben задачи");
+    let has_little_else = share + plan.share_of(&headings) > if headings.len() < 3 { 0.85 } else { 0.9 };
+    let is_list = (has_list_title && share > 0.5) || (has_little_else && !is_titled_specification(plan.file));
     (is_list && !items.is_empty()).then_some(items)
 }
 

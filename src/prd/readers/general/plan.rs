@@ -1,5 +1,6 @@
 //! What every way to read a plan starts from: its boxes and its numbered headings.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::table::Row;
@@ -44,10 +45,18 @@ impl<'a> Plan<'a> {
         self.series.iter().any(|series| series.is_work && is_inside(&series.sections, block.start))
     }
 
-    /// Whether the file's title has one of these space-separated words.
-    pub fn is_titled(&self, words: &str) -> bool {
-        let title = self.file.title().and_then(|title| title.split(" (").next()).unwrap_or_default();
-        title.split(|c: char| !c.is_alphabetic()).any(|word| is_one_of(&fold(word), words))
+    /// Whether most of the sections have the same field or subheading, as tickets have "Priority:" or "Steps".
+    /// The chapters of a document differ, in any language.
+    pub fn are_alike(&self, sections: &[Range<usize>]) -> bool {
+        let mut counts: HashMap<String, usize> = HashMap::new();
+        for section in sections {
+            let body = &self.file.lines[section.start + 1..section.end];
+            let own = body.iter().take_while(|line| line.level().is_none() || line.numbering.is_none());
+            for name in own.filter_map(name_of_part).collect::<HashSet<String>>() {
+                *counts.entry(name).or_default() += 1;
+            }
+        }
+        counts.values().any(|count| *count > 1 && count * 4 >= sections.len() * 3)
     }
 
     /// Whether the file is a long text with some boxes in it, and not a checklist.
@@ -63,8 +72,29 @@ impl<'a> Plan<'a> {
     }
 }
 
+/// The folded name of a subheading or a field, such as `### Steps` or `Priority: high`.
+fn name_of_part(line: &MarkdownLine) -> Option<String> {
+    let name = match line.kind {
+        LineKind::Heading(_) => line.text,
+        _ if line.names_topic => line.text,
+        LineKind::Prose | LineKind::Item if line.checkbox.is_none() => line.text.split_once([':', '：'])?.0,
+        _ => return None,
+    };
+    Some(fold(name)).filter(|name| (1..40).contains(&name.len()))
+}
+
+/// Whether the file's title has one of these space-separated words.
+pub fn is_titled(file: &Markdown, words: &str) -> bool {
+    let title = file.title().and_then(|title| title.split(" (").next()).unwrap_or_default();
+    title.split(|c: char| !c.is_alphabetic()).any(|word| is_one_of(&fold(word), words))
+}
+
+/// Whether the title says that the file describes one piece of work, as "Search PRD" and "Task 7: Search" do.
 pub fn is_titled_specification(file: &Markdown) -> bool {
-    file.title().is_some_and(|title| title.contains("PRD") || title.contains("Requirements"))
+    let Some(title) = file.lines.iter().find(|line| line.level().is_some()) else { return false };
+    let is_one_task =
+        title.level() == Some(1) && title.label().family.is_some_and(|family| is_one_of(&family, "task t"));
+    is_one_task || title.text.contains("PRD") || title.text.contains("Requirements")
 }
 
 /// Whether the line at `index` is in one of `blocks`.

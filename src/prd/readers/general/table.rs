@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::plan::{Blocks, Plan};
+use super::plan::{Blocks, Plan, is_titled};
 use crate::prd::Story;
 use crate::prd::error::{Diagnostic, quoted};
 use crate::prd::markdown::{self, Cell, CellStatus, Markdown, Topic};
@@ -73,12 +73,15 @@ pub fn rows<'a>(file: &Markdown<'a>) -> Vec<Row<'a>> {
     let mut rows = Vec::new();
     for mut body in file.tables().into_iter().filter(|table| !table.is_empty()) {
         let header = body.remove(0);
+        body.pop_if(|last| last.iter().take(2).any(|cell| is_one_of(&fold(cell.text), "total 合計 合计 总计")));
         let Some(columns) = Columns::of(&header, &body).map(Rc::new) else { continue };
+        let is_backlog = columns.label.is_some() && is_titled(file, "tasks task todo backlog");
         for cells in body {
             let Some(title) = cells.get(columns.title).copied().filter(|cell| !cell.text.is_empty()) else { continue };
             let index = file.lines_at(title.start..title.start).start;
             let line = &file.lines[index];
-            let is_listed = matches!(line.topic, Some(Topic::Tasks | Topic::Done)) && columns.status.is_some();
+            let is_listed = columns.status.is_some()
+                && (matches!(line.topic, Some(Topic::Tasks | Topic::Done)) || (line.topic.is_none() && is_backlog));
             let is_group = title.text.starts_with("**") && cells.iter().filter(|it| !it.text.is_empty()).count() == 1;
             // CommonMark takes a sentence directly below a table as one more row.
             let is_row = line.is_prose() && line.text.replace("\\|", "").contains('|') && !is_group;
@@ -92,6 +95,12 @@ pub fn rows<'a>(file: &Markdown<'a>) -> Vec<Row<'a>> {
 
 pub fn lines<'a>(rows: impl IntoIterator<Item = &'a Row<'a>>) -> Blocks {
     rows.into_iter().map(|row| row.index..row.index + 1).collect()
+}
+
+/// The rows whose table has other columns than the first one, and so may be about something else.
+pub fn unlike_the_first(plan: &Plan) -> Blocks {
+    let rows = story_rows(plan);
+    lines(rows.iter().copied().filter(|row| row.columns.names.first() != rows[0].columns.names.first()))
 }
 
 /// Beside a table with a status, one without may only give details, such as estimates.
