@@ -204,3 +204,9 @@ fn a_gsd_phase_that_is_complete_only_in_the_table_is_a_guess() {
     let prd = assert_shape("md", &format!("# Roadmap\n### Phase 1: a\n- [« |x»] 01-01\n## Progress\n{table}"), "a");
     assert_eq!((prd.reader, prd.is_guess), ("GSD roadmap", true));
 }
+
+#[test]
+fn a_check_with_a_number_in_its_text_is_no_kiro_task() {
+    let text = "- [« |x»] 1. a\n  - _Requirements: 1.1_\n- [« |x»] Task 2: b\n- [« |x»] B1. c\n## Review\n- [ ] Lighthouse 90 or more\n";
+    assert_eq!(assert_shape("md", text, "a, b, B1. c").reader, "Kiro");
+}
