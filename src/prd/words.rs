@@ -16,7 +16,7 @@ const DONE: &str = "done completed complete passed passes passing pass finished 
 const OPEN: &str = "open pending todo new ready backlog planned queued draft notstarted unstarted notdone incomplete \
     notcomplete notcompleted notimplemented inprogress active doing started wip working running ongoing current next \
     partial partiallycomplete partiallydone review inreview needsreview readyforreview testing blocked waiting onhold \
-    paused deferred failed failing fail error reopened proposed approved specready assigned available claimed notyetstarted readyfordev \
+    paused deferred failed failing fail error reopened proposed approved specready assigned notyetstarted readyfordev \
     readyfordevelopment false no n off 0";
 const DROPPED: &str = "skipped skip cancelled canceled dropped wontdo wontfix abandoned obsolete superseded descoped \
     outofscope notplanned duplicate removed";

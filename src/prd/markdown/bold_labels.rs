@@ -48,10 +48,7 @@ fn labels(lines: &[MarkdownLine], is_wanted: fn(&str) -> bool) -> Vec<usize> {
         let label = line.label();
         label.id_or_number().is_some() && label.family.is_some_and(|family| is_wanted(&family))
     };
-    let is_label = |line: &MarkdownLine| {
-        let is_listed = !line.is_v1 && line.checkbox.is_none() && line.raw.starts_with("- **Task ");
-        ((line.is_prose() && line.raw.starts_with("**")) || is_listed) && has_label(line)
-    };
+    let is_label = |line: &MarkdownLine| line.is_prose() && line.raw.starts_with("**") && has_label(line);
     let labels: Vec<usize> = (0..lines.len()).filter(|index| is_label(&lines[*index])).collect();
     let has_headings = lines.iter().any(|line| line.level().is_some() && has_label(line));
     if labels.len() > 1 && !has_headings { labels } else { Vec::new() }

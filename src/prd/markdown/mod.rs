@@ -82,8 +82,10 @@ impl<'a> Markdown<'a> {
     /// Whether the section in `range` says in words that it is done or open. A mark that ralphd may have added does not
     /// count, because the stories must stay the same while they are marked.
     pub fn has_status(&self, range: Range<usize>) -> bool {
-        (status::of(&self.lines[range.clone()]).is_some() && !self.has_own_mark(range.start))
-            || self.has_task_line(range)
+        let section = &self.lines[range.clone()];
+        let has_status =
+            if self.has_own_mark(range.start) { status::has_field(section) } else { status::of(section).is_some() };
+        has_status || self.has_task_line(range)
     }
 
     /// Whether the heading at `index`, or a status below it, says in any way that its section is done.
@@ -175,6 +177,18 @@ impl<'a> Markdown<'a> {
             prd.stories.push(parsed);
         }
         self.finish_with_warnings(prd)
+    }
+
+    /// Like [`Markdown::read_stories`], and warns of an open box that a tool's rules leave out although it may be work.
+    pub fn read_tasks_of_tool(&self, ranges: Vec<Range<usize>>) -> Result<ParsedPrd, Diagnostic> {
+        let mut prd = self.read_stories(ranges)?;
+        let may_be_work = |line: &&MarkdownLine| line.has_open_box() && matches!(line.topic, None | Some(Topic::Tasks));
+        if let Some(line) = account::other_lines(&self.lines, &prd.stories).into_iter().find(may_be_work) {
+            let cause = "this open box is set aside, because it is not written like the file's tasks";
+            let hint = "if it is work, write it like them; if not, move it under a heading `Notes`";
+            prd.warnings.push(Diagnostic::guess(line.start, cause, hint));
+        }
+        Ok(prd)
     }
 
     /// Like [`Markdown::finish`], and warns of boxes that no reader sees.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::outline::{LineKind, MarkdownLine};
 use crate::prd::source::Edit;
@@ -27,18 +27,28 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// It must be set off from the title, because "Show refunded orders as CANCELLED" is a task.
 static SKIPPED: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^\pL ] *(?:SKIPPED|CANCELL?ED)[*).]*$"));
-static PERCENTAGE: LazyLock<Regex> = LazyLock::new(|| pattern("^~?[0-9]{1,3} ?%"));
+/// A status that starts with a percentage (group 1), and the rest of it (group 2).
+static PERCENTAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[^\pL0-9]*([0-9][0-9.,]*) ?%(.*)"));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z]+"));
 /// The words that count in a tag. A `Status:` field accepts more, but a title also has brackets for other reasons.
 const TAGS: &str = "done complete completed finished implemented todo pending open inprogress wip blocked notstarted \
     incomplete planned partial";
+
+/// The matches of [`TAG`]. In "Phase 1 - Login (done)", the words after the dash must not hide the brackets.
+fn tag_candidates<'a>(line: &MarkdownLine<'a>) -> impl Iterator<Item = Captures<'a>> {
+    let (text, is_v1) = (line.text, line.is_v1);
+    TAG.captures_iter(text).filter_map(move |found| match found.get(2) {
+        Some(words) if !is_v1 && !is_one_of(&fold(words.as_str()), TAGS) => TAG.captures_at(text, words.end()),
+        _ => Some(found),
+    })
+}
 
 /// The last status tag in `line`, with its range in the line's text.
 fn tag(line: &MarkdownLine) -> Option<(Range<usize>, StatusMark)> {
     let is_code_or_link = |whole: &regex::Match| {
         line.text[whole.end()..].starts_with(['(', '`']) || line.text[..whole.start()].ends_with(char::is_alphanumeric)
     };
-    let tags = TAG.captures_iter(line.text).filter_map(|found| {
+    let tags = tag_candidates(line).filter_map(|found| {
         let whole = found.get(0)?;
         let word = found.get(1).or(found.get(2))?;
         let is_in_brackets = found.get(2).is_none();
@@ -99,6 +109,11 @@ pub fn of(section: &[MarkdownLine]) -> Option<StatusMark> {
         }
         Some(status)
     })
+}
+
+/// Whether the section has a `Status:` field that ralphd understands.
+pub fn has_field(section: &[MarkdownLine]) -> bool {
+    own_lines(section).any(|line| in_field(line).is_some())
 }
 
 /// Unlike [`of`], this also counts the marks that may be only decoration.
@@ -164,8 +179,7 @@ pub fn is_dropped(section: &[MarkdownLine]) -> bool {
     let first = &section[0];
     // A heading that is struck out counts as done, unless a remark that is no status follows it.
     let has_remark = first.level().is_some() && !first.text.ends_with("~~") && of(section).is_none();
-    let ends_as_skipped =
-        SKIPPED.is_match(first.text) || (first.level().is_some() && first.text.ends_with(" (reverted)"));
+    let ends_as_skipped = SKIPPED.is_match(first.text);
     let has_notice = own_lines(section).find(|line| line.kind != LineKind::Blank).is_some_and(is_dropped_notice);
     (first.checkbox.is_some() && is_struck_out(first.text))
         || has_dropped_tag(first)
@@ -187,7 +201,7 @@ fn is_struck_out(text: &str) -> bool {
 }
 
 fn has_dropped_tag(line: &MarkdownLine) -> bool {
-    TAG.captures_iter(line.text).any(|found| {
+    tag_candidates(line).any(|found| {
         // The tag must be at the start or the end, because "Show (cancelled) orders" is a task.
         let is_at_edge = line.text.starts_with(&found[0]) || line.text.ends_with(&format!(" {}", &found[0]));
         let is_tag = is_at_edge && (line.level().is_some() || found[0].contains('['));
@@ -220,9 +234,9 @@ fn in_field(line: &MarkdownLine) -> Option<StatusMark> {
 /// `value` is the end of the line's text.
 fn in_value(line: &MarkdownLine, value: &str) -> Option<StatusMark> {
     let start = line.text_end() - value.len();
-    if let Some(percentage) = PERCENTAGE.find(value).filter(|_| !line.is_v1) {
-        let edit = Edit::replace(start..start + percentage.end(), "100%");
-        return Some(StatusMark { done: percentage.as_str().starts_with("100") && !is_qualified(value), edit });
+    if PERCENTAGE.is_match(value) && !line.is_v1 {
+        let done = if value.ends_with(OWN_MARK) { true } else { is_done_by_percentage(value)? };
+        return Some(StatusMark { done, edit: Edit::insert(line.text_end(), OWN_MARK) });
     }
     // The status is the longest known phrase, of up to three words, at the start of the value.
     let words: Vec<regex::Match> = WORD.find_iter(value).take(3).collect();
@@ -242,6 +256,16 @@ fn in_value(line: &MarkdownLine, value: &str) -> Option<StatusMark> {
     let symbol = value.chars().next()?;
     let is_open_symbol = words.is_empty() && "⬜☐❌⏳🔲🔄🚧".contains(symbol);
     is_open_symbol.then(|| StatusMark { done: false, edit: Edit::replace(start..start + symbol.len_utf8(), "✅") })
+}
+
+/// `None` if `value` is no percentage, or may measure something else than the work, as "100% designed" does.
+pub fn is_done_by_percentage(value: &str) -> Option<bool> {
+    let found = PERCENTAGE.captures(value)?;
+    let rest = fold(&found[2]);
+    if &found[1] != "100" {
+        return Some(false);
+    }
+    (rest.is_empty() || words::is_done(&rest) == Some(true)).then_some(true)
 }
 
 /// A status such as "Complete except for tests" could mean done or open.

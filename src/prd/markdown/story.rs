@@ -63,7 +63,9 @@ pub fn read(lines: &[MarkdownLine], warnings: &mut Vec<Diagnostic>) -> Result<Pa
         let hint = "if it is done, write `(done)` there; if not, reword the heading";
         warnings.push(Diagnostic::guess(first.start, "this heading ends in `DONE`, so the story counts as done", hint));
     }
-    let alias = label.number.map(str::to_owned);
+    // A label has no number with a letter, such as `1A`.
+    let bare_number = first.numbering.as_ref().filter(|it| it.word.is_empty() && !first.is_v1).map(|it| it.number);
+    let alias = label.number.or(bare_number).map(str::to_owned);
     Ok(ParsedStory { story, offset: first.start, alias, dropped, marks, ..ParsedStory::default() })
 }
 

@@ -77,7 +77,7 @@ impl Cell<'_> {
                 CellStatus::Open(symbol.map(|symbol| self.replace(symbol, "✅")).into_iter().chain([word]).collect())
             }
             _ if is_qualified => CellStatus::Unclear,
-            _ if has_tick => CellStatus::Done,
+            _ if has_tick || status::is_done_by_percentage(self.text) == Some(true) => CellStatus::Done,
             Some((_, Some(true))) if symbol.is_none_or(|symbol| symbol.as_str() == "🟢") => CellStatus::Done,
             _ if self.text.is_empty() => CellStatus::Open(vec![Edit::insert(self.start, "✅")]),
             None => match symbol {

@@ -26,7 +26,7 @@ const NAMES: [(Topic, &str); 9] = [
     ),
     (
         Topic::Criteria,
-        "*criteria *criterion acceptance* definitionofdone* donewhen completewhen uat donemeans *successmetrics verification verificationchecklist \
+        "*criteria *criterion acceptance* definitionofdone* donewhen completewhen donemeans *successmetrics verification verificationchecklist \
          verificationsteps verificationplan automatedverification finalverification validation validationchecklist verify \
          checkpoint qualitygates testplan testingchecklist testchecklist qachecklist reviewchecklist criterios* critérios* \
          critères* *kriterien критери* 验收* 驗收* *完了条件 *受け入れ条件 *受け入れ基準 成功* 완료조건 완료기준",
@@ -62,6 +62,9 @@ const NAMES: [(Topic, &str); 9] = [
     ),
 ];
 
+const CRITERIA_OF_STEP: &str =
+    "successcriteria acceptancecriteria exitcriteria completioncriteria completewhen donewhen";
+
 fn by_name(name: &str) -> Option<Topic> {
     let name = fold(name);
     let matches = |pattern: &str| match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
@@ -87,9 +90,10 @@ fn named_by(line: &MarkdownLine) -> Option<Topic> {
     let (name, remark) = title.split_once(['(', '（']).unwrap_or((title, ""));
     if is_step(line) {
         // "Phase 4: Verification" is work. "Phase 4 success criteria" and "Phase 5 (future)" are not.
-        let is_about_step = name.starts_with(' ') && ["criteria", "when"].iter().any(|end| fold(name).ends_with(end));
-        let topic = by_name(remark).or(by_name(name));
-        return topic.filter(|topic| *topic == Topic::Future || (is_about_step && *topic == Topic::Criteria));
+        if is_one_of(&fold(name), CRITERIA_OF_STEP) && name.trim_start().starts_with(char::is_alphabetic) {
+            return Some(Topic::Criteria);
+        }
+        return by_name(remark).or(by_name(name)).filter(|topic| *topic == Topic::Future);
     }
     let before_colon = name.split([':', '：', '—', '/', '&']).next().unwrap_or(name);
     let topic = by_name(name).or_else(|| by_name(before_colon));

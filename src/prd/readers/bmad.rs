@@ -31,7 +31,8 @@ pub fn read_epics(file: &Markdown) -> Reading {
     let has_epics = file.lines.iter().any(|line| line.level().is_some() && fold(line.text).starts_with("epic"));
     let stories = file.sections_labelled("story");
     let is_in_epic = |line: &MarkdownLine| line.number().is_some_and(|number| number.contains('.'));
-    (has_epics && stories.iter().any(|story| is_in_epic(&file.lines[story.start]))).then(|| file.read_stories(stories))
+    (has_epics && stories.iter().any(|story| is_in_epic(&file.lines[story.start])))
+        .then(|| file.read_tasks_of_tool(stories))
 }
 
 /// The sprint's status is a map from the name of each epic, story and retrospective to its status.

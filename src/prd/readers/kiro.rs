@@ -14,8 +14,8 @@ static REQUIREMENTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"^_Requi|^_\pL+
 pub fn read(file: &Markdown) -> Reading {
     let cites_requirements = file.lines.iter().any(|line| REQUIREMENTS.is_match(line.text));
     // A number after a whole word, as in "Lighthouse 90 or more", starts a task only if the first task is written so too.
-    let first_word =
-        file.lines.iter().filter(|line| line.is_box_item()).find_map(|line| Some(&line.numbering.as_ref()?.word));
+    let mut boxes = file.lines.iter().filter(|line| line.is_box_item() && !line.is_never_work());
+    let first_word = boxes.find_map(|line| Some(&line.numbering.as_ref()?.word));
     let tasks = file.checklist(|line| {
         line.numbering
             .as_ref()
@@ -24,5 +24,5 @@ pub fn read(file: &Markdown) -> Reading {
     let is_top_task = |line: &MarkdownLine| line.number().is_some_and(|number| !number.contains('.'));
     let is_kiro = cites_requirements && tasks.iter().any(|task| is_top_task(&file.lines[task.start]));
     // With a heading for each task, the boxes are only its steps.
-    (is_kiro && file.sections_labelled("task").is_empty()).then(|| file.read_stories(tasks))
+    (is_kiro && file.sections_labelled("task").is_empty()).then(|| file.read_tasks_of_tool(tasks))
 }

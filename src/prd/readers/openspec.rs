@@ -18,5 +18,5 @@ pub fn read(file: &Markdown) -> Reading {
     }
     // A numbered box is a task even under a heading like "Verification". Other boxes there are only checks.
     let tasks = file.checklist(|line| line.number().is_some() || !line.is_never_work());
-    (in_their_group * 2 > tasks.len()).then(|| file.read_stories(tasks))
+    (in_their_group * 2 > tasks.len()).then(|| file.read_tasks_of_tool(tasks))
 }

@@ -10,5 +10,5 @@ const SIGNS: &str = "validationcommands postcompletion whatgoeswhere development
 pub fn read(file: &Markdown) -> Reading {
     let is_sign = |line: &MarkdownLine| line.level().is_some() && is_one_of(&fold(line.text), SIGNS);
     let tasks = file.sections_labelled("task iteration");
-    (file.lines.iter().any(is_sign) && !tasks.is_empty()).then(|| file.read_stories(tasks))
+    (file.lines.iter().any(is_sign) && !tasks.is_empty()).then(|| file.read_tasks_of_tool(tasks))
 }

@@ -24,7 +24,7 @@ pub fn read(file: &Markdown) -> Reading {
     }
     // spec-kit writes a capital X, unless the file's author did otherwise.
     let tick = if file.text.contains("[x]") { "x" } else { "X" };
-    Some(file.read_stories(tasks).map(|mut prd| {
+    Some(file.read_tasks_of_tool(tasks).map(|mut prd| {
         for edit in prd.stories.iter_mut().flat_map(|story| &mut story.marks).filter(|edit| edit.text == "x") {
             tick.clone_into(&mut edit.text);
         }

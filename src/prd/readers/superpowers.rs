@@ -7,5 +7,5 @@ pub fn read(file: &Markdown) -> Reading {
     // Each plan starts with a quote that names the skill that is to carry it out.
     let names_skill = file.lines.iter().any(|line| line.text.starts_with('>') && line.text.contains("superpowers:"));
     let tasks = file.sections_labelled("task");
-    (names_skill && !tasks.is_empty()).then(|| file.read_stories(tasks))
+    (names_skill && !tasks.is_empty()).then(|| file.read_tasks_of_tool(tasks))
 }

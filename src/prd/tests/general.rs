@@ -329,26 +329,60 @@ fn a_phase_has_criteria_under_its_own_name_but_a_phase_of_checks_is_work() {
 
 #[test]
 fn a_heading_with_a_status_between_the_phases_is_a_story_too() {
-    let text = "## Phase 1: a ✅\n## Hotfix («pending|complete»)\n## Phase 2: b (reverted)\n## Phase 3: c ✅\n";
+    let text = "## Phase 1: a ✅\n## Hotfix («pending|complete»)\n## Phase 2: b (skipped)\n## Phase 3: c ✅\n";
     assert_shape("md", text, "+a, Hotfix, +c");
 }
 
 #[test]
 fn a_status_may_be_a_percentage() {
-    assert_sure("## F-1: a\nStatus: 100%\n## F-2: b\nStatus: «60%|100%», the form works\n", "+a, b");
-    assert_sure("## F-1: a«| **[COMPLETE]**»\nStatus: 100% except for tests\n## F-2: b\nStatus: «0%|100%»\n", "a, b");
+    let own = "«| **[COMPLETE]**»";
+    assert_sure("## F-1: a\nStatus: 100%\n## F-2: b\n**Status:** 🟢 **100%** done\n", "+a, +b");
+    assert_sure(&format!("## F-1: a\nStatus: 60% complete{own}\n## F-2: b\nStatus: 0% (not started){own}\n"), "a, b");
+    assert_sure(&format!("## a{own}\nStatus: 80% done, but needs tests\n## b{own}\nStatus: 50%, partially\n"), "a, b");
+    let text = format!("## F-1: a{own}\nStatus: 100% designed, code to do\n## F-2: b\nStatus: 100%\n");
+    assert_guess(&text, "a, +b", "could mean done or open");
 }
 
 #[test]
-fn list_items_with_the_label_of_a_task_are_the_stories() {
-    let task = |number, title| format!("- **Task {number}:** {title}«| **[COMPLETE]**»\n  - Text\n");
-    assert_sure(&format!("# X\n## Phase 1: x\n{}{}", task(1, "a"), task(2, "b")), "a, b");
+fn a_new_plan_is_not_called_done() {
+    let own = "«| **[COMPLETE]**»";
+    for status in ["✅ Ready to implement", "0% complete", "0 of 2 tasks completed", "Design complete, ready to build"]
+    {
+        assert_sure(&format!("# X\n**Status:** {status}\n## Phase 1: a{own}\n## Phase 2: b{own}\n"), "a, b");
+    }
+    assert_sure("# ✅ TODO\n## ✅ Tasks\n- [« |x»] a\n## Open questions\n- [x] Which database? SQLite.\n", "a");
+}
+
+#[test]
+fn a_dash_in_a_heading_does_not_hide_its_tag() {
+    let text = "## Phase 1 - Build it (done)\n## Phase 2 - Test it (skipped)\n## Phase 3 - Add filter criteria«| **[COMPLETE]**»\n";
+    assert_shape("md", text, "+Build it, Add filter criteria");
+}
+
+#[test]
+fn the_phases_of_a_rollout_are_a_guess() {
+    let own = "«| **[COMPLETE]**»";
+    let text = format!("# Plan\n## 1. Overview\nText\n## 2. Rollout\n**Phase 1:** a{own}\n**Phase 2:** b{own}\n");
+    assert_guess(&text, "a, b", "may be only notes or checks");
+}
+
+#[test]
+fn a_link_in_each_section_does_not_make_them_alike() {
+    let section = |number, title| format!("## {number}. x\nSee https://example.com\n- [« |x»] {title}\n");
+    assert_sure(&(section(1, "a") + &section(2, "b") + &section(3, "c")), "a, b, c");
+}
+
+#[test]
+fn a_story_may_wait_for_a_number_with_a_letter() {
+    let prd = read("md", "- [ ] 1. a\n  - Depends on: 1A\n- [ ] 1A. b\n");
+    assert_eq!(prd.stories[0].depends_on, [prd.stories[1].id.clone()]);
 }
 
 #[test]
 fn the_lists_in_a_description_of_one_task_are_not_its_stories() {
     for text in [
         "# Task: Add a bucket\n## Implementation plan\n### 1. Sign up\nText\n### 2. Create it\nText\n",
+        "# Task: Migrate\nMove it.\n## Related\n| ID | Title | Status |\n|-|-|-|\n| 1 | a | Open |\n| 2 | b | Open |\n",
         "# T-4: Prune\n## Steps\n1. Add a query\n2. Call it\n",
         "# Roadmap\nWe build a tutor.\n## Vision\nIt is for all.\n1. People log in\n## Next: Signup\nAsk for a name.\n",
     ] {

@@ -109,6 +109,7 @@ fn rows_that_are_set_aside_make_the_reading_a_guess() {
     let done = plan("| Task | Status |", &["| a | done |", "| b | done |"]);
     for rest in [
         "\n| c | |\n",
+        "\n| c | |\n| Add `--all` | |\n",
         "## Todo\n| Task | Owner |\n|---|---|\n| c | Al |\n",
         "## Other\n| Fault | State |\n|-|-|\n| c | Open |\n",
         "\n```\n- [ ] c\n",
@@ -141,4 +142,10 @@ fn tables_with_different_columns_are_a_guess() {
     let own = "«| **[COMPLETE]**»";
     let text = format!("| Idea | Task |\n|-|-|\n| 1 | a{own} |\n\n| Order | Task |\n|-|-|\n| 1 | b{own} |\n");
     assert!(assert_shape("md", &text, "a, b").is_guess);
+}
+
+#[test]
+fn a_task_may_be_called_total() {
+    let text = "## Tasks\n| ID | Task | Status |\n|-|-|-|\n| 1 | a | Done |\n| 2 | Total | «Open|Done» |\n";
+    assert!(!assert_shape("md", text, "+a, Total").is_guess);
 }

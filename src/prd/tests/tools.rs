@@ -22,7 +22,7 @@ fn spec_kit_has_the_boxes_with_a_number_as_stories() {
 #[test]
 fn kiro_marks_a_task_with_its_sub_tasks() {
     let tasks = "# Implementation Plan\n- [« |x»] 1. a\n- [«-|x»] 1.1 b\n  - _Requirements: 1.1_\n- [« |x»]* 1.2 c\n\n\
-                 - [x] 2. d\n## Review\n- [ ] no number\n";
+                 - [x] 2. d\n## Review checklist\n- [ ] no number\n";
     assert_read_by("Kiro", "md", tasks, "a, +d");
 }
 
@@ -36,7 +36,7 @@ fn openspec_has_every_box_of_its_groups_as_a_story() {
 #[test]
 fn superpowers_and_ralphex_have_a_heading_for_each_task() {
     let plan = "# Plan\n> Use superpowers:executing-plans.\n## Before\n- [x] Access\n\
-                ### Task 1: a\n- [« |x»] **Step 1: Test**\n### Task 2: b«| **[COMPLETE]**»\nText\n## At the end\n- [ ] Green\n";
+                ### Task 1: a\n- [« |x»] **Step 1: Test**\n### Task 2: b«| **[COMPLETE]**»\nText\n## Final verification\n- [ ] Green\n";
     assert_read_by("superpowers", "md", plan, "a, b");
     let plan = "# Plan\n## Validation Commands\n- `make`\n### Iteration 1: a\n- [x] c\n### Task 2: b\n- [« |x»] c\n\
                 ## Post-Completion\n- [ ] Tell the users\n";
@@ -209,4 +209,15 @@ fn a_gsd_phase_that_is_complete_only_in_the_table_is_a_guess() {
 fn a_check_with_a_number_in_its_text_is_no_kiro_task() {
     let text = "- [« |x»] 1. a\n  - _Requirements: 1.1_\n- [« |x»] Task 2: b\n- [« |x»] B1. c\n## Review\n- [ ] Lighthouse 90 or more\n";
     assert_eq!(assert_shape("md", text, "a, b, B1. c").reader, "Kiro");
+}
+
+#[test]
+fn an_open_box_that_a_tool_leaves_out_is_a_guess() {
+    let kiro = "## Prerequisites\n- [x] Node 20\n## Tasks\n- [x] Tarea 1: a\n  - _Requirements: 1.1_\n";
+    for plan in [kiro, "# Tasks\n- [x] T001 a\n", "## Validation Commands\n## Task 1: a\n- [x] b\n## More\n"] {
+        let prd = read("md", plan);
+        assert!(prd.reader != "general" && prd.stories.len() == 1 && !prd.is_guess, "{plan}");
+        assert!(read("md", &format!("{plan}- [ ] Fix 3 failing tests\n")).is_guess, "{plan}");
+        assert!(!read("md", &format!("{plan}## Notes\n- [ ] Fix 3 failing tests\n")).is_guess, "{plan}");
+    }
 }

@@ -39,7 +39,11 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, parsed: &[ParsedStory]
     // Boxes in headings settle what the stories are, so only other boxes can compete.
     let is_settled = basis == Basis::Labels && stories.iter().all(|story| plan.first_line(story).checkbox.is_some());
     if !is_settled {
-        let is_rival = |series: &&Series| series.is_work || left(&series.sections).len() < series.sections.len();
+        let level = |blocks: &Blocks| plan.first_line(&blocks[0]).level();
+        let is_rival = |series: &&Series| {
+            let is_sibling = basis == Basis::Plain && level(&series.sections) == level(stories);
+            series.is_work || is_sibling || left(&series.sections).len() < series.sections.len()
+        };
         doubts.extend(plan.series.iter().filter(is_rival).map(|series| (Doubt::SetAside, left(&series.sections))));
         doubts.push((Doubt::SetAside, left(&status_rows(plan, basis))));
         doubts.push((Doubt::SetAside, left(&table::lines(&plan.rows))));
@@ -53,6 +57,7 @@ pub fn about(plan: &Plan, basis: Basis, stories: &Blocks, parsed: &[ParsedStory]
         }
         Basis::Series => doubts.extend([
             (Doubt::MaybeNoWork, repeats(plan, stories)),
+            (Doubt::MaybeNoWork, only_supporting(plan, stories)),
             (Doubt::MaybeGroup, unsure_labels(plan, stories)),
             (Doubt::MaybeGroup, lone_lists(plan, stories)),
             (Doubt::MaybeGroup, marked_only_inside(plan, stories)),
@@ -127,7 +132,8 @@ fn status_rows(plan: &Plan, basis: Basis) -> Blocks {
     };
     let lines = &plan.file.lines;
     let is_row = |line: &MarkdownLine| line.is_prose() && line.text.starts_with('|');
-    let is_header = |index: usize| lines.get(index + 1).is_some_and(|next| next.text.contains("--"));
+    let is_rule = |line: &MarkdownLine| line.text.contains('-') && line.text.chars().all(|c| "|-: ".contains(c));
+    let is_header = |index: usize| lines.get(index + 1).is_some_and(is_rule);
     let is_stray = |index: usize| basis == Basis::Table && (index == 0 || !is_row(&lines[index - 1]));
     let mut rows = (0..lines.len()).filter(|index| is_row(&lines[*index])).collect::<Vec<usize>>();
     rows.retain(|row| is_stray(*row) || lines[*row].text.split('|').any(is_status));
@@ -237,6 +243,14 @@ fn repeats(plan: &Plan, stories: &Blocks) -> Blocks {
     let mut seen = HashSet::new();
     let name = |story: &Range<usize>| plan.first_line(story).numbering.as_ref().map(|it| (&it.word, it.number));
     stories.iter().filter(|story| name(story).is_some_and(|name| !seen.insert(name))).cloned().collect()
+}
+
+/// The sections, if they start under a heading like "Rollout".
+fn only_supporting(plan: &Plan, stories: &Blocks) -> Blocks {
+    let is_parent =
+        |line: &&MarkdownLine| line.level().is_some() && line.level() < plan.first_line(&stories[0]).level();
+    let parent = plan.file.lines[..stories[0].start].iter().rfind(is_parent);
+    if parent.is_some_and(|it| it.topic == Some(Topic::Supporting)) { stories.clone() } else { Vec::new() }
 }
 
 /// The sections that have boxes, if others have none.

@@ -8,6 +8,9 @@ use super::series::{WORK_WORDS, word_of};
 use crate::prd::markdown::Topic;
 use crate::prd::words::{fold, is_one_of};
 
+/// Boxes that take less than this share of their sections are a list on the side, and not the plan.
+const SIDE_LIST_SHARE: f64 = 0.15;
+
 /// The sections of the likeliest series, unless the boxes in them are the work.
 pub fn stories(plan: &Plan) -> Blocks {
     if let Some(tickets) = plan.series.iter().find(|series| are_tickets(plan, &series.sections)) {
@@ -46,7 +49,7 @@ pub fn stories(plan: &Plan) -> Blocks {
     }
 }
 
-/// Whether the sections are steps that are all written alike, and most boxes are their parts.
+/// Whether there are three or more steps that are written alike, and hold two thirds of the boxes.
 fn are_tickets(plan: &Plan, sections: &Blocks) -> bool {
     let is_step = |section: &Range<usize>| matches!(word_of(plan.first_line(section)), Some("" | "step"));
     let inside = plan.boxes.iter().filter(|item| is_inside(sections, item.start)).count();
@@ -65,7 +68,7 @@ fn has_only_side_lists(plan: &Plan, sections: &Blocks) -> bool {
     };
     sections.iter().all(|section| opens(section, Topic::Criteria))
         && !boxes.iter().any(is_called_task)
-        && plan.share_of(&boxes) < plan.share_of(sections) * 0.15
+        && plan.share_of(&boxes) < plan.share_of(sections) * SIDE_LIST_SHARE
 }
 
 /// Adds the headings between the sections that have no number, but a status as they do.

@@ -6,6 +6,9 @@ use super::plan::{Blocks, Plan, is_titled, is_titled_specification};
 use crate::prd::markdown::{LineKind, MarkdownLine, Topic};
 use crate::prd::words;
 
+/// Numbered sections that take less than this share of a file only explain one of its chapters.
+const TICKET_SHARE: f64 = 0.35;
+
 pub fn stories(plan: &Plan) -> Blocks {
     let is_plan = is_titled(plan.file, "plan tasks todo");
     // A document that says what to build has lists that look like tasks, but is one piece of work.
@@ -21,7 +24,7 @@ pub fn stories(plan: &Plan) -> Blocks {
     let mut series = series.into_iter();
     let ways: [&dyn Fn() -> Option<Blocks>; 7] = [
         &|| with_status(plan),
-        &|| series.clone().find(|sections| plan.are_alike(sections) && plan.share_of(sections) > 0.35).cloned(),
+        &|| series.clone().find(|sections| plan.are_alike(sections) && plan.share_of(sections) > TICKET_SHARE).cloned(),
         &|| listed_headings(plan).filter(|_| !is_specification),
         &|| listed_items(plan, Topic::Tasks).filter(|_| !is_specification),
         &|| series.clone().find(|sections| (is_plan && sections.len() > 1) || is_most_of_file(sections)).cloned(),
@@ -82,7 +85,9 @@ fn all_items(plan: &Plan) -> Option<Blocks> {
         .collect();
     let share = plan.share_of(&items);
     let has_list_title = is_titled(plan.file, "todo todos tasks roadmap backlog tareas tarefas tâches aufgaben задачи");
-    let has_little_else = share + plan.share_of(&headings) > if headings.len() < 3 { 0.85 } else { 0.9 };
+    // A file with several headings is more often a document, so it may have less other text.
+    let least_share = if headings.len() < 3 { 0.85 } else { 0.9 };
+    let has_little_else = share + plan.share_of(&headings) > least_share;
     let is_list = (has_list_title && share > 0.5) || (has_little_else && !is_titled_specification(plan.file));
     (is_list && !items.is_empty()).then_some(items)
 }

@@ -45,7 +45,7 @@ impl<'a> Plan<'a> {
         self.series.iter().any(|series| series.is_work && is_inside(&series.sections, block.start))
     }
 
-    /// Whether most of the sections have the same field or subheading, as tickets have "Priority:" or "Steps".
+    /// Whether three quarters of the sections have the same field or subheading, as tickets have "Priority:" or "Steps".
     /// The chapters of a document differ, in any language.
     pub fn are_alike(&self, sections: &[Range<usize>]) -> bool {
         let mut counts: HashMap<String, usize> = HashMap::new();
@@ -77,7 +77,9 @@ fn name_of_part(line: &MarkdownLine) -> Option<String> {
     let name = match line.kind {
         LineKind::Heading(_) => line.text,
         _ if line.names_topic => line.text,
-        LineKind::Prose | LineKind::Item if line.checkbox.is_none() => line.text.split_once([':', '：'])?.0,
+        LineKind::Prose | LineKind::Item if line.checkbox.is_none() => {
+            line.text.split_once([':', '：']).filter(|(_, value)| !value.starts_with("//"))?.0
+        }
         _ => return None,
     };
     Some(fold(name)).filter(|name| (1..40).contains(&name.len()))

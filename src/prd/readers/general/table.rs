@@ -73,9 +73,9 @@ pub fn rows<'a>(file: &Markdown<'a>) -> Vec<Row<'a>> {
     let mut rows = Vec::new();
     for mut body in file.tables().into_iter().filter(|table| !table.is_empty()) {
         let header = body.remove(0);
-        body.pop_if(|last| last.iter().take(2).any(|cell| is_one_of(&fold(cell.text), "total 合計 合计 总计")));
+        body.pop_if(|last| is_total(last));
         let Some(columns) = Columns::of(&header, &body).map(Rc::new) else { continue };
-        let is_backlog = columns.label.is_some() && is_titled(file, "tasks task todo backlog");
+        let is_backlog = columns.label.is_some() && is_titled(file, "tasks todo backlog");
         for cells in body {
             let Some(title) = cells.get(columns.title).copied().filter(|cell| !cell.text.is_empty()) else { continue };
             let index = file.lines_at(title.start..title.start).start;
@@ -93,14 +93,23 @@ pub fn rows<'a>(file: &Markdown<'a>) -> Vec<Row<'a>> {
     rows
 }
 
+/// A task may be called "Total" too, but it is not bold and its first cell is not empty.
+fn is_total(row: &[Cell]) -> bool {
+    let Some(first) = row.iter().find(|cell| !cell.text.is_empty()) else { return false };
+    let word = first.text.split_whitespace().next().map(fold).unwrap_or_default();
+    is_one_of(&word, "total 合計 合计 总计") && (first.text.starts_with("**") || row[0].text.is_empty())
+}
+
 pub fn lines<'a>(rows: impl IntoIterator<Item = &'a Row<'a>>) -> Blocks {
     rows.into_iter().map(|row| row.index..row.index + 1).collect()
 }
 
-/// The rows whose table has other columns than the first one, and so may be about something else.
+/// The rows whose table starts with another column than the first one, and that no heading calls tasks.
 pub fn unlike_the_first(plan: &Plan) -> Blocks {
     let rows = story_rows(plan);
-    lines(rows.iter().copied().filter(|row| row.columns.names.first() != rows[0].columns.names.first()))
+    let is_unlike = |row: &&Row| row.columns.names.first() != rows[0].columns.names.first();
+    let is_called_task = |row: &&Row| plan.file.lines[row.index].topic == Some(Topic::Tasks);
+    lines(rows.iter().copied().filter(|row| is_unlike(row) && !is_called_task(row)))
 }
 
 /// Beside a table with a status, one without may only give details, such as estimates.
