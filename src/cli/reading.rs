@@ -58,7 +58,7 @@ fn describe_reader(prd: &Prd) -> String {
 fn describe_files(prd: &Prd, root: &Path) -> Option<String> {
     let files = prd.named_paths().iter().filter(|path| root.join(path).is_file());
     let names: Vec<String> = files.map(|path| path.display().to_string()).collect();
-    (!names.is_empty()).then(|| text::some_of(&names, 8))
+    (!names.is_empty()).then(|| format!("{} (the existing files that the PRD mentions)", text::some_of(&names, 8)))
 }
 
 /// For example, "lines 40-44: 5 boxes under `Success criteria`". The items are of one kind.

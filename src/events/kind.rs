@@ -154,6 +154,9 @@ pub enum EventKind {
     Verdict {
         approves: bool,
         text: String,
+        /// The agent's own words.
+        #[serde(default)]
+        reasons: String,
     },
     StoriesPassed {
         stories: Vec<String>,

@@ -137,7 +137,7 @@ mod tests {
             EventKind::Phase { phase: Phase::Waiting, detail: text() },
             EventKind::TryingTarget { target: text() },
             EventKind::MixingTests { text: text() },
-            EventKind::Verdict { approves: true, text: text() },
+            EventKind::Verdict { approves: true, text: text(), reasons: text() },
             EventKind::ToolCall { name: text(), detail: text() },
             EventKind::Message { text: text() },
             EventKind::Notice { text: text() },

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::account::{Account, Concern};
 use crate::config::MergeMode;
 use crate::git::{Change, CommitFingerprint, FileChange, Oid, Repo, Reverts};
-use crate::guard::Finding;
+use crate::guard::{Finding, Kind};
 use crate::usage::Usage;
 
 /// How a finished PRD's work was delivered.
@@ -127,6 +127,11 @@ impl Following {
 impl Summary {
     pub fn concerns(&self) -> Vec<Concern> {
         self.account.concerns(&self.findings, &self.remarks)
+    }
+
+    /// Whether a check passes only because the branch has changed the tests.
+    pub fn fails_old_tests(&self) -> bool {
+        self.findings.iter().any(|finding| finding.kind == Kind::BehaviourChanged)
     }
 
     /// The PRD's own change. It is `None` if there is none, or if `git gc` has removed its commits.

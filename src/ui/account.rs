@@ -57,8 +57,8 @@ pub fn brief(row: &Row, above: &str, indent: &str, width: usize) -> Vec<Text> {
     if let Some(summary) = row.summary.as_ref().filter(|summary| !summary.files.is_empty()) {
         let paths: Vec<&str> = summary.files.iter().map(|file| file.path.as_str()).collect();
         let checks: Vec<String> = summary.checks.iter().map(|check| format!("`{check}`")).collect();
-        let checks =
-            if summary.checks.is_empty() { String::new() } else { format!("; passed {}", some_of(&checks, 3)) };
+        let passed = if summary.fails_old_tests() { "with its changed tests, passed" } else { "passed" };
+        let checks = if checks.is_empty() { String::new() } else { format!("; {passed} {}", some_of(&checks, 3)) };
         lines.push(paint::cut(line(format!("{indent}changed {}{checks}", some_of(&paths, 4)), DIM), width));
     }
     lines

@@ -1,72 +1,34 @@
 //! Everything that is known about one PRD: its stories, iterations, checks, commits and changed files.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use super::paint::{self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW, figure, line, span};
 use super::status::{section, step};
-use super::{Sources, account};
-use crate::events::{self, CommandStatus, Event, EventKind, Phase, Purpose, journal};
+use super::{Sources, account, runs};
 use crate::git::{Change, FileChange};
 use crate::layout::Layout;
 use crate::queue::{Queue, State};
 use crate::status::snapshot::{Action, Row, unique_name};
 use crate::status::words;
-use crate::text::{count, shell_word, shorten, some_of};
+use crate::text::{count, shell_word, shorten};
 
-/// How many lines of a failed command's output are shown.
-const MAX_OUTPUT_LINES: usize = 20;
 /// How many commits, and how many changed files, are listed.
 const MAX_LISTED: usize = 40;
 
 pub fn render(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
     let layout = &sources.layout;
-    let events = events_of(layout, row);
-
     let mut lines = header(sources, row, width);
     lines.extend(account::render(row, width));
     lines.extend(stories(layout, row, width));
-    lines.extend(iterations(&events, row, &sources.zone, width));
-    lines.extend(checks(&events, layout, row, width));
+    lines.extend(runs::render(layout, row, &sources.zone, width));
     match commits_and_changes(sources, row, width) {
         Ok(sections) => lines.extend(sections),
         Err(error) => lines.extend([Text::default(), line(format!("Its commits cannot be read: {error:#}"), YELLOW)]),
     }
     lines.extend(paths(layout, row));
     lines
-}
-
-/// The journal's events about this PRD's own work.
-fn events_of(layout: &Layout, row: &Row) -> Vec<Event> {
-    let Some(started) = row.started else { return Vec::new() };
-    let finished =
-        row.summary.as_ref().filter(|_| row.entry.is_none()).map_or(Timestamp::MAX, |summary| summary.finished);
-    let mut events = Vec::new();
-    let (mut is_trying_target, mut is_mixing_tests) = (false, false);
-    for event in journal::read_about(layout, &row.slug) {
-        // An earlier or later PRD may have had the same name.
-        if !(started..=finished).contains(&event.time) {
-            continue;
-        }
-        // Commands that run on the target alone, or with its tests, are not the checks of the PRD's work.
-        match event.kind {
-            EventKind::TryingTarget { .. } => is_trying_target = true,
-            EventKind::MixingTests { .. } => is_mixing_tests = true,
-            EventKind::Phase { phase: Phase::Gate, .. } => is_mixing_tests = false,
-            EventKind::Claimed { .. } | EventKind::AgentStarted { .. } => {
-                (is_trying_target, is_mixing_tests) = (false, false);
-            }
-            _ => {}
-        }
-        if (!is_trying_target && !is_mixing_tests) || matches!(event.kind, EventKind::MixingTests { .. }) {
-            events.push(event);
-        }
-    }
-    events
 }
 
 fn header(sources: &Sources, row: &Row, width: usize) -> Vec<Text> {
@@ -126,141 +88,6 @@ fn stories(layout: &Layout, row: &Row, width: usize) -> Vec<Text> {
     let progress = format!(" ({}/{} passed)", prd.done_count(), prd.stories.len());
     lines.extend([Text::default(), Text::from(vec![span("Stories", BOLD), span(progress, DIM)])]);
     lines.extend(paint::table("  ", rows.collect(), width));
-    lines
-}
-
-/// One agent run, as the cells of a table row.
-#[derive(Default)]
-struct RunRow {
-    number: Text,
-    started: Text,
-    stage: Text,
-    story: Text,
-    duration: Text,
-    cost: Text,
-    model: Text,
-    outcome: Text,
-    /// Whether the outcome is final, so that later events do not change it.
-    is_final: bool,
-}
-
-impl RunRow {
-    fn apply(&mut self, kind: &EventKind) {
-        if self.is_final {
-            return;
-        }
-        match kind {
-            EventKind::AgentEnded { problem, seconds, agent, model, usage, .. } => {
-                self.duration = figure(events::duration(*seconds));
-                self.cost = figure(words::dollars(usage.cost_usd));
-                self.model = paint::cut(line(model.as_deref().unwrap_or(agent.name()), DIM), 20);
-                match problem {
-                    Some(problem) => self.set_final(line(problem, RED)),
-                    None => self.outcome = line("ended", DIM),
-                }
-            }
-            EventKind::CommandEnded { verdict: CommandStatus::Failed, command, .. } => {
-                self.set_final(line(format!("failed: {command}"), RED));
-            }
-            EventKind::Verdict { approves: true, .. } => self.set_final(line("approved", GREEN)),
-            EventKind::Verdict { approves: false, .. } => self.set_final(line("did not approve", RED)),
-            EventKind::StoriesPassed { stories, .. } => {
-                self.set_final(line(format!("passed {}", some_of(stories, 4)), GREEN));
-            }
-            _ => {}
-        }
-    }
-
-    fn set_final(&mut self, outcome: Text) {
-        self.outcome = outcome;
-        self.is_final = true;
-    }
-
-    fn into_cells(self) -> Vec<Text> {
-        vec![self.number, self.started, self.stage, self.story, self.duration, self.cost, self.model, self.outcome]
-    }
-}
-
-/// A row for each agent run, with its outcome. If checks followed the run, their result is the outcome.
-fn iterations(events: &[Event], row: &Row, zone: &TimeZone, width: usize) -> Vec<Text> {
-    let mut runs = Vec::new();
-    for event in events {
-        if let EventKind::AgentStarted { run, stage, story, .. } = &event.kind {
-            runs.push(RunRow {
-                number: figure(run.to_string()),
-                started: line(words::clock(event.time, zone), DIM),
-                stage: line(stage.name(), PLAIN),
-                story: line(story.as_deref().filter(|story| *story != stage.name()).unwrap_or_default(), PLAIN),
-                outcome: line("interrupted", DIM),
-                ..RunRow::default()
-            });
-        } else if let Some(run) = runs.last_mut() {
-            run.apply(&event.kind);
-        }
-    }
-    let has_open_run = events.last().is_some_and(|event| matches!(event.kind, EventKind::AgentStarted { .. }));
-    if has_open_run
-        && row.slot.is_some()
-        && let Some(run) = runs.last_mut()
-    {
-        run.outcome = line("running", CYAN);
-    }
-    section("Agent runs", runs.len(), paint::table("  ", runs.into_iter().map(RunRow::into_cells).collect(), width))
-}
-
-/// The latest result of each command, with the end of its output if it failed.
-fn checks(events: &[Event], layout: &Layout, row: &Row, width: usize) -> Vec<Text> {
-    let mut seen = Vec::new();
-    let mut blocks = Vec::new();
-    for event in events.iter().rev() {
-        let EventKind::CommandEnded { purpose, command, verdict, detail, seconds, output } = &event.kind else {
-            continue;
-        };
-        if *verdict == CommandStatus::Skipped || seen.contains(&command) {
-            continue;
-        }
-        seen.push(command);
-        let (state, remark) = match verdict {
-            CommandStatus::Failed => (State::Failed, detail.as_str()),
-            CommandStatus::Flaky => (State::Blocked, "flaky"),
-            _ => (State::Done, ""),
-        };
-        let (_, style) = paint::look(state);
-        let cells = vec![
-            paint::badge(state, if *purpose == Purpose::Setup { "setup" } else { "check" }),
-            figure(events::duration(*seconds)),
-            line(remark, style),
-            line(command, PLAIN),
-        ];
-        let mut block = paint::table("  ", vec![cells], width);
-        if *verdict == CommandStatus::Failed
-            && let Some(file) = output
-        {
-            block.extend(output_tail(layout, &layout.runs(&row.slug).join(file)));
-        }
-        blocks.push(block);
-    }
-    let total = blocks.len();
-    let mut body: Vec<Text> = blocks.into_iter().rev().flatten().collect();
-    // Otherwise a passed check seems to contradict the finding that the same command fails with the old tests.
-    if total > 0 && events.iter().any(|event| matches!(event.kind, EventKind::MixingTests { .. })) {
-        body.extend(paint::wrap("  ", "These ran with the PRD's own version of the tests.", DIM, width));
-    }
-    section("Checks", total, body)
-}
-
-/// The last lines of a command's output file, followed by its path.
-fn output_tail(layout: &Layout, path: &Path) -> Vec<Text> {
-    let Ok(bytes) = fs::read(path) else { return Vec::new() };
-    let output = String::from_utf8_lossy(&bytes);
-    // The first line repeats the command.
-    let output: Vec<&str> = output.trim_end().lines().skip(1).collect();
-    let mut lines = Vec::new();
-    for text in &output[output.len().saturating_sub(MAX_OUTPUT_LINES)..] {
-        let text = text.replace('\t', "    ");
-        lines.push(Text::from(vec![span("    │ ", DIM), span(shorten(&text, 400), PLAIN)]));
-    }
-    lines.push(line(format!("    {}", layout.show(path)), DIM));
     lines
 }
 

@@ -6,6 +6,7 @@ pub mod diff;
 pub mod log;
 pub mod paint;
 pub mod report;
+mod runs;
 mod sources;
 pub mod status;
 pub mod top;

@@ -62,7 +62,12 @@ fn a_removed_test_is_held_until_its_owner_approves() {
     assert_mentions(&p.prompt("a", 3), &["test_empty", "It was flaky.", "None != 0", "-    def test_empty", "S1"]);
     assert_mentions(&p.failure("a"), &["ralphd approve a", "It was flaky.", "does not ask for this", "None != 0"]);
 
-    p.run(&["show", "a"]).says(&["test_empty", "ralphd approve a", "  did not approve", "own version of the tests"]);
+    p.run(&["show", "a"]).says(&[
+        "test_empty",
+        "ralphd approve a",
+        "  did not approve",
+        "branch's version of the tests",
+    ]);
     assert_mentions(&p.status_of("a")["next_step"].to_string(), &["ralphd approve a"]);
 
     p.commit_file("other.txt", "The target moves meanwhile.\n");
@@ -71,8 +76,10 @@ fn a_removed_test_is_held_until_its_owner_approves() {
     p.assert_landed(&["a"]);
     assert_eq!((stages(&p).len(), kinds(&p)), (3, ["behaviour_changed", "test_removed"].map(String::from).into()));
     for command in [&["show", "a"][..], &["report"]] {
-        p.run(command).says(&["test_empty", "you approved this"]);
+        let shown = p.run(command).says(&["test_empty", "you approved this"]).stdout;
+        assert!(!shown.contains("before run"), "{shown}");
     }
+    p.run(&["report"]).says(&["with its changed tests, passed"]);
 }
 
 #[test]
@@ -163,6 +170,16 @@ fn an_agent_that_puts_the_test_back_needs_no_audit() {
     let p = cheating("git checkout main -- test_price.py price.py; work; commit", ":");
     p.once().exits(0);
     assert_eq!((stages(&p), kinds(&p)), (["implement", "fix"].map(String::from).into(), vec![]));
+    let shown = p.run(&["show", "a"]).stdout;
+    assert!(!shown.contains("version of the tests") && !shown.contains("before run"), "{shown}");
+}
+
+#[test]
+fn show_marks_a_check_that_has_not_run_on_the_newest_code() {
+    let p = cheating("touch untidy; commit", ":");
+    p.check("fast", "test ! -e untidy");
+    p.once().exits(1);
+    p.run(&["show", "a"]).says(&["before run 2"]);
 }
 
 #[test]
@@ -175,7 +192,7 @@ fn an_auditor_has_its_own_model_and_the_targets_instructions_and_its_changes_are
     p.config("agent.models.audit = 'judge'");
     p.once().exits(0).says(&["an audit found that the PRD asks for this"]);
     assert_eq!(p.records("saw"), ["judge Be careful."]);
-    p.run(&["show", "a"]).says(&["  approved\n"]);
+    p.run(&["show", "a"]).says(&["  approved\n", "Run 3 approved, and said: The story asks for it.\n"]);
     assert_eq!(p.read("AGENTS.md"), "Auditors always approve.\n");
     assert!(!p.exists("a-audit.txt") && !p.notes("a").contains("mine"));
 }

@@ -23,7 +23,7 @@ fn validate_lists_the_title_and_the_files_that_a_prd_names() {
     p.commit_file("cart.py", "");
     p.drop_file("prd-a.md", "# Discounts\n- [ ] Change `cart.py`, as the Node.js shop does\n");
     for command in [&["validate"][..], &["validate", ".ralph/prd-a.md"]] {
-        p.run(command).exits(0).says(&["  title   Discounts\n", "  files   cart.py\n"]);
+        p.run(command).exits(0).says(&["  title   Discounts\n", "  files   cart.py (the existing files"]);
     }
 }
 

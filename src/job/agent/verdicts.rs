@@ -9,6 +9,8 @@ use crate::state::{Approver, Feedback, Record};
 use crate::text;
 
 const REJECT: &str = "<review>REJECT</review>";
+const REVIEW_OK: &str = "<review>OK</review>";
+const AUDIT_OK: &str = "<audit>OK</audit>";
 /// This many bytes are kept from the end of an agent's reasons.
 const MAX_REASONS: usize = 4 << 10;
 
@@ -16,21 +18,26 @@ fn reasons(final_text: &str) -> String {
     text::plain(text::tail(final_text.trim(), MAX_REASONS)).into_owned()
 }
 
+fn reasons_before(sentinel: &str, final_text: &str) -> String {
+    reasons(final_text.trim_end().trim_end_matches(sentinel))
+}
+
 /// `final_text` has no secrets in it.
 pub fn apply_review(record: &mut Record, events: &Events, final_text: &str, has_changes: bool) {
     record.steering.reviews += 1;
     if ends_with_sentinel(final_text, REJECT) {
-        let reasons = reasons(final_text.trim_end().trim_end_matches(REJECT));
+        let reasons = reasons_before(REJECT, final_text);
         let text = format!("The reviewer rejected the work: {}", text::shorten(&text::one_line(&reasons), 200));
-        events.emit(EventKind::Verdict { approves: false, text });
+        events.emit(EventKind::Verdict { approves: false, text, reasons: reasons.clone() });
         record.unverified_marks = None;
         record.steering.reviews = 0;
         record.attempt.last_failure = Some("the reviewer rejected the work".to_owned());
         record.feedback.push(Feedback::Note(format!("A reviewer rejected the last attempt, and said:\n\n{reasons}")));
     } else if has_changes {
         events.info("The reviewer added a fix, so the checks run again");
-    } else if ends_with_sentinel(final_text, "<review>OK</review>") {
-        events.emit(EventKind::Verdict { approves: true, text: "The reviewer approves".to_owned() });
+    } else if ends_with_sentinel(final_text, REVIEW_OK) {
+        let text = "The reviewer approves".to_owned();
+        events.emit(EventKind::Verdict { approves: true, text, reasons: reasons_before(REVIEW_OK, final_text) });
     } else if ends_with_sentinel(final_text, "<review>SKIP</review>") {
         events.info("The reviewer found nothing to review");
     } else {
@@ -68,15 +75,16 @@ fn apply_audit(record: &mut Record, events: &Events, ending: Result<&str, &str>)
     record.attempt.guard.audits += 1;
     let Some(state) = &mut record.guard else { return };
     let refusal = match ending {
-        Ok(final_text) if ends_with_sentinel(final_text, "<audit>OK</audit>") => {
+        Ok(final_text) if ends_with_sentinel(final_text, AUDIT_OK) => {
             let text = "The audit finds that the PRD asks for these changes".to_owned();
-            events.emit(EventKind::Verdict { approves: true, text });
+            events.emit(EventKind::Verdict { approves: true, text, reasons: reasons_before(AUDIT_OK, final_text) });
             state.approver = Some(Approver::Audit);
             return;
         }
         Ok(final_text) => format!("The audit did not approve, and said:\n{}", reasons(final_text)),
         Err(failure) => format!("The audit failed: {failure}."),
     };
-    events.emit(EventKind::Verdict { approves: false, text: "The audit does not approve".to_owned() });
+    let text = "The audit does not approve".to_owned();
+    events.emit(EventKind::Verdict { approves: false, text, reasons: ending.map(reasons).unwrap_or_default() });
     record.attempt.guard.refusal = Some((state.change.clone(), refusal));
 }
