@@ -1,6 +1,5 @@
 //! What the journal tells of one PRD: its agent runs and its checks.
 
-use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
@@ -152,32 +151,43 @@ fn approvals(events: &[Event]) -> Vec<String> {
     approvals
 }
 
+/// The latest result of each command, newest first. One that the newest round of checks did not reach comes with the
+/// number of the agent run that followed it.
+fn latest_results(events: &[Event]) -> Vec<(&EventKind, Option<u32>)> {
+    let mut results: Vec<(&String, &EventKind, Option<u32>)> = Vec::new();
+    let mut later_run = None;
+    for kind in events.iter().rev().map(|event| &event.kind) {
+        match kind {
+            EventKind::AgentStarted { run, .. } if !results.is_empty() => later_run = Some(*run),
+            EventKind::CommandEnded { command, verdict, .. } => match results.iter_mut().find(|it| it.0 == command) {
+                None => results.push((command, kind, later_run)),
+                // A skipped command has passed on the same files, and the run in which it passed says more.
+                Some((_, shown, _)) if is_skipped(shown) && *verdict != CommandStatus::Failed => *shown = kind,
+                Some(_) => {}
+            },
+            _ => {}
+        }
+    }
+    results.into_iter().map(|(_, kind, later_run)| (kind, later_run)).collect()
+}
+
+fn is_skipped(kind: &EventKind) -> bool {
+    matches!(kind, EventKind::CommandEnded { verdict: CommandStatus::Skipped, .. })
+}
+
 /// The latest result of each command, with the end of its output if it failed.
 fn checks(events: &[Event], layout: &Layout, row: &Row, width: usize) -> Vec<Text> {
-    let mut seen = Vec::new();
     let mut blocks = Vec::new();
-    // A failed check stops the ones after it, so their latest results may be about older code.
-    let mut later_run = None;
-    // A command that was skipped has passed on the same input, so its older result still counts.
-    let mut later_runs = HashMap::new();
-    for event in events.iter().rev() {
-        if let EventKind::AgentStarted { run, .. } = event.kind
-            && !later_runs.is_empty()
-        {
-            later_run = Some(run);
-        }
-        let EventKind::CommandEnded { purpose, command, verdict, detail, seconds, output } = &event.kind else {
-            continue;
-        };
-        let outdated_by = *later_runs.entry(command).or_insert(later_run);
-        if *verdict == CommandStatus::Skipped || seen.contains(&command) {
+    for (kind, later_run) in latest_results(events) {
+        let EventKind::CommandEnded { purpose, command, verdict, detail, seconds, output } = kind else { continue };
+        if *purpose == Purpose::Setup && is_skipped(kind) {
             continue;
         }
-        seen.push(command);
         let (state, remark) = match verdict {
             CommandStatus::Failed => (State::Failed, detail.as_str()),
             CommandStatus::Flaky => (State::Blocked, "flaky"),
-            _ => (State::Done, ""),
+            CommandStatus::Skipped => (State::Done, "passed earlier on the same files"),
+            CommandStatus::Passed => (State::Done, ""),
         };
         let (_, style) = paint::look(state);
         let mut cells = vec![
@@ -186,7 +196,7 @@ fn checks(events: &[Event], layout: &Layout, row: &Row, width: usize) -> Vec<Tex
             line(remark, style),
             line(command, PLAIN),
         ];
-        if let Some(run) = outdated_by.filter(|_| *purpose != Purpose::Setup) {
+        if let Some(run) = later_run.filter(|_| *purpose != Purpose::Setup) {
             cells.insert(2, line(format!("before run {run}"), YELLOW));
         }
         let mut block = paint::table("  ", vec![cells], width);
