@@ -104,7 +104,7 @@ pub fn of(section: &[MarkdownLine]) -> Option<StatusMark> {
     in_heading(section).or_else(|| in_first_paragraph(section)).or_else(|| {
         let (line, mut status) = own_lines(section).find_map(|line| Some((line, in_field(line)?)))?;
         // "Started, but needs tests" would still be unclear with "Done" as its first word.
-        if is_qualified(line.text) {
+        if is_qualified(line.text, line.is_v1) {
             status.edit = Edit::insert(section[0].text_end(), OWN_MARK);
         }
         Some(status)
@@ -244,7 +244,7 @@ fn in_value(line: &MarkdownLine, value: &str) -> Option<StatusMark> {
         let first = words[0].start();
         from_words(&value[first..last.end()], start + first, "done")
     });
-    if is_qualified(value) {
+    if is_qualified(value, line.is_v1) {
         return phrase.filter(|status| !status.done);
     }
     if phrase.is_some() {
@@ -268,7 +268,8 @@ pub fn is_done_by_percentage(value: &str) -> Option<bool> {
     (rest.is_empty() || words::is_done(&rest) == Some(true)).then_some(true)
 }
 
-/// A status such as "Complete except for tests" could mean done or open.
-pub fn is_qualified(value: &str) -> bool {
-    WORD.find_iter(value).any(|word| is_one_of(&fold(word.as_str()), "except but partially"))
+/// A status such as "Complete except for tests" or "Done (backend only)" could mean done or open.
+pub fn is_qualified(value: &str, is_v1: bool) -> bool {
+    let is_limited = !is_v1 && value.split_whitespace().any(|word| fold(word) == "only");
+    is_limited || WORD.find_iter(value).any(|word| is_one_of(&fold(word.as_str()), "except but partially"))
 }

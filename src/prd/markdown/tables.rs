@@ -68,7 +68,7 @@ impl Cell<'_> {
         let part = |name| found.as_ref().and_then(|found| found.name(name));
         let (symbol, phrase) = (part("symbol"), part("words"));
         let has_tick = self.text.trim_start_matches(['*', '`']).starts_with(TICKS);
-        let is_qualified = status::is_qualified(self.text);
+        let is_qualified = status::is_qualified(self.text, false);
         match phrase.map(|phrase| (phrase, words::is_done(phrase.as_str()))) {
             Some((phrase, _)) if words::is_dropped(phrase.as_str()) => CellStatus::Dropped,
             Some((_, Some(false))) if is_qualified => CellStatus::Open(self.add_own_mark()),

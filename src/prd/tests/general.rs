@@ -396,3 +396,11 @@ fn a_file_of_nothing_but_lists_is_a_list_of_tasks() {
     assert_guess(&format!("# Follow-ups\n## Sync\n- a{own}\n## Photos\n- b{own}\n"), "a, b", "nothing marks");
     assert_sure("## Completed ✓\n- ✓ a\n- ✓ b\n", "+a, +b");
 }
+
+#[test]
+fn a_status_that_is_done_only_in_part_is_a_guess() {
+    let own = "«| **[COMPLETE]**»";
+    let rest = format!("## Task 2: b\nStatus: Done (read-only)\n## Task 3: c{own}\nStatus: Started, backend only\n");
+    let text = format!("## Task 1: a{own}\nStatus: complete for design only\n{rest}");
+    assert_guess(&text, "a, +b, c", "could mean done or open");
+}
