@@ -1,7 +1,5 @@
 //! `ralphd guard`.
 
-use std::path::Path;
-
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
@@ -29,7 +27,7 @@ pub struct GuardArgs {
 }
 
 pub fn run(global: &Global, args: &GuardArgs) -> Result<Exit> {
-    let repo = Repo::discover_even_if_bare(global.dir.as_deref().unwrap_or(Path::new(".")))?;
+    let repo = Repo::discover_even_if_bare(global.work_dir())?;
     let config = config::load(&Layout::new(repo.root()).config_file(), &Overrides::default())?;
     let (base, head) = resolve(&repo, args.range.as_deref().unwrap_or("HEAD~1..HEAD"))?;
     let findings =

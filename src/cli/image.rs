@@ -1,7 +1,5 @@
 //! `ralphd image`: the image that containers start from.
 
-use std::path::Path;
-
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
@@ -75,7 +73,7 @@ pub async fn run(global: &Global, args: ImageArgs) -> Result<Exit> {
         BuildRequest { browser, no_cache, tag, agents: agent, base, platform, build_args: build_arg, draft: None };
 
     // The built-in image needs no repository.
-    let dir = global.dir.as_deref().unwrap_or(Path::new("."));
+    let dir = global.work_dir();
     ensure!(dir.is_dir(), "{} is not a folder", dir.display());
     let layout = Repo::discover(dir).map_or_else(|_| Layout::new(dir), |repo| Layout::new(repo.root()));
     let config = config::load(&layout.config_file(), &Overrides::default())?;

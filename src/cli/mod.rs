@@ -49,7 +49,7 @@ mod wait;
 mod web;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -88,6 +88,13 @@ pub(crate) struct Global {
     /// Work on the repository in DIR
     #[arg(short = 'C', value_name = "DIR", env = "RALPH_WORKSPACE", global = true, hide_env_values = true)]
     pub dir: Option<PathBuf>,
+}
+
+impl Global {
+    /// The folder that `-C` names, or else the current one.
+    fn work_dir(&self) -> &Path {
+        self.dir.as_deref().unwrap_or(Path::new("."))
+    }
 }
 
 #[derive(Subcommand)]

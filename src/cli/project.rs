@@ -24,7 +24,7 @@ pub struct Project {
 
 impl Project {
     pub fn open(global: &Global) -> Result<Self> {
-        let dir = global.dir.as_deref().unwrap_or(Path::new("."));
+        let dir = global.work_dir();
         let repo = Repo::discover(dir)?;
         let layout = Layout::new(repo.root());
         if let Some(queue) = queue_below_root(dir, repo.root()) {

@@ -52,7 +52,7 @@ pub fn run(global: &Global, args: &ValidateArgs) -> Result<Exit> {
         print_out(&format!("{json:#}"));
     }
     // A file can be validated outside any repository too.
-    let repo = Repo::discover(global.dir.as_deref().unwrap_or(Path::new("."))).ok();
+    let repo = Repo::discover(global.work_dir()).ok();
     for report in &reports {
         report.print(None, repo.as_ref().map(Repo::root), args.json);
     }

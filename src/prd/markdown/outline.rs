@@ -197,6 +197,11 @@ impl<'a> MarkdownLine<'a> {
         !matches!(self.topic, None | Some(Topic::Tasks | Topic::NextSteps | Topic::Done | Topic::Supporting))
     }
 
+    /// Whether the line names this topic itself, and does not only stand under it.
+    pub fn names(&self, topic: Topic) -> bool {
+        self.names_topic && self.topic == Some(topic)
+    }
+
     pub fn is_prose(&self) -> bool {
         self.kind == LineKind::Prose
     }

@@ -156,7 +156,7 @@ fn among_stories(plan: &Plan, stories: &Blocks) -> Blocks {
     // Criteria that follow several lists of tasks, under the same words each time, are sure.
     let name = |line: &MarkdownLine| words::fold(line.text).replace(char::is_numeric, "");
     let mut counts: HashMap<String, usize> = HashMap::new();
-    for heading in plan.file.lines.iter().filter(|line| line.names_topic && line.topic == Some(Topic::Criteria)) {
+    for heading in plan.file.lines.iter().filter(|line| line.names(Topic::Criteria)) {
         *counts.entry(name(heading)).or_default() += 1;
     }
     boxes.retain(|item| plan.heading_of(plan.first_line(item)).is_none_or(|it| counts.get(&name(it)) <= Some(&1)));
@@ -209,7 +209,7 @@ fn plain_tasks(plan: &Plan, basis: Basis) -> Blocks {
 fn future_steps(plan: &Plan) -> Blocks {
     plan.file.blocks(|line| {
         let has_title = line.numbering.as_ref().is_some_and(|it| !it.word.is_empty() && !it.title.contains('('));
-        has_title && line.level().is_some() && line.names_topic && line.topic == Some(Topic::Future)
+        has_title && line.level().is_some() && line.names(Topic::Future)
     })
 }
 

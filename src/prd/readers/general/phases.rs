@@ -59,13 +59,12 @@ fn are_tickets(plan: &Plan, sections: &Blocks) -> bool {
 /// Whether the boxes are a small part of sections that have their own criteria, and no heading calls them tasks.
 fn has_only_side_lists(plan: &Plan, sections: &Blocks) -> bool {
     let opens = |section: &Range<usize>, topic| {
-        plan.file.lines[section.start + 1..section.end].iter().any(|line| line.names_topic && line.topic == Some(topic))
+        plan.file.lines[section.start + 1..section.end].iter().any(|line| line.names(topic))
     };
     let mut boxes = plan.boxes.clone();
     boxes.retain(|item| is_inside(sections, item.start));
-    let is_called_task = |item: &Range<usize>| {
-        plan.heading_of(plan.first_line(item)).is_some_and(|it| it.names_topic && it.topic == Some(Topic::Tasks))
-    };
+    let is_called_task =
+        |item: &Range<usize>| plan.heading_of(plan.first_line(item)).is_some_and(|it| it.names(Topic::Tasks));
     sections.iter().all(|section| opens(section, Topic::Criteria))
         && !boxes.iter().any(is_called_task)
         && plan.share_of(&boxes) < plan.share_of(sections) * SIDE_LIST_SHARE
@@ -91,8 +90,7 @@ fn ends_with_criteria(plan: &Plan, sections: &Blocks) -> bool {
         let last = subheadings.next_back().filter(|_| subheadings.next().is_some())?;
         let has_all_boxes =
             holds_any(&(last..section.end), &plan.boxes) && !holds_any(&(section.start..last), &plan.boxes);
-        (has_all_boxes && !(lines[last].names_topic && lines[last].topic == Some(Topic::Tasks)))
-            .then(|| fold(lines[last].text))
+        (has_all_boxes && !lines[last].names(Topic::Tasks)).then(|| fold(lines[last].text))
     };
     let names: HashSet<Option<String>> = sections.iter().map(last_subheading).collect();
     names.len() == 1 && !names.contains(&None)

@@ -38,8 +38,7 @@ pub fn stories(plan: &Plan) -> Blocks {
 /// The headings on the outermost level where at least half have a status.
 fn with_status(plan: &Plan) -> Option<Blocks> {
     // "Completed ✓" names a list.
-    let is_work =
-        |line: &MarkdownLine| !(line.is_never_work() || (line.names_topic && line.topic == Some(Topic::Done)));
+    let is_work = |line: &MarkdownLine| !(line.is_never_work() || line.names(Topic::Done));
     let on_level = |level| plan.file.blocks(|line| line.level() == Some(level) && is_work(line));
     (2..=6).map(on_level).find(|sections| {
         let with_status = sections.iter().filter(|section| plan.file.has_status((*section).clone())).count();

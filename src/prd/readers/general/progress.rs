@@ -39,8 +39,8 @@ pub fn doubt(plan: &Plan, stories: &[ParsedStory]) -> Option<Diagnostic> {
         let is_about_work = !line.is_never_work() || line.topic == Some(Topic::Criteria);
         let is_ticked_elsewhere = index > first_open && is_ticked(line) && is_about_work && !is_inside(&open, index);
         let is_own_status = || open.iter().any(|story| story.contains(&index) && plan.file.has_status(story.clone()));
-        let is_report = reports_progress(plan, line) && !is_own_status();
-        is_done_group || (done.is_empty() && (is_ticked_elsewhere || is_report))
+        let is_report = || reports_progress(plan, line) && !is_own_status();
+        is_done_group || (done.is_empty() && (is_ticked_elsewhere || is_report()))
     };
     let mut lines = plan.file.lines.iter().enumerate().filter(|(_, line)| line.topic != Some(Topic::Notes));
     let (_, line) = lines.find(|(index, line)| is_sign(*index, line))?;

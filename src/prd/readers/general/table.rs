@@ -70,12 +70,13 @@ pub struct Row<'a> {
 
 /// The rows that could be work: those with a column like "Task", or with a status in a list of tasks.
 pub fn rows<'a>(file: &Markdown<'a>) -> Vec<Row<'a>> {
+    let has_list_title = is_titled(file, "tasks todo backlog");
     let mut rows = Vec::new();
     for mut body in file.tables().into_iter().filter(|table| !table.is_empty()) {
         let header = body.remove(0);
         body.pop_if(|last| is_total(last));
         let Some(columns) = Columns::of(&header, &body).map(Rc::new) else { continue };
-        let is_backlog = columns.label.is_some() && is_titled(file, "tasks todo backlog");
+        let is_backlog = columns.label.is_some() && has_list_title;
         for cells in body {
             let Some(title) = cells.get(columns.title).copied().filter(|cell| !cell.text.is_empty()) else { continue };
             let index = file.lines_at(title.start..title.start).start;
