@@ -9,6 +9,7 @@ use clap::Args;
 use super::{Exit, Global, Project, print_err, screen};
 use crate::events::log_parser::PrdFilter;
 use crate::events::tail::Tail;
+use crate::layout::Layout;
 use crate::ui::log;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -38,7 +39,7 @@ pub fn run(global: &Global, args: &LogsArgs) -> Result<Exit> {
     }
 
     let max_lines = args.lines.unwrap_or(if args.follow { DEFAULT_LINES_WITH_FOLLOW } else { usize::MAX });
-    let mut lines = read_last(&mut tail, &mut filter, max_lines);
+    let mut lines = read_last(&layout, &mut tail, &mut filter, max_lines);
     if lines.is_empty() && max_lines > 0 {
         let about = filter.as_ref().map(|filter| format!(" about {}", filter.slug())).unwrap_or_default();
         print_err(&format!("Nothing{about} is in {} yet", layout.show(tail.path())));
@@ -50,19 +51,15 @@ pub fn run(global: &Global, args: &LogsArgs) -> Result<Exit> {
             return Ok(Exit::Success);
         }
         std::thread::sleep(POLL_INTERVAL);
-        // A new daemon may write to another file.
-        let path = log::path(&layout);
-        if path != tail.path() {
-            tail = Tail::from_start(path);
-        }
-        lines = read_last(&mut tail, &mut filter, usize::MAX);
+        lines = read_last(&layout, &mut tail, &mut filter, usize::MAX);
     }
 }
 
 /// Reads the new lines, and returns the last `max_lines` of those that pass the filter.
-fn read_last(tail: &mut Tail, filter: &mut Option<PrdFilter>, max_lines: usize) -> VecDeque<String> {
+fn read_last(layout: &Layout, tail: &mut Tail, filter: &mut Option<PrdFilter>, max_lines: usize) -> VecDeque<String> {
     let mut lines = VecDeque::new();
-    tail.read(|line| {
+    // A new daemon may write to another file.
+    tail.follow(log::path(layout), |line| {
         let is_wanted = filter.as_mut().is_none_or(|filter| filter.accept(line));
         if is_wanted {
             lines.push_back(line.to_owned());

@@ -24,15 +24,25 @@ fn open(path: &Path) -> Option<BufReader<File>> {
     inode(path).and_then(|_| File::open(path).ok()).map(BufReader::new)
 }
 
+/// Opens the file that comes after the `finished` one, or the oldest file if none is finished.
+fn next_file(path: &Path, finished: Option<&fs::Metadata>) -> Option<BufReader<File>> {
+    let is_unread = |rotated: fs::Metadata| {
+        finished.is_none_or(|old| old.ino() != rotated.ino() && old.modified().ok() <= rotated.modified().ok())
+    };
+    // The current file is opened first. In the other order, a rotation between the two would skip a file.
+    let current = open(path);
+    open(&rotated_path(path)).filter(|rotated| rotated.get_ref().metadata().is_ok_and(is_unread)).or(current)
+}
+
 impl Tail {
     /// Starts at the oldest line that is still kept. The file need not exist yet.
     pub fn from_start(path: PathBuf) -> Self {
-        let file = open(&rotated_path(&path)).or_else(|| open(&path));
-        Self { path, file, unfinished_line: Vec::new() }
+        Self { file: next_file(&path, None), path, unfinished_line: Vec::new() }
     }
 
     pub fn from_end(path: PathBuf) -> Self {
-        let file = open(&path).and_then(|mut file| file.seek(SeekFrom::End(0)).ok().map(|_| file));
+        let newest = open(&path).or_else(|| open(&rotated_path(&path)));
+        let file = newest.and_then(|mut file| file.seek(SeekFrom::End(0)).ok().map(|_| file));
         Self { path, file, unfinished_line: Vec::new() }
     }
 
@@ -53,10 +63,19 @@ impl Tail {
             if !is_replaced {
                 return;
             }
-            let Some(next) = self.next_file(metadata.as_ref()) else { return };
+            let Some(next) = next_file(&self.path, metadata.as_ref()) else { return };
             self.file = Some(next);
             self.unfinished_line.clear();
         }
+    }
+
+    /// Like `read`. If `path` names another file than before, it finishes the old one and goes on with that.
+    pub fn follow(&mut self, path: PathBuf, mut on_line: impl FnMut(&str)) {
+        if path != self.path {
+            self.read(&mut on_line);
+            *self = Self::from_start(path);
+        }
+        self.read(on_line);
     }
 
     fn read_open_file(&mut self, size: u64, on_line: &mut impl FnMut(&str)) {
@@ -74,15 +93,6 @@ impl Tail {
                 self.unfinished_line.clear();
             }
         }
-    }
-
-    /// Opens the rotated file if it is newer than the `finished` one, and otherwise the current file.
-    fn next_file(&self, finished: Option<&fs::Metadata>) -> Option<BufReader<File>> {
-        let is_newer = |rotated: fs::Metadata| {
-            finished.is_some_and(|old| old.ino() != rotated.ino() && old.modified().ok() <= rotated.modified().ok())
-        };
-        let rotated = rotated_path(&self.path);
-        open(if fs::metadata(&rotated).is_ok_and(is_newer) { &rotated } else { &self.path })
     }
 }
 
@@ -112,5 +122,17 @@ mod tests {
         assert_eq!(after(&["\n", "ccc\n", "ddd\n"]), "b,ccc,ddd");
         assert_eq!(after(&[]), "");
         assert_eq!(after(&["eee\n"]), "eee");
+    }
+
+    #[test]
+    fn from_end_skips_old_lines_in_the_middle_of_a_rotation() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("log");
+        fs::write(rotated_path(&path), "old\n").unwrap();
+        let mut tail = Tail::from_end(path.clone());
+        fs::write(&path, "new\n").unwrap();
+        let mut lines = Vec::new();
+        tail.read(|line| lines.push(line.to_owned()));
+        assert_eq!(lines, ["new"]);
     }
 }

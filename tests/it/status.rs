@@ -1,6 +1,6 @@
 //! `status`, `show` and `logs`.
 
-use std::fs::{self, File};
+use std::fs;
 
 use crate::support::*;
 
@@ -158,24 +158,56 @@ fn logs_tell_apart_prds_whose_tags_are_the_same() {
     assert!(!one.contains("letters-two") && !one.contains("Started"), "{one}");
 }
 
+/// Starts `logs -f` before there is a log. Each PRD then writes enough to rotate the log once.
+fn follow_a_small_log(p: &Project) -> Daemon {
+    p.config("log.max_size = '4k'");
+    p.claude("for n in $(seq 20); do say \"$RALPH_SLUG line $n $(printf %0200d 0)\"; done; finish_story; result 0.1");
+    let follower = p.start_with(&["logs", "-f", "-n", "1000"]);
+    wait_until("it has found no log", || mentions(&follower.stderr_so_far(), "nothing"));
+    follower
+}
+
+#[track_caller]
+fn await_lines_of(follower: &Daemon, slug: &str) {
+    let seen = || follower.stdout_so_far().matches(&format!("✦ {slug} line ")).count();
+    wait_until(&format!("every line of {slug} is shown once"), || seen() == 20);
+}
+
 #[test]
 fn logs_follow_through_rotation_and_to_another_file() {
     let p = Project::new();
-    p.config("log.max_size = '4k'");
-    p.claude("for n in $(seq 20); do say \"$RALPH_SLUG line $n $(printf %0200d 0)\"; done; finish_story; result 0.1");
-    let output = p.root.join("followed");
-    let mut follower = p.ralphd(&["logs", "-f", "-n", "1000"]).stdout(File::create(&output).unwrap()).spawn().unwrap();
-    let await_lines = |slug: &str| {
-        let seen = || p.read(&output).matches(&format!("✦ {slug} line ")).count();
-        wait_until("every line is shown once", || seen() == 20);
-    };
+    let follower = follow_a_small_log(&p);
     p.prd("a", 1);
     p.once().exits(0);
-    await_lines("a");
+    await_lines_of(&follower, "a");
     assert!(p.ralph("ralph.log.1").exists());
     p.prd("b", 1);
     p.run(&["--once", "--log", "../elsewhere.log"]).exits(0);
-    await_lines("b");
-    follower.kill().unwrap();
-    follower.wait().unwrap();
+    await_lines_of(&follower, "b");
+}
+
+#[test]
+fn logs_follow_shows_a_log_that_was_created_and_rotated_between_two_reads() {
+    let p = Project::new();
+    let follower = follow_a_small_log(&p);
+    follower.signal(Signal::SIGSTOP);
+    p.prd("a", 1);
+    p.once().exits(0);
+    assert!(p.ralph("ralph.log.1").exists());
+    follower.signal(Signal::SIGCONT);
+    await_lines_of(&follower, "a");
+}
+
+#[test]
+fn logs_follow_finishes_the_old_file_before_it_goes_to_another() {
+    let p = Project::new();
+    let follower = follow_a_small_log(&p);
+    follower.signal(Signal::SIGSTOP);
+    p.prd("a", 1);
+    p.once().exits(0);
+    p.prd("b", 1);
+    p.run(&["--once", "--log", "../elsewhere.log"]).exits(0);
+    follower.signal(Signal::SIGCONT);
+    await_lines_of(&follower, "b");
+    await_lines_of(&follower, "a");
 }

@@ -168,12 +168,8 @@ impl Top {
 
     /// Reads the log's new lines, and adds those that belong there to the pane.
     fn read_log(&mut self) {
-        let path = log::path(&self.sources.layout);
-        if path != self.log_tail.path() {
-            self.log_tail = Tail::from_start(path);
-        }
         let mut new_lines = VecDeque::new();
-        self.log_tail.read(|line| {
+        self.log_tail.follow(log::path(&self.sources.layout), |line| {
             new_lines.push_back(line.to_owned());
             new_lines.drain(..new_lines.len().saturating_sub(MAX_LOG_LINES));
         });

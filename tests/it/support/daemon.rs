@@ -63,11 +63,18 @@ impl Daemon {
         self.child.id()
     }
 
+    pub fn stdout_so_far(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(&self.stdout).unwrap()).into_owned()
+    }
+
+    pub fn stderr_so_far(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(&self.stderr).unwrap()).into_owned()
+    }
+
     /// Waits for the first line of its standard output.
     pub fn first_line(&self) -> String {
-        let printed = || std::fs::read_to_string(&self.stdout).unwrap_or_default();
-        super::wait_until("a line is printed", || printed().contains('\n'));
-        printed().lines().next().unwrap().to_owned()
+        super::wait_until("a line is printed", || self.stdout_so_far().contains('\n'));
+        self.stdout_so_far().lines().next().unwrap().to_owned()
     }
 
     pub fn is_running(&mut self) -> bool {
