@@ -17,9 +17,11 @@ use crate::text;
 use crate::workflow::Workflow;
 
 #[derive(Args)]
-#[command(after_help = "Examples:\n  ralphd validate\n  ralphd validate tasks/login.md --json")]
+#[command(
+    after_help = "Examples:\n  ralphd validate\n  ralphd validate login\n  ralphd validate tasks/login.md --json"
+)]
 pub struct ValidateArgs {
-    /// Task files [default: the config and the whole queue]
+    /// Task files, or the names of PRDs in the queue [default: the config and the whole queue]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The tag to read, if a Task Master file has several tags with open tasks
@@ -34,7 +36,7 @@ pub struct ValidateArgs {
 struct FileReport {
     file: String,
     prd: Result<Prd, PrdError>,
-    /// What is wrong with a file that could be parsed: its workflow options, or its `dependsOn`.
+    /// What is wrong apart from the parsing: the name that was given, the workflow options, or `dependsOn`.
     problem: Option<Problem>,
 }
 
@@ -42,7 +44,7 @@ pub fn run(global: &Global, args: &ValidateArgs) -> Result<Exit> {
     if args.files.is_empty() {
         return validate_queue(global, args.json);
     }
-    let read = |file: &PathBuf| FileReport::read(file.display().to_string(), file, args.tag.as_deref());
+    let read = |file: &PathBuf| read_file_or_name(global, file, args.tag.as_deref());
     let reports: Vec<FileReport> = args.files.iter().map(read).collect();
     if args.json {
         let json = match &reports[..] {
@@ -57,6 +59,21 @@ pub fn run(global: &Global, args: &ValidateArgs) -> Result<Exit> {
         report.print(None, repo.as_ref().map(Repo::root), args.json);
     }
     Ok(Exit::from_success(reports.iter().all(FileReport::is_valid)))
+}
+
+/// A plain word, such as `login`, means a PRD in the queue. A task file's name always has an extension.
+fn read_file_or_name(global: &Global, file: &Path, tag: Option<&str>) -> FileReport {
+    let name = file.display().to_string();
+    let as_file = || FileReport::read(name.clone(), file, tag);
+    if name.contains('/') || file.extension().is_some() {
+        return as_file();
+    }
+    let Ok(Project { queue, .. }) = Project::open(global) else { return as_file() };
+    match queue.find(&name) {
+        Ok(entry) => FileReport::read(entry.file_name.clone(), &queue.path(&entry), tag),
+        Err(_) if file.exists() => as_file(),
+        Err(error) => FileReport { problem: Some(Problem::from_error(&error)), ..as_file() },
+    }
 }
 
 fn validate_queue(global: &Global, as_json: bool) -> Result<Exit> {
@@ -141,11 +158,10 @@ impl FileReport {
     }
 
     fn error(&self) -> Option<String> {
-        if let Err(error) = &self.prd {
-            return Some(error.to_string());
+        match &self.problem {
+            Some(problem) => Some(text::one_line(&format!("{}: {problem}", self.file)).into_owned()),
+            None => self.prd.as_ref().err().map(PrdError::to_string),
         }
-        let problem = self.problem.as_ref()?;
-        Some(text::one_line(&format!("{}: {problem}", self.file)).into_owned())
     }
 
     fn is_valid(&self) -> bool {

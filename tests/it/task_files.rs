@@ -52,6 +52,20 @@ fn validate_reports_every_file_and_fails_for_a_bad_one() {
 }
 
 #[test]
+fn validate_takes_the_name_of_a_queued_prd() {
+    let p = Project::new();
+    p.prd("login", 2);
+    p.run(&["validate", "login"]).exits(0).says(&["prd-login.json", "2 stories"]);
+    p.run(&["validate", "logn"]).exits(1).says(&["did you mean login"]);
+    // A missing file is never taken for the PRD of a similar name.
+    p.run(&["validate", "prd-login.json"]).exits(1).says(&["no such file"]);
+    p.write("login/form.py", "");
+    p.run(&["validate", "login"]).exits(0).says(&["prd-login.json"]);
+    p.write("TODO", "- [ ] A task\n");
+    p.run(&["validate", "TODO"]).exits(1).says(&["format"]);
+}
+
+#[test]
 fn validate_checks_the_config_and_the_whole_queue() {
     let p = Project::new();
     let needs = |slug, other| p.prd_with(slug, 1, |prd| prd["dependsOn"] = json!([other]));
