@@ -1,6 +1,7 @@
 //! `ralphd validate`: checks task files, or the config and the queue, and shows what it understood.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -12,7 +13,7 @@ use crate::error::Problem;
 use crate::git::Repo;
 use crate::prd::{Prd, PrdError};
 use crate::queue::dependencies::{self, DependencyError};
-use crate::queue::{Entry, archive, misnamed, objective};
+use crate::queue::{Entry, archive, has_prd_extension, misnamed, objective};
 use crate::text;
 use crate::workflow::Workflow;
 
@@ -22,7 +23,7 @@ use crate::workflow::Workflow;
 )]
 pub struct ValidateArgs {
     /// Task files, or the names of PRDs in the queue [default: the config and the whole queue]
-    #[arg(value_name = "FILE")]
+    #[arg(value_name = "FILE_OR_NAME")]
     files: Vec<PathBuf>,
     /// The tag to read, if a Task Master file has several tags with open tasks
     #[arg(long, requires = "files")]
@@ -35,9 +36,11 @@ pub struct ValidateArgs {
 /// The result of validating one task file.
 struct FileReport {
     file: String,
-    prd: Result<Prd, PrdError>,
-    /// What is wrong apart from the parsing: the name that was given, the workflow options, or `dependsOn`.
+    prd: Result<Prd>,
+    /// What is wrong with a file that could be parsed: its workflow options, or its `dependsOn`.
     problem: Option<Problem>,
+    /// The config that applies to a PRD in the queue.
+    config: Option<Rc<Config>>,
 }
 
 pub fn run(global: &Global, args: &ValidateArgs) -> Result<Exit> {
@@ -56,39 +59,51 @@ pub fn run(global: &Global, args: &ValidateArgs) -> Result<Exit> {
     // A file can be validated outside any repository too.
     let repo = Repo::discover(global.work_dir()).ok();
     for report in &reports {
-        report.print(None, repo.as_ref().map(Repo::root), args.json);
+        report.print(repo.as_ref().map(Repo::root), args.json);
     }
     Ok(Exit::from_success(reports.iter().all(FileReport::is_valid)))
 }
 
-/// A plain word, such as `login`, means a PRD in the queue. A task file's name always has an extension.
+/// Reads the file, or the PRD of that name in the queue if there is no such file.
 fn read_file_or_name(global: &Global, file: &Path, tag: Option<&str>) -> FileReport {
     let name = file.display().to_string();
-    let as_file = || FileReport::read(name.clone(), file, tag);
-    if name.contains('/') || file.extension().is_some() {
-        return as_file();
+    if file.is_file() || name.contains('/') {
+        return FileReport::read(name, file, tag);
     }
-    let Ok(Project { queue, .. }) = Project::open(global) else { return as_file() };
-    match queue.find(&name) {
-        Ok(entry) => FileReport::read(entry.file_name.clone(), &queue.path(&entry), tag),
-        Err(_) if file.exists() => as_file(),
-        Err(error) => FileReport { problem: Some(Problem::from_error(&error)), ..as_file() },
+    let found = Project::open(global).and_then(|project| Ok((project.queue.find(&name)?, project)));
+    let report = match found {
+        Err(_) if has_prd_extension(&name) => return FileReport::read(name, file, tag),
+        found => found.and_then(|(entry, project)| read_queued(&project, &entry)),
+    };
+    report.unwrap_or_else(|error| FileReport { file: name, prd: Err(error), problem: None, config: None })
+}
+
+/// Reads the whole queue, because the PRD's `dependsOn` can only be checked against the others.
+fn read_queued(project: &Project, entry: &Entry) -> Result<FileReport> {
+    let report = read_queue(project)?.into_iter().find(|report| report.file == entry.file_name);
+    report.with_context(|| format!("{} has just been renamed; try again", text::one_line(&entry.file_name)))
+}
+
+fn read_queue(project: &Project) -> Result<Vec<FileReport>> {
+    let config = Rc::new(project.config(&Overrides::default())?);
+    let entries = project.queue.scan().context("cannot read the queue")?;
+    let read = |entry: &Entry| FileReport {
+        config: Some(Rc::clone(&config)),
+        ..FileReport::read(entry.file_name.clone(), &project.queue.path(entry), None)
+    };
+    let mut reports: Vec<FileReport> = entries.iter().map(read).collect();
+    if reports.iter().any(|report| !report.depends_on().is_empty()) {
+        check_dependencies(&entries, &mut reports, &finished_slugs(project, &config)?);
     }
+    Ok(reports)
 }
 
 fn validate_queue(global: &Global, as_json: bool) -> Result<Exit> {
     let project = Project::open(global)?;
-    let config = project.config(&Overrides::default())?;
-    let entries = project.queue.scan().context("cannot read the queue")?;
-    let read = |entry: &Entry| FileReport::read(entry.file_name.clone(), &project.queue.path(entry), None);
-    let mut reports: Vec<FileReport> = entries.iter().map(read).collect();
-    if reports.iter().any(|report| !report.depends_on().is_empty()) {
-        check_dependencies(&entries, &mut reports, &finished_slugs(&project, &config)?);
-    }
-
+    let reports = read_queue(&project)?;
     let invalid = reports.iter().filter(|report| !report.is_valid()).count();
     for report in &reports {
-        report.print(Some(&config), Some(project.repo.root()), as_json);
+        report.print(Some(project.repo.root()), as_json);
     }
     for problem in crate::prompt::tags::problems(&project.layout) {
         print_err(&format!("warning: {problem}"));
@@ -148,9 +163,9 @@ fn check_dependencies(entries: &[Entry], reports: &mut [FileReport], finished: &
 
 impl FileReport {
     fn read(file: String, path: &Path, tag: Option<&str>) -> Self {
-        let prd = Prd::read_with_tag(path, tag);
+        let prd = Prd::read_with_tag(path, tag).map_err(anyhow::Error::from);
         let workflow_error = prd.as_ref().ok().and_then(|prd| Workflow::read(prd).err());
-        Self { file, prd, problem: workflow_error.as_ref().map(Problem::from_error) }
+        Self { file, prd, problem: workflow_error.as_ref().map(Problem::from_error), config: None }
     }
 
     fn depends_on(&self) -> &[String] {
@@ -158,10 +173,11 @@ impl FileReport {
     }
 
     fn error(&self) -> Option<String> {
-        match &self.problem {
-            Some(problem) => Some(text::one_line(&format!("{}: {problem}", self.file)).into_owned()),
-            None => self.prd.as_ref().err().map(PrdError::to_string),
+        if let Err(error) = &self.prd {
+            return Some(format!("{error:#}"));
         }
+        let problem = self.problem.as_ref()?;
+        Some(text::one_line(&format!("{}: {problem}", self.file)).into_owned())
     }
 
     fn is_valid(&self) -> bool {
@@ -181,17 +197,17 @@ impl FileReport {
                 "reader": prd.reader, "guess": prd.is_guess, "items": prd.items(),
             }),
             Err(error) => {
-                let (line, column) = error.place().unzip();
+                let (line, column) = error.downcast_ref().and_then(PrdError::place).unzip();
                 json!({"file": self.file, "valid": false, "error": self.error(), "line": line, "column": column})
             }
         }
     }
 
     /// Prints what was understood, unless the output is JSON. Warnings and errors go to stderr in either case.
-    fn print(&self, config: Option<&Config>, root: Option<&Path>, as_json: bool) {
+    fn print(&self, root: Option<&Path>, as_json: bool) {
         if let Ok(prd) = &self.prd {
             if !as_json {
-                for line in reading::describe(&self.file, prd, config, root) {
+                for line in reading::describe(&self.file, prd, self.config.as_deref(), root) {
                     print_out(&line);
                 }
             }

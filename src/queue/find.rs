@@ -6,7 +6,7 @@ use super::archive::{self, Archived};
 use super::dependencies::DependencyName;
 use super::{Entry, Queue, State, objective};
 use crate::error::Problem;
-use crate::text::{closest, one_line, some_of};
+use crate::text::{closest, one_line, shell_word, some_of};
 
 /// The ways in which a name can match a PRD, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,8 +80,9 @@ impl Queue {
         if !queued.iter().any(|found| found.match_for(name).is_some()) {
             let archived = self.archived()?;
             if let Some(done) = archived.iter().rfind(|found| found.match_for(name).is_some()) {
-                let cause = format!("{} is done and archived", one_line(done.slug()));
-                bail!(Problem::new(cause, "see it with `ralphd show`"));
+                let slug = one_line(done.slug());
+                let hint = format!("see it with `ralphd show {}`", shell_word(&slug));
+                bail!(Problem::new(format!("{slug} is done and archived"), hint));
             }
         }
         match best_match(name, &queued)? {

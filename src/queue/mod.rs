@@ -19,7 +19,7 @@ use std::path::PathBuf;
 
 pub use enqueue::slug_of;
 pub use find::{Found, find_draft};
-pub use name::{Entry, PrdId, State, branch_name, objective};
+pub use name::{Entry, PrdId, State, branch_name, has_prd_extension, objective};
 
 use crate::files;
 use crate::layout::Layout;

@@ -112,7 +112,7 @@ fn parse_state(suffix: &str) -> Option<State> {
 }
 
 /// Whether the name ends like that of a file that ralphd can read as a PRD.
-pub(super) fn has_prd_extension(file_name: &str) -> bool {
+pub fn has_prd_extension(file_name: &str) -> bool {
     file_name.rsplit_once('.').is_some_and(|(_, end)| EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(end)))
 }
 

@@ -57,12 +57,26 @@ fn validate_takes_the_name_of_a_queued_prd() {
     p.prd("login", 2);
     p.run(&["validate", "login"]).exits(0).says(&["prd-login.json", "2 stories"]);
     p.run(&["validate", "logn"]).exits(1).says(&["did you mean login"]);
+    p.run(&["validate", "prd-login.json"]).exits(0);
     // A missing file is never taken for the PRD of a similar name.
-    p.run(&["validate", "prd-login.json"]).exits(1).says(&["no such file"]);
+    p.run(&["validate", "login.json"]).exits(1).says(&["no such file"]);
+    p.prd("v1.2-todo", 1);
+    p.run(&["validate", "v1.2-todo"]).exits(0);
     p.write("login/form.py", "");
     p.run(&["validate", "login"]).exits(0).says(&["prd-login.json"]);
     p.write("TODO", "- [ ] A task\n");
     p.run(&["validate", "TODO"]).exits(1).says(&["format"]);
+}
+
+#[test]
+fn validate_checks_a_named_prd_against_the_queue_and_the_config() {
+    let p = Project::new();
+    p.prd("login", 1);
+    p.write(".ralph/prd-next.json", r#"{"dependsOn": ["nope"], "userStories": [{"id": "S1", "title": "Go on"}]}"#);
+    p.run(&["validate", "next"]).exits(1).says(&["depends on `nope`"]);
+    p.run(&["validate", "login"]).exits(0);
+    p.config("workers = 'many'");
+    p.run(&["validate", "login"]).exits(1).says(&["config.toml"]);
 }
 
 #[test]
