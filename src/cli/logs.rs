@@ -34,7 +34,7 @@ pub fn run(global: &Global, args: &LogsArgs) -> Result<Exit> {
     let found = args.name.as_deref().map(|name| queue.find_anywhere(name)).transpose()?;
     let mut filter = found.map(|found| PrdFilter::new(found.slug()));
     let mut tail = Tail::from_start(log::path(&layout));
-    if tail.path().exists() && !tail.path().is_file() && !args.follow {
+    if tail.is_stream() && !args.follow {
         bail!("ralphd was started with --log {}, which this command cannot read", tail.path().display());
     }
 
@@ -58,8 +58,7 @@ pub fn run(global: &Global, args: &LogsArgs) -> Result<Exit> {
 /// Reads the new lines, and returns the last `max_lines` of those that pass the filter.
 fn read_last(layout: &Layout, tail: &mut Tail, filter: &mut Option<PrdFilter>, max_lines: usize) -> VecDeque<String> {
     let mut lines = VecDeque::new();
-    // A new daemon may write to another file.
-    tail.follow(log::path(layout), |line| {
+    log::read_new(layout, tail, |line| {
         let is_wanted = filter.as_mut().is_none_or(|filter| filter.accept(line));
         if is_wanted {
             lines.push_back(line.to_owned());

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use super::tail::Position;
 use super::{Event, EventKind, PauseScope, Phase, Sink};
 use crate::files;
 use crate::layout::Layout;
@@ -35,6 +36,8 @@ pub struct LiveStatus {
     pub runtime: String,
     /// This daemon's log file. A path inside the checkout is relative, because a checkout may be moved or copied.
     pub log: Option<PathBuf>,
+    /// Where this daemon's lines begin in that file.
+    pub log_start: Option<Position>,
     pub slots: BTreeMap<usize, SlotStatus>,
     /// Why ready PRDs wait, by slug.
     pub waiting: BTreeMap<String, String>,
@@ -184,10 +187,11 @@ pub struct LiveStatusFile {
 
 impl LiveStatusFile {
     pub fn open(layout: &Layout, log: &Path, secrets: Secrets) -> io::Result<Self> {
+        let log_start = Position::end_of(log);
         let log = std::path::absolute(log)?;
         // JSON cannot hold a path that is not UTF-8.
         let log = log.strip_prefix(layout.root()).unwrap_or(&log).to_str().map(PathBuf::from);
-        let status = LiveStatus { pid: std::process::id(), log, ..LiveStatus::default() };
+        let status = LiveStatus { pid: std::process::id(), log, log_start, ..LiveStatus::default() };
         let path = file_path(layout);
         status.save(&path);
 

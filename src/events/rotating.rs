@@ -34,18 +34,27 @@ impl RotatingFile {
         inode(fs::metadata(&self.path)) != inode(self.file.get_ref().metadata())
             && self.path.parent().is_some_and(Path::is_dir)
     }
+
+    fn notice_outside_changes(&mut self) {
+        // If no new file can be opened, the old one is better than none.
+        if self.needs_reopening()
+            && let Ok(reopened) = Self::open(&self.path, self.max_size)
+        {
+            *self = reopened;
+        }
+        // logrotate's `copytruncate` empties the file. With the old size, an early rotation would replace its copy.
+        if let Ok(meta) = self.file.get_ref().metadata() {
+            self.size = meta.len();
+        }
+    }
 }
 
 impl Write for RotatingFile {
     /// Callers write whole lines, so that no line is split between two files.
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
         // The buffer is empty once after each flush, which keeps this check cheap.
-        // If no new file can be opened, the old one is better than none.
-        if self.file.buffer().is_empty()
-            && self.needs_reopening()
-            && let Ok(reopened) = Self::open(&self.path, self.max_size)
-        {
-            *self = reopened;
+        if self.file.buffer().is_empty() {
+            self.notice_outside_changes();
         }
         if self.size > 0 && self.size.saturating_add(lines.len() as u64) > self.max_size {
             self.file.flush()?;
@@ -59,5 +68,25 @@ impl Write for RotatingFile {
 
     fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_was_copied_and_emptied_is_not_rotated_early() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("log");
+        let mut file = RotatingFile::open(&path, 6).unwrap();
+        file.write_all(b"old\n").unwrap();
+        file.flush().unwrap();
+        fs::copy(&path, rotated_path(&path)).unwrap();
+        fs::write(&path, "").unwrap();
+        file.write_all(b"new\n").unwrap();
+        file.flush().unwrap();
+        assert_eq!(fs::read_to_string(rotated_path(&path)).unwrap(), "old\n");
+        assert_eq!(fs::read_to_string(&path).unwrap(), "new\n");
     }
 }

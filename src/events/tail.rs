@@ -5,7 +5,25 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::rotating::rotated_path;
+
+/// These paths name other files in each process. A reader would find its own output there.
+const PER_PROCESS_PATHS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self"];
+
+/// A place in a file. It stays valid when the file is rotated.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Position {
+    inode: u64,
+    offset: u64,
+}
+
+impl Position {
+    pub fn end_of(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().map(|meta| Self { inode: meta.ino(), offset: meta.len() })
+    }
+}
 
 pub struct Tail {
     path: PathBuf,
@@ -13,15 +31,29 @@ pub struct Tail {
     unfinished_line: Vec<u8>,
 }
 
-/// Returns `None` unless `path` is a regular file.
+/// Returns `None` unless `path` is a regular file, and the same one for every process.
 fn inode(path: &Path) -> Option<u64> {
+    if PER_PROCESS_PATHS.iter().any(|prefix| path.starts_with(prefix)) {
+        return None;
+    }
     fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|meta| meta.ino())
+}
+
+fn inode_of_open(file: &BufReader<File>) -> Option<u64> {
+    file.get_ref().metadata().ok().map(|meta| meta.ino())
 }
 
 /// Opens only a regular file. `--log` may name a pipe or a device, and reading one could block, or take
 /// lines away from its real reader.
 fn open(path: &Path) -> Option<BufReader<File>> {
     inode(path).and_then(|_| File::open(path).ok()).map(BufReader::new)
+}
+
+fn open_at(path: &Path, position: Position) -> Option<BufReader<File>> {
+    let mut files = [open(path), open(&rotated_path(path))].into_iter().flatten();
+    let mut file = files.find(|file| inode_of_open(file) == Some(position.inode))?;
+    file.seek(SeekFrom::Start(position.offset)).ok()?;
+    Some(file)
 }
 
 /// Opens the file that comes after the `finished` one, or the oldest file if none is finished.
@@ -50,6 +82,11 @@ impl Tail {
         &self.path
     }
 
+    /// Whether the path names something that has no lines to read, such as a pipe or a device.
+    pub fn is_stream(&self) -> bool {
+        self.path.exists() && inode(&self.path).is_none()
+    }
+
     /// Calls `on_line` with each new, complete line, without its line break.
     pub fn read(&mut self, mut on_line: impl FnMut(&str)) {
         // There may be three files to read: the open one, one that was filled and rotated since, and the current one.
@@ -69,13 +106,14 @@ impl Tail {
         }
     }
 
-    /// Like `read`. If `path` names another file than before, it finishes the old one and goes on with that.
-    pub fn follow(&mut self, path: PathBuf, mut on_line: impl FnMut(&str)) {
-        if path != self.path {
-            self.read(&mut on_line);
-            *self = Self::from_start(path);
+    /// Goes on with another file, at `start` if that is still kept, and otherwise at its oldest line.
+    pub fn switch_to(&mut self, path: PathBuf, start: Option<Position>) {
+        let is_same_file = self.file.as_ref().and_then(inode_of_open).is_some_and(|open| Some(open) == inode(&path));
+        if !is_same_file {
+            self.file = start.and_then(|start| open_at(&path, start)).or_else(|| next_file(&path, None));
+            self.unfinished_line.clear();
         }
-        self.read(on_line);
+        self.path = path;
     }
 
     fn read_open_file(&mut self, size: u64, on_line: &mut impl FnMut(&str)) {

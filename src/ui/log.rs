@@ -1,4 +1,4 @@
-//! Finds the log file, and colours its lines.
+//! Finds and reads the log file, and colours its lines.
 
 use std::path::PathBuf;
 
@@ -7,6 +7,7 @@ use ratatui::style::Style;
 use super::paint::{BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, PLAIN, RED, Text, YELLOW, line, span};
 use crate::events::live_status::LiveStatus;
 use crate::events::log::LineParts;
+use crate::events::tail::Tail;
 use crate::events::{Tone, log_parser};
 use crate::layout::Layout;
 
@@ -14,10 +15,22 @@ const SLOT_COLOURS: [Style; 4] = [CYAN, MAGENTA, BLUE, YELLOW];
 
 /// The log of the daemon that runs, or that ran last.
 pub fn path(layout: &Layout) -> PathBuf {
-    match LiveStatus::read(layout).and_then(|status| status.log) {
-        Some(log) => layout.root().join(log),
-        None => layout.log(),
+    path_in(&LiveStatus::read(layout).unwrap_or_default(), layout)
+}
+
+fn path_in(status: &LiveStatus, layout: &Layout) -> PathBuf {
+    status.log.as_ref().map_or_else(|| layout.log(), |log| layout.root().join(log))
+}
+
+/// Reads the new lines. If a new daemon writes to another file, its lines follow the rest of the old file.
+pub fn read_new(layout: &Layout, tail: &mut Tail, mut on_line: impl FnMut(&str)) {
+    let status = LiveStatus::read(layout).unwrap_or_default();
+    let path = path_in(&status, layout);
+    if path != tail.path() {
+        tail.read(&mut on_line);
+        tail.switch_to(path, status.log_start);
     }
+    tail.read(on_line);
 }
 
 pub fn styled(parts: &LineParts) -> Text {

@@ -187,6 +187,30 @@ fn logs_follow_through_rotation_and_to_another_file() {
 }
 
 #[test]
+fn logs_follow_repeats_nothing_when_it_returns_to_a_file() {
+    let p = Project::new();
+    let follower = follow_a_small_log(&p);
+    p.config("log.max_size = '1m'");
+    let logs = [".ralph/ralph.log", "../elsewhere.log", ".ralph/ralph.log", ".ralph/../.ralph/ralph.log"];
+    let slugs = ["a", "b", "c", "d"];
+    for (slug, log) in slugs.into_iter().zip(logs) {
+        p.prd(slug, 1);
+        p.run(&["--once", "--log", log]).exits(0);
+        await_lines_of(&follower, slug);
+    }
+    for slug in slugs {
+        await_lines_of(&follower, slug);
+    }
+}
+
+#[test]
+fn logs_does_not_take_its_own_output_for_the_daemons() {
+    let p = Project::new();
+    p.run(&["--once", "--log", "/dev/stdout"]).exits(0);
+    p.run(&["logs"]).exits(2).says(&["--log /dev/stdout"]);
+}
+
+#[test]
 fn logs_follow_shows_a_log_that_was_created_and_rotated_between_two_reads() {
     let p = Project::new();
     let follower = follow_a_small_log(&p);

@@ -169,7 +169,7 @@ impl Top {
     /// Reads the log's new lines, and adds those that belong there to the pane.
     fn read_log(&mut self) {
         let mut new_lines = VecDeque::new();
-        self.log_tail.follow(log::path(&self.sources.layout), |line| {
+        log::read_new(&self.sources.layout, &mut self.log_tail, |line| {
             new_lines.push_back(line.to_owned());
             new_lines.drain(..new_lines.len().saturating_sub(MAX_LOG_LINES));
         });
