@@ -70,12 +70,19 @@ fn read_file_or_name(global: &Global, file: &Path, tag: Option<&str>) -> FileRep
     if file.is_file() || name.contains('/') {
         return FileReport::read(name, file, tag);
     }
-    let found = Project::open(global).and_then(|project| Ok((project.queue.find(&name)?, project)));
-    let report = match found {
+    let report = match find_queued(global, &name) {
+        Ok((project, entry)) => read_queued(&project, &entry),
+        // For a name like `plan.md`, the missing file is the more useful error.
         Err(_) if has_prd_extension(&name) => return FileReport::read(name, file, tag),
-        found => found.and_then(|(entry, project)| read_queued(&project, &entry)),
+        Err(error) => Err(error),
     };
     report.unwrap_or_else(|error| FileReport { file: name, prd: Err(error), problem: None, config: None })
+}
+
+fn find_queued(global: &Global, name: &str) -> Result<(Project, Entry)> {
+    let project = Project::open(global)?;
+    let entry = project.queue.find(name)?;
+    Ok((project, entry))
 }
 
 /// Reads the whole queue, because the PRD's `dependsOn` can only be checked against the others.

@@ -27,24 +27,18 @@ impl RotatingFile {
         Ok(Self { path: path.to_owned(), size: meta.len(), file: BufWriter::new(file), max_size })
     }
 
-    /// Whether another program, such as logrotate, has moved or removed the file. It is false if the
-    /// folder is gone too, so that the folder is not created again.
-    fn needs_reopening(&self) -> bool {
-        let inode = |meta: io::Result<fs::Metadata>| meta.ok().map(|meta| meta.ino());
-        inode(fs::metadata(&self.path)) != inode(self.file.get_ref().metadata())
-            && self.path.parent().is_some_and(Path::is_dir)
-    }
-
+    /// Another program, such as logrotate, may have emptied, moved or removed the file.
     fn notice_outside_changes(&mut self) {
-        // If no new file can be opened, the old one is better than none.
-        if self.needs_reopening()
+        let open = self.file.get_ref().metadata().ok();
+        // With the size from before `copytruncate`, an early rotation would replace logrotate's copy.
+        self.size = open.as_ref().map_or(self.size, fs::Metadata::len);
+        let is_moved = fs::metadata(&self.path).ok().map(|meta| meta.ino()) != open.map(|meta| meta.ino());
+        // A folder that is gone is not created again. If no new file can be opened, the old one is better than none.
+        if is_moved
+            && self.path.parent().is_some_and(Path::is_dir)
             && let Ok(reopened) = Self::open(&self.path, self.max_size)
         {
             *self = reopened;
-        }
-        // logrotate's `copytruncate` empties the file. With the old size, an early rotation would replace its copy.
-        if let Ok(meta) = self.file.get_ref().metadata() {
-            self.size = meta.len();
         }
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rotating::rotated_path;
 
-/// These paths name other files in each process. A reader would find its own output there.
+/// Each process has its own files at these paths, so a reader would find its own output there.
 const PER_PROCESS_PATHS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self"];
 
 /// A place in a file. It stays valid when the file is rotated.

@@ -64,11 +64,11 @@ impl Daemon {
     }
 
     pub fn stdout_so_far(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(&self.stdout).unwrap()).into_owned()
+        String::from_utf8_lossy(&fs::read(&self.stdout).unwrap()).into_owned()
     }
 
     pub fn stderr_so_far(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(&self.stderr).unwrap()).into_owned()
+        String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned()
     }
 
     /// Waits for the first line of its standard output.
@@ -113,9 +113,8 @@ impl Daemon {
     pub fn wait_up_to(mut self, limit: Duration) -> Run {
         assert!(holds_within(limit, || !self.is_running()), "ralphd did not exit");
         let status = self.child.wait().unwrap();
-        let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned();
         let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap();
-        Run { code, stdout: read(&self.stdout), stderr: read(&self.stderr) }
+        Run { code, stdout: self.stdout_so_far(), stderr: self.stderr_so_far() }
     }
 }
 
